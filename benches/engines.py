@@ -1,0 +1,76 @@
+"""Alula through ADBC, and its peers in process, on the same files and the same number of threads."""
+
+import argparse
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from harness import tpch
+from harness.server import Server, binary
+
+Engine = Callable[[str], pa.Table]
+Tables = Mapping[str, Path]
+
+
+def arguments(description: str | None, scale: float, runs: int) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser.add_argument("--scale", type=float, default=scale, help="the TPC-H scale factor")
+    parser.add_argument("--threads", type=int, default=os.cpu_count(), help="threads for each engine")
+    parser.add_argument("--runs", type=int, default=runs, help="timed runs")
+    parser.add_argument("--program", type=Path, default=binary("release"), help="the alula binary")
+    return parser
+
+
+def tpch_files(scale: float) -> dict[str, Path]:
+    return tpch.generate(Path(os.environ["BENCH_DATA"]) / f"tpch-{scale:g}", scale)
+
+
+@contextmanager
+def alula(program: Path, tables: Tables, threads: int) -> Iterator[Engine]:
+    with (
+        Server(f"--threads={threads}", tables=tables, program=program) as server,
+        server.connect() as connection,
+        connection.cursor() as cursor,
+    ):
+
+        def run(sql: str) -> pa.Table:
+            cursor.execute(sql)
+            return cursor.fetch_arrow_table()
+
+        yield run
+
+
+def duckdb(tables: Tables, threads: int) -> Engine:
+    import duckdb
+
+    connection = duckdb.connect(config={"threads": threads, "parquet_metadata_cache": True})
+    for name, path in tables.items():
+        connection.read_parquet(str(path)).create_view(name)
+    return lambda sql: connection.sql(sql).to_arrow_table()
+
+
+def polars(tables: Tables, threads: int) -> Engine:
+    # Read once, on import.
+    os.environ["POLARS_MAX_THREADS"] = str(threads)
+    import polars
+
+    context = polars.SQLContext({name: polars.scan_parquet(path) for name, path in tables.items()})
+    return lambda sql: context.execute(sql).collect(engine="streaming").to_arrow()
+
+
+def datafusion(tables: Tables, threads: int) -> Engine:
+    os.environ["TOKIO_WORKER_THREADS"] = str(threads)
+    import datafusion
+
+    config = datafusion.SessionConfig().with_target_partitions(threads)
+    # Without this its answer to query 6 is wrong.
+    context = datafusion.SessionContext(config.set("datafusion.sql_parser.parse_float_as_decimal", "true"))
+    for name, path in tables.items():
+        context.register_parquet(name, path)
+    return lambda sql: context.sql(sql).to_arrow_table()
+
+
+PEERS = {"duckdb": duckdb, "polars": polars, "datafusion": datafusion}

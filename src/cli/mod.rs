@@ -1,0 +1,69 @@
+//! The `alula` command.
+
+pub mod client;
+mod demo;
+mod output;
+mod script;
+mod serve;
+mod shell;
+mod sql;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// SQL over Parquet files, served through Arrow Flight SQL.
+#[derive(Parser)]
+#[command(name = "alula", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve tables of Parquet files
+    #[command(after_help = "Each flag is also a key of the TOML file and a variable: --threads is ALULA_THREADS.")]
+    Serve(serve::Flags),
+    /// Run one statement, a script from standard input, or an interactive shell
+    Sql(sql::Flags),
+    /// What `serve --demo` runs to make its files
+    #[command(name = demo::COMMAND, hide = true)]
+    GenerateDemo(demo::Flags),
+}
+
+/// Runs the `alula` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Serve(flags) => serve::run(flags),
+        Command::Sql(flags) => sql::run(&flags),
+        Command::GenerateDemo(flags) => demo::generate(&flags),
+    };
+    let Err(error) = outcome else {
+        return ExitCode::SUCCESS;
+    };
+    report(&error);
+    // 130 is what a shell gives to a command ended by Ctrl-C.
+    ExitCode::from(if error == interrupted() { 130 } else { 1 })
+}
+
+fn report(error: &Error) {
+    eprintln!("error: {}", crate::text::printable(&error.message));
+}
+
+fn interrupted() -> Error {
+    ErrorKind::Cancelled.because("cancelled")
+}
+
+/// For failures of the machine that the command runs on.
+trait Doing<T> {
+    fn doing(self, what: impl std::fmt::Display) -> Result<T>;
+}
+
+impl<T, E: std::fmt::Display> Doing<T> for std::result::Result<T, E> {
+    fn doing(self, what: impl std::fmt::Display) -> Result<T> {
+        self.map_err(|error| ErrorKind::Unavailable.because(format!("cannot {what}: {error}")))
+    }
+}

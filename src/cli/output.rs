@@ -1,0 +1,123 @@
+//! The formats in which `alula sql` writes a result.
+
+use std::borrow::Cow;
+use std::io::{self, BufWriter, Stdout, Write};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow::json::writer::JsonArray;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use arrow::util::pretty::pretty_format_batches_with_schema;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+
+use crate::text::printable;
+
+/// A table's columns are as wide as their widest value, so this many rows are held and drawn together.
+const TABLE_PAGE_ROWS: usize = 10_000;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Out = BufWriter<Stdout>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Json,
+    Parquet,
+}
+
+pub enum Output {
+    Table { schema: SchemaRef, page: Vec<RecordBatch>, rows: usize, has_drawn: bool },
+    Csv { writer: Box<arrow::csv::Writer<Out>>, schema: SchemaRef, verbatim: bool },
+    Json(Box<arrow::json::Writer<Out, JsonArray>>),
+    Parquet(Box<ArrowWriter<Out>>),
+}
+
+impl Output {
+    pub fn start(format: Format, verbatim: bool, schema: SchemaRef) -> Result<Self> {
+        let out = BufWriter::new(io::stdout());
+        Ok(match format {
+            Format::Table => Self::Table { schema, page: Vec::new(), rows: 0, has_drawn: false },
+            Format::Csv => Self::Csv { writer: Box::new(arrow::csv::Writer::new(out)), schema, verbatim },
+            Format::Json => {
+                Self::Json(Box::new(arrow::json::WriterBuilder::new().with_explicit_nulls(true).build(out)))
+            }
+            Format::Parquet => {
+                let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+                Self::Parquet(Box::new(ArrowWriter::try_new(out, schema, Some(properties))?))
+            }
+        })
+    }
+
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        match self {
+            Self::Table { schema, page, rows, has_drawn } => {
+                page.push(batch.clone());
+                *rows += batch.num_rows();
+                if *rows >= TABLE_PAGE_ROWS {
+                    draw(schema, &std::mem::take(page))?;
+                    (*rows, *has_drawn) = (0, true);
+                }
+            }
+            Self::Csv { writer, verbatim, .. } => {
+                writer.write(&as_text(batch, "", if *verbatim { |text| text.into() } else { inert })?)?;
+            }
+            Self::Json(writer) => writer.write(batch)?,
+            Self::Parquet(writer) => writer.write(batch)?,
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        if let Self::Csv { schema, .. } = &self {
+            // Gives an empty result its header.
+            self.write(&RecordBatch::new_empty(Arc::clone(schema)))?;
+        }
+        let mut out = match self {
+            Self::Table { rows: 0, has_drawn: true, .. } => return Ok(()),
+            Self::Table { schema, page, .. } => return draw(&schema, &page),
+            Self::Csv { writer, .. } => writer.into_inner(),
+            Self::Json(mut writer) => {
+                writer.finish()?;
+                writeln!(writer.get_mut())?;
+                writer.into_inner()
+            }
+            Self::Parquet(writer) => writer.into_inner()?,
+        };
+        Ok(out.flush()?)
+    }
+}
+
+fn draw(schema: &SchemaRef, page: &[RecordBatch]) -> Result<()> {
+    let shown = |batch| as_text(batch, "NULL", |text| printable(text).into());
+    let empty = RecordBatch::new_empty(Arc::clone(schema));
+    let header = shown(&empty)?.schema();
+    let page = page.iter().map(shown).collect::<Result<Vec<_>>>()?;
+    Ok(writeln!(io::stdout(), "{}", pretty_format_batches_with_schema(header, &page)?)?)
+}
+
+/// A spreadsheet runs a cell that starts like a formula, unless an apostrophe marks it as text.
+fn inert(text: &str) -> Cow<'_, str> {
+    let is_formula = text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err();
+    if is_formula { format!("'{text}").into() } else { text.into() }
+}
+
+/// Formats every value, and passes names and users' text through `guard`.
+fn as_text(batch: &RecordBatch, null: &str, guard: fn(&str) -> Cow<'_, str>) -> Result<RecordBatch> {
+    let options = FormatOptions::new().with_null(null);
+    let format = |column: &ArrayRef| -> Result<ArrayRef> {
+        let formatter = ArrayFormatter::try_new(column, &options)?;
+        let may_hold_text = !column.data_type().is_primitive();
+        let cell = |row| {
+            let text = formatter.value(row).try_to_string()?;
+            Ok(Some(if may_hold_text { guard(&text).into_owned() } else { text }))
+        };
+        Ok(Arc::new((0..column.len()).map(cell).collect::<Result<StringArray>>()?))
+    };
+    let names = batch.schema_ref().fields().iter().map(|field| Field::new(guard(field.name()), DataType::Utf8, false));
+    let columns = batch.columns().iter().map(format).collect::<Result<_>>()?;
+    Ok(RecordBatch::try_new(Arc::new(Schema::new(names.collect::<Fields>())), columns)?)
+}

@@ -1,0 +1,105 @@
+//! `alula serve`.
+
+use std::io::{IsTerminal, Write};
+use std::sync::Arc;
+
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+
+use super::Doing;
+use super::demo::Demo;
+use crate::config::{Config, Given, SETTINGS, Setting};
+use crate::error::Result;
+use crate::server::{Listeners, Server};
+
+/// The flags as they were typed. `config` gives them their meaning, together with the variables and the file.
+pub struct Flags(Vec<(&'static str, String)>);
+
+impl Args for Flags {
+    fn augment_args(command: Command) -> Command {
+        let flag = |setting: &Setting| {
+            let flag = Arg::new(setting.name).long(setting.name).action(ArgAction::Append).help(setting.help);
+            match (setting.value, setting.default) {
+                (Some(value), Some(default)) => {
+                    flag.value_name(value).help(format!("{} [default: {default}]", setting.help))
+                }
+                (Some(value), None) => flag.value_name(value),
+                (None, _) => {
+                    flag.num_args(0..=1).require_equals(true).default_missing_value("true").value_name("false")
+                }
+            }
+        };
+        command.args(SETTINGS.iter().map(flag))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Flags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given =
+            |name| matches.get_many::<String>(name).into_iter().flatten().map(move |value| (name, value.clone()));
+        Ok(Self(SETTINGS.iter().flat_map(|setting| given(setting.name)).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}
+
+pub fn run(flags: Flags) -> Result<()> {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,alula=info"));
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
+    logger.with_ansi(std::io::stderr().is_terminal()).log_internal_errors(false).init();
+
+    let variables =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let working_dir = std::env::current_dir().doing("find the working folder")?;
+    let config = Config::load(&Given { flags: flags.0, variables: variables.collect(), working_dir })?;
+    let runtime = crate::runtime::io_runtime().doing("start threads")?;
+    let outcome = runtime.block_on(async {
+        let shutdown = CancellationToken::new();
+        let mut interrupt = signal(SignalKind::interrupt()).doing("handle signals")?;
+        let mut terminate = signal(SignalKind::terminate()).doing("handle signals")?;
+        // On a worker, so that accepting a connection does not have to wake another thread.
+        let mut serving = crate::runtime::spawn(serve(config, shutdown.clone()));
+        tokio::select! {
+            outcome = &mut serving => return outcome,
+            _ = interrupt.recv() => shutdown.cancel(),
+            _ = terminate.recv() => shutdown.cancel(),
+        }
+        serving.await
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(mut config: Config, shutdown: CancellationToken) -> Result<()> {
+    // Every mistake in the settings is reported before the demo's files take their time.
+    let listeners = Listeners::bind(&config).await?;
+    let demo = config.demo.map(Demo::new).transpose()?;
+    config.tables.extend(demo.iter().flat_map(Demo::tables));
+    let server = Server::new(&config, Arc::default())?;
+    if let Some(demo) = &demo {
+        let generated = shutdown.run_until_cancelled(demo.generate()).await;
+        if shutdown.is_cancelled() {
+            return Ok(());
+        }
+        generated.transpose()?;
+    }
+
+    let (flight, http) = (listeners.flight_address, listeners.http_address);
+    let mut banner = format!("Flight SQL: grpc://{flight}\nHTTP: http://{http}\n");
+    if demo.is_some() {
+        banner.push_str(&Demo::invitation(flight));
+    } else if config.tables.is_empty() {
+        tracing::warn!("there are no tables; add one with --table NAME=URL, or try --demo");
+    }
+    // A closed standard output is no reason not to serve.
+    let _ = std::io::stdout().write_all(banner.as_bytes());
+    server.run(listeners, shutdown).await
+}

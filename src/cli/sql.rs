@@ -1,0 +1,103 @@
+//! `alula sql`.
+
+use std::io::{IsTerminal, Read, stdin, stdout};
+
+use futures::TryStreamExt;
+use tokio::runtime::Runtime;
+
+use super::client::Client;
+use super::output::{Format, Output};
+use super::{Doing, interrupted, script, shell};
+use crate::error::{Error, Result};
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// The server
+    #[arg(long, env = "ALULA_URL", hide_env_values = true, default_value = "grpc://127.0.0.1:50051")]
+    url: String,
+    /// How results are written to standard output
+    #[arg(long, value_enum, default_value = "table", ignore_case = true)]
+    format: Format,
+    /// In CSV, do not put an apostrophe before text that a spreadsheet would run as a formula
+    #[arg(long)]
+    verbatim: bool,
+    /// What to run. Without it, statements are read from standard input
+    sql: Option<String>,
+}
+
+pub fn run(flags: &Flags) -> Result<()> {
+    if flags.format == Format::Parquet && stdout().is_terminal() {
+        return Err(Error::invalid("Parquet is not for a terminal; send it to a file with > FILE"));
+    }
+    // A worker keeps the connection answering pings while the shell waits for a line.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().doing("start threads")?;
+    let client = runtime.block_on(Client::connect(&flags.url))?;
+    let mut connection = Connection { client, runtime, flags, has_written: false };
+    let text = match &flags.sql {
+        Some(sql) => sql.clone(),
+        None if stdin().is_terminal() => return shell::run(&mut connection),
+        None => {
+            let mut bytes = Vec::new();
+            stdin().read_to_end(&mut bytes).doing("read standard input")?;
+            crate::text::decode(bytes)?
+        }
+    };
+    let statements = script::split(&text);
+    for statement in &statements {
+        match connection.execute(statement.sql) {
+            // Whoever reads our output, such as `head`, has had enough.
+            Err(error)
+                if error.message.starts_with(&format!("cannot {WRITING}")) && error.message.contains("Broken pipe") =>
+            {
+                break;
+            }
+            Err(error) if error != interrupted() && (statements.len() > 1 || statement.line > 1) => {
+                return Err(error.about(format_args!("in the statement that starts on line {}", statement.line)));
+            }
+            outcome => outcome?,
+        };
+    }
+    Ok(())
+}
+
+const WRITING: &str = "write the result";
+
+pub struct Connection<'a> {
+    client: Client,
+    runtime: Runtime,
+    flags: &'a Flags,
+    has_written: bool,
+}
+
+impl Connection<'_> {
+    /// Runs one statement and writes its result. Returns the number of rows, if it has a result. Ctrl-C cancels it.
+    pub fn execute(&mut self, sql: &str) -> Result<Option<usize>> {
+        let Self { client, runtime, flags, has_written } = self;
+        let work = async {
+            let Some((schema, mut batches)) = client.execute(sql).await? else {
+                return Ok(None);
+            };
+            if std::mem::replace(has_written, true) && flags.format == Format::Parquet {
+                return Err(Error::invalid("a Parquet file holds one result, and this is a second"));
+            }
+            let mut output = Output::start(flags.format, flags.verbatim, schema).doing(WRITING)?;
+            let mut rows = 0;
+            while let Some(batch) = batches.try_next().await? {
+                rows += batch.num_rows();
+                output.write(&batch).doing(WRITING)?;
+                // Batches may always be ready, and Ctrl-C must still get its turn.
+                tokio::task::yield_now().await;
+            }
+            output.finish().doing(WRITING)?;
+            Ok(Some(rows))
+        };
+        runtime.block_on(async {
+            tokio::select! {
+                biased;
+                _ = tokio::signal::ctrl_c() => Err(interrupted()),
+                outcome = work => outcome,
+            }
+        })
+    }
+}

@@ -1,0 +1,128 @@
+//! The TOML file.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use toml::Value;
+
+use super::values::parse_table;
+use super::{SETTINGS, TableConfig};
+use crate::error::{Error, Result, suggest};
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+#[derive(Debug, Default)]
+pub(super) struct ConfigFile {
+    pub path: PathBuf,
+    /// Each value as it would be typed after its flag.
+    pub values: HashMap<&'static str, String>,
+    pub tables: Vec<TableConfig>,
+}
+
+impl ConfigFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = read_text(path)?;
+        let document: toml::Table = text.parse().map_err(|error| syntax_error(&text, &error))?;
+        let mut file = Self { path: path.to_owned(), ..Self::default() };
+        for (key, value) in &document {
+            file.add(key, value)?;
+        }
+        Ok(file)
+    }
+
+    /// Relative paths in the file start here.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new("/"))
+    }
+
+    fn add(&mut self, key: &str, value: &Value) -> Result<()> {
+        let spelled_as_flag = key.replace('_', "-");
+        let keys: Vec<_> = SETTINGS.iter().map(|setting| setting.name).filter(|name| *name != "config").collect();
+        match (keys.iter().find(|name| **name == spelled_as_flag), value) {
+            (None, Value::Table(tables)) if key == "tables" => {
+                for (name, definition) in tables {
+                    let paths =
+                        table_paths(definition).map_err(|error| error.about(format_args!("[tables.{name}]")))?;
+                    self.add_table(name.clone(), paths);
+                }
+            }
+            (None, _) if key == "tables" => return Err(Error::invalid("write each table as [tables.NAME]")),
+            (None, _) => {
+                let hint = suggest(&spelled_as_flag, &[&keys[..], &["tables"]].concat());
+                return Err(Error::invalid(format!("unknown key '{key}'{hint}")));
+            }
+            (Some(&"table"), Value::Table(_)) => {
+                return Err(Error::invalid("unknown section 'table'; did you mean 'tables'?"));
+            }
+            (Some(&"table"), _) => {
+                for text in strings(value).map_err(|error| error.about(key))? {
+                    let (name, paths) = parse_table(&text).map_err(|error| error.about(key))?;
+                    self.add_table(name, paths);
+                }
+            }
+            (Some(_), Value::Array(_) | Value::Table(_)) => {
+                return Err(Error::invalid(format!("'{key}' takes a single value")));
+            }
+            (Some(name), _) => {
+                let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                if self.values.insert(name, text).is_some() {
+                    return Err(Error::invalid(format!("'{name}' is given twice")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_table(&mut self, name: String, paths: Vec<String>) {
+        self.tables.push(TableConfig { name, paths, base: self.folder().to_owned() });
+    }
+}
+
+fn table_paths(definition: &Value) -> Result<Vec<String>> {
+    let Value::Table(keys) = definition else {
+        return strings(definition);
+    };
+    if let Some(key) = keys.keys().find(|key| *key != "paths") {
+        let is_setting = SETTINGS.iter().any(|setting| setting.name == key.replace('_', "-"));
+        let problem = match key.as_str() {
+            "sorted_by" | "version" => format!("'{key}' is not supported by this version"),
+            _ if is_setting => format!("'{key}' is not a table's key; move it above the first [tables.…] line"),
+            _ => format!("unknown key '{key}'{}", suggest(key, &["paths"])),
+        };
+        return Err(Error::invalid(problem));
+    }
+    let paths = keys.get("paths").ok_or_else(|| Error::invalid("'paths' is missing"))?;
+    strings(paths).map_err(|error| error.about("paths"))
+}
+
+fn strings(value: &Value) -> Result<Vec<String>> {
+    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let texts: Option<Vec<_>> = items.iter().map(|item| item.as_str().map(str::to_owned)).collect();
+    texts.filter(|texts| !texts.is_empty()).ok_or_else(|| Error::invalid("expected one or more quoted strings"))
+}
+
+/// The library's own message quotes the line, which might hold a secret.
+fn syntax_error(text: &str, error: &toml::de::Error) -> Error {
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or(text);
+    let (line, column) = (before.split('\n').count(), before.chars().rev().take_while(|c| *c != '\n').count() + 1);
+    let culprit = text.lines().nth(line - 1).unwrap_or_default();
+    let hint = if culprit.contains(['“', '”', '‘', '’']) {
+        "; the line has curly quotes, where TOML needs straight ones"
+    } else if culprit.contains('\u{a0}') {
+        "; the line has a no-break space"
+    } else {
+        ""
+    };
+    Error::invalid(format!("line {line}, column {column}: {}{hint}", error.message().trim()))
+}
+
+/// Reads UTF-8, or the UTF-16 that Windows tools write, with any line ends.
+fn read_text(path: &Path) -> Result<String> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| Error::invalid(error.to_string()))? as u64 > MAX_FILE_BYTES {
+        return Err(Error::invalid(format!("the file is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    Ok(crate::text::decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n"))
+}

@@ -1,0 +1,70 @@
+//! The server's settings, from flags, `ALULA_*` variables and a TOML file, in that order of precedence.
+
+mod file;
+mod settings;
+mod sources;
+mod values;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use settings::{SETTINGS, Setting};
+pub use sources::Given;
+pub use values::parse_scale;
+
+use crate::error::{Error, Result};
+use sources::Sources;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub tables: Vec<TableConfig>,
+    /// The TPC-H scale factor to generate and serve, if any.
+    pub demo: Option<f64>,
+    pub listen: SocketAddr,
+    pub http: SocketAddr,
+    pub threads: usize,
+    pub memory_limit: Option<usize>,
+    pub spill_dir: PathBuf,
+    pub query_timeout: Option<Duration>,
+    pub idle_timeout: Duration,
+    pub keep_alive: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TableConfig {
+    pub name: String,
+    pub paths: Vec<String>,
+    /// Where relative paths start.
+    pub base: PathBuf,
+}
+
+impl Config {
+    pub fn load(given: &Given) -> Result<Self> {
+        let sources = Sources::read(given)?;
+        let demo_scale = sources.require("demo-scale", parse_scale)?;
+        let config = Self {
+            tables: sources.tables()?,
+            demo: sources.require("demo", values::parse_switch)?.then_some(demo_scale),
+            listen: sources.require("listen", values::parse_address)?,
+            http: sources.require("http", values::parse_address)?,
+            threads: sources.get("threads", values::parse_threads)?.unwrap_or_else(cores),
+            memory_limit: sources.get("memory-limit", values::parse_memory)?,
+            spill_dir: sources.path("spill-dir").unwrap_or_else(std::env::temp_dir),
+            query_timeout: sources.get("query-timeout", values::parse_duration)?,
+            idle_timeout: sources.require("idle-timeout", values::parse_duration)?,
+            keep_alive: sources.require("keep-alive", values::parse_duration)?,
+        };
+        if !sources.require("allow-anonymous", values::parse_switch)? && !config.listen.ip().is_loopback() {
+            return Err(Error::invalid(format!(
+                "anyone who reaches {} could read every table; pass --allow-anonymous if that is meant",
+                config.listen
+            )));
+        }
+        Ok(config)
+    }
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}

@@ -1,0 +1,120 @@
+//! Decides which source gives each setting, and remembers it so that an error can name it.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::file::ConfigFile;
+use super::values::parse_table;
+use super::{SETTINGS, Setting, TableConfig};
+use crate::error::{Error, Result, nearest};
+
+/// What the process was started with.
+#[derive(Debug, Default)]
+pub struct Given {
+    /// Each flag's name and value, in order.
+    pub flags: Vec<(&'static str, String)>,
+    pub variables: HashMap<String, String>,
+    pub working_dir: PathBuf,
+}
+
+pub(super) struct Sources<'a> {
+    given: &'a Given,
+    file: ConfigFile,
+}
+
+struct Value<'a> {
+    text: &'a str,
+    origin: String,
+    base: &'a Path,
+}
+
+impl<'a> Sources<'a> {
+    pub fn read(given: &'a Given) -> Result<Self> {
+        check_variables(&given.variables)?;
+        let mut sources = Self { given, file: ConfigFile::default() };
+        if let Some(path) = sources.path("config") {
+            sources.file = ConfigFile::read(&path).map_err(|error| error.about(path.display()))?;
+        }
+        Ok(sources)
+    }
+
+    fn flags(&self, name: &'a str) -> impl Iterator<Item = Value<'a>> {
+        let Given { flags, working_dir, .. } = self.given;
+        let flags = flags.iter().filter(move |(flag, _)| *flag == name);
+        flags.map(move |(_, text)| Value { text, origin: format!("--{name}"), base: working_dir })
+    }
+
+    /// An empty variable counts as unset, which is what a Compose file makes of a missing one.
+    fn variable(&self, setting: &Setting) -> Option<Value<'a>> {
+        let origin = setting.variable();
+        let text = self.given.variables.get(&origin).filter(|text| !text.trim().is_empty())?;
+        Some(Value { text, origin, base: &self.given.working_dir })
+    }
+
+    fn value(&self, name: &'static str) -> Option<Value<'_>> {
+        let setting = SETTINGS.iter().find(|setting| setting.name == name)?;
+        let in_file = || {
+            let text = self.file.values.get(name)?;
+            Some(Value { text, origin: format!("{}: {name}", self.file.path.display()), base: self.file.folder() })
+        };
+        let default = || Some(Value { text: setting.default?, origin: name.to_owned(), base: &self.given.working_dir });
+        self.flags(name).last().or_else(|| self.variable(setting)).or_else(in_file).or_else(default)
+    }
+
+    pub fn get<T>(&self, name: &'static str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+        self.value(name).map(|value| parse(value.text.trim()).map_err(|error| error.about(value.origin))).transpose()
+    }
+
+    /// For a setting that has a default.
+    pub fn require<T>(&self, name: &'static str, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
+        self.get(name, parse)?.ok_or_else(|| Error::invalid(format!("--{name} is required")))
+    }
+
+    pub fn path(&self, name: &'static str) -> Option<PathBuf> {
+        self.value(name).map(|value| value.base.join(value.text))
+    }
+
+    /// The tables of all sources. Of two with one name, the stronger source's stays.
+    pub fn tables(&self) -> Result<Vec<TableConfig>> {
+        let parse = |Value { text, origin, base }: Value<'_>| {
+            let (name, paths) = parse_table(text.trim()).map_err(|error| error.about(origin))?;
+            Ok(TableConfig { name, paths, base: base.to_owned() })
+        };
+        let variable =
+            SETTINGS.iter().filter(|setting| setting.name == "table").filter_map(|table| self.variable(table));
+        let in_variable = variable.flat_map(|value| {
+            let definitions = value.text.split([';', '\n']).filter(|text| !text.trim().is_empty());
+            definitions.map(move |text| Value { text, origin: value.origin.clone(), base: value.base })
+        });
+        let strongest_first: [Vec<TableConfig>; 3] = [
+            self.flags("table").map(parse).collect::<Result<_>>()?,
+            in_variable.map(parse).collect::<Result<_>>()?,
+            self.file.tables.clone(),
+        ];
+        let mut tables: Vec<TableConfig> = Vec::new();
+        for mut source in strongest_first {
+            source.retain(|table| !tables.iter().any(|stronger| stronger.name.eq_ignore_ascii_case(&table.name)));
+            tables.append(&mut source);
+        }
+        Ok(tables)
+    }
+}
+
+fn check_variables(variables: &HashMap<String, String>) -> Result<()> {
+    const PREFIX: &str = "ALULA_";
+    let known: Vec<String> = SETTINGS.iter().map(Setting::variable).chain(["ALULA_URL".to_owned()]).collect();
+    for name in variables.keys().filter(|name| !known.contains(name)) {
+        let Some(rest) = name.strip_prefix(PREFIX) else { continue };
+        if matches!(rest, "USER" | "PASSWORD") {
+            return Err(Error::invalid(format!("{name} is set, but this version cannot ask anyone to log in")));
+        }
+        // Kubernetes sets ALULA_PORT and the like for a service named alula, so only a likely slip is an error.
+        match nearest(rest, known.iter().map(|known| &known[PREFIX.len()..])) {
+            Some(meant) => {
+                return Err(Error::invalid(format!("unknown variable {name}; did you mean {PREFIX}{meant}?")));
+            }
+            None => tracing::warn!("ignoring the unknown variable {name}"),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,27 @@
+//! The one place where errors get their gRPC codes.
+
+use tonic::{Code, Status};
+
+use crate::error::{Error, ErrorKind};
+
+/// The message travels in a header, where escaping can triple it, and some clients accept only 8 KiB of headers.
+const MAX_MESSAGE_BYTES: usize = 2000;
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        let code = match error.kind {
+            ErrorKind::Invalid => Code::InvalidArgument,
+            ErrorKind::NotFound => Code::NotFound,
+            ErrorKind::Unsupported => Code::Unimplemented,
+            ErrorKind::Denied => Code::PermissionDenied,
+            ErrorKind::BadData => Code::FailedPrecondition,
+            ErrorKind::Changed => Code::Aborted,
+            ErrorKind::Unavailable => Code::Unavailable,
+            ErrorKind::Exhausted => Code::ResourceExhausted,
+            ErrorKind::Cancelled => Code::Cancelled,
+            ErrorKind::DeadlineExceeded => Code::DeadlineExceeded,
+            ErrorKind::Internal => Code::Internal,
+        };
+        Self::new(code, crate::text::abridge(&error.message, MAX_MESSAGE_BYTES))
+    }
+}

@@ -1,0 +1,150 @@
+//! One of a table's URLs: a file, a folder or a glob, in some store.
+
+use std::fmt;
+use std::path::Component;
+
+use globset::{GlobBuilder, GlobMatcher};
+use object_store::path::Path;
+
+use crate::error::{Error, Result, suggest};
+
+const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
+
+/// Which store a path is in.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Bucket {
+    Local,
+    S3(String),
+    Gcs(String),
+    Azure(String),
+}
+
+impl Bucket {
+    pub fn url_of(&self, path: &Path) -> String {
+        match self {
+            Self::Local => format!("/{path}"),
+            Self::S3(name) => format!("s3://{name}/{path}"),
+            Self::Gcs(name) => format!("gs://{name}/{path}"),
+            Self::Azure(name) => format!("az://{name}/{path}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Location {
+    pub bucket: Bucket,
+    /// The file or folder itself; for a glob, the folder above its first wildcard.
+    pub root: Path,
+    /// Matches paths relative to `root`.
+    glob: Option<GlobMatcher>,
+    /// The URL ended in a slash or holds a glob, so `root` cannot be a file.
+    pub is_folder: bool,
+}
+
+impl Location {
+    /// Parses a URL or a plain path. Relative paths start at `base`, which must be absolute.
+    pub fn parse(text: &str, base: &std::path::Path) -> Result<Self> {
+        let Some((scheme, rest)) = text.split_once("://") else {
+            return Self::local(text, base);
+        };
+        let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
+        // Neither message repeats the URL, which holds a secret.
+        if host.contains(['@', ':']) || key.split_once('?').is_some_and(|(_, query)| is_signed(query)) {
+            return Err(Error::invalid(format!(
+                "a {scheme}:// URL takes no credentials, port or signature; give those in the store's variables"
+            )));
+        }
+        let bucket = match scheme.to_ascii_lowercase().as_str() {
+            "file" if host.is_empty() || host == "localhost" => {
+                let decoded = percent_encoding::percent_decode_str(key).decode_utf8_lossy();
+                return Self::local(&format!("/{decoded}"), base);
+            }
+            "file" => return Err(Error::invalid(format!("'{text}' names a host; did you mean 'file:///{rest}'?"))),
+            "s3" | "s3a" => Bucket::S3(host.to_owned()),
+            "gs" => Bucket::Gcs(host.to_owned()),
+            "az" => Bucket::Azure(host.to_owned()),
+            other => {
+                let hint = suggest(other, &["file", "s3", "gs", "az"]);
+                return Err(Error::invalid(format!("unknown URL scheme '{other}'{hint}")));
+            }
+        };
+        if host.is_empty() || !host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) {
+            return Err(Error::invalid(format!("'{text}' does not start with a bucket's name")));
+        }
+        Self::within(bucket, "", key).map_err(|error| error.about(text))
+    }
+
+    fn local(text: &str, base: &std::path::Path) -> Result<Self> {
+        if text.is_empty() {
+            return Err(Error::invalid("a path is empty"));
+        }
+        let (mut folder, rest) = match (text.strip_prefix("~/"), std::env::home_dir()) {
+            (Some(rest), Some(home)) => (home, rest),
+            _ => (base.to_owned(), text),
+        };
+        // A name that exists is taken literally, whatever characters it has.
+        let mut parts = std::path::Path::new(rest).components().peekable();
+        while let Some(part) = parts
+            .next_if(|part| !part.as_os_str().to_string_lossy().contains(GLOB_CHARACTERS) || folder.join(part).exists())
+        {
+            match part {
+                Component::CurDir => {}
+                Component::ParentDir => {
+                    folder = folder.canonicalize().unwrap_or(folder);
+                    folder.pop();
+                }
+                _ => folder.push(part),
+            }
+        }
+        let pattern: std::path::PathBuf = parts.collect();
+        let mut location = Self::within(Bucket::Local, &folder.to_string_lossy(), &pattern.to_string_lossy())
+            .map_err(|error| error.about(text))?;
+        location.is_folder = location.glob.is_some() || text.ends_with('/');
+        Ok(location)
+    }
+
+    /// `folder` is literal; `pattern` lies below it, and may hold wildcards.
+    fn within(bucket: Bucket, folder: &str, pattern: &str) -> Result<Self> {
+        let literal_end = match pattern.find(GLOB_CHARACTERS) {
+            Some(wildcard) => pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1),
+            None => pattern.len(),
+        };
+        let (literal, wild) = pattern.split_at(literal_end);
+        let root = Path::parse(format!("{}/{literal}", folder.trim_end_matches('/')))
+            .map_err(|error| Error::invalid(error.to_string()))?;
+        let glob = (!wild.is_empty())
+            .then(|| GlobBuilder::new(wild.trim_end_matches('/')).literal_separator(true).build())
+            .transpose()
+            .map_err(|error| Error::invalid(error.to_string()))?;
+        let is_folder = glob.is_some() || pattern.ends_with('/') || root.is_root();
+        Ok(Self { bucket, root, glob: glob.map(|glob| glob.compile_matcher()), is_folder })
+    }
+
+    /// Whether a file at `relative` below the root belongs here: the glob matches it, or a folder that holds it.
+    pub fn selects(&self, relative: &str) -> bool {
+        self.glob.as_ref().is_none_or(|glob| {
+            glob.is_match(relative) || relative.match_indices('/').any(|(slash, _)| glob.is_match(&relative[..slash]))
+        })
+    }
+
+    /// Whether the glob itself asks for this file's extension, as `*.dat` does.
+    pub fn names_extension(&self, extension: &str) -> bool {
+        let pattern = self.glob.as_ref().map(|glob| glob.glob().glob());
+        pattern.and_then(|pattern| pattern.rsplit_once('.')).is_some_and(|(_, wanted)| wanted == extension)
+    }
+}
+
+fn is_signed(query: &str) -> bool {
+    let query = query.to_ascii_lowercase();
+    query.contains("sig=") || query.contains("signature=")
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let url = self.bucket.url_of(&self.root);
+        match &self.glob {
+            Some(glob) => write!(f, "{}/{}", url.trim_end_matches('/'), glob.glob()),
+            None => f.write_str(&url),
+        }
+    }
+}

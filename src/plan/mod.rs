@@ -1,0 +1,14 @@
+//! From SQL to a physical plan.
+//!
+//! Parsing and optimizing cannot yield, so they run off the CPU pool, on threads of their own.
+
+mod limits;
+mod names;
+mod options;
+mod parameters;
+mod parse;
+mod planner;
+mod rules;
+
+pub use options::{Change, Options};
+pub use planner::{Description, Planned, Planner, QueryPlanner};

@@ -1,0 +1,159 @@
+//! One query's state, and the ways in which it can end.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use tokio::sync::{oneshot, watch};
+use tokio::time::Instant;
+
+use super::ResultSink;
+use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::{MemoryAccount, Scope};
+
+/// The registry keeps this much of each statement.
+const SHOWN_SQL_BYTES: usize = 16 << 10;
+/// A client gives up by its own clock, which starts before ours.
+const CLOCK_SLACK: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Planned, and waiting for the client to fetch it.
+    Queued,
+    Running,
+    Finished,
+    Failed,
+    Cancelled,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Finished => "finished",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+/// How and when a query's fate was decided. Its tasks stop a moment later.
+pub(super) struct Verdict {
+    pub outcome: Result<()>,
+    pub at: Instant,
+}
+
+pub struct Query {
+    pub id: String,
+    pub(super) sql: String,
+    pub(super) session: Arc<str>,
+    pub(super) started_at: SystemTime,
+    pub(super) began: Instant,
+    pub scope: Arc<Scope>,
+    pub memory: Arc<MemoryAccount>,
+    pub(super) rows: AtomicU64,
+    /// Becomes final only when no task is left.
+    pub(super) state: watch::Sender<State>,
+    pub(super) verdict: OnceLock<Verdict>,
+    /// From the verdict until the last task had ended.
+    pub(super) time_to_stop: OnceLock<Duration>,
+    /// From the verdict until memory and spill files were given back.
+    pub(super) time_to_release: OnceLock<Duration>,
+    /// The deadline of the call that is attached now.
+    pub(super) call_deadline: watch::Sender<Option<Instant>>,
+    /// Where the one reader of the result hands in its sink.
+    pub(super) reader: Mutex<Option<oneshot::Sender<Box<dyn ResultSink>>>>,
+}
+
+impl Query {
+    pub(super) fn new(sql: &str, session: Arc<str>, scope: Arc<Scope>, memory: MemoryAccount) -> Self {
+        Self {
+            id: uuid::Uuid::new_v4().to_string(),
+            sql: crate::text::abridge(sql, SHOWN_SQL_BYTES),
+            session,
+            started_at: SystemTime::now(),
+            began: Instant::now(),
+            scope,
+            memory: Arc::new(memory),
+            rows: AtomicU64::new(0),
+            state: watch::Sender::new(State::Running),
+            verdict: OnceLock::new(),
+            time_to_stop: OnceLock::new(),
+            time_to_release: OnceLock::new(),
+            call_deadline: watch::Sender::new(None),
+            reader: Mutex::default(),
+        }
+    }
+
+    pub fn state(&self) -> State {
+        *self.state.borrow()
+    }
+
+    /// Stops the query, unless it has already ended.
+    pub fn cancel(&self, reason: &str) {
+        self.end(Err(ErrorKind::Cancelled.because(format!("the query was cancelled: {reason}"))));
+    }
+
+    /// The first outcome stays, and whatever still runs is stopped.
+    pub(super) fn end(&self, outcome: Result<()>) {
+        let verdict = self.verdict.get_or_init(|| Verdict { outcome, at: Instant::now() });
+        let finished = || ErrorKind::Cancelled.because("the query has finished");
+        self.scope.stop(verdict.outcome.clone().err().unwrap_or_else(finished));
+    }
+
+    /// The error that has ended the query, even while its tasks are still stopping.
+    pub fn failure(&self) -> Option<&Error> {
+        self.verdict.get()?.outcome.as_ref().err()
+    }
+
+    /// Waits until the query has ended and none of its tasks is left.
+    pub async fn ended(&self) -> Result<()> {
+        // The sender is ours, so the channel cannot close.
+        let _ = self.state.subscribe().wait_for(|state| state.is_final()).await;
+        self.failure().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Ties the query to a client's call: it stops if the result is dropped, or at the call's deadline.
+    pub(super) fn attach(self: &Arc<Self>, deadline: Option<Instant>) -> Attachment {
+        self.call_deadline.send_if_modified(|current| std::mem::replace(current, deadline) != deadline);
+        Attachment { query: Arc::clone(self), is_attached: true }
+    }
+}
+
+pub(super) fn call_deadline_passed() -> Error {
+    ErrorKind::DeadlineExceeded.because("the query was stopped: the client's deadline passed")
+}
+
+pub struct Attachment {
+    pub query: Arc<Query>,
+    is_attached: bool,
+}
+
+impl Attachment {
+    /// Lets the query outlive the call.
+    pub(super) fn detach(mut self) -> Arc<Query> {
+        self.is_attached = false;
+        self.query.call_deadline.send_if_modified(|deadline| deadline.take().is_some());
+        Arc::clone(&self.query)
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        if !self.is_attached {
+            return;
+        }
+        let deadline = *self.query.call_deadline.borrow();
+        if deadline.is_some_and(|deadline| deadline <= Instant::now() + CLOCK_SLACK) {
+            self.query.end(Err(call_deadline_passed()));
+        } else {
+            self.query.cancel("the client aborted the call or went away");
+        }
+    }
+}

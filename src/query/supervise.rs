@@ -1,0 +1,77 @@
+//! The one task that owns a query. It runs on the I/O runtime, so a busy CPU pool cannot delay a deadline.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep_until;
+
+use super::life::call_deadline_passed;
+use super::{Query, Registry, State};
+use crate::error::{Error, ErrorKind};
+use crate::runtime::Task;
+
+pub(super) struct Supervisor {
+    pub query: Arc<Query>,
+    pub registry: Arc<Registry>,
+    pub timeout: Option<Duration>,
+    /// Preparing a statement is not worth remembering, unless it goes wrong.
+    pub forget_success: bool,
+}
+
+impl Supervisor {
+    pub async fn run(self, mut work: Task<()>) {
+        let query = &self.query;
+        let outcome = tokio::select! {
+            biased;
+            // A cancel has left its own verdict by now; only a shutdown cancels the token from above.
+            () = query.scope.token().cancelled() => Err(shutting_down()),
+            outcome = &mut work => outcome,
+            error = self.query_timeout() => Err(error),
+            error = self.call_deadline() => Err(error),
+        };
+        query.end(outcome);
+        query.scope.idle().await;
+
+        let since_verdict = || query.verdict.get().map_or(Duration::ZERO, |verdict| verdict.at.elapsed());
+        query.time_to_stop.get_or_init(since_verdict);
+        let state = match query.failure().map(|error| error.kind) {
+            None => State::Finished,
+            Some(ErrorKind::Cancelled | ErrorKind::DeadlineExceeded) => State::Cancelled,
+            Some(_) => State::Failed,
+        };
+        if let Some(error) = query.failure() {
+            tracing::info!(query = query.id, state = state.name(), reason = ?error.message);
+        }
+        self.registry.retire(query, state, self.forget_success && state == State::Finished);
+        query.state.send_replace(state);
+
+        query.scope.released().await;
+        query.time_to_release.get_or_init(since_verdict);
+    }
+
+    async fn query_timeout(&self) -> Error {
+        let Some(timeout) = self.timeout else {
+            return pending().await;
+        };
+        sleep_until(self.query.began + timeout).await;
+        let limit = humantime::format_duration(timeout);
+        ErrorKind::DeadlineExceeded
+            .because(format!("the query was stopped: it ran for longer than --query-timeout ({limit})"))
+    }
+
+    async fn call_deadline(&self) -> Error {
+        let mut deadlines = self.query.call_deadline.subscribe();
+        loop {
+            let deadline = *deadlines.borrow_and_update();
+            tokio::select! {
+                () = sleep_until(deadline.unwrap_or(self.query.began)), if deadline.is_some() => return call_deadline_passed(),
+                _ = deadlines.changed() => {}
+            }
+        }
+    }
+}
+
+fn shutting_down() -> Error {
+    ErrorKind::Cancelled.because("the query was cancelled: the server is shutting down")
+}

@@ -1,0 +1,15 @@
+//! What all work runs under: the two thread pools, and each query's scope, checkpoints and accounts.
+
+pub mod checkpoint;
+mod execution;
+mod memory;
+mod pools;
+mod reaper;
+mod scope;
+mod task;
+
+pub use execution::{BatchSource, PerExecution};
+pub use memory::MemoryAccount;
+pub use pools::{CpuPool, Pools, io_runtime};
+pub use scope::Scope;
+pub use task::{Task, spawn, spawn_blocking, spawn_io};

@@ -1,0 +1,63 @@
+//! The two Tokio runtimes. A saturated CPU pool must never delay a cancel, a health check or a download.
+
+use std::io;
+
+use tokio::runtime::{Builder, Handle, Runtime};
+
+use super::reaper::Reaper;
+
+/// Plans and expressions are walked by recursion. Only the pages that a thread touches become resident.
+pub(super) const STACK_BYTES: usize = 64 << 20;
+
+/// The small runtime for gRPC, HTTP and object stores.
+pub fn io_runtime() -> io::Result<Runtime> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    Builder::new_multi_thread().worker_threads((cores / 4).clamp(2, 8)).thread_name("alula-io").enable_all().build()
+}
+
+/// Handles to the places where a query's work runs.
+#[derive(Clone, Debug)]
+pub struct Pools {
+    pub io: Handle,
+    pub cpu: Handle,
+    pub(super) reaper: Reaper,
+}
+
+/// Owns the runtime for planning and execution.
+#[derive(Debug)]
+pub struct CpuPool {
+    runtime: Option<Runtime>,
+    pools: Pools,
+}
+
+impl CpuPool {
+    /// Starts `threads` workers. The runtime that calls this becomes the I/O runtime.
+    pub fn start(threads: usize) -> io::Result<Self> {
+        super::task::track_datafusion_tasks();
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(threads)
+            .thread_name("alula-cpu")
+            .thread_stack_size(STACK_BYTES)
+            // A poll lasts a whole time slice, so look for new queries and due timers far more often than by default.
+            .global_queue_interval(1)
+            .event_interval(4)
+            .enable_time()
+            .build()?;
+        let cpu = runtime.handle().clone();
+        let pools = Pools { io: Handle::current(), reaper: Reaper::start(cpu.clone())?, cpu };
+        Ok(Self { runtime: Some(runtime), pools })
+    }
+
+    pub fn pools(&self) -> &Pools {
+        &self.pools
+    }
+}
+
+impl Drop for CpuPool {
+    fn drop(&mut self) {
+        // A plain drop blocks, which Tokio forbids on the I/O runtime.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}

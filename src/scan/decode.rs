@@ -1,0 +1,100 @@
+//! Reads one row group.
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::execution::memory_pool::MemoryReservation;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::file::metadata::ColumnChunkMetaData;
+
+use super::columns::ColumnMap;
+use super::statistics::RowGroupStatistics;
+use crate::error::Result;
+use crate::lake::{DataFile, FileBytes};
+use crate::runtime::Task;
+
+/// The scan's unit of work.
+pub(super) struct RowGroup {
+    file: Arc<DataFile>,
+    columns: Arc<ColumnMap>,
+    index: usize,
+    /// `None` for a local file.
+    download: Option<Task<FileBytes>>,
+    _memory: MemoryReservation,
+}
+
+impl RowGroup {
+    /// Starts the download, so that it runs while the row group waits in the queue.
+    pub fn start(
+        file: &Arc<DataFile>,
+        columns: &Arc<ColumnMap>,
+        index: usize,
+        memory: &MemoryReservation,
+    ) -> Result<Self> {
+        let metadata = columns.footer.metadata().row_group(index);
+        let ranges = columns.leaves().map(|leaf| byte_range(metadata.column(leaf), file.meta.size));
+        let ranges: Vec<_> =
+            ranges.collect::<Option<_>>().ok_or_else(|| file.damaged("a column lies outside the file"))?;
+        let memory = memory.new_empty();
+        let download = (!file.is_local()).then(|| {
+            // A scan must always be able to go on, so this is counted but never refused.
+            memory.grow(ranges.iter().map(|range| (range.end - range.start) as usize).sum());
+            file.download(ranges)
+        });
+        Ok(Self { file: Arc::clone(file), columns: Arc::clone(columns), index, download, _memory: memory })
+    }
+
+    pub fn statistics(&self) -> RowGroupStatistics<'_> {
+        let row_groups = &self.columns.footer.metadata().row_groups()[self.index..=self.index];
+        RowGroupStatistics { columns: &self.columns, row_groups }
+    }
+
+    pub async fn into_decoder(mut self, batch_rows: usize) -> Result<Decoder> {
+        let bytes = match self.download.take() {
+            Some(download) => download.await?,
+            None => self.file.open()?,
+        };
+        let reader =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(bytes.clone(), self.columns.footer.as_ref().clone())
+                .with_row_groups(vec![self.index])
+                .with_projection(self.columns.mask())
+                .with_batch_size(batch_rows)
+                .build()
+                .map_err(|error| self.file.damaged(error))?;
+        let rows_left = self.statistics().row_groups[0].num_rows();
+        Ok(Decoder { row_group: self, bytes, reader, rows_left })
+    }
+}
+
+fn byte_range(chunk: &ColumnChunkMetaData, file_size: u64) -> Option<Range<u64>> {
+    let start = u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset())).ok()?;
+    let end = start.checked_add(u64::try_from(chunk.compressed_size()).ok()?)?;
+    (end <= file_size).then_some(start..end)
+}
+
+pub(super) struct Decoder {
+    row_group: RowGroup,
+    bytes: FileBytes,
+    reader: ParquetRecordBatchReader,
+    rows_left: i64,
+}
+
+impl Decoder {
+    pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let RowGroup { file, columns, .. } = &self.row_group;
+        // The library panics on some damaged pages, and the user needs to know in which file.
+        let decoded = catch_unwind(AssertUnwindSafe(|| self.reader.next().transpose()));
+        // A file overwritten meanwhile explains any error, and makes any batch suspect.
+        file.verify(&self.bytes)?;
+        match decoded.map_err(|_| file.damaged("a page is malformed"))?.map_err(|error| file.damaged(error))? {
+            Some(batch) => {
+                self.rows_left -= batch.num_rows() as i64;
+                columns.adapt(&batch).map(Some).map_err(|error| error.about(file.url()))
+            }
+            None if self.rows_left == 0 => Ok(None),
+            None => Err(file.damaged("a row group does not have the number of rows that the footer gives")),
+        }
+    }
+}

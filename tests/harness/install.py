@@ -1,0 +1,35 @@
+"""Installs the programs that the tests run, where the machine lacks them: python -m harness.install FOLDER"""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import rattler
+
+# Each program, and its package on conda-forge.
+PACKAGES = {"minio": "minio-server", "npm": "nodejs 22.*"}
+AZURITE = "azurite@3.35.0"
+
+
+async def install_from_conda_forge(prefix: Path) -> None:
+    elsewhere = os.pathsep.join(folder for folder in os.get_exec_path() if Path(folder) != prefix / "bin")
+    wanted = [package for program, package in PACKAGES.items() if not shutil.which(program, path=elsewhere)]
+    print(f"installing {', '.join(wanted)} from conda-forge", flush=True)
+    records = await rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, show_progress=False)
+
+
+def main(cache: Path) -> None:
+    if not all(shutil.which(program) for program in PACKAGES):
+        asyncio.run(install_from_conda_forge(cache / "conda"))
+    if not shutil.which("azurite-blob"):
+        print(f"installing {AZURITE} from npm", flush=True)
+        options = ["--no-audit", "--no-fund", "--ignore-scripts", "--loglevel=error"]
+        subprocess.run(["npm", "install", "--prefix", cache / "npm", *options, AZURITE], check=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

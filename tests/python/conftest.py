@@ -1,0 +1,50 @@
+import pytest
+
+from harness import stores, tpch
+from harness.server import Server
+
+SCALE = 0.05
+
+
+@pytest.fixture(scope="session")
+def tpch_files(tmp_path_factory):
+    return tpch.generate(tmp_path_factory.mktemp("tpch") / "files", SCALE)
+
+
+@pytest.fixture(scope="session")
+def server(tpch_files):
+    with Server("--threads=3", tables=tpch_files) as server:
+        yield server
+
+
+@pytest.fixture
+def cursor(server):
+    with server.connect() as connection, connection.cursor() as cursor:
+        yield cursor
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with stores.minio(tmp_path_factory.mktemp("minio")) as buckets:
+        yield buckets
+
+
+@pytest.fixture(scope="session")
+def s3(minio):
+    return minio[0]
+
+
+@pytest.fixture(scope="session")
+def gcs(minio):
+    return minio[1]
+
+
+@pytest.fixture(scope="session")
+def azure():
+    with stores.azurite() as store:
+        yield store
+
+
+@pytest.fixture(scope="session")
+def disk(tmp_path_factory):
+    return stores.local(tmp_path_factory.mktemp("disk"))

@@ -1,0 +1,85 @@
+//! Settings from flags, variables and the file.
+
+use std::time::Duration;
+
+use crate::config::{Config, Given};
+use crate::error::Result;
+use crate::lake::Location;
+
+fn load(file: impl AsRef<[u8]>, variables: &[(&str, &str)], flags: &[(&'static str, &str)]) -> Result<Config> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("alula.toml"), file).unwrap();
+    Config::load(&Given {
+        flags: [("config", "alula.toml")].iter().chain(flags).map(|(name, value)| (*name, value.to_string())).collect(),
+        variables: variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
+        working_dir: folder.path().to_owned(),
+    })
+}
+
+#[test]
+fn a_flag_beats_a_variable_which_beats_the_file() {
+    let file = "threads = 1\nquery_timeout = '1s'\nmemory-limit = '1GiB'";
+    let variables = [("ALULA_THREADS", "2"), ("ALULA_QUERY_TIMEOUT", "2s"), ("ALULA_MEMORY_LIMIT", "")];
+    let config = load(file, &variables, &[("threads", "3")]).unwrap();
+    assert_eq!(config.threads, 3);
+    assert_eq!(config.query_timeout, Some(Duration::from_secs(2)));
+    assert_eq!(config.memory_limit, Some(1 << 30));
+}
+
+#[test]
+fn a_table_keeps_its_globs_and_partition_folders_whole() {
+    let config = load("", &[], &[("table", "t=s3://b/day=1/{a,b}.parquet,/c")]).unwrap();
+    assert_eq!(config.tables[0].paths, ["s3://b/day=1/{a,b}.parquet", "/c"]);
+}
+
+#[test]
+fn the_file_is_read_as_editors_save_it() {
+    let text = "# réglages\r\nthreads = 7\r\n";
+    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [format!("\u{feff}{text}").into_bytes(), text.replace('\n', "").into_bytes(), utf16] {
+        assert_eq!(load(bytes, &[], &[]).unwrap().threads, 7);
+    }
+}
+
+#[test]
+fn mistakes_in_the_file_are_named() {
+    for (file, message) in [
+        ("thraeds = 2", "unknown key 'thraeds'; did you mean 'threads'?"),
+        ("threads = 0", "alula.toml: threads: '0' is not a whole number"),
+        ("listen = 50051", "did you mean '127.0.0.1:50051'?"),
+        ("listen = '0.0.0.0:1'", "--allow-anonymous"),
+        ("query-timeout = 30", "did you mean '30s'?"),
+        ("demo = 'ture'", "did you mean 'true'?"),
+        ("[table.t]\npaths = ['a']", "did you mean 'tables'?"),
+        ("[tables.t]\npath = 'a'", "[tables.t]: unknown key 'path'; did you mean 'paths'?"),
+        ("[tables.t]\npaths = ['a']\nthreads = 2", "move it above"),
+        ("[tables.t]\npaths = ['a']\nversion = 'seq'", "'version' is not supported"),
+        ("\nlisten = “127.0.0.1:1”", "line 2, column 10"),
+    ] {
+        let error = load(file, &[], &[]).unwrap_err().message;
+        assert!(error.contains(message), "{file}: {error}");
+    }
+}
+
+#[test]
+fn only_a_likely_slip_among_the_variables_is_an_error() {
+    assert!(load("", &[("ALULA_THREAD", "2")], &[]).unwrap_err().message.ends_with("did you mean ALULA_THREADS?"));
+    assert!(!load("", &[("ALULA_PASSWORD", "hush")], &[]).unwrap_err().message.contains("hush"));
+    load("", &[("ALULA_PORT", "tcp://10.0.0.1:1"), ("ALULA_SERVICE_HOST", "10.0.0.1")], &[]).unwrap();
+}
+
+#[test]
+fn urls_are_resolved_and_never_repeat_a_secret() {
+    let parse = |url| Location::parse(url, "/no/such".as_ref());
+    for (url, meant) in [
+        ("../x/./*.parquet", "/no/x/*.parquet"),
+        ("file:///a%20b/c", "/a b/c"),
+        ("S3://bucket/a b/", "s3://bucket/a b"),
+        ("az://container", "az://container/"),
+    ] {
+        assert_eq!(parse(url).unwrap().to_string(), meant);
+    }
+    for url in ["s3://key:hush@bucket/a", "s3://key:hu/hush@bucket/a", "az://container/a?sv=1&sig=hush"] {
+        assert!(!parse(url).unwrap_err().message.contains("hush"));
+    }
+}

@@ -1,0 +1,7 @@
+mod config;
+mod listing;
+mod protocol;
+mod scan;
+mod scripts;
+mod server;
+mod store;

@@ -1,0 +1,37 @@
+//! Runs the `sqllogictest` scripts in `tests/sql` against the server.
+
+use async_trait::async_trait;
+use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
+
+use super::server::{TestServer, rows};
+use crate::cli::client::Client;
+use crate::error::Error;
+
+struct Connection(Client);
+
+#[async_trait]
+impl AsyncDB for Connection {
+    type Error = Error;
+    type ColumnType = DefaultColumnType;
+
+    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
+        let rows = rows(&mut self.0, sql).await?;
+        Ok(DBOutput::Rows { types: vec![DefaultColumnType::Any; rows.first().map_or(0, Vec::len)], rows })
+    }
+
+    async fn shutdown(&mut self) {}
+}
+
+#[tokio::test]
+async fn sql_scripts() {
+    let server = TestServer::start(&[("table", "Numbers=s3://test/numbers/")]).await;
+    server.store.put_numbers("numbers/a.parquet", 0..100, 10).await;
+    let scripts: Vec<_> = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sql")).unwrap().collect();
+    assert!(!scripts.is_empty());
+    for script in scripts {
+        let mut runner = Runner::new(|| async { Ok(Connection(server.client().await)) });
+        if let Err(error) = runner.run_file_async(script.unwrap().path()).await {
+            panic!("{}", error.display(false));
+        }
+    }
+}

@@ -2,9 +2,11 @@
 
 import argparse
 import os
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -43,12 +45,21 @@ def alula(program: Path, tables: Tables, threads: int) -> Iterator[Engine]:
         yield run
 
 
-def duckdb(tables: Tables, threads: int) -> Engine:
+def duckdb_connection(tables: Tables, threads: int, memory: str = "") -> Any:
     import duckdb
 
-    connection = duckdb.connect(config={"threads": threads, "parquet_metadata_cache": True})
+    connection = duckdb.connect(config={"threads": threads, "autoinstall_known_extensions": False})
+    connection.execute("SET parquet_metadata_cache = true; SET enable_progress_bar = false")
+    if memory:
+        connection.execute("SET temp_directory = ?", [tempfile.gettempdir()])
+        connection.execute("SET memory_limit = ?", [memory])
     for name, path in tables.items():
         connection.read_parquet(str(path)).create_view(name)
+    return connection
+
+
+def duckdb(tables: Tables, threads: int) -> Engine:
+    connection = duckdb_connection(tables, threads)
     return lambda sql: connection.sql(sql).to_arrow_table()
 
 
@@ -61,7 +72,7 @@ def polars(tables: Tables, threads: int) -> Engine:
     return lambda sql: context.execute(sql).collect(engine="streaming").to_arrow()
 
 
-def datafusion(tables: Tables, threads: int) -> Engine:
+def datafusion_context(tables: Tables, threads: int, memory: str = "") -> Any:
     os.environ["TOKIO_WORKER_THREADS"] = str(threads)
     import datafusion
 
@@ -70,6 +81,13 @@ def datafusion(tables: Tables, threads: int) -> Engine:
     context = datafusion.SessionContext(config.set("datafusion.sql_parser.parse_float_as_decimal", "true"))
     for name, path in tables.items():
         context.register_parquet(name, path)
+    if memory:
+        context.sql(f"SET datafusion.runtime.memory_limit = '{memory.removesuffix('B')}'")
+    return context
+
+
+def datafusion(tables: Tables, threads: int) -> Engine:
+    context = datafusion_context(tables, threads)
     return lambda sql: context.sql(sql).to_arrow_table()
 
 

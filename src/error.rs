@@ -92,7 +92,10 @@ impl From<DataFusionError> for Error {
             DataFusionError::NotImplemented(what) => {
                 return ErrorKind::Unsupported.because(format!("not supported: {what}"));
             }
-            DataFusionError::ResourcesExhausted(_) => ErrorKind::Exhausted,
+            DataFusionError::ResourcesExhausted(what) => {
+                return ErrorKind::Exhausted
+                    .because(format!("the query needs more memory than --memory-limit leaves it: {what}"));
+            }
             DataFusionError::Internal(_) | DataFusionError::ExecutionJoin(_) => ErrorKind::Internal,
             DataFusionError::IoError(error) if error.kind() == std::io::ErrorKind::StorageFull => ErrorKind::Exhausted,
             DataFusionError::IoError(_) => ErrorKind::Unavailable,

@@ -19,6 +19,8 @@ mod plan;
 
 mod catalog;
 
+mod exec;
+
 mod scan;
 
 mod lake;

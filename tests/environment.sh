@@ -1,7 +1,7 @@
 # Sourced from the repository's root by tests/run, benches/run and .ci/run.
 # Everything that they install or build goes into one cache folder, outside the checkout.
 
-CACHE="${XDG_CACHE_HOME:-$HOME/.cache}/alula"
+export CACHE="${XDG_CACHE_HOME:-$HOME/.cache}/alula"
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$CACHE/target}"
 export PATH="$CACHE/venv/bin:$PATH:$CACHE/conda/bin:$CACHE/npm/node_modules/.bin"
 export PYTHONPATH="$PWD/tests" PYTHONDONTWRITEBYTECODE=1

@@ -15,13 +15,23 @@ use std::sync::Arc;
 use arrow_flight::flight_service_server::FlightServiceServer;
 use tonic::service::Routes;
 
+use crate::error::{Error, Result};
 use crate::query::Engine;
 
 /// `tonic`'s default of 4 MiB would refuse large parameters.
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 
-pub fn routes(engine: Arc<Engine>) -> Routes {
-    Routes::new(FlightServiceServer::new(service::Service::new(engine)).max_decoding_message_size(MAX_REQUEST_BYTES))
+const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/flight_descriptors.bin"));
+
+/// The Flight service, and both versions of the reflection service through which `grpcurl` finds it.
+pub fn routes(engine: Arc<Engine>) -> Result<Routes> {
+    let flight = FlightServiceServer::new(service::Service::new(engine)).max_decoding_message_size(MAX_REQUEST_BYTES);
+    let reflection =
+        || tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);
+    let broken = |error| Error::internal(format!("cannot serve reflection: {error}"));
+    Ok(Routes::new(flight)
+        .add_service(reflection().build_v1().map_err(broken)?)
+        .add_service(reflection().build_v1alpha().map_err(broken)?))
 }
 
 mod proto {

@@ -15,7 +15,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use super::location::Bucket;
 use super::stores::{changed, denied, store_error};
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::{self, Task};
+use crate::runtime::{self, Task, checkpoint};
 
 /// Ranges nearer than this are fetched in one request: the bytes between cost less than a round trip.
 const COALESCE_GAP_BYTES: u64 = 1 << 20;
@@ -143,6 +143,8 @@ impl ChunkReader for FileBytes {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        // One batch may decompress a page of every column.
+        checkpoint::check().map_err(|stopped| ParquetError::External(Box::new(stopped)))?;
         if start.saturating_add(length as u64) > self.size {
             return Err(out_of_bounds());
         }

@@ -1,4 +1,5 @@
-//! Limits on a statement, checked before it is parsed: its tree is built, walked and dropped by recursion.
+//! Limits on a statement, checked before it is parsed. Its tree is built, walked and dropped by recursion, and
+//! parsing is one call that cannot be interrupted.
 
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -8,41 +9,50 @@ use crate::error::{Error, ErrorKind, Result};
 const MAX_STATEMENT_BYTES: usize = 1 << 20;
 /// Levels of brackets and `CASE`.
 pub(super) const MAX_NESTING: usize = 200;
-/// `a OR b OR c…` and `… UNION … UNION …` grow one level deeper with each operator.
-const MAX_CHAIN: usize = 4000;
+
+/// The three kinds of chain, each of which grows a tree one level deeper with every link.
+const OPERATORS: usize = 0;
+const CONDITIONS: usize = 1;
+const RELATIONS: usize = 2;
+/// Planning takes quadratic time in a chain of operators. `balance` spares conditions that.
+const MAX_CHAINS: [(usize, &str); 3] = [
+    (500, "operators in one expression"),
+    (10_000, "ANDs and ORs, where IN (…) might serve"),
+    (1000, "joins and set operations"),
+];
+
+type Depths = [usize; 3];
 
 pub(super) fn check_size(sql: &str) -> Result<()> {
     if sql.len() > MAX_STATEMENT_BYTES {
-        return Err(over_limit(format!("has {} bytes", sql.len()), MAX_STATEMENT_BYTES));
+        return Err(over_limit(&format!("has {} bytes", sql.len()), MAX_STATEMENT_BYTES));
     }
     Ok(())
 }
 
-fn over_limit(fact: String, limit: usize) -> Error {
+fn over_limit(fact: &str, limit: usize) -> Error {
     ErrorKind::Exhausted.because(format!("the statement {fact}; the limit is {limit}"))
 }
 
-/// What lies between one pair of brackets.
+/// What lies between one pair of brackets. Each figure is kept for every kind of chain.
 #[derive(Default)]
 struct Level {
-    /// Joins and set operations, which chain across commas.
-    relations: usize,
-    /// Operators in the current item of a list.
-    operators: usize,
-    /// The deepest bracket in the current item.
-    inner: usize,
-    deepest_item: usize,
+    /// The links of the current chain.
+    links: Depths,
+    /// The deepest bracket within the current chain.
+    inner: Depths,
+    /// The deepest of the chains that have ended.
+    ended: Depths,
     is_case: bool,
 }
 
 impl Level {
-    fn depth(&self) -> usize {
-        self.relations + self.deepest_item.max(self.operators + self.inner)
+    fn depth(&self, kind: usize) -> usize {
+        self.ended[kind].max(self.links[kind] + self.inner[kind])
     }
 
-    fn end_item(&mut self) {
-        self.deepest_item = self.deepest_item.max(self.operators + self.inner);
-        (self.operators, self.inner) = (0, 0);
+    fn end_chain(&mut self, kind: usize) {
+        (self.ended[kind], self.links[kind], self.inner[kind]) = (self.depth(kind), 0, 0);
     }
 }
 
@@ -51,6 +61,7 @@ pub(super) fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
     use Keyword::*;
     let mut outer = Vec::new();
     let mut level = Level::default();
+    let mut in_between = false;
     for token in tokens {
         let keyword = match &token.token {
             Token::Word(word) => Some(word.keyword),
@@ -59,32 +70,39 @@ pub(super) fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
         match (&token.token, keyword) {
             (Token::LParen | Token::LBracket | Token::LBrace, _) | (_, Some(CASE)) => {
                 // `a[1][2]…` chains too.
-                level.operators += usize::from(token.token == Token::LBracket);
+                level.links[OPERATORS] += usize::from(token.token == Token::LBracket);
                 let inner = Level { is_case: keyword.is_some(), ..Level::default() };
                 outer.push(std::mem::replace(&mut level, inner));
             }
             (Token::RParen | Token::RBracket | Token::RBrace, _) => close(&mut level, &mut outer),
             (_, Some(END)) if level.is_case => close(&mut level, &mut outer),
-            (Token::Comma, _) | (_, Some(WHEN | SELECT)) => level.end_item(),
-            (_, Some(JOIN | UNION | INTERSECT | EXCEPT | MINUS)) => level.relations += 1,
-            (
-                _,
-                Some(AND | OR | XOR | NOT | IS | IN | LIKE | ILIKE | RLIKE | REGEXP | SIMILAR | BETWEEN | AT | DIV),
-            )
-            | (_, Some(COLLATE | OVERLAPS | OPERATOR | MEMBER | NOTNULL | PIVOT | UNPIVOT)) => level.operators += 1,
+            (Token::Comma, _) | (_, Some(WHEN | SELECT | ON)) => {
+                [OPERATORS, CONDITIONS].into_iter().for_each(|kind| level.end_chain(kind))
+            }
+            (_, Some(JOIN | UNION | INTERSECT | EXCEPT | MINUS | PIVOT | UNPIVOT | EXPLAIN)) => {
+                level.links[RELATIONS] += 1
+            }
+            (_, Some(AND)) if in_between => in_between = false,
+            (_, Some(AND | OR)) => {
+                level.links[CONDITIONS] += 1;
+                level.end_chain(OPERATORS);
+            }
+            (_, Some(XOR | NOT | IS | IN | LIKE | ILIKE | RLIKE | REGEXP | SIMILAR | BETWEEN | AT | DIV))
+            | (_, Some(COLLATE | OVERLAPS | OPERATOR | MEMBER | NOTNULL)) => {
+                in_between |= keyword == Some(BETWEEN);
+                level.links[OPERATORS] += 1;
+            }
             (Token::Word(_) | Token::Whitespace(_) | Token::Number(..) | Token::Placeholder(_), _) => {}
-            // A comparison between two ORs does not deepen the chain, but counting it keeps the bound simple.
             (Token::SingleQuotedString(_) | Token::Period, _) => {}
-            _ => level.operators += 1,
+            _ => level.links[OPERATORS] += 1,
         }
         if outer.len() > MAX_NESTING {
-            return Err(over_limit("is nested too deeply".to_owned(), MAX_NESTING));
+            return Err(over_limit("is nested too deeply", MAX_NESTING));
         }
-        if level.depth() > MAX_CHAIN {
-            return Err(over_limit(
-                "chains too many operators, where IN (…) or VALUES might serve".to_owned(),
-                MAX_CHAIN,
-            ));
+        if let Some((_, (limit, what))) =
+            MAX_CHAINS.iter().enumerate().find(|(kind, (limit, _))| level.depth(*kind) > *limit)
+        {
+            return Err(over_limit(&format!("chains too many {what}"), *limit));
         }
     }
     Ok(())
@@ -93,6 +111,8 @@ pub(super) fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
 fn close(level: &mut Level, outer: &mut Vec<Level>) {
     if let Some(parent) = outer.pop() {
         let closed = std::mem::replace(level, parent);
-        level.inner = level.inner.max(closed.depth() + 1);
+        for (kind, inner) in level.inner.iter_mut().enumerate() {
+            *inner = closed.depth(kind).max(*inner);
+        }
     }
 }

@@ -2,13 +2,15 @@
 //!
 //! Parsing and optimizing cannot yield, so they run off the CPU pool, on threads of their own.
 
+mod balance;
+mod guard;
 mod limits;
 mod names;
 mod options;
 mod parameters;
 mod parse;
 mod planner;
-mod rules;
+pub mod rules;
 
 pub use options::{Change, Options};
 pub use planner::{Description, Planned, Planner, QueryPlanner};

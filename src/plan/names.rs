@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{Expr, Ident, Select, SelectItem, VisitMut, VisitorMut};
 
+use super::parse::explained;
 use crate::error::Error;
 
 pub(super) fn is_clash(error: &Error) -> bool {
@@ -14,11 +15,7 @@ pub(super) fn is_clash(error: &Error) -> bool {
 
 /// Names each computed column by its text, and numbers repeats: `a`, `a_1`.
 pub(super) fn make_unique(statement: &mut Statement) {
-    match statement {
-        Statement::Explain(explain) => make_unique(&mut explain.statement),
-        Statement::Statement(statement) => drop(statement.visit(&mut Namer)),
-        _ => {}
-    }
+    let _ = explained(statement).map(|statement| statement.visit(&mut Namer));
 }
 
 struct Namer;

@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use super::balance::balance_chains;
 use super::{Change, limits, parameters};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::checkpoint;
@@ -37,7 +38,8 @@ pub(super) fn parse(sql: &str) -> Result<Parsed> {
         // The parser gives no position for the end of the text.
         if error.message.ends_with("found: EOF") { Error::invalid(format!("{error}{end}")) } else { error }
     })?;
-    let (Some(statement), None) = (statements.pop_front(), statements.front()) else {
+    checkpoint::check()?;
+    let (Some(mut statement), None) = (statements.pop_front(), statements.front()) else {
         return Err(Error::invalid("send one statement at a time"));
     };
     if let Statement::Statement(inner) = &statement
@@ -45,9 +47,7 @@ pub(super) fn parse(sql: &str) -> Result<Parsed> {
     {
         return parse_set(set).map(Parsed::Set);
     }
-    if !only_reads(&statement) {
-        return Err(read_only());
-    }
+    balance_chains(explained(&mut statement).filter(|inner| only_reads(inner)).ok_or_else(read_only)?);
     Ok(Parsed::Query { statement: Box::new(statement), parameters })
 }
 
@@ -56,21 +56,26 @@ pub(super) fn read_only() -> Error {
         .because("Alula only reads; it runs SELECT, VALUES, EXPLAIN, DESCRIBE, SHOW, SET and KILL QUERY")
 }
 
-fn only_reads(statement: &Statement) -> bool {
-    use ast::Statement::*;
+/// The standard statement within any number of `EXPLAIN`s, if it is one.
+pub(super) fn explained(statement: &mut Statement) -> Option<&mut ast::Statement> {
     match statement {
-        Statement::Explain(explain) => only_reads(&explain.statement),
-        Statement::Statement(inner) => matches!(
-            inner.as_ref(),
-            Query(_)
-                | ExplainTable { .. }
-                | ShowTables { .. }
-                | ShowColumns { .. }
-                | ShowFunctions { .. }
-                | ShowVariable { .. }
-        ),
-        _ => false,
+        Statement::Explain(explain) => explained(&mut explain.statement),
+        Statement::Statement(inner) => Some(inner),
+        _ => None,
     }
+}
+
+fn only_reads(statement: &ast::Statement) -> bool {
+    use ast::Statement::*;
+    matches!(
+        statement,
+        Query(_)
+            | ExplainTable { .. }
+            | ShowTables { .. }
+            | ShowColumns { .. }
+            | ShowFunctions { .. }
+            | ShowVariable { .. }
+    )
 }
 
 fn is_keyword(token: &Token, keyword: Keyword) -> bool {

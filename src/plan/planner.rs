@@ -7,6 +7,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList, SchemaProvider,
 };
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{ScalarValue, TableReference};
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::runtime_env::RuntimeEnv;
@@ -47,7 +48,7 @@ impl Planner {
         Self { template: rules::template(threads), catalog: Arc::new(catalog) }
     }
 
-    pub fn for_query(&self, _options: &Options, system: Arc<dyn SchemaProvider>) -> Result<QueryPlanner> {
+    pub fn for_query(&self, options: &Options, system: Arc<dyn SchemaProvider>) -> Result<QueryPlanner> {
         let schemas = MemoryCatalogProvider::new();
         schemas.register_schema(DEFAULT_SCHEMA, self.catalog.for_query())?;
         schemas.register_schema("system", system)?;
@@ -56,6 +57,7 @@ impl Planner {
 
         let mut state = self.template.clone();
         state.register_catalog_list(Arc::new(catalogs));
+        state.config_mut().options_mut().extensions.insert(options.clone());
         state.mark_start_execution();
         Ok(QueryPlanner { state: Arc::new(state) })
     }
@@ -103,8 +105,15 @@ impl QueryPlanner {
     }
 
     pub async fn optimize(&self, plan: Box<LogicalPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-        let state = Arc::clone(&self.state);
+        let mut state = Arc::clone(&self.state);
         spawn_blocking(move || {
+            // A filter left from one round of a recursive query would prune the scans of the next.
+            if is_recursive(&plan)? {
+                let options = &mut Arc::make_mut(&mut state).config_mut().options_mut().optimizer;
+                options.enable_join_dynamic_filter_pushdown = false;
+                options.enable_topk_dynamic_filter_pushdown = false;
+                options.enable_aggregate_dynamic_filter_pushdown = false;
+            }
             let optimized = match *plan {
                 LogicalPlan::Explain(_) => state.optimize(&plan)?,
                 analyzed => state.optimizer().optimize(analyzed, state.as_ref(), |_, _| {})?,
@@ -190,4 +199,12 @@ impl QueryPlanner {
         let missing = shorten(missing);
         ErrorKind::NotFound.because(format!("there is no table '{missing}'{}", suggest(&missing, &known)))
     }
+}
+
+fn is_recursive(plan: &LogicalPlan) -> Result<bool> {
+    let find = |node: &LogicalPlan| match node {
+        LogicalPlan::RecursiveQuery(_) => Ok(TreeNodeRecursion::Stop),
+        _ => Ok(TreeNodeRecursion::Continue),
+    };
+    Ok(plan.apply_with_subqueries(find)? == TreeNodeRecursion::Stop)
 }

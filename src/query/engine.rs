@@ -1,5 +1,6 @@
 //! Starts queries, and does each one's work: plan, wait for the reader, execute.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::common::ScalarValue;
-use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::disk_manager::DiskManager;
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool, UnboundedMemoryPool};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::logical_expr::LogicalPlan;
@@ -25,6 +26,7 @@ use super::{Attachment, Query, Registry, State};
 use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
+use crate::exec::SpillFolder;
 use crate::lake::Lake;
 use crate::plan::{Change, Description, Options, Planned, Planner, QueryPlanner};
 use crate::runtime::{CpuPool, MemoryAccount, Scope, checkpoint};
@@ -59,6 +61,7 @@ pub struct Engine {
     pub registry: Arc<Registry>,
     pub idle_timeout: Duration,
     query_timeout: Option<Duration>,
+    spill_dir: PathBuf,
     planner: Planner,
     resources: Arc<RuntimeEnv>,
     token: CancellationToken,
@@ -73,14 +76,16 @@ impl Engine {
             Some(limit) => Arc::new(FairSpillPool::new(limit)),
             None => Arc::new(UnboundedMemoryPool::default()),
         };
-        let disk =
-            DiskManagerBuilder::default().with_mode(DiskManagerMode::Directories(vec![config.spill_dir.clone()]));
+        if config.memory_limit.is_some() && !config.spill_dir.is_dir() {
+            return Err(Error::invalid(format!("--spill-dir: {} is not a folder", config.spill_dir.display())));
+        }
         Ok(Self {
             registry: Arc::default(),
             idle_timeout: config.idle_timeout,
             query_timeout: config.query_timeout,
+            spill_dir: config.spill_dir.clone(),
             planner: Planner::new(Catalog::new(lake, &config.tables)?, config.threads),
-            resources: RuntimeEnvBuilder::new().with_memory_pool(memory).with_disk_manager_builder(disk).build_arc()?,
+            resources: RuntimeEnvBuilder::new().with_memory_pool(memory).build_arc()?,
             token: CancellationToken::new(),
             supervisors: TaskTracker::new(),
             cpu: CpuPool::start(config.threads)
@@ -149,7 +154,13 @@ impl Engine {
         let planner = self.planner.for_query(&request.options, Arc::new(SystemTables(Arc::clone(&self.registry))))?;
         let scope = Scope::new(self.cpu.pools().clone(), self.token.child_token());
         let memory = MemoryAccount::new(Arc::clone(&self.resources.memory_pool));
-        let query = Arc::new(Query::new(&request.sql, Arc::clone(&request.session), scope, memory));
+        let query = Arc::new(Query::new(
+            &request.sql,
+            Arc::clone(&request.session),
+            scope,
+            memory,
+            SpillFolder::new(self.spill_dir.clone()),
+        ));
         self.registry.add(Arc::clone(&query));
         Ok((query.attach(request.deadline), planner))
     }
@@ -209,7 +220,9 @@ impl Work {
     async fn execute(&self, plan: Box<LogicalPlan>, mut sink: Box<dyn ResultSink>) -> Result<()> {
         sink.start(Arc::clone(plan.schema().inner())).await?;
         let plan = self.planner.optimize(plan).await?;
-        let resources = RuntimeEnv { memory_pool: self.query.memory.clone(), ..RuntimeEnv::clone(&self.resources) };
+        let disk_manager = Arc::new(DiskManager::builder().with_temp_file_factory(self.query.spills.clone()).build()?);
+        let resources =
+            RuntimeEnv { memory_pool: self.query.memory.clone(), disk_manager, ..RuntimeEnv::clone(&self.resources) };
         let mut batches = execute_stream(Arc::clone(&plan), self.planner.task_context(resources))?;
         let delivered = async {
             while let Some(batch) = batches.try_next().await? {

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::ResultSink;
 use crate::error::{Error, ErrorKind, Result};
+use crate::exec::SpillFolder;
 use crate::runtime::{MemoryAccount, Scope};
 
 /// The registry keeps this much of each statement.
@@ -57,6 +58,7 @@ pub struct Query {
     pub(super) began: Instant,
     pub scope: Arc<Scope>,
     pub memory: Arc<MemoryAccount>,
+    pub spills: Arc<SpillFolder>,
     pub(super) rows: AtomicU64,
     /// Becomes final only when no task is left.
     pub(super) state: watch::Sender<State>,
@@ -72,7 +74,13 @@ pub struct Query {
 }
 
 impl Query {
-    pub(super) fn new(sql: &str, session: Arc<str>, scope: Arc<Scope>, memory: MemoryAccount) -> Self {
+    pub(super) fn new(
+        sql: &str,
+        session: Arc<str>,
+        scope: Arc<Scope>,
+        memory: MemoryAccount,
+        spills: SpillFolder,
+    ) -> Self {
         Self {
             id: uuid::Uuid::new_v4().to_string(),
             sql: crate::text::abridge(sql, SHOWN_SQL_BYTES),
@@ -81,6 +89,7 @@ impl Query {
             began: Instant::now(),
             scope,
             memory: Arc::new(memory),
+            spills: Arc::new(spills),
             rows: AtomicU64::new(0),
             state: watch::Sender::new(State::Running),
             verdict: OnceLock::new(),

@@ -68,6 +68,7 @@ fn queries_table(queries: &[Arc<Query>]) -> Result<RecordBatch> {
         ("tasks", count(|query| query.scope.live_tasks())),
         ("memory_bytes", count(|query| query.memory.reserved())),
         ("peak_memory_bytes", count(|query| query.memory.peak())),
+        ("spill_files", count(|query| query.spills.open_files())),
         ("longest_stretch_ms", milliseconds(|query| Some(query.scope.longest_stretch()))),
         ("stop_ms", milliseconds(|query| query.time_to_stop.get().copied())),
         ("release_ms", milliseconds(|query| query.time_to_release.get().copied())),

@@ -4,6 +4,7 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -13,30 +14,59 @@ use crate::error::Result;
 /// How long a task keeps its thread. Tokio's own budget counts batches, which may take any time.
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
-/// Whom a task works for.
+/// The longest of some stretches between two checkpoints.
+#[derive(Debug, Default)]
+pub struct Stretch(AtomicU64);
+
+impl Stretch {
+    pub fn get(&self) -> Duration {
+        Duration::from_nanos(self.0.load(Relaxed))
+    }
+
+    pub fn take(&self) -> Duration {
+        Duration::from_nanos(self.0.swap(0, Relaxed))
+    }
+
+    fn record(&self, nanos: u64) {
+        // Most stretches set no record, and a load does not take the cache line from other threads.
+        if nanos > self.0.load(Relaxed) {
+            self.0.fetch_max(nanos, Relaxed);
+        }
+    }
+}
+
+/// Whom a task works for. The tasks that it spawns inherit this.
 #[derive(Clone)]
 pub(super) struct Owner {
     pub scope: Arc<Scope>,
+    operator: Option<Arc<Stretch>>,
 }
 
 impl Owner {
     pub fn new(scope: &Arc<Scope>) -> Self {
-        Self { scope: Arc::clone(scope) }
+        Self { scope: Arc::clone(scope), operator: None }
     }
 }
 
+/// One poll of a task, or the whole of a blocking call.
 struct Turn {
     owner: Owner,
     began: Instant,
     last_checkpoint: Instant,
+    next_stretch: Option<Arc<Stretch>>,
 }
 
 impl Turn {
     fn end_stretch(&mut self) {
         let now = Instant::now();
         let nanos = (now - self.last_checkpoint).as_nanos() as u64;
-        self.owner.scope.record_stretch(nanos);
         self.last_checkpoint = now;
+        self.owner.scope.longest_stretch.record(nanos);
+        #[cfg(test)]
+        self.owner.scope.tripwire.pass();
+        for stretch in [&self.owner.operator, &self.next_stretch.take()].into_iter().flatten() {
+            stretch.record(nanos);
+        }
     }
 
     fn is_overdue(&self) -> bool {
@@ -67,7 +97,26 @@ pub(super) fn enter(owner: Owner) -> impl Drop {
         }
     }
     let now = Instant::now();
-    Leave(TURN.replace(Some(Turn { owner, began: now, last_checkpoint: now })))
+    Leave(TURN.replace(Some(Turn { owner, began: now, last_checkpoint: now, next_stretch: None })))
+}
+
+/// Counts stretches as one operator's until the result is dropped. Put a checkpoint just before and after.
+pub fn attribute_to(operator: &Arc<Stretch>) -> impl Drop + use<> {
+    struct Restore(Option<Arc<Stretch>>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            with_turn(|turn| {
+                turn.end_stretch();
+                turn.owner.operator = self.0.take();
+            });
+        }
+    }
+    Restore(with_turn(|turn| turn.owner.operator.replace(Arc::clone(operator))).flatten())
+}
+
+/// Records in `stretch` how long it is from the last checkpoint to the next.
+pub fn time_next_stretch(stretch: &Arc<Stretch>) {
+    with_turn(|turn| turn.next_stretch = Some(Arc::clone(stretch)));
 }
 
 /// The checkpoint for code that cannot yield: fails once the query is stopped.
@@ -95,4 +144,16 @@ pub fn poll_pass(cx: &mut Context<'_>) -> Poll<()> {
         return Poll::Pending;
     }
     Poll::Ready(())
+}
+
+/// Runs long work that cannot yield, after handing this thread's place in the CPU pool to another thread.
+pub fn off_pool<T>(work: impl FnOnce() -> T) -> T {
+    if with_turn(|_| ()).is_some() { tokio::task::block_in_place(work) } else { work() }
+}
+
+/// Frees a large value off the query threads.
+pub fn discard(value: impl Send + 'static) {
+    if let Some(owner) = current_owner() {
+        owner.scope.discard(value);
+    }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use datafusion::common::resources_err;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
 
@@ -59,6 +60,13 @@ impl MemoryPool for MemoryAccount {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
+        // Otherwise sorts would fill the pool, and the merge above them, which cannot spill, would fail.
+        if let MemoryLimit::Finite(limit) = self.server.memory_limit()
+            && reservation.consumer().can_spill()
+            && self.server.reserved() + additional > limit / 4 * 3
+        {
+            return resources_err!("the last quarter of the memory is kept for operators that cannot spill");
+        }
         self.server.try_grow(reservation, additional)?;
         self.add(additional);
         Ok(())

@@ -7,6 +7,8 @@ mod pools;
 mod reaper;
 mod scope;
 mod task;
+#[cfg(test)]
+mod tripwire;
 
 pub use execution::{BatchSource, PerExecution};
 pub use memory::MemoryAccount;

@@ -10,6 +10,7 @@ use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::Pools;
+use super::checkpoint::Stretch;
 use super::task::Halt;
 use crate::error::Error;
 
@@ -21,7 +22,9 @@ pub struct Scope {
     next_task: AtomicU64,
     haltable: Mutex<HashMap<u64, Arc<dyn Halt>>>,
     live_tasks: watch::Sender<usize>,
-    longest_stretch_nanos: AtomicU64,
+    pub(super) longest_stretch: Stretch,
+    #[cfg(test)]
+    pub tripwire: super::tripwire::Tripwire,
 }
 
 impl Scope {
@@ -34,7 +37,9 @@ impl Scope {
             next_task: AtomicU64::new(0),
             haltable: Mutex::default(),
             live_tasks: watch::Sender::new(0),
-            longest_stretch_nanos: AtomicU64::new(0),
+            longest_stretch: Stretch::default(),
+            #[cfg(test)]
+            tripwire: Default::default(),
         })
     }
 
@@ -89,13 +94,7 @@ impl Scope {
 
     /// The longest time for which any task ran without passing a checkpoint.
     pub fn longest_stretch(&self) -> Duration {
-        Duration::from_nanos(self.longest_stretch_nanos.load(Ordering::Relaxed))
-    }
-
-    pub(super) fn record_stretch(&self, nanos: u64) {
-        if nanos > self.longest_stretch_nanos.load(Ordering::Relaxed) {
-            self.longest_stretch_nanos.fetch_max(nanos, Ordering::Relaxed);
-        }
+        self.longest_stretch.get()
     }
 
     /// Counts a task as live until the result is dropped.

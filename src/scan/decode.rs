@@ -15,6 +15,10 @@ use crate::error::Result;
 use crate::lake::{DataFile, FileBytes};
 use crate::runtime::Task;
 
+const BATCH_BYTES: usize = 4 << 20;
+/// What a value takes once decoded, however little it takes in the file.
+const DECODED_VALUE_BYTES: usize = 16;
+
 /// The scan's unit of work.
 pub(super) struct RowGroup {
     file: Arc<DataFile>,
@@ -51,7 +55,16 @@ impl RowGroup {
         RowGroupStatistics { columns: &self.columns, row_groups }
     }
 
-    pub async fn into_decoder(mut self, batch_rows: usize) -> Result<Decoder> {
+    /// Wide rows make for shorter batches, which bounds both a batch's memory and the time to decode it.
+    fn batch_rows(&self, most: usize) -> usize {
+        let metadata = self.columns.footer.metadata().row_group(self.index);
+        let rows = metadata.num_rows().max(1) as usize;
+        let value_bytes = |leaf| DECODED_VALUE_BYTES + metadata.column(leaf).uncompressed_size().max(0) as usize / rows;
+        let row_bytes = self.columns.leaves().map(value_bytes).fold(1, usize::saturating_add);
+        (BATCH_BYTES / row_bytes).clamp(1, most)
+    }
+
+    pub async fn into_decoder(mut self, most_rows: usize) -> Result<Decoder> {
         let bytes = match self.download.take() {
             Some(download) => download.await?,
             None => self.file.open()?,
@@ -60,7 +73,7 @@ impl RowGroup {
             ParquetRecordBatchReaderBuilder::new_with_metadata(bytes.clone(), self.columns.footer.as_ref().clone())
                 .with_row_groups(vec![self.index])
                 .with_projection(self.columns.mask())
-                .with_batch_size(batch_rows)
+                .with_batch_size(self.batch_rows(most_rows))
                 .build()
                 .map_err(|error| self.file.damaged(error))?;
         let rows_left = self.statistics().row_groups[0].num_rows();

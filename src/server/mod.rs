@@ -60,7 +60,7 @@ impl Server {
             .http2_keepalive_timeout(Some(self.keep_alive))
             .initial_stream_window_size(4 << 20)
             .initial_connection_window_size(16 << 20)
-            .add_routes(crate::flight::routes(Arc::clone(&self.engine)))
+            .add_routes(crate::flight::routes(Arc::clone(&self.engine))?)
             .serve_with_incoming_shutdown(
                 TcpIncoming::from(listeners.flight).with_nodelay(Some(true)),
                 shutdown.cancelled(),

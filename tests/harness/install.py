@@ -10,8 +10,16 @@ from pathlib import Path
 import rattler
 
 # Each program, and its package on conda-forge.
-PACKAGES = {"minio": "minio-server", "npm": "nodejs 22.*"}
+PACKAGES = {
+    "minio": "minio-server",
+    "grpcurl": "grpcurl",
+    "npm": "nodejs 22.*",
+    "javac": "openjdk 17.*",
+    "mvn": "maven",
+}
 AZURITE = "azurite@3.35.0"
+JDBC_VERSION = "18.3.0"
+JDBC_DRIVER = f"java/flight-sql-jdbc-driver-{JDBC_VERSION}.jar"
 
 
 async def install_from_conda_forge(prefix: Path) -> None:
@@ -29,6 +37,11 @@ def main(cache: Path) -> None:
         print(f"installing {AZURITE} from npm", flush=True)
         options = ["--no-audit", "--no-fund", "--ignore-scripts", "--loglevel=error"]
         subprocess.run(["npm", "install", "--prefix", cache / "npm", *options, AZURITE], check=True)
+    if not (cache / JDBC_DRIVER).exists():
+        print("installing Apache's JDBC driver from Maven Central", flush=True)
+        artifact = f"-Dartifact=org.apache.arrow:flight-sql-jdbc-driver:{JDBC_VERSION}"
+        folder = f"-DoutputDirectory={(cache / JDBC_DRIVER).parent}"
+        subprocess.run(["mvn", "--quiet", "--batch-mode", "dependency:copy", artifact, folder], cwd=cache, check=True)
 
 
 if __name__ == "__main__":

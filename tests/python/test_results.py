@@ -100,9 +100,11 @@ def test_a_failure_after_the_first_rows_is_not_a_clean_end(server):
         "SELECT " + "(" * 10_000 + "1" + ")" * 10_000,
         "SELECT 1 WHERE " + " OR ".join(["1=1"] * 100_000),
         " UNION ALL ".join(["SELECT 1, 2"] * 20_000),
+        "EXPLAIN " * 100_000 + "SELECT 1",
+        "SELECT 1" + "::INT" * 100_000,
         "SELECT '" + "x" * 2_000_000 + "'",
     ],
-    ids=["brackets", "ors", "unions", "bytes"],
+    ids=["brackets", "ors", "unions", "explains", "casts", "bytes"],
 )
 def test_an_outsized_statement_is_refused(server, sql):
     with pytest.raises(Error, match="the limit is"):
@@ -111,7 +113,9 @@ def test_an_outsized_statement_is_refused(server, sql):
 
 def test_statements_just_within_the_limits_run(server):
     assert server.rows("SELECT " + "(" * 200 + "1" + ")" * 200) == [(1,)]
-    assert server.rows("SELECT " + "+".join(["1"] * 4000) + " AS n") == [(4000,)]
+    assert server.rows("SELECT " + "+".join(["1"] * 501) + " AS n") == [(501,)]
+    conditions = " OR ".join(f"n_nationkey BETWEEN {n} AND {n}" for n in range(0, 4000, 2))
+    assert server.rows(f"SELECT count(*) FROM nation WHERE {conditions}") == [(13,)]
 
 
 def test_parameters_are_data(cursor):

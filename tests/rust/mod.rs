@@ -1,7 +1,11 @@
 mod config;
+mod differential;
 mod listing;
+mod operators;
 mod protocol;
 mod scan;
 mod scripts;
 mod server;
+mod stopping;
 mod store;
+mod triggers;

@@ -24,7 +24,7 @@ async fn only_the_row_groups_that_can_matter_are_downloaded() {
         ("SELECT sum(n) FROM t", "49995000", 1000..=1000),
         ("SELECT count(*) FROM t WHERE n BETWEEN 15 AND 34", "20", 3..=3),
         ("SELECT count(*) FROM (SELECT n FROM t LIMIT 25) WHERE n >= 0", "25", 3..=3),
-        ("SELECT count(*) FROM generate_series(15, 34) JOIN t ON n = value", "20", 3..=3),
+        ("SELECT count(*) FROM (VALUES (15), (34)) v(k) JOIN t ON n = k", "2", 3..=3),
         // The sort's filter tightens while the scan reads ahead.
         ("SELECT n FROM t ORDER BY n LIMIT 1", "0", 1..=500),
     ];

@@ -26,11 +26,13 @@ impl AsyncDB for Connection {
 async fn sql_scripts() {
     let server = TestServer::start(&[("table", "Numbers=s3://test/numbers/")]).await;
     server.store.put_numbers("numbers/a.parquet", 0..100, 10).await;
-    let scripts: Vec<_> = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sql")).unwrap().collect();
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sql")).unwrap();
+    let scripts: Vec<_> =
+        files.map(|file| file.unwrap().path()).filter(|path| path.extension().unwrap() == "slt").collect();
     assert!(!scripts.is_empty());
     for script in scripts {
         let mut runner = Runner::new(|| async { Ok(Connection(server.client().await)) });
-        if let Err(error) = runner.run_file_async(script.unwrap().path()).await {
+        if let Err(error) = runner.run_file_async(script).await {
             panic!("{}", error.display(false));
         }
     }

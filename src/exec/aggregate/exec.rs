@@ -1,0 +1,181 @@
+//! The plan node of the hash aggregate. It stands for both of DataFusion's phases and the repartition between them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{EquivalenceProperties, OrderingRequirements, PhysicalExprRef};
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, apply_expression_roots};
+use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
+};
+use futures::FutureExt;
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+
+use super::buckets::Bucket;
+use super::merge::{Buckets, Merge};
+use super::partial::{self, BUCKETS};
+use super::quantile;
+use super::table::Spec;
+use crate::exec::pushdown::pass_down;
+use crate::runtime::{self, BatchSource, PerExecution, checkpoint};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+#[derive(Clone, Debug)]
+pub struct HashAggregateExec {
+    input: Plan,
+    spec: Arc<Spec>,
+    /// What aggregates with an `ORDER BY` need.
+    input_order: Option<OrderingRequirements>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+    buckets: PerExecution<Buckets>,
+}
+
+impl HashAggregateExec {
+    /// `None` for an aggregate without keys, unless it has a quantile: DataFusion's is quick at all others.
+    pub fn replacing(partial: &AggregateExec, last: &AggregateExec, partitions: usize) -> Result<Option<Plan>> {
+        if partial.group_expr().num_group_exprs() > 0 {
+            return Ok(Some(Arc::new(Self::new(partial, last.schema(), partitions)?)));
+        }
+        if !partial.aggr_expr().iter().any(|aggregate| quantile::position_of(aggregate).is_some()) {
+            return Ok(None);
+        }
+        // `GROUPING SETS (())` gives the one row too, and has the set's id for a key.
+        let total = PhysicalGroupBy::new(Vec::new(), Vec::new(), vec![Vec::new()], true);
+        let (aggregates, filters, input) =
+            (partial.aggr_expr().to_vec(), partial.filter_expr().to_vec(), partial.input());
+        let keyed = AggregateExec::try_new(
+            AggregateMode::Partial,
+            total,
+            aggregates,
+            filters,
+            Arc::clone(input),
+            partial.input_schema(),
+        )?;
+        let results = last.schema();
+        let schema = Arc::new(Schema::new([&keyed.schema().fields()[..1], &results.fields()[..]].concat()));
+        let without_id = results.fields().iter().zip(1..).map(|(field, place)| {
+            (Arc::new(Column::new(field.name(), place)) as PhysicalExprRef, field.name().clone())
+        });
+        Ok(Some(Arc::new(ProjectionExec::try_new(without_id, Arc::new(Self::new(&keyed, schema, 1)?))?)))
+    }
+
+    fn new(partial: &AggregateExec, schema: SchemaRef, partitions: usize) -> Result<Self> {
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(Arc::clone(&schema)),
+            Partitioning::UnknownPartitioning(partitions),
+            EmissionType::Final,
+            Boundedness::Bounded,
+        );
+        // A quantile's `ORDER BY` only names its values.
+        let mut aggregates = partial.aggr_expr().iter();
+        let is_ordered =
+            aggregates.any(|aggregate| !aggregate.order_bys().is_empty() && quantile::position_of(aggregate).is_none());
+        Ok(Self {
+            input: Arc::clone(partial.input()),
+            spec: Arc::new(Spec::new(partial, partial.schema(), schema)?),
+            input_order: partial.required_input_ordering().swap_remove(0).filter(|_| is_ordered),
+            properties: Arc::new(properties),
+            metrics: ExecutionPlanMetricsSet::new(),
+            buckets: PerExecution::default(),
+        })
+    }
+}
+
+async fn fill_buckets(
+    spec: Arc<Spec>,
+    input: Plan,
+    context: Arc<TaskContext>,
+) -> crate::error::Result<Arc<Mutex<Vec<Bucket>>>> {
+    let aggregate = |partition| {
+        let memory = MemoryConsumer::new("aggregate").register(context.memory_pool());
+        let (spec, batches) = (Arc::clone(&spec), input.execute(partition, Arc::clone(&context)));
+        runtime::spawn(async move { partial::aggregate(spec, batches?, memory).await })
+    };
+    let mut buckets: Vec<_> = (0..BUCKETS).map(|_| Bucket::default()).collect();
+    for parts in try_join_all((0..input.output_partitioning().partition_count()).map(aggregate)).await? {
+        for (bucket, part) in buckets.iter_mut().zip(parts) {
+            checkpoint::pass().await;
+            bucket.absorb(part);
+        }
+    }
+    Ok(Arc::new(Mutex::new(buckets)))
+}
+
+impl DisplayAs for HashAggregateExec {
+    fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys: Vec<_> = self.spec.group_by.expr().iter().map(|(key, _)| key.to_string()).collect();
+        let aggregates: Vec<_> = self.spec.aggregates.iter().map(|aggregate| aggregate.function.name()).collect();
+        write!(f, "HashAggregateExec: keys=[{}], aggregates=[{}]", keys.join(", "), aggregates.join(", "))
+    }
+}
+
+impl ExecutionPlan for HashAggregateExec {
+    fn name(&self) -> &str {
+        "HashAggregateExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        vec![&self.input]
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
+        Ok(Arc::new(Self { input: children.swap_remove(0), ..Self::clone(&self) }))
+    }
+
+    fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
+        vec![self.input_order.clone()]
+    }
+
+    fn apply_expressions(
+        &self,
+        f: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        let keys = self.spec.group_by.expr().iter().map(|(key, _)| key);
+        let inputs =
+            self.spec.aggregates.iter().flat_map(|aggregate| aggregate.arguments.iter().chain(&aggregate.filter));
+        apply_expression_roots(keys.chain(inputs), f)
+    }
+
+    /// A filter on keys drops whole groups, unless grouping sets also add those rows to a coarser one.
+    fn gather_filters_for_pushdown(
+        &self,
+        _: FilterPushdownPhase,
+        filters: Vec<PhysicalExprRef>,
+        _: &ConfigOptions,
+    ) -> Result<FilterDescription> {
+        let keys = self.spec.group_by.expr().iter().enumerate().filter(|_| !self.spec.group_by.has_grouping_set());
+        let columns = keys.filter_map(|(place, (key, _))| Some((place, key.downcast_ref::<Column>()?.index())));
+        Ok(FilterDescription::new().with_child(pass_down(&filters, self, &self.input, columns)?))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let buckets = self.buckets.join(self.properties.partitioning.partition_count(), || {
+            fill_buckets(Arc::clone(&self.spec), Arc::clone(&self.input), Arc::clone(&context)).boxed().shared()
+        });
+        let memory = MemoryConsumer::new("aggregate").register(context.memory_pool());
+        let merge = Merge { spec: Arc::clone(&self.spec), buckets: Buckets::clone(&buckets), memory };
+        Ok(merge.into_stream(self.schema(), BaselineMetrics::new(&self.metrics, partition)))
+    }
+}

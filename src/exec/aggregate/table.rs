@@ -1,0 +1,185 @@
+//! A table of groups, made of DataFusion's key table and accumulators.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::{GroupsAccumulatorAdapter, PhysicalExprRef};
+use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
+use datafusion::physical_plan::aggregates::order::GroupOrdering;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy, aggregate_expressions};
+
+use super::quantile;
+use crate::error::Result;
+use crate::exec::{evaluate, new_batch};
+use crate::runtime::checkpoint;
+
+/// What is grouped and computed.
+#[derive(Debug)]
+pub struct Spec {
+    pub group_by: PhysicalGroupBy,
+    pub aggregates: Vec<Aggregate>,
+    /// The keys, and then every aggregate's state: what a partial aggregate gives.
+    pub state_schema: SchemaRef,
+    pub key_schema: SchemaRef,
+    pub output_schema: SchemaRef,
+}
+
+#[derive(Debug)]
+pub struct Aggregate {
+    pub function: Arc<AggregateFunctionExpr>,
+    pub arguments: Vec<PhysicalExprRef>,
+    pub filter: Option<PhysicalExprRef>,
+    state_columns: Range<usize>,
+}
+
+/// One aggregate's arguments for a batch, and the rows that its `FILTER` lets through.
+pub type Input = (Vec<ArrayRef>, Option<BooleanArray>);
+
+impl Spec {
+    pub fn new(partial: &AggregateExec, state_schema: SchemaRef, output_schema: SchemaRef) -> Result<Self> {
+        let keys = partial.group_expr().num_group_exprs();
+        let arguments = aggregate_expressions(partial.aggr_expr(), &AggregateMode::Partial, 0)?;
+        let (mut aggregates, mut end) = (Vec::new(), keys);
+        for ((function, filter), arguments) in partial.aggr_expr().iter().zip(partial.filter_expr()).zip(arguments) {
+            let state_columns = end..end + function.state_fields()?.len();
+            end = state_columns.end;
+            aggregates.push(Aggregate {
+                function: Arc::clone(function),
+                arguments,
+                filter: filter.clone(),
+                state_columns,
+            });
+        }
+        let key_schema = Arc::new(Schema::new(&state_schema.fields()[..keys]));
+        Ok(Self { group_by: partial.group_expr().clone(), aggregates, state_schema, key_schema, output_schema })
+    }
+
+    pub fn keys_of<'a>(&self, states: &'a RecordBatch) -> &'a [ArrayRef] {
+        &states.columns()[..self.key_schema.fields().len()]
+    }
+
+    pub fn inputs(&self, batch: &RecordBatch) -> Result<Vec<Input>> {
+        let input = |aggregate: &Aggregate| {
+            let filter = evaluate(&aggregate.filter, batch)?.pop();
+            let filter = filter.map(|filter| match filter.as_boolean_opt() {
+                Some(filter) => filter.clone(),
+                None => BooleanArray::new_null(filter.len()),
+            });
+            Ok((evaluate(&aggregate.arguments, batch)?, filter))
+        };
+        self.aggregates.iter().map(input).collect()
+    }
+
+    /// Without vectorized accumulators a group costs microseconds, not nanoseconds, so tables must be smaller.
+    pub fn scale_down(&self, groups: usize) -> usize {
+        let is_flat = |field: &arrow::datatypes::FieldRef| !field.data_type().is_nested();
+        let is_vectorized = self.aggregates.iter().all(|aggregate| aggregate.function.groups_accumulator_supported());
+        if is_vectorized && self.state_schema.fields().iter().all(is_flat) { groups } else { groups / 32 }
+    }
+}
+
+pub struct Table {
+    spec: Arc<Spec>,
+    keys: Box<dyn GroupValues>,
+    accumulators: Vec<Box<dyn GroupsAccumulator>>,
+    /// Each row's group, for the batch at hand.
+    groups: Vec<usize>,
+}
+
+impl Table {
+    pub fn for_rows(spec: &Arc<Spec>) -> Result<Self> {
+        Self::new(spec, |_| None)
+    }
+
+    pub fn for_states(spec: &Arc<Spec>) -> Result<Self> {
+        Self::new(spec, quantile::merger)
+    }
+
+    fn new(
+        spec: &Arc<Spec>,
+        ours: fn(&Arc<AggregateFunctionExpr>) -> Option<Box<dyn GroupsAccumulator>>,
+    ) -> Result<Self> {
+        let accumulator = |Aggregate { function, .. }: &Aggregate| {
+            if let Some(accumulator) = ours(function) {
+                return Ok(accumulator);
+            }
+            if function.groups_accumulator_supported() {
+                return function.create_groups_accumulator();
+            }
+            let function = Arc::clone(function);
+            Ok(Box::new(GroupsAccumulatorAdapter::new(move || function.create_accumulator())) as _)
+        };
+        Ok(Self {
+            spec: Arc::clone(spec),
+            keys: new_group_values(Arc::clone(&spec.key_schema), &GroupOrdering::None)?,
+            accumulators: spec.aggregates.iter().map(accumulator).collect::<Result<_, _>>()?,
+            groups: Vec::new(),
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.keys.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.keys.size() + self.accumulators.iter().map(|accumulator| accumulator.size()).sum::<usize>()
+    }
+
+    pub fn update(&mut self, keys: &[ArrayRef], inputs: &[Input]) -> Result<()> {
+        self.keys.intern(keys, &mut self.groups)?;
+        checkpoint::check()?;
+        for (accumulator, (arguments, filter)) in self.accumulators.iter_mut().zip(inputs) {
+            accumulator.update_batch(arguments, &self.groups, filter.as_ref(), self.keys.len())?;
+        }
+        Ok(())
+    }
+
+    pub fn merge(&mut self, states: &RecordBatch) -> Result<()> {
+        self.keys.intern(self.spec.keys_of(states), &mut self.groups)?;
+        for (accumulator, aggregate) in self.accumulators.iter_mut().zip(&self.spec.aggregates) {
+            accumulator.merge_batch(
+                &states.columns()[aggregate.state_columns.clone()],
+                &self.groups,
+                self.keys.len(),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Makes each row a group of its own, without touching the table.
+    pub fn rows_as_states(&self, mut keys: Vec<ArrayRef>, inputs: &[Input]) -> Result<RecordBatch> {
+        let rows = keys[0].len();
+        for (accumulator, (arguments, filter)) in self.accumulators.iter().zip(inputs) {
+            keys.extend(accumulator.convert_to_state(arguments, filter.as_ref())?);
+        }
+        new_batch(&self.spec.state_schema, keys, rows)
+    }
+
+    pub async fn into_states(self) -> Result<RecordBatch> {
+        let schema = Arc::clone(&self.spec.state_schema);
+        self.emit(schema, |accumulator| accumulator.state(EmitTo::All)).await
+    }
+
+    pub async fn into_results(self) -> Result<RecordBatch> {
+        let schema = Arc::clone(&self.spec.output_schema);
+        self.emit(schema, |accumulator| Ok(vec![accumulator.evaluate(EmitTo::All)?])).await
+    }
+
+    async fn emit(
+        mut self,
+        schema: SchemaRef,
+        columns_of: impl Fn(&mut dyn GroupsAccumulator) -> datafusion::error::Result<Vec<ArrayRef>>,
+    ) -> Result<RecordBatch> {
+        let rows = self.len();
+        let mut columns = self.keys.emit(EmitTo::All)?;
+        for mut accumulator in self.accumulators {
+            checkpoint::pass().await;
+            columns.extend(columns_of(accumulator.as_mut())?);
+        }
+        new_batch(&schema, columns, rows)
+    }
+}

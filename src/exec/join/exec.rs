@@ -1,0 +1,258 @@
+//! The plan node of every join: what it needs from its inputs, and what it promises of its output.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::compute::SortOptions;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{JoinSide, JoinType, NullEquality};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, lit};
+use datafusion::physical_expr::{
+    Distribution, EquivalenceProperties, LexOrdering, OrderingRequirements, PhysicalExprRef, PhysicalSortExpr,
+};
+use datafusion::physical_plan::distribution_requirements::InputDistributionRequirements;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, apply_expression_roots};
+use datafusion::physical_plan::filter_pushdown::{
+    ChildPushdownResult, FilterDescription, FilterPushdownPhase, FilterPushdownPropagation,
+};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::projection::{EmbeddedProjection, ProjectionExec, try_embed_projection};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
+};
+
+use super::shared_build::{self, ProbePartition, SharedBuild};
+use super::sort_merge::{self, SortMergeJoin};
+use super::spec::{Condition, Spec};
+use super::symmetric_hash::SymmetricHashJoin;
+use super::{Algorithm, hash, nested_loop};
+use crate::exec::pushdown::pass_down;
+use crate::runtime::{BatchSource, PerExecution};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+#[derive(Clone, Debug)]
+pub struct JoinExec {
+    algorithm: Algorithm,
+    left: Plan,
+    right: Plan,
+    spec: Arc<Spec>,
+    projection: Option<Vec<usize>>,
+    /// Filled from the build side, for the probe side's scan to prune by.
+    probe_filter: Option<Arc<DynamicFilterPhysicalExpr>>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+    build: PerExecution<SharedBuild>,
+}
+
+impl JoinExec {
+    /// Uses the `preferred` algorithm wherever it can apply.
+    pub fn new(
+        preferred: Algorithm,
+        [left, right]: [Plan; 2],
+        condition: Condition,
+        projection: Option<Vec<usize>>,
+    ) -> Result<Self> {
+        let spec = Spec::new(condition, &left.schema(), &right.schema(), projection.as_deref())?;
+        let keys = &spec.left.keys;
+        let can_merge = keys.columns.iter().all(|key| sort_merge::supports(keys.schema.field(*key).data_type()));
+        let algorithm = match preferred {
+            _ if keys.columns.is_empty() => Algorithm::NestedLoop,
+            // A NULL must meet every row, which it cannot where rows are partitioned by key.
+            Algorithm::SortMerge | Algorithm::SymmetricHash if spec.condition.null_aware => Algorithm::Hash,
+            Algorithm::SortMerge if !can_merge => Algorithm::Hash,
+            preferred => preferred,
+        };
+        // No order is promised, so that the join may one day spill.
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(Arc::clone(&spec.schema)),
+            Partitioning::UnknownPartitioning(right.output_partitioning().partition_count()),
+            EmissionType::Both,
+            Boundedness::Bounded,
+        );
+        Ok(Self {
+            algorithm,
+            left,
+            right,
+            spec: Arc::new(spec),
+            projection,
+            probe_filter: None,
+            properties: Arc::new(properties),
+            metrics: ExecutionPlanMetricsSet::new(),
+            build: PerExecution::default(),
+        })
+    }
+
+    fn rebuild(&self, inputs: [Plan; 2], projection: Option<Vec<usize>>) -> Result<Self> {
+        let join = Self::new(self.algorithm, inputs, self.spec.condition.clone(), projection)?;
+        Ok(Self { probe_filter: self.probe_filter.clone(), metrics: self.metrics.clone(), ..join })
+    }
+
+    fn keys(&self) -> [Vec<PhysicalExprRef>; 2] {
+        let (left, right) = self.spec.condition.on.iter().cloned().unzip();
+        [left, right]
+    }
+
+    fn shared_build(&self, context: &Arc<TaskContext>) -> Arc<SharedBuild> {
+        let partitions = self.properties.partitioning.partition_count();
+        self.build.join(partitions, || {
+            let (Self { algorithm, left, spec, probe_filter, .. }, context) = (self.clone(), Arc::clone(context));
+            SharedBuild::new(partitions, async move {
+                let rows = shared_build::collect(&spec, &left, &context).await?;
+                match algorithm {
+                    Algorithm::Hash => {
+                        hash::build(spec, rows, context.session_config().target_partitions(), probe_filter).await
+                    }
+                    _ => Ok(nested_loop::build(rows)),
+                }
+            })
+        })
+    }
+}
+
+impl EmbeddedProjection for JoinExec {
+    fn with_projection(&self, projection: Option<Vec<usize>>) -> Result<Self> {
+        let of_join = |column: usize| self.projection.as_ref().map_or(column, |earlier| earlier[column]);
+        let projection = projection.map(|columns| columns.into_iter().map(of_join).collect());
+        self.rebuild([Arc::clone(&self.left), Arc::clone(&self.right)], projection.or_else(|| self.projection.clone()))
+    }
+}
+
+impl DisplayAs for JoinExec {
+    fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Condition { join_type, on, filter, null_aware, .. } = &self.spec.condition;
+        write!(f, "{}: type={join_type}{}", self.name(), if *null_aware { " (NOT IN)" } else { "" })?;
+        if !on.is_empty() {
+            let on: Vec<_> = on.iter().map(|(left, right)| format!("{left} = {right}")).collect();
+            write!(f, ", on=[{}]", on.join(", "))?;
+        }
+        filter.as_ref().map_or(Ok(()), |filter| write!(f, ", filter={}", filter.expression()))
+    }
+}
+
+impl ExecutionPlan for JoinExec {
+    fn name(&self) -> &str {
+        let Condition { on, filter, .. } = &self.spec.condition;
+        match self.algorithm {
+            Algorithm::Hash => "HashJoinExec",
+            Algorithm::SortMerge => "SortMergeJoinExec",
+            Algorithm::SymmetricHash => "SymmetricHashJoinExec",
+            Algorithm::NestedLoop if on.is_empty() && filter.is_none() => "CrossJoinExec",
+            Algorithm::NestedLoop => "NestedLoopJoinExec",
+        }
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        vec![&self.left, &self.right]
+    }
+
+    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
+        Ok(Arc::new(self.rebuild([Arc::clone(&children[0]), Arc::clone(&children[1])], self.projection.clone())?))
+    }
+
+    fn input_distribution_requirements(&self) -> InputDistributionRequirements {
+        match self.algorithm {
+            Algorithm::Hash | Algorithm::NestedLoop => {
+                InputDistributionRequirements::new(vec![Distribution::UnspecifiedDistribution; 2])
+            }
+            Algorithm::SortMerge | Algorithm::SymmetricHash => {
+                InputDistributionRequirements::co_partitioned(self.keys().map(Distribution::KeyPartitioned).into())
+            }
+        }
+    }
+
+    fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
+        let ascending = |keys: Vec<PhysicalExprRef>| {
+            let order =
+                LexOrdering::new(keys.into_iter().map(|key| PhysicalSortExpr::new(key, SortOptions::default())));
+            order.filter(|_| self.algorithm == Algorithm::SortMerge).map(OrderingRequirements::from)
+        };
+        self.keys().map(ascending).into()
+    }
+
+    fn try_swapping_with_projection(&self, projection: &ProjectionExec) -> Result<Option<Plan>> {
+        try_embed_projection(projection, self)
+    }
+
+    fn apply_expressions(
+        &self,
+        f: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        let Condition { on, filter, .. } = &self.spec.condition;
+        let keys = on.iter().flat_map(|(left, right)| [left, right]);
+        apply_expression_roots(keys.chain(filter.iter().map(|filter| filter.expression())), f)
+    }
+
+    fn gather_filters_for_pushdown(
+        &self,
+        phase: FilterPushdownPhase,
+        filters: Vec<PhysicalExprRef>,
+        config: &ConfigOptions,
+    ) -> Result<FilterDescription> {
+        let condition = &self.spec.condition;
+        // Dropping rows of a side that may be padded would add rows of NULLs.
+        let describe = |side, child, is_padded: bool| {
+            let columns = self.spec.output.iter().enumerate().filter(|(_, source)| source.side == side && !is_padded);
+            pass_down(&filters, self, child, columns.map(|(column, source)| (column, source.index)))
+        };
+        let left =
+            describe(JoinSide::Left, &self.left, matches!(condition.join_type, JoinType::Right | JoinType::Full))?;
+        let mut right =
+            describe(JoinSide::Right, &self.right, matches!(condition.join_type, JoinType::Left | JoinType::Full))?;
+        if phase == FilterPushdownPhase::Post
+            && config.optimizer.enable_join_dynamic_filter_pushdown
+            && self.algorithm == Algorithm::Hash
+            && self.probe_filter.is_none()
+            && condition.null_equality == NullEquality::NullEqualsNothing
+            && !self.spec.needs_unmatched_right()
+        {
+            let [_, probe_keys] = self.keys();
+            right = right.with_self_filter(Arc::new(DynamicFilterPhysicalExpr::new(probe_keys, lit(true))));
+        }
+        Ok(FilterDescription::new().with_child(left).with_child(right))
+    }
+
+    fn handle_child_pushdown_result(
+        &self,
+        _phase: FilterPushdownPhase,
+        result: ChildPushdownResult,
+        _config: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Plan>> {
+        let offered =
+            result.self_filters[1].first().and_then(|offered| Arc::downcast(Arc::clone(&offered.predicate) as _).ok());
+        let propagation = FilterPushdownPropagation::all_unsupported(result);
+        Ok(match offered {
+            Some(filter) => {
+                propagation.with_updated_node(Arc::new(Self { probe_filter: Some(filter), ..self.clone() }) as _)
+            }
+            None => propagation,
+        })
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let (spec, metrics) = (Arc::clone(&self.spec), BaselineMetrics::new(&self.metrics, partition));
+        if matches!(self.algorithm, Algorithm::Hash | Algorithm::NestedLoop) {
+            let (build, right) = (self.shared_build(&context), Arc::clone(&self.right));
+            let start = move || right.execute(partition, Arc::clone(&context));
+            return Ok(ProbePartition::new(spec, build, start).into_stream(self.schema(), metrics));
+        }
+        let memory = MemoryConsumer::new("join").register(context.memory_pool());
+        let inputs = [self.left.execute(partition, Arc::clone(&context))?, self.right.execute(partition, context)?];
+        Ok(match self.algorithm {
+            Algorithm::SortMerge => SortMergeJoin::new(spec, inputs, memory)?.into_stream(self.schema(), metrics),
+            _ => SymmetricHashJoin::new(spec, inputs, memory).into_stream(self.schema(), metrics),
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! The directory for integer keys in a modest range: a bitmap, in which a key's rank gives its place in the list.
+//!
+//! A miss costs one load, and probes in key order, as files often are, read memory in order.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use super::{List, STEP, Source, select};
+use crate::error::Result;
+use crate::exec::join::keys::Codes;
+use crate::exec::join::probe::{Candidates, Run};
+use crate::runtime::checkpoint;
+
+/// With fewer keys, threads would spend their time taking the counters from each other.
+const CONTENDED_KEYS: usize = 4096;
+
+/// The bitmap takes a quarter of a byte for each value in the range. This keeps it near a hash table's size.
+pub fn suits((min, max): (u64, u64), rows: usize) -> bool {
+    max.wrapping_sub(min) <= 256 * rows as u64 + (1 << 20)
+}
+
+#[derive(Clone)]
+struct Bitmap {
+    min: u64,
+    /// The low half of a word says which of 32 keys are present, and the high half how many are before them.
+    /// The last word is empty, and stands for all keys out of range.
+    words: Arc<Vec<AtomicU64>>,
+}
+
+impl Bitmap {
+    #[inline]
+    fn locate(&self, code: u64) -> (&AtomicU64, u32) {
+        let offset = code.wrapping_sub(self.min);
+        (&self.words[(offset / 32).min(self.words.len() as u64 - 1) as usize], 1 << (offset % 32))
+    }
+
+    #[inline]
+    fn contains(&self, code: u64) -> bool {
+        let (word, bit) = self.locate(code);
+        word.load(Relaxed) as u32 & bit != 0
+    }
+
+    /// How many of the present keys are less than this one.
+    #[inline]
+    fn rank(&self, code: u64) -> usize {
+        let (word, bit) = self.locate(code);
+        let word = word.load(Relaxed);
+        ((word >> 32) as u32 + (word as u32 & (bit - 1)).count_ones()) as usize
+    }
+}
+
+pub struct Directory {
+    bitmap: Bitmap,
+    /// By rank, where each key's rows start in the list. `None` if keys are unique, so that the rank is the place.
+    starts: Option<List>,
+}
+
+impl Directory {
+    pub async fn build(source: &Source, (min, max): (u64, u64), list: &List) -> Result<Self> {
+        let bitmap = Bitmap { min, words: Arc::new(source.zeroed((max.wrapping_sub(min) / 32) as usize + 2).await?) };
+        let shared = bitmap.clone();
+        let mark = move |rows: &mut usize, _, codes: &Codes| {
+            codes.for_each(|_, code| {
+                *rows += 1;
+                if !shared.contains(code) {
+                    let (word, bit) = shared.locate(code);
+                    word.fetch_or(bit.into(), Relaxed);
+                }
+            });
+        };
+        let rows: usize = source.each_block(source.workers(), mark).await?.into_iter().sum();
+
+        let mut keys = 0;
+        for step in bitmap.words.chunks(STEP) {
+            checkpoint::pass().await;
+            for word in step {
+                let bits = word.load(Relaxed);
+                word.store(bits | (keys as u64) << 32, Relaxed);
+                keys += bits.count_ones() as usize;
+            }
+        }
+
+        let workers = if keys < CONTENDED_KEYS { 1 } else { source.workers() };
+        let starts = if keys == rows { None } else { Some(count_ends(source, workers, &bitmap, keys).await?) };
+        let (shared, ends, list) = (bitmap.clone(), starts.clone(), Arc::clone(list));
+        // Filling each key's part of the list from its end turns the ends into starts.
+        let fill = move |(): &mut (), first_row: u32, codes: &Codes| {
+            codes.for_each(|place, code| {
+                let rank = shared.rank(code);
+                let slot = ends.as_ref().map_or(rank, |ends| ends[rank].fetch_sub(1, Relaxed) as usize - 1);
+                list[slot].store(first_row + place, Relaxed);
+            });
+        };
+        source.each_block(workers, fill).await?;
+        Ok(Self { bitmap, starts })
+    }
+
+    pub fn find(&self, codes: &Codes, list: &[AtomicU32], candidates: &mut Vec<Candidates>) {
+        let hits = select(codes, |code| self.bitmap.contains(code)).into_iter();
+        let hits = hits.map(|place| (place, self.bitmap.rank(codes.values[place as usize])));
+        match &self.starts {
+            None => candidates.extend(
+                hits.map(|(place, rank)| (place, Run { start: list[rank].load(Relaxed), len: 1, is_listed: false })),
+            ),
+            Some(starts) => candidates.extend(hits.map(|(place, rank)| {
+                let start = starts[rank].load(Relaxed);
+                (place, Run { start, len: starts[rank + 1].load(Relaxed) - start, is_listed: true })
+            })),
+        }
+    }
+}
+
+/// By rank, where each key's rows end in the list, and then once more where the last does.
+async fn count_ends(source: &Source, workers: usize, bitmap: &Bitmap, keys: usize) -> Result<List> {
+    let ends: List = Arc::new(source.zeroed(keys + 1).await?);
+    let (bitmap, counts) = (bitmap.clone(), Arc::clone(&ends));
+    let count = move |(): &mut (), _, codes: &Codes| {
+        codes.for_each(|_, code| _ = counts[bitmap.rank(code)].fetch_add(1, Relaxed))
+    };
+    source.each_block(workers, count).await?;
+    let mut end = 0;
+    for step in ends.chunks(STEP) {
+        checkpoint::pass().await;
+        for count in step {
+            end += count.load(Relaxed);
+            count.store(end, Relaxed);
+        }
+    }
+    Ok(ends)
+}

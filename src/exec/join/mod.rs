@@ -1,0 +1,38 @@
+//! Joins.
+//!
+//! An algorithm only finds candidate pairs of rows. What the join type makes of them is shared: `spec` checks pairs
+//! and writes output, `store` keeps a side's rows, and `probe` works through a batch's candidates a chunk at a time.
+//! The left input is the build side.
+
+mod exec;
+mod hash;
+mod index;
+mod keys;
+mod nested_loop;
+mod probe;
+mod shared_build;
+mod sort_merge;
+mod spec;
+mod store;
+mod symmetric_hash;
+
+pub use exec::JoinExec;
+pub use spec::Condition;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    Hash,
+    SortMerge,
+    SymmetricHash,
+    /// Also the cross join, which is the one without a condition.
+    NestedLoop,
+}
+
+impl Algorithm {
+    pub const NAMED: [(&str, Self); 4] = [
+        ("hash", Self::Hash),
+        ("sort_merge", Self::SortMerge),
+        ("symmetric_hash", Self::SymmetricHash),
+        ("nested_loop", Self::NestedLoop),
+    ];
+}

@@ -1,0 +1,208 @@
+//! What a join means, whatever its algorithm: which pairs match, and which rows come out.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{FilterBuilder, take};
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::common::{JoinSide, JoinType, NullEquality};
+use datafusion::logical_expr::{ColumnarValue, Operator};
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr_common::datum::apply_cmp;
+use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
+
+use super::keys::Keys;
+use super::store::RowStore;
+use crate::error::Result;
+use crate::exec::new_batch;
+
+#[derive(Clone, Debug)]
+pub struct Condition {
+    pub join_type: JoinType,
+    /// Each key of the left side, with the key of the right side that it must equal.
+    pub on: Vec<(PhysicalExprRef, PhysicalExprRef)>,
+    pub filter: Option<JoinFilter>,
+    pub null_equality: NullEquality,
+    /// `NOT IN`: a left anti join in which a NULL key matches every key.
+    pub null_aware: bool,
+}
+
+/// Which of a side's rows come out alone, without a partner's columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lone {
+    Never,
+    IfMatched,
+    IfUnmatched,
+    /// Every row, with a column that says whether it matched.
+    Marked,
+}
+
+#[derive(Debug)]
+pub struct Side {
+    pub side: JoinSide,
+    pub keys: Keys,
+    pub lone: Lone,
+}
+
+#[derive(Debug)]
+pub struct Spec {
+    pub condition: Condition,
+    pub left: Side,
+    pub right: Side,
+    pub emits_pairs: bool,
+    /// Where each column of `schema` comes from.
+    pub output: Vec<ColumnIndex>,
+    pub schema: SchemaRef,
+}
+
+/// Rows that can be fetched by number.
+#[derive(Clone, Copy)]
+pub enum Rows<'a> {
+    Stored(&'a RowStore),
+    Batch(&'a RecordBatch),
+}
+
+/// Pairs of rows by their numbers, with what those number.
+pub struct Pairs<'a> {
+    pub left: (Rows<'a>, UInt32Array),
+    pub right: (Rows<'a>, UInt32Array),
+}
+
+impl Pairs<'_> {
+    pub fn len(&self) -> usize {
+        self.left.1.len()
+    }
+
+    fn gather(&self, side: JoinSide, column: usize) -> Result<ArrayRef> {
+        let (rows, numbers) = if side == JoinSide::Left { &self.left } else { &self.right };
+        match rows {
+            Rows::Stored(store) => store.gather(column, numbers),
+            // Joins on a foreign key often keep every row, once.
+            Rows::Batch(batch) if is_identity(numbers.values(), batch.num_rows()) => {
+                Ok(Arc::clone(batch.column(column)))
+            }
+            Rows::Batch(batch) => Ok(take(batch.column(column), numbers, None)?),
+        }
+    }
+
+    fn retain(&mut self, verdicts: ColumnarValue, unknown: bool) -> Result<()> {
+        let verdicts = verdicts.into_array(self.len())?;
+        let keep = match (verdicts.as_boolean_opt(), verdicts.nulls()) {
+            // The literal NULL has a type of its own.
+            (None, _) => BooleanBuffer::collect_bool(self.len(), |_| unknown),
+            (Some(verdicts), None) => verdicts.values().clone(),
+            (Some(verdicts), Some(known)) if unknown => verdicts.values() | &!known.inner(),
+            (Some(verdicts), Some(known)) => verdicts.values() & known.inner(),
+        };
+        let keep = FilterBuilder::new(&keep.into()).build();
+        for numbers in [&mut self.left.1, &mut self.right.1] {
+            *numbers = keep.filter(numbers)?.as_primitive().clone();
+        }
+        Ok(())
+    }
+}
+
+fn is_identity(numbers: &[u32], rows: usize) -> bool {
+    numbers.len() == rows && numbers.iter().zip(0..).fold(true, |all, (number, place)| all & (*number == place))
+}
+
+impl Spec {
+    pub fn new(condition: Condition, left: &Schema, right: &Schema, projection: Option<&[usize]>) -> Result<Self> {
+        use JoinType::*;
+        let (left_lone, right_lone) = match condition.join_type {
+            Inner => (Lone::Never, Lone::Never),
+            Left | LeftAnti => (Lone::IfUnmatched, Lone::Never),
+            Right | RightAnti => (Lone::Never, Lone::IfUnmatched),
+            Full => (Lone::IfUnmatched, Lone::IfUnmatched),
+            LeftSemi => (Lone::IfMatched, Lone::Never),
+            RightSemi => (Lone::Never, Lone::IfMatched),
+            LeftMark => (Lone::Marked, Lone::Never),
+            RightMark => (Lone::Never, Lone::Marked),
+        };
+        let (mut schema, mut output) = build_join_schema(left, right, &condition.join_type);
+        if let Some(projection) = projection {
+            schema = schema.project(projection)?;
+            output = projection.iter().map(|column| output[*column].clone()).collect();
+        }
+        let Condition { on, null_equality, .. } = &condition;
+        let left_keys = Keys::new(left, on.iter().map(|(key, _)| key), *null_equality)?;
+        let right_keys = Keys::new(right, on.iter().map(|(_, key)| key), *null_equality)?;
+        Ok(Self {
+            left: Side { side: JoinSide::Left, keys: left_keys, lone: left_lone },
+            right: Side { side: JoinSide::Right, keys: right_keys, lone: right_lone },
+            emits_pairs: matches!(condition.join_type, Inner | Left | Right | Full),
+            output,
+            schema: Arc::new(schema),
+            condition,
+        })
+    }
+
+    /// Whether a row of the right side can affect the result although no key of the left equals its own.
+    pub fn needs_unmatched_right(&self) -> bool {
+        matches!(self.right.lone, Lone::IfUnmatched | Lone::Marked) || self.condition.null_aware
+    }
+
+    /// Keeps the candidates that do match. Unless `compare_keys`, their keys are known to be equal.
+    pub fn verify(&self, pairs: &mut Pairs<'_>, compare_keys: bool) -> Result<()> {
+        let Condition { filter, null_equality, null_aware, .. } = &self.condition;
+        let equals =
+            if *null_equality == NullEquality::NullEqualsNull { Operator::IsNotDistinctFrom } else { Operator::Eq };
+        for (left, right) in self.left.keys.columns.iter().zip(&self.right.keys.columns) {
+            if compare_keys && pairs.len() > 0 {
+                let (left, right) = (pairs.gather(JoinSide::Left, *left)?, pairs.gather(JoinSide::Right, *right)?);
+                pairs.retain(apply_cmp(equals, &left.into(), &right.into())?, *null_aware)?;
+            }
+        }
+        if let Some(filter) = filter.as_ref().filter(|_| pairs.len() > 0) {
+            let columns = filter.column_indices().iter().map(|column| pairs.gather(column.side, column.index));
+            let batch = new_batch(filter.schema(), columns.collect::<Result<_>>()?, pairs.len())?;
+            pairs.retain(filter.expression().evaluate(&batch)?, false)?;
+        }
+        Ok(())
+    }
+
+    pub fn pair_output(&self, pairs: &Pairs<'_>) -> Result<Option<RecordBatch>> {
+        if !self.emits_pairs || pairs.len() == 0 {
+            return Ok(None);
+        }
+        let columns = self.output.iter().map(|column| pairs.gather(column.side, column.index));
+        new_batch(&self.schema, columns.collect::<Result<_>>()?, pairs.len()).map(Some)
+    }
+
+    /// The rows of `batch` that come out alone, once it is final which have `matched`.
+    pub fn lone_output(&self, side: &Side, batch: &RecordBatch, matched: BooleanBuffer) -> Result<Option<RecordBatch>> {
+        let keep = match side.lone {
+            Lone::Never => return Ok(None),
+            Lone::IfMatched => matched.clone(),
+            Lone::IfUnmatched => !&matched,
+            Lone::Marked => BooleanBuffer::new_set(matched.len()),
+        };
+        let keep = FilterBuilder::new(&keep.into()).optimize().build();
+        let fetch = |source: &ColumnIndex| match source.side {
+            JoinSide::None => Ok(Arc::new(BooleanArray::from(matched.clone())) as _),
+            _ => Ok(keep.filter(batch.column(source.index))?),
+        };
+        self.one_sided_output(side, keep.count(), fetch)
+    }
+
+    /// Output in which the other side's columns are NULL.
+    pub fn one_sided_output(
+        &self,
+        side: &Side,
+        rows: usize,
+        fetch: impl Fn(&ColumnIndex) -> Result<ArrayRef>,
+    ) -> Result<Option<RecordBatch>> {
+        if rows == 0 {
+            return Ok(None);
+        }
+        let columns = self.output.iter().zip(self.schema.fields()).map(|(source, field)| {
+            if source.side == side.side.negate() { Ok(new_null_array(field.data_type(), rows)) } else { fetch(source) }
+        });
+        new_batch(&self.schema, columns.collect::<Result<_>>()?, rows).map(Some)
+    }
+
+    pub fn lone_output_of_block(&self, side: &Side, store: &RowStore, block: usize) -> Result<Option<RecordBatch>> {
+        self.lone_output(side, &store.blocks()[block], store.matched_in_block(block))
+    }
+}

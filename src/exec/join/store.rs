@@ -1,0 +1,210 @@
+//! The rows of one side of a join, numbered from zero. They stay in blocks, since concatenating could not be stopped.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, RecordBatch, StringViewArray, StringViewBuilder, UInt32Array, make_array,
+};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
+use arrow::compute::{concat_batches, interleave, take};
+use arrow::datatypes::{ArrowNativeType, DataType, SchemaRef};
+use datafusion::common::utils::memory::get_record_batch_memory_size;
+use datafusion::execution::memory_pool::MemoryReservation;
+
+use crate::error::{ErrorKind, Result};
+
+/// Every block but the last has this many rows, so a row's number gives its block by a shift.
+pub const BLOCK_ROWS: usize = 8192;
+/// Longer strings are pointed at, not copied, when rows are gathered.
+const SHORT_STRING_BYTES: usize = 128;
+
+pub fn locate(row: u32) -> (usize, usize) {
+    (row as usize / BLOCK_ROWS, row as usize % BLOCK_ROWS)
+}
+
+pub struct RowStore {
+    blocks: Vec<RecordBatch>,
+    columns: Vec<Column>,
+    /// One bit for each row: whether it has found a partner.
+    matched: Vec<AtomicU64>,
+    pub memory: MemoryReservation,
+}
+
+/// One column of every block, downcast once so that gathering is a plain loop.
+struct Column {
+    values: Values,
+    nulls: Vec<Option<NullBuffer>>,
+    has_nulls: bool,
+}
+
+enum Values {
+    Bytes4(Vec<ScalarBuffer<u32>>),
+    Bytes8(Vec<ScalarBuffer<u64>>),
+    Bytes16(Vec<ScalarBuffer<i128>>),
+    ShortStrings(Vec<StringViewArray>),
+    Other,
+}
+
+impl RowStore {
+    pub fn new(schema: &SchemaRef, memory: MemoryReservation) -> Self {
+        let column = |data_type: &DataType| {
+            let values = match (data_type, data_type.primitive_width()) {
+                (DataType::Interval(_), _) => Values::Other,
+                (DataType::Utf8View, _) => Values::ShortStrings(Vec::new()),
+                (_, Some(4)) => Values::Bytes4(Vec::new()),
+                (_, Some(8)) => Values::Bytes8(Vec::new()),
+                (_, Some(16)) => Values::Bytes16(Vec::new()),
+                _ => Values::Other,
+            };
+            Column { values, nulls: Vec::new(), has_nulls: false }
+        };
+        let columns = schema.fields().iter().map(|field| column(field.data_type())).collect();
+        Self { blocks: Vec::new(), columns, matched: Vec::new(), memory }
+    }
+
+    pub fn len(&self) -> usize {
+        self.blocks.last().map_or(0, |last| (self.blocks.len() - 1) * BLOCK_ROWS + last.num_rows())
+    }
+
+    pub fn blocks(&self) -> &[RecordBatch] {
+        &self.blocks
+    }
+
+    /// Appends rows. A last block that is not full is copied to fill it.
+    pub fn push(&mut self, mut batch: RecordBatch) -> Result<()> {
+        // Below the maximum, so that one past any row's number fits too.
+        if self.len() + batch.num_rows() >= u32::MAX as usize {
+            return Err(ErrorKind::Exhausted.because("a join cannot hold more than 4 billion rows of one side"));
+        }
+        while batch.num_rows() > 0 {
+            let partial = self.blocks.pop_if(|last| last.num_rows() < BLOCK_ROWS);
+            let rows = batch.num_rows().min(BLOCK_ROWS - partial.as_ref().map_or(0, RecordBatch::num_rows));
+            let mut block = batch.slice(0, rows);
+            batch = batch.slice(rows, batch.num_rows() - rows);
+            if let Some(partial) = partial {
+                self.memory.shrink(get_record_batch_memory_size(&partial));
+                block = concat_batches(partial.schema_ref(), [&partial, &block])?;
+            }
+            self.memory.try_grow(get_record_batch_memory_size(&block))?;
+            for (column, array) in self.columns.iter_mut().zip(block.columns()) {
+                column.set_block(self.blocks.len(), array);
+            }
+            self.blocks.push(block);
+            self.matched.resize_with(self.blocks.len() * BLOCK_ROWS / 64, AtomicU64::default);
+        }
+        Ok(())
+    }
+
+    /// Drops the first block. All rows' numbers fall by `BLOCK_ROWS`.
+    pub fn evict_block(&mut self) {
+        self.memory.shrink(get_record_batch_memory_size(&self.blocks.remove(0)));
+        self.matched.drain(..BLOCK_ROWS / 64);
+        for column in &mut self.columns {
+            column.nulls.remove(0);
+            match &mut column.values {
+                Values::Bytes4(blocks) => drop(blocks.remove(0)),
+                Values::Bytes8(blocks) => drop(blocks.remove(0)),
+                Values::Bytes16(blocks) => drop(blocks.remove(0)),
+                Values::ShortStrings(blocks) => drop(blocks.remove(0)),
+                Values::Other => {}
+            }
+        }
+    }
+
+    pub fn is_matched(&self, row: u32) -> bool {
+        self.matched[row as usize / 64].load(Relaxed) & (1 << (row % 64)) != 0
+    }
+
+    /// Returns whether the row was unmatched until now.
+    pub fn set_matched(&self, row: u32) -> bool {
+        !self.is_matched(row)
+            && self.matched[row as usize / 64].fetch_or(1 << (row % 64), Relaxed) & (1 << (row % 64)) == 0
+    }
+
+    pub fn matched_in_block(&self, block: usize) -> BooleanBuffer {
+        let words =
+            self.matched[block * BLOCK_ROWS / 64..][..BLOCK_ROWS / 64].iter().map(|word| word.load(Relaxed).to_le());
+        BooleanBuffer::new(words.collect(), 0, self.blocks[block].num_rows())
+    }
+
+    /// One column's values at `rows`, of which there must be at least one.
+    pub fn gather(&self, column: usize, rows: &UInt32Array) -> Result<ArrayRef> {
+        let first = self.blocks[0].column(column);
+        if self.blocks.len() == 1 {
+            return Ok(take(first, rows, None)?);
+        }
+        let rows = rows.values();
+        let Column { values, nulls, has_nulls } = &self.columns[column];
+        let values = match values {
+            Values::Bytes4(blocks) => gather_fixed(blocks, rows),
+            Values::Bytes8(blocks) => gather_fixed(blocks, rows),
+            Values::Bytes16(blocks) => gather_fixed(blocks, rows),
+            Values::ShortStrings(blocks) => return Ok(gather_strings(blocks, rows)),
+            Values::Other => return self.gather_any(column, rows),
+        };
+        let is_valid = |place: usize| {
+            let (block, offset) = locate(rows[place]);
+            nulls[block].as_ref().is_none_or(|nulls| nulls.is_valid(offset))
+        };
+        let nulls = has_nulls.then(|| BooleanBuffer::collect_bool(rows.len(), is_valid).into());
+        Ok(make_array(
+            ArrayData::builder(first.data_type().clone()).len(rows.len()).add_buffer(values).nulls(nulls).build()?,
+        ))
+    }
+
+    /// `interleave` looks at every array that it is given, so it gets only the blocks in use.
+    fn gather_any(&self, column: usize, rows: &[u32]) -> Result<ArrayRef> {
+        let (mut arrays, mut places) = (Vec::new(), HashMap::new());
+        let mut place_of = |block: usize| {
+            *places.entry(block).or_insert_with(|| {
+                arrays.push(self.blocks[block].column(column).as_ref());
+                arrays.len() - 1
+            })
+        };
+        let indices: Vec<_> =
+            rows.iter().map(|row| locate(*row)).map(|(block, offset)| (place_of(block), offset)).collect();
+        Ok(interleave(&arrays, &indices)?)
+    }
+}
+
+impl Column {
+    /// Replaces the last block, or adds one after it.
+    fn set_block(&mut self, block: usize, array: &ArrayRef) {
+        fn set<T>(blocks: &mut Vec<T>, block: usize, value: T) {
+            blocks.truncate(block);
+            blocks.push(value);
+        }
+        fn fixed<T: ArrowNativeType>(array: &ArrayRef) -> ScalarBuffer<T> {
+            let data = array.to_data();
+            ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
+        }
+        self.has_nulls |= array.null_count() > 0;
+        set(&mut self.nulls, block, array.nulls().cloned());
+        match &mut self.values {
+            Values::Bytes4(blocks) => set(blocks, block, fixed(array)),
+            Values::Bytes8(blocks) => set(blocks, block, fixed(array)),
+            Values::Bytes16(blocks) => set(blocks, block, fixed(array)),
+            Values::ShortStrings(blocks) => match array.as_string_view() {
+                strings if strings.lengths().all(|length| length as usize <= SHORT_STRING_BYTES) => {
+                    set(blocks, block, strings.clone())
+                }
+                _ => self.values = Values::Other,
+            },
+            Values::Other => {}
+        }
+    }
+}
+
+fn gather_fixed<T: ArrowNativeType>(blocks: &[ScalarBuffer<T>], rows: &[u32]) -> Buffer {
+    Buffer::from_vec(rows.iter().map(|row| locate(*row)).map(|(block, offset)| blocks[block][offset]).collect())
+}
+
+fn gather_strings(blocks: &[StringViewArray], rows: &[u32]) -> ArrayRef {
+    let mut strings = StringViewBuilder::with_capacity(rows.len());
+    for (block, offset) in rows.iter().map(|row| locate(*row)) {
+        strings.append_option(blocks[block].is_valid(offset).then(|| blocks[block].value(offset)));
+    }
+    Arc::new(strings.finish())
+}

@@ -1,0 +1,265 @@
+//! The window operator: gathers one partition of its sorted input at a time, and adds the functions' columns.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::{BatchCoalescer, partition};
+use arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::utils::memory::get_record_batch_memory_size;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits};
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::window::WindowExpr;
+use datafusion::physical_plan::execution_plan::apply_expression_roots;
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, InputOrderMode, PlanProperties};
+use futures::TryStreamExt;
+
+use super::functions::{Function, Kind};
+use crate::error::{Error, Result};
+use crate::exec::{concat, evaluate, new_batch};
+use crate::runtime::{BatchSource, checkpoint};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Takes the place of DataFusion's window operators once the plan is final.
+#[derive(Clone, Debug)]
+pub struct WindowExec {
+    input: Plan,
+    windows: Vec<Arc<dyn WindowExpr>>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl WindowExec {
+    /// `None` unless `plan` is a window operator that may work long on one batch, and whose functions we can drive.
+    pub fn replacing(plan: &Plan) -> Option<Self> {
+        let windows = match plan.downcast_ref::<BoundedWindowAggExec>() {
+            Some(bounded) if bounded.input_order_mode != InputOrderMode::Sorted => return None,
+            Some(bounded) if bounded.window_expr().iter().all(|window| streams_briskly(window.as_ref())) => {
+                return None;
+            }
+            Some(bounded) => bounded.window_expr(),
+            None => plan.downcast_ref::<WindowAggExec>()?.window_expr(),
+        };
+        windows.iter().all(|window| Kind::is_drivable(window.as_ref())).then(|| Self {
+            input: Arc::clone(plan.children()[0]),
+            windows: windows.to_vec(),
+            properties: Arc::clone(plan.properties()),
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
+    }
+}
+
+/// Whether a row's value takes constant time and few rows around it. DataFusion then need not hold the partition.
+fn streams_briskly(window: &dyn WindowExpr) -> bool {
+    const NEAR_ROWS: u64 = 8192;
+    let frame = window.get_window_frame();
+    let is_near = |bound: &WindowFrameBound| match bound {
+        WindowFrameBound::Preceding(rows) | WindowFrameBound::Following(rows) => {
+            rows.is_null() || u64::try_from(rows.clone()).is_ok_and(|rows| rows <= NEAR_ROWS)
+        }
+        WindowFrameBound::CurrentRow => true,
+    };
+    let has_near_rows =
+        frame.units == WindowFrameUnits::Rows && is_near(&frame.start_bound) && is_near(&frame.end_bound);
+    match Kind::of(window) {
+        Some(Kind::Standard(_, "row_number" | "rank" | "dense_rank" | "lag" | "lead")) | None => true,
+        Some(Kind::Standard(..)) => has_near_rows,
+        Some(Kind::Aggregate(aggregate)) => {
+            has_near_rows
+                && !aggregate.is_distinct()
+                && matches!(aggregate.fun().name(), "count" | "sum" | "avg" | "min" | "max")
+        }
+    }
+}
+
+impl DisplayAs for WindowExec {
+    fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.windows.iter().map(|window| window.name()).collect();
+        write!(f, "WindowExec: functions=[{}]", names.join(", "))
+    }
+}
+
+impl ExecutionPlan for WindowExec {
+    fn name(&self) -> &str {
+        "WindowExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        vec![&self.input]
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> datafusion::error::Result<Plan> {
+        Ok(Arc::new(Self { input: children.swap_remove(0), ..Self::clone(&self) }))
+    }
+
+    fn apply_expressions(
+        &self,
+        f: &mut dyn FnMut(&PhysicalExprRef) -> datafusion::error::Result<TreeNodeRecursion>,
+    ) -> datafusion::error::Result<TreeNodeRecursion> {
+        let parts = self.windows.iter().map(|window| window.all_expressions());
+        apply_expression_roots(
+            parts.flat_map(|part| [part.args, part.partition_by_exprs, part.order_by_exprs].concat()),
+            f,
+        )
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> datafusion::error::Result<SendableRecordBatchStream> {
+        let windower = Windower {
+            windows: self.windows.clone(),
+            schema: self.schema(),
+            pieces: VecDeque::new(),
+            last_key: None,
+            functions: Vec::new(),
+            position: 0,
+            output: BatchCoalescer::new(self.schema(), context.session_config().batch_size()),
+            memory: MemoryConsumer::new("window").register(context.memory_pool()),
+            input: Some(self.input.execute(partition, context)?),
+        };
+        Ok(windower.into_stream(self.schema(), BaselineMetrics::new(&self.metrics, partition)))
+    }
+}
+
+/// Some rows of one partition.
+struct Piece {
+    rows: RecordBatch,
+    starts_partition: bool,
+    /// The bytes reserved for its batch, which the batch's last piece gives back.
+    reserved: usize,
+}
+
+struct Windower {
+    windows: Vec<Arc<dyn WindowExpr>>,
+    schema: SchemaRef,
+    /// `None` once it has ended.
+    input: Option<SendableRecordBatchStream>,
+    pieces: VecDeque<Piece>,
+    /// The `PARTITION BY` values of the last row read.
+    last_key: Option<Vec<ArrayRef>>,
+    /// Set up for the partition of the first piece, which is this far into it.
+    functions: Vec<Function>,
+    position: usize,
+    output: BatchCoalescer,
+    memory: MemoryReservation,
+}
+
+impl Windower {
+    /// Adds a batch's pieces, and returns whether the input had one.
+    async fn read(&mut self) -> Result<bool> {
+        let Some(input) = &mut self.input else {
+            return Ok(false);
+        };
+        let Some(batch) = input.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).try_next().await? else {
+            self.input = None;
+            return Ok(false);
+        };
+        // The arguments are held a second time, concatenated.
+        let reserved = 2 * get_record_batch_memory_size(&batch);
+        self.memory.try_grow(reserved)?;
+        let keys = evaluate(self.windows[0].partition_by(), &batch)?;
+        let row_of_keys = |row| keys.iter().map(|key| key.slice(row, 1)).collect::<Vec<_>>();
+        let continues = match self.last_key.replace(row_of_keys(batch.num_rows() - 1)) {
+            Some(last) => {
+                let seam = last.into_iter().zip(row_of_keys(0)).map(|(last, first)| concat(&[last, first]));
+                keys.is_empty() || partition(&seam.collect::<Result<Vec<_>>>()?)?.len() == 1
+            }
+            None => false,
+        };
+        let ranges =
+            if keys.is_empty() { std::iter::once(0..batch.num_rows()).collect() } else { partition(&keys)?.ranges() };
+        for range in ranges {
+            checkpoint::pass().await;
+            self.pieces.push_back(Piece {
+                rows: batch.slice(range.start, range.len()),
+                starts_partition: range.start > 0 || !continues,
+                reserved: if range.end == batch.num_rows() { reserved } else { 0 },
+            });
+        }
+        Ok(true)
+    }
+
+    /// Reads on to the end of the partition that the first piece starts, and sets up its functions.
+    async fn start_partition(&mut self) -> Result<()> {
+        let mut count = 1;
+        while (count < self.pieces.len() || self.read().await?) && !self.pieces[count].starts_partition {
+            count += 1;
+        }
+        let rows = self.pieces.range(..count).map(|piece| piece.rows.num_rows()).sum();
+        let finished = std::mem::take(&mut self.functions);
+        if self.position > LARGE_PARTITION_ROWS {
+            checkpoint::discard(finished);
+        }
+        for window in &self.windows {
+            let (mut arguments, mut order) = (Vec::new(), Vec::new());
+            for expr in window.expressions() {
+                arguments.push(whole_column(&expr, self.pieces.range(..count), rows).await?);
+            }
+            for key in window.order_by() {
+                order.push(whole_column(&key.expr, self.pieces.range(..count), rows).await?);
+            }
+            let kind =
+                Kind::of(window.as_ref()).ok_or_else(|| Error::internal("a window function changed its kind"))?;
+            self.functions.push(Function::new(window.as_ref(), &kind, arguments, order, rows).await?);
+        }
+        self.position = 0;
+        Ok(())
+    }
+}
+
+/// Copying or freeing the columns of a larger partition takes more than a time slice.
+const LARGE_PARTITION_ROWS: usize = 64 << 10;
+
+async fn whole_column(
+    expr: &PhysicalExprRef,
+    pieces: impl Iterator<Item = &Piece> + Send,
+    rows: usize,
+) -> Result<ArrayRef> {
+    let mut parts = Vec::new();
+    for piece in pieces {
+        checkpoint::pass().await;
+        parts.extend(evaluate([expr], &piece.rows)?);
+    }
+    if rows > LARGE_PARTITION_ROWS { checkpoint::off_pool(|| concat(&parts)) } else { concat(&parts) }
+}
+
+impl BatchSource for Windower {
+    async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        while !self.output.has_completed_batch() {
+            checkpoint::pass().await;
+            if self.pieces.is_empty() && !self.read().await? {
+                self.output.finish_buffered_batch()?;
+                break;
+            }
+            if self.pieces[0].starts_partition {
+                self.start_partition().await?;
+            }
+            let Some(Piece { rows, reserved, .. }) = self.pieces.pop_front() else { break };
+            let mut columns = rows.columns().to_vec();
+            for function in &mut self.functions {
+                columns.push(function.evaluate(self.position..self.position + rows.num_rows()).await?);
+            }
+            self.position += rows.num_rows();
+            self.output.push_batch(new_batch(&self.schema, columns, rows.num_rows())?)?;
+            self.memory.shrink(reserved);
+        }
+        Ok(self.output.next_completed_batch())
+    }
+}

@@ -1,0 +1,199 @@
+//! One window function over one partition, giving its values a slice at a time.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float64Array, UInt64Array};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Accumulator, PartitionEvaluator};
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::window::{
+    PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr, WindowExpr,
+};
+use datafusion::physical_plan::windows::WindowUDFExpr;
+
+use super::STEP_ROWS;
+use super::frames::{Frames, Peers};
+use crate::error::{Error, Result};
+use crate::exec::slices;
+use crate::runtime::checkpoint;
+
+/// The kinds of function that can be driven from outside.
+pub enum Kind<'a> {
+    Aggregate(&'a AggregateFunctionExpr),
+    /// With its name.
+    Standard(&'a StandardWindowExpr, &'a str),
+}
+
+impl<'a> Kind<'a> {
+    /// Whether the function can be driven from here, which an aggregate with a `FILTER` cannot.
+    pub fn is_drivable(window: &dyn WindowExpr) -> bool {
+        match Kind::of(window) {
+            // DataFusion shows the filter in no other way. Should this text change, its own operator is used.
+            Some(Kind::Aggregate(_)) => format!("{window:?}").ends_with("filter: None }"),
+            other => other.is_some(),
+        }
+    }
+
+    pub fn of(window: &'a dyn WindowExpr) -> Option<Self> {
+        let any = window.as_any();
+        if let Some(standard) = any.downcast_ref::<StandardWindowExpr>() {
+            let function = standard.get_standard_func_expr().as_any().downcast_ref::<WindowUDFExpr>()?;
+            return Some(Self::Standard(standard, function.fun().name()));
+        }
+        let plain = any.downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
+        plain.or_else(|| any.downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr)).map(Self::Aggregate)
+    }
+}
+
+pub struct Function {
+    /// The arguments, and for an evaluator also the `ORDER BY` values.
+    values: Vec<ArrayRef>,
+    rows: usize,
+    method: Method,
+}
+
+enum Method {
+    /// A short partition's values, all computed at once.
+    Ready(ArrayRef),
+    Framed {
+        frames: Box<Frames>,
+        reducer: Reducer,
+        last: Option<(Range<usize>, ScalarValue)>,
+    },
+    RowByRow(Box<dyn PartitionEvaluator>),
+    // DataFusion computes these three only for a whole partition at once.
+    PercentRank(Peers),
+    CumeDist(Peers),
+    Ntile(usize),
+}
+
+/// Turns a frame into a value.
+enum Reducer {
+    Evaluator(Box<dyn PartitionEvaluator>),
+    Accumulator { accumulator: Box<dyn Accumulator>, holds: Range<usize>, if_empty: ScalarValue },
+}
+
+impl Function {
+    pub async fn new(
+        window: &dyn WindowExpr,
+        kind: &Kind<'_>,
+        mut values: Vec<ArrayRef>,
+        order: Vec<ArrayRef>,
+        rows: usize,
+    ) -> Result<Self> {
+        let reducer = match kind {
+            Kind::Aggregate(aggregate) => {
+                let accumulator = match window.get_window_frame().is_ever_expanding() {
+                    true => aggregate.create_accumulator()?,
+                    false => aggregate.create_sliding_accumulator()?,
+                };
+                Reducer::Accumulator {
+                    accumulator,
+                    holds: 0..0,
+                    if_empty: aggregate.default_value(aggregate.field().data_type())?,
+                }
+            }
+            Kind::Standard(standard, name) => {
+                let mut evaluator = standard.get_standard_func_expr().create_evaluator()?;
+                let method = match *name {
+                    _ if evaluator.uses_window_frame() => None,
+                    "percent_rank" => Some(Method::PercentRank(Peers::find(&order, rows).await?)),
+                    "cume_dist" => Some(Method::CumeDist(Peers::find(&order, rows).await?)),
+                    _ if rows <= STEP_ROWS && !evaluator.include_rank() => {
+                        Some(Method::Ready(evaluator.evaluate_all(&values, rows)?))
+                    }
+                    "ntile" => Some(Method::Ntile(tile_count(&values)?)),
+                    _ => Some(Method::RowByRow(standard.get_standard_func_expr().create_evaluator()?)),
+                };
+                values.extend(order.iter().cloned());
+                if let Some(method) = method {
+                    return Ok(Self { values, rows, method });
+                }
+                Reducer::Evaluator(evaluator)
+            }
+        };
+        Ok(Self {
+            values,
+            rows,
+            method: Method::Framed { frames: Box::new(Frames::new(window, order, rows).await?), reducer, last: None },
+        })
+    }
+
+    /// The values of the next `rows`, of which there must be at least one.
+    pub async fn evaluate(&mut self, rows: Range<usize>) -> Result<ArrayRef> {
+        let total = self.rows;
+        let mut scalars = Vec::new();
+        match &mut self.method {
+            Method::Ready(values) => return Ok(values.slice(rows.start, rows.len())),
+            Method::PercentRank(peers) => {
+                let ranks = rows.map(|row| peers.of(row).start as f64 / (total - 1).max(1) as f64);
+                return Ok(Arc::new(Float64Array::from_iter_values(ranks)));
+            }
+            Method::CumeDist(peers) => {
+                return Ok(Arc::new(Float64Array::from_iter_values(
+                    rows.map(|row| peers.of(row).end as f64 / total as f64),
+                )));
+            }
+            Method::Ntile(tiles) => {
+                // The first tiles have one row more than the rest.
+                let (size, larger) = (total / *tiles, total % *tiles);
+                let tile =
+                    |row: usize| if row < larger * (size + 1) { row / (size + 1) } else { (row - larger) / size };
+                return Ok(Arc::new(UInt64Array::from_iter_values(rows.map(|row| tile(row) as u64 + 1))));
+            }
+            Method::RowByRow(evaluator) => {
+                for row in rows {
+                    checkpoint::pass().await;
+                    let range = evaluator.get_range(row, total)?;
+                    scalars.push(evaluator.evaluate(&self.values, &range)?);
+                }
+            }
+            Method::Framed { frames, reducer, last } => {
+                for row in rows {
+                    let frame = frames.of(row).await?;
+                    let (_, value) = match last.take().filter(|(earlier, _)| *earlier == frame) {
+                        Some(same) => last.insert(same),
+                        None => last.insert((frame.clone(), reducer.reduce(&self.values, frame).await?)),
+                    };
+                    scalars.push(value.clone());
+                }
+            }
+        }
+        Ok(ScalarValue::iter_to_array(scalars)?)
+    }
+}
+
+fn tile_count(arguments: &[ArrayRef]) -> Result<usize> {
+    let count = ScalarValue::try_from_array(&arguments[0], 0)?.cast_to(&arrow::datatypes::DataType::UInt64)?;
+    let count = usize::try_from(u64::try_from(count)?).ok().filter(|count| *count > 0);
+    count.ok_or_else(|| Error::invalid("NTILE needs a positive number"))
+}
+
+impl Reducer {
+    async fn reduce(&mut self, values: &[ArrayRef], frame: Range<usize>) -> Result<ScalarValue> {
+        checkpoint::pass().await;
+        let (accumulator, holds, if_empty) = match self {
+            Self::Evaluator(evaluator) => return Ok(evaluator.evaluate(values, &frame)?),
+            Self::Accumulator { accumulator, holds, if_empty } => (accumulator, holds, if_empty),
+        };
+        let entering = holds.end.max(frame.start)..frame.end;
+        let leaving = holds.start..holds.end.min(frame.start);
+        for (rows, is_entering) in [(entering, true), (leaving, false)] {
+            for step in slices(rows.len(), STEP_ROWS) {
+                let values: Vec<_> =
+                    values.iter().map(|column| column.slice(rows.start + step.start, step.len())).collect();
+                if is_entering {
+                    accumulator.update_batch(&values)?
+                } else {
+                    accumulator.retract_batch(&values)?
+                }
+                if step.len() == STEP_ROWS {
+                    checkpoint::pass().await;
+                }
+            }
+        }
+        *holds = frame.start..frame.end.max(holds.end);
+        Ok(if frame.is_empty() { if_empty.clone() } else { accumulator.evaluate()? })
+    }
+}

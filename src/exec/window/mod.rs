@@ -1,0 +1,13 @@
+//! Window functions over whole partitions, driven by us so that a partition of any size passes checkpoints.
+//!
+//! `exec` cuts the sorted input into partitions, `frames` finds each row's frame, and `functions` feeds
+//! DataFusion's evaluators and accumulators.
+
+mod exec;
+mod frames;
+mod functions;
+
+pub use exec::WindowExec;
+
+/// The most rows that one call of an accumulator or a search is given.
+const STEP_ROWS: usize = 2048;

@@ -1,0 +1,93 @@
+//! Makes costly expressions stoppable. A function is one call for a whole batch, and cannot yield.
+//!
+//! So each call on strings or lists is wrapped (`sliced`), to run on as many rows at a time as take about a time
+//! slice, judged by `cost`, which also limits what a single row may ask for. This is done in the logical plan, so
+//! that it holds in every operator and in constant folding.
+
+mod cost;
+mod operator;
+mod sliced;
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, ScalarUDF};
+use datafusion::optimizer::AnalyzerRule;
+
+use crate::runtime::checkpoint;
+use operator::OperatorCall;
+use sliced::Sliced;
+
+/// These only move or describe values, and the optimizer finds some of them by their type.
+const UNWRAPPED: [&str; 8] = [
+    "get_field",
+    "named_struct",
+    "struct",
+    "make_array",
+    "arrow_cast",
+    "arrow_try_cast",
+    "arrow_typeof",
+    "arrow_metadata",
+];
+
+#[derive(Debug)]
+pub(super) struct GuardCostlyCalls;
+
+impl AnalyzerRule for GuardCostlyCalls {
+    fn name(&self) -> &str {
+        "guard_costly_calls"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _config: &ConfigOptions) -> Result<LogicalPlan> {
+        plan.transform_up_with_subqueries(|plan| {
+            checkpoint::check()?;
+            let (names, inputs) = (NamePreserver::new(&plan), merge_schema(&plan.inputs()));
+            plan.map_expressions(|expr| {
+                if !expr
+                    .exists(|part| Ok(matches!(part, Expr::ScalarFunction(_)) || OperatorCall::of(part).is_some()))?
+                {
+                    return Ok(Transformed::no(expr));
+                }
+                let name = names.save(&expr);
+                Ok(expr.transform_up(|part| guard(part, &inputs))?.update_data(|expr| name.restore(expr)))
+            })
+        })
+        .data()
+    }
+}
+
+fn guard(expr: Expr, inputs: &DFSchema) -> Result<Transformed<Expr>> {
+    checkpoint::check()?;
+    let (function, arguments) = match (&expr, OperatorCall::of(&expr)) {
+        (_, Some((operator, operands))) => {
+            (Arc::new(ScalarUDF::new_from_impl(operator)), operands.map(Expr::clone).into())
+        }
+        (Expr::ScalarFunction(call), _) if is_costly(call, &expr, inputs) => {
+            (Arc::clone(&call.func), call.args.clone())
+        }
+        _ => return Ok(Transformed::no(expr)),
+    };
+    Ok(Transformed::yes(ScalarUDF::new_from_impl(Sliced::new(function)).call(arguments)))
+}
+
+fn is_costly(call: &ScalarFunction, expr: &Expr, inputs: &DFSchema) -> bool {
+    let is_fixed =
+        |data_type: DataType| data_type.is_primitive() || matches!(data_type, DataType::Boolean | DataType::Null);
+    // A constant such as the unit of `date_part` costs the same for any batch.
+    let varying =
+        call.args.iter().filter(|argument| !matches!(argument, Expr::Literal(..)) || call.args.iter().all(is_literal));
+    let has_any_size = varying.chain([expr]).any(|part| !part.get_type(inputs).is_ok_and(is_fixed));
+    let is_wrapped = call.func.inner().is::<Sliced>();
+    has_any_size && !is_wrapped && !call.func.short_circuits() && !UNWRAPPED.contains(&call.func.name())
+}
+
+fn is_literal(expr: &Expr) -> bool {
+    matches!(expr, Expr::Literal(..))
+}

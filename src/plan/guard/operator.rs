@@ -1,0 +1,92 @@
+//! Costly operators, restated as functions so that they can be wrapped like any other.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
+};
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal};
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct OperatorCall {
+    operator: Operator,
+    name: &'static str,
+    signature: Signature,
+}
+
+impl OperatorCall {
+    /// The call and its operands, if `expr` is a costly operator.
+    pub fn of(expr: &Expr) -> Option<(Self, [&Expr; 2])> {
+        use Operator::*;
+        let (operator, operands) = match expr {
+            Expr::BinaryExpr(binary) => (binary.op, [&*binary.left, &*binary.right]),
+            // With a constant pattern, LIKE takes linear time, and statistics can prune by it.
+            Expr::Like(like)
+                if !matches!(*like.pattern, Expr::Literal(..)) && like.escape_char.is_none_or(|c| c == '\\') =>
+            {
+                let operators = [[LikeMatch, NotLikeMatch], [ILikeMatch, NotILikeMatch]];
+                (
+                    operators[usize::from(like.case_insensitive)][usize::from(like.negated)],
+                    [&*like.expr, &*like.pattern],
+                )
+            }
+            _ => return None,
+        };
+        let name = match operator {
+            RegexMatch => "regexp_matches",
+            RegexIMatch => "regexp_matches_ignoring_case",
+            RegexNotMatch => "regexp_fails",
+            RegexNotIMatch => "regexp_fails_ignoring_case",
+            LikeMatch if matches!(expr, Expr::Like(_)) => "like",
+            NotLikeMatch if matches!(expr, Expr::Like(_)) => "not_like",
+            ILikeMatch if matches!(expr, Expr::Like(_)) => "ilike",
+            NotILikeMatch if matches!(expr, Expr::Like(_)) => "not_ilike",
+            StringConcat => "concatenate",
+            _ => return None,
+        };
+        Some((Self { operator, name, signature: Signature::any(2, Volatility::Immutable) }, operands))
+    }
+}
+
+impl ScalarUDFImpl for OperatorCall {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    /// The operands have been coerced to one type.
+    fn return_type(&self, operands: &[DataType]) -> Result<DataType> {
+        Ok(if self.operator == Operator::StringConcat { operands[0].clone() } else { DataType::Boolean })
+    }
+
+    fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
+        let types: Vec<_> = args.arg_fields.iter().map(|field| field.data_type().clone()).collect();
+        let is_nullable = args.arg_fields.iter().any(|field| field.is_nullable());
+        Ok(Arc::new(Field::new(self.name, self.return_type(&types)?, is_nullable)))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let (mut fields, mut columns) = (Vec::new(), Vec::new());
+        let mut operand = |value: &ColumnarValue| -> PhysicalExprRef {
+            match value {
+                ColumnarValue::Scalar(value) => Arc::new(Literal::new(value.clone())),
+                ColumnarValue::Array(array) => {
+                    fields.push(Field::new("operand", array.data_type().clone(), true));
+                    columns.push(Arc::clone(array));
+                    Arc::new(Column::new("operand", columns.len() - 1))
+                }
+            }
+        };
+        let expr: PhysicalExprRef =
+            Arc::new(BinaryExpr::new(operand(&call.args[0]), self.operator, operand(&call.args[1])));
+        let rows = RecordBatchOptions::new().with_row_count(Some(call.number_rows));
+        expr.evaluate(&RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &rows)?)
+    }
+}

@@ -1,0 +1,76 @@
+//! DataFusion as Alula configures it: its rules, and where ours go among them.
+
+mod checked;
+mod distinct;
+mod floats;
+mod operators;
+mod window_filter;
+
+use std::sync::Arc;
+
+use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
+use datafusion::logical_expr::planner::ExprPlanner;
+use datafusion::optimizer::{Analyzer, AnalyzerRule, Optimizer, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::prelude::SessionConfig;
+
+use super::guard::GuardCostlyCalls;
+use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA};
+use checked::{CheckWhileResolving, Checked};
+use operators::{AddCheckpoints, UseOurOperators};
+
+/// The state that every query's own is copied from.
+pub fn template(threads: usize) -> SessionState {
+    let mut config = SessionConfig::new()
+        .with_target_partitions(threads)
+        .with_default_catalog_and_schema(CATALOG_NAME, DEFAULT_SCHEMA)
+        .with_create_default_catalog_and_schema(false)
+        .with_information_schema(true);
+    // As floats, 0.06 + 0.01 is less than 0.07.
+    config.options_mut().sql_parser.parse_float_as_decimal = true;
+
+    let ours: [Arc<dyn ExprPlanner>; 2] = [Arc::new(CheckWhileResolving), Arc::new(window_filter::FilterAsCase)];
+    SessionStateBuilder::new()
+        .with_config(config)
+        .with_default_features()
+        .with_expr_planners(ours.into_iter().chain(SessionStateDefaults::default_expr_planners()).collect())
+        .with_relation_planners(vec![Arc::new(CheckWhileResolving)])
+        .with_analyzer_rules(analyzer_rules())
+        .with_optimizer_rules(logical_rules())
+        .with_physical_optimizer_rules(physical_rules())
+        .build()
+}
+
+fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
+    let mut rules = Analyzer::new().rules;
+    rules.insert(0, Arc::new(floats::PreferFloats));
+    // After types are settled, and before the optimizer folds constants.
+    rules.push(Arc::new(GuardCostlyCalls));
+    rules.into_iter().map(|rule| Arc::new(Checked(rule)) as _).collect()
+}
+
+fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
+    let mut rules = Vec::new();
+    for rule in Optimizer::new().rules {
+        let follower = (rule.name() == "single_distinct_aggregation_to_group_by")
+            .then(|| Arc::new(distinct::DistinctAsGroups) as _);
+        rules.extend([rule].into_iter().chain(follower));
+    }
+    rules.into_iter().map(|rule| Arc::new(Checked(rule)) as _).collect()
+}
+
+fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = Vec::new();
+    for rule in PhysicalOptimizer::new().rules {
+        match rule.name() {
+            // By then the build sides are chosen, and nothing relies yet on an order or partitioning that ours lack.
+            "EnsureRequirements" => rules.extend([Arc::new(UseOurOperators) as _, rule]),
+            // It yields only at the leaves, and by a count of batches.
+            "EnsureCooperative" => {}
+            _ => rules.push(rule),
+        }
+    }
+    rules.push(Arc::new(AddCheckpoints));
+    rules.into_iter().map(|rule| Arc::new(Checked(rule)) as _).collect()
+}

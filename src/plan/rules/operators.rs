@@ -1,0 +1,115 @@
+//! The physical rules that put our operators and the checkpoints into a plan.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{JoinType, NullEquality};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::sorts::sort as stock;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+
+use crate::exec::aggregate::HashAggregateExec;
+use crate::exec::join::{Algorithm, Condition, JoinExec};
+use crate::exec::{CheckpointedExec, SortExec, WindowExec};
+use crate::plan::Options;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// DataFusion's operators that stop at a limit this small never hold much, and end early or prune the scan.
+const SMALL_LIMIT: usize = 10_000;
+
+/// Replaces every join and every aggregate with keys.
+#[derive(Debug)]
+pub struct UseOurOperators;
+
+impl PhysicalOptimizerRule for UseOurOperators {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let algorithm = config.extensions.get::<Options>().and_then(|options| options.join).unwrap_or(Algorithm::Hash);
+        let replace = |plan: Plan| {
+            let ours = match our_join(&plan, algorithm)? {
+                Some(join) => Some(join),
+                None => our_aggregate(&plan, config.execution.target_partitions)?,
+            };
+            Ok(ours.map_or(Transformed::no(plan), Transformed::yes))
+        };
+        plan.transform_down(replace).data()
+    }
+
+    fn name(&self) -> &str {
+        "UseOurOperators"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+fn our_join(plan: &Plan, algorithm: Algorithm) -> Result<Option<Plan>> {
+    let null_equality = NullEquality::NullEqualsNothing;
+    let cross =
+        Condition { join_type: JoinType::Inner, on: Vec::new(), filter: None, null_equality, null_aware: false };
+    let (condition, projection) = if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
+        let HashJoinExec { join_type, null_equality, null_aware, .. } = *join;
+        let condition =
+            Condition { join_type, on: join.on.clone(), filter: join.filter.clone(), null_equality, null_aware };
+        (condition, join.projection.as_deref())
+    } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {
+        (
+            Condition { join_type: *join.join_type(), filter: join.filter().cloned(), ..cross },
+            join.projection().as_deref(),
+        )
+    } else if plan.is::<CrossJoinExec>() {
+        (cross, None)
+    } else {
+        return Ok(None);
+    };
+    let inputs = [0, 1].map(|side| Arc::clone(plan.children()[side]));
+    Ok(Some(Arc::new(JoinExec::new(algorithm, inputs, condition, projection.map(<[usize]>::to_vec))?)))
+}
+
+fn our_aggregate(plan: &Plan, partitions: usize) -> Result<Option<Plan>> {
+    let Some(last) = plan.downcast_ref::<AggregateExec>() else {
+        return Ok(None);
+    };
+    let is_final = matches!(last.mode(), AggregateMode::Final | AggregateMode::FinalPartitioned);
+    let has_small_limit = last.limit_options().is_some_and(|options| options.limit() <= SMALL_LIMIT);
+    match last.input().downcast_ref::<AggregateExec>() {
+        Some(partial) if is_final && !has_small_limit => HashAggregateExec::replacing(partial, last, partitions),
+        _ => Ok(None),
+    }
+}
+
+/// Wraps every operator in checkpoints, whoever wrote it. Sorts and windows, which can work for long between two
+/// batches, are first replaced by ours: only now, since the rules that place them know only DataFusion's.
+#[derive(Debug)]
+pub struct AddCheckpoints;
+
+impl PhysicalOptimizerRule for AddCheckpoints {
+    fn optimize(&self, plan: Plan, _config: &ConfigOptions) -> Result<Plan> {
+        let wrap = |plan: Plan| {
+            let ours = match plan.downcast_ref::<stock::SortExec>() {
+                Some(sort) if needs_merge_sort(sort)? => Some(Arc::new(SortExec::replacing(sort)) as Plan),
+                _ => WindowExec::replacing(&plan).map(|window| Arc::new(window) as Plan),
+            };
+            Ok(Transformed::yes(CheckpointedExec::wrap(ours.unwrap_or(plan))))
+        };
+        plan.transform_up(wrap).data()
+    }
+
+    fn name(&self) -> &str {
+        "AddCheckpoints"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+fn needs_merge_sort(sort: &stock::SortExec) -> Result<bool> {
+    let is_sorted = sort.input().equivalence_properties().ordering_satisfy(sort.expr().clone())?;
+    Ok(!is_sorted && sort.fetch().is_none_or(|fetch| fetch > SMALL_LIMIT))
+}

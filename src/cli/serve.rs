@@ -52,6 +52,7 @@ impl FromArgMatches for Flags {
 }
 
 pub fn run(flags: Flags) -> Result<()> {
+    crate::runtime::allocator::leave_trimming_to_the_reaper();
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,alula=info"));
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
     logger.with_ansi(std::io::stderr().is_terminal()).log_internal_errors(false).init();

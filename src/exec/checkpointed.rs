@@ -5,7 +5,6 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -18,11 +17,10 @@ use datafusion::physical_plan::metrics::{Metric, MetricValue, MetricsSet, Time};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{Stream, StreamExt};
 
+use crate::runtime::Pace;
 use crate::runtime::checkpoint::{self, Stretch};
 
-/// A consumer that needs longer than this for a batch gets smaller ones.
-const SLOW_BATCH: Duration = Duration::from_millis(2);
-const MIN_STRIDE_ROWS: usize = 16;
+const LEAST_ROWS: usize = 16;
 
 /// Stands in the plan for the operator that it wraps: the same name, children and type. So it must be added last.
 #[derive(Debug)]
@@ -105,8 +103,7 @@ impl ExecutionPlan for CheckpointedExec {
             rest: None,
             consumer: Arc::default(),
             last_rows: 0,
-            stride: most_rows,
-            most_rows,
+            pace: Pace::new(most_rows, LEAST_ROWS, most_rows),
         }))
     }
 }
@@ -119,21 +116,8 @@ struct Checkpointed {
     /// How long the consumer ran on the last `last_rows` before it came to a checkpoint.
     consumer: Arc<Stretch>,
     last_rows: usize,
-    stride: usize,
-    most_rows: usize,
-}
-
-impl Checkpointed {
-    /// No operator has to know that its rows are costly: it is fed as many as it can take in about a time slice.
-    fn adapt_stride(&mut self) {
-        let time = self.consumer.take();
-        if time > SLOW_BATCH {
-            self.stride =
-                ((self.last_rows as f64 * SLOW_BATCH.div_duration_f64(2 * time)) as usize).max(MIN_STRIDE_ROWS);
-        } else if time < SLOW_BATCH / 2 {
-            self.stride = self.most_rows.min(2 * self.stride);
-        }
-    }
+    /// No operator has to know that its rows are costly: it is fed as many as it takes in about a time slice.
+    pace: Pace,
 }
 
 impl Stream for Checkpointed {
@@ -159,10 +143,14 @@ impl Stream for Checkpointed {
             self.rest = Some(batch);
             return Poll::Pending;
         }
-        self.adapt_stride();
-        if batch.num_rows() > self.stride {
-            self.rest = Some(batch.slice(self.stride, batch.num_rows() - self.stride));
-            batch = batch.slice(0, self.stride);
+        let (rows, time) = (self.last_rows, self.consumer.take());
+        if rows > 0 {
+            self.pace.record(rows, time);
+        }
+        let rows = self.pace.size();
+        if batch.num_rows() > rows {
+            self.rest = Some(batch.slice(rows, batch.num_rows() - rows));
+            batch = batch.slice(0, rows);
         }
         self.last_rows = batch.num_rows();
         checkpoint::time_next_stretch(&self.consumer);

@@ -11,6 +11,7 @@ use chrono::{DateTime, Utc};
 use object_store::{GetOptions, ObjectMeta, ObjectStore, coalesce_ranges};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
+use rustix::buffer::spare_capacity;
 
 use super::location::Bucket;
 use super::stores::{changed, denied, store_error};
@@ -38,10 +39,6 @@ impl DataFile {
         self.bucket.url_of(&self.meta.location)
     }
 
-    pub fn is_local(&self) -> bool {
-        self.bucket == Bucket::Local
-    }
-
     /// An error that names this file as damaged.
     pub fn damaged(&self, cause: impl std::fmt::Display) -> Error {
         ErrorKind::BadData.because(format!("{}: not a readable Parquet file: {cause}", self.url()))
@@ -64,12 +61,19 @@ impl DataFile {
         })
     }
 
-    /// Opens a local file, to be read page by page by the thread that decodes it: no hand-over, and no large buffer.
-    pub fn open(&self) -> Result<FileBytes> {
+    /// Opens a local file whose `ranges` the kernel has cached, to be read page by page by the thread that decodes
+    /// it: no hand-over, and no large buffer. Anything else must be downloaded, so that no query thread waits for a disk.
+    pub fn open_cached(&self, ranges: &[Range<u64>]) -> Result<Option<FileBytes>> {
+        if self.bucket != Bucket::Local {
+            return Ok(None);
+        }
         let file = File::open(self.url()).map_err(|error| self.io_error(error))?;
+        if !ranges.iter().all(|range| is_cached(&file, range.start.midpoint(range.end))) {
+            return Ok(None);
+        }
         let bytes = FileBytes { size: self.meta.size, source: Source::Open(Arc::new(file)) };
         self.verify(&bytes)?;
-        Ok(bytes)
+        Ok(Some(bytes))
     }
 
     /// Fails if a local file has been written to since it was listed.
@@ -94,6 +98,18 @@ impl DataFile {
         };
         error.about(self.url())
     }
+}
+
+/// Where the file system cannot tell, as one in memory cannot, the answer is yes.
+#[cfg(target_os = "linux")]
+fn is_cached(file: &File, offset: u64) -> bool {
+    use rustix::io::{Errno, ReadWriteFlags, preadv2};
+    preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], offset, ReadWriteFlags::NOWAIT) != Err(Errno::AGAIN)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_cached(_file: &File, _offset: u64) -> bool {
+    true
 }
 
 /// The parts of a file that a decoder may read.
@@ -150,8 +166,17 @@ impl ChunkReader for FileBytes {
         }
         match &self.source {
             Source::Open(file) => {
-                let mut buffer = vec![0; length];
-                file.read_exact_at(&mut buffer, start)?;
+                // Reading into spare capacity saves zeroing it first.
+                let mut buffer = Vec::with_capacity(length);
+                while buffer.len() < length {
+                    let offset = start + buffer.len() as u64;
+                    let read =
+                        rustix::io::retry_on_intr(|| rustix::io::pread(file, spare_capacity(&mut buffer), offset));
+                    if read.map_err(io::Error::from)? == 0 {
+                        return Err(out_of_bounds());
+                    }
+                }
+                buffer.truncate(length);
                 Ok(buffer.into())
             }
             Source::Downloaded(parts) => {

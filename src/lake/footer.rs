@@ -81,7 +81,10 @@ async fn fetch(file: &Arc<DataFile>) -> Result<Bytes> {
 
 async fn read_end(file: &Arc<DataFile>, length: u64) -> Result<Bytes> {
     let range = file.meta.size - length..file.meta.size;
-    let bytes = if file.is_local() { file.open()? } else { file.download(vec![range.clone()]).await? };
+    let bytes = match file.open_cached(std::slice::from_ref(&range))? {
+        Some(bytes) => bytes,
+        None => file.download(vec![range.clone()]).await?,
+    };
     bytes.get_bytes(range.start, length as usize).map_err(|error| file.damaged(error))
 }
 

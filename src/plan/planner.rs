@@ -24,6 +24,9 @@ use crate::catalog::{CATALOG_NAME, Catalog, DEFAULT_SCHEMA};
 use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::runtime::spawn_blocking;
 
+/// Parsing this much takes well under a time slice, and less time than handing it to another thread.
+const SHORT_STATEMENT_BYTES: usize = 2048;
+
 pub struct Planner {
     template: SessionState,
     catalog: Arc<Catalog>,
@@ -134,16 +137,16 @@ impl QueryPlanner {
 
     /// DataFusion would open the tables one after another.
     async fn parse_and_open(&self, sql: Arc<str>) -> Result<Parsed> {
-        let state = Arc::clone(&self.state);
-        let (parsed, names) = spawn_blocking(move || {
+        let (state, is_short) = (Arc::clone(&self.state), sql.len() <= SHORT_STATEMENT_BYTES);
+        let parse = move || {
             let parsed = parse(&sql)?;
             let names = match &parsed {
                 Parsed::Query { statement, .. } => state.resolve_table_references(statement)?,
                 _ => Vec::new(),
             };
             Ok((parsed, names))
-        })
-        .await?;
+        };
+        let (parsed, names) = if is_short { parse()? } else { spawn_blocking(parse).await? };
         let open = |name: TableReference| async move {
             match self.state.schema_for_ref(name.clone()) {
                 Ok(schema) if name.schema().is_none_or(|schema| schema == DEFAULT_SCHEMA) => {

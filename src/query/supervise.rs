@@ -11,6 +11,9 @@ use super::{Query, Registry, State};
 use crate::error::{Error, ErrorKind};
 use crate::runtime::Task;
 
+/// The memory of a smaller query is left for the next one to use, even if it was cancelled.
+const LARGE_QUERY_BYTES: usize = 64 << 20;
+
 pub(super) struct Supervisor {
     pub query: Arc<Query>,
     pub registry: Arc<Registry>,
@@ -46,6 +49,9 @@ impl Supervisor {
         self.registry.retire(query, state, self.forget_success && state == State::Finished);
         query.state.send_replace(state);
 
+        if state != State::Finished && query.memory.peak() >= LARGE_QUERY_BYTES {
+            query.scope.trim();
+        }
         query.scope.released().await;
         query.time_to_release.get_or_init(since_verdict);
     }

@@ -1,8 +1,10 @@
 //! What all work runs under: the two thread pools, and each query's scope, checkpoints and accounts.
 
+pub mod allocator;
 pub mod checkpoint;
 mod execution;
 mod memory;
+mod pace;
 mod pools;
 mod reaper;
 mod scope;
@@ -12,6 +14,7 @@ mod tripwire;
 
 pub use execution::{BatchSource, PerExecution};
 pub use memory::MemoryAccount;
+pub use pace::Pace;
 pub use pools::{CpuPool, Pools, io_runtime};
 pub use scope::Scope;
 pub use task::{Task, spawn, spawn_blocking, spawn_io};

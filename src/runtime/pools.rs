@@ -12,7 +12,7 @@ pub(super) const STACK_BYTES: usize = 64 << 20;
 /// The small runtime for gRPC, HTTP and object stores.
 pub fn io_runtime() -> io::Result<Runtime> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    Builder::new_multi_thread().worker_threads((cores / 4).clamp(2, 8)).thread_name("alula-io").enable_all().build()
+    Builder::new_multi_thread().worker_threads((cores / 4).clamp(1, 8)).thread_name("alula-io").enable_all().build()
 }
 
 /// Handles to the places where a query's work runs.

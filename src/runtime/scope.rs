@@ -85,6 +85,11 @@ impl Scope {
         self.pools.reaper.discard(value);
     }
 
+    /// Has the memory that was discarded so far given back to the kernel at once.
+    pub fn trim(&self) {
+        self.pools.reaper.trim();
+    }
+
     /// Waits until all that was discarded so far has been freed.
     pub async fn released(&self) {
         let (marker, dropped) = oneshot::channel::<()>();

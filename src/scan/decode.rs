@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::execution::memory_pool::MemoryReservation;
+use futures::future::{self, BoxFuture, FutureExt};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::file::metadata::ColumnChunkMetaData;
 
@@ -13,7 +14,6 @@ use super::columns::ColumnMap;
 use super::statistics::RowGroupStatistics;
 use crate::error::Result;
 use crate::lake::{DataFile, FileBytes};
-use crate::runtime::Task;
 
 const BATCH_BYTES: usize = 4 << 20;
 /// What a value takes once decoded, however little it takes in the file.
@@ -24,8 +24,7 @@ pub(super) struct RowGroup {
     file: Arc<DataFile>,
     columns: Arc<ColumnMap>,
     index: usize,
-    /// `None` for a local file.
-    download: Option<Task<FileBytes>>,
+    bytes: BoxFuture<'static, Result<FileBytes>>,
     _memory: MemoryReservation,
 }
 
@@ -42,12 +41,15 @@ impl RowGroup {
         let ranges: Vec<_> =
             ranges.collect::<Option<_>>().ok_or_else(|| file.damaged("a column lies outside the file"))?;
         let memory = memory.new_empty();
-        let download = (!file.is_local()).then(|| {
-            // A scan must always be able to go on, so this is counted but never refused.
-            memory.grow(ranges.iter().map(|range| (range.end - range.start) as usize).sum());
-            file.download(ranges)
-        });
-        Ok(Self { file: Arc::clone(file), columns: Arc::clone(columns), index, download, _memory: memory })
+        let bytes = match file.open_cached(&ranges)? {
+            Some(bytes) => future::ok(bytes).boxed(),
+            None => {
+                // A scan must always be able to go on, so this is counted but never refused.
+                memory.grow(ranges.iter().map(|range| (range.end - range.start) as usize).sum());
+                file.download(ranges).boxed()
+            }
+        };
+        Ok(Self { file: Arc::clone(file), columns: Arc::clone(columns), index, bytes, _memory: memory })
     }
 
     pub fn statistics(&self) -> RowGroupStatistics<'_> {
@@ -65,10 +67,7 @@ impl RowGroup {
     }
 
     pub async fn into_decoder(mut self, most_rows: usize) -> Result<Decoder> {
-        let bytes = match self.download.take() {
-            Some(download) => download.await?,
-            None => self.file.open()?,
-        };
+        let bytes = (&mut self.bytes).await?;
         let reader =
             ParquetRecordBatchReaderBuilder::new_with_metadata(bytes.clone(), self.columns.footer.as_ref().clone())
                 .with_row_groups(vec![self.index])

@@ -102,7 +102,7 @@ def test_grpcurl_cancels_by_id_through_reflection(server, cursor):
 
 def test_each_join_is_reachable_by_set(cursor):
     def join_in(condition):
-        cursor.execute(f"EXPLAIN ANALYZE SELECT count(*) FROM nation JOIN region ON {condition}")
+        cursor.execute(f"EXPLAIN ANALYZE SELECT max(n_name || r_name) FROM nation JOIN region ON {condition}")
         (line,) = (line for line in cursor.fetchone()[1].splitlines() if "JoinExec" in line)
         assert "longest_stretch=" in line
         return line.split(":")[0].strip()
@@ -119,8 +119,20 @@ def test_the_symmetric_join_emits_while_both_sides_arrive(cursor):
     assert len(cursor.fetchall()) == 3
 
 
+def test_a_large_query_gives_its_memory_back_to_the_kernel():
+    with Server() as server, server.connect() as connection:
+        process = psutil.Process(server.process.pid)
+        query = Watched(server, "SELECT * FROM range(1000000000000) a, range(2000000000000) b")
+        with connection.cursor() as cursor:
+            cursor.execute(query.sql)
+            query.until("memory_bytes > 400000000")
+            held = process.memory_info().rss
+        query.assert_cancelled("aborted")
+        assert process.memory_info().rss < held - 300_000_000
+
+
 def test_a_thousand_cancelled_queries_leave_nothing(tpch_files):
-    sql = "SELECT l_comment, value FROM (SELECT l_comment FROM lineitem LIMIT 9000), range(1000000000000)"
+    sql = "SELECT a.value FROM range(70000) a, lineitem"
     with Server(tables=tpch_files) as server, server.connect() as connection:
         process = psutil.Process(server.process.pid)
 

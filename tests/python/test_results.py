@@ -114,6 +114,7 @@ def test_an_outsized_statement_is_refused(server, sql):
 def test_statements_just_within_the_limits_run(server):
     assert server.rows("SELECT " + "(" * 200 + "1" + ")" * 200) == [(1,)]
     assert server.rows("SELECT " + "+".join(["1"] * 501) + " AS n") == [(501,)]
+    assert server.rows(" UNION ALL ".join(f"SELECT {n}" for n in range(200)) + " ORDER BY 1 DESC LIMIT 1") == [(199,)]
     conditions = " OR ".join(f"n_nationkey BETWEEN {n} AND {n}" for n in range(0, 4000, 2))
     assert server.rows(f"SELECT count(*) FROM nation WHERE {conditions}") == [(13,)]
 

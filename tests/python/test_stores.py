@@ -1,6 +1,7 @@
 """One suite over every store: which files a table's paths mean, and what goes wrong with them."""
 
 import io
+import os
 import uuid
 
 import pyarrow as pa
@@ -118,6 +119,16 @@ def test_each_problem_has_its_own_message(folder):
             with pytest.raises((Error, OSError, pa.ArrowException), match=message):
                 server.table(f"SELECT sum(n) FROM t{n}")
         assert server.rows("SELECT count(*) FROM good") == [(1000,)]
+
+
+def test_a_local_file_is_read_whether_or_not_the_kernel_has_it_cached(tmp_path):
+    with (tmp_path / "a.parquet").open("wb") as file:
+        file.write(parquet(n=range(500_000)))
+        file.flush()
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    with Server(tables={"t": tmp_path}) as server:
+        assert server.rows("SELECT sum(n) FROM t") == server.rows("SELECT sum(n) FROM t") == [(sum(range(500_000)),)]
 
 
 def test_a_denied_bucket_and_a_missing_one(s3):

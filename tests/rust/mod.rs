@@ -2,6 +2,7 @@ mod config;
 mod differential;
 mod listing;
 mod operators;
+mod pace;
 mod protocol;
 mod scan;
 mod scripts;

@@ -124,9 +124,7 @@ async fn every_other_operator_stops() {
         output_of(format!("SELECT sum(value) OVER () + value AS n FROM {counted}")),
         output_of(format!("SELECT count(*) OVER (ORDER BY value % 2) AS n FROM {counted}")),
         output_of(format!("SELECT unnest(range(value % 2 + 100)) AS n FROM {endless}")),
-        format!(
-            "WITH RECURSIVE r AS (SELECT value AS n FROM range(999) UNION ALL SELECT tick(n) FROM r) SELECT max(n) FROM r"
-        ),
+        "WITH RECURSIVE r(n) AS (SELECT * FROM range(999) UNION ALL SELECT tick(n) FROM r) SELECT max(n) FROM r".into(),
     ];
     for sql in queries {
         let trial = Trial::new(&cpu, ours(Algorithm::Hash), usize::MAX, STOP_AFTER_ROWS);

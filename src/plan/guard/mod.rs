@@ -15,6 +15,7 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
@@ -22,6 +23,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, ScalarUDF};
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::runtime::checkpoint;
+use cost::Shape;
 use operator::OperatorCall;
 use sliced::Sliced;
 
@@ -36,6 +38,16 @@ const UNWRAPPED: [&str; 8] = [
     "arrow_typeof",
     "arrow_metadata",
 ];
+
+/// The functions whose work can outgrow their arguments are registered wrapped. A table function's arguments are
+/// folded while names are resolved, before any rule has run.
+pub(super) fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
+    let wrap = |function: Arc<ScalarUDF>| match Shape::of(function.name()) {
+        Shape::Linear => function,
+        _ => Arc::new(ScalarUDF::new_from_impl(Sliced::new(function))),
+    };
+    SessionStateDefaults::default_scalar_functions().into_iter().map(wrap).collect()
+}
 
 #[derive(Debug)]
 pub(super) struct GuardCostlyCalls;
@@ -69,6 +81,10 @@ fn guard(expr: Expr, inputs: &DFSchema) -> Result<Transformed<Expr>> {
         (_, Some((operator, operands))) => {
             (Arc::new(ScalarUDF::new_from_impl(operator)), operands.map(Expr::clone).into())
         }
+        // Each call learns its own pace, so one that was registered wrapped is wrapped anew.
+        (Expr::ScalarFunction(call), _) if let Some(wrapped) = call.func.inner().downcast_ref::<Sliced>() => {
+            (Arc::clone(&wrapped.function), call.args.clone())
+        }
         (Expr::ScalarFunction(call), _) if is_costly(call, &expr, inputs) => {
             (Arc::clone(&call.func), call.args.clone())
         }
@@ -84,8 +100,7 @@ fn is_costly(call: &ScalarFunction, expr: &Expr, inputs: &DFSchema) -> bool {
     let varying =
         call.args.iter().filter(|argument| !matches!(argument, Expr::Literal(..)) || call.args.iter().all(is_literal));
     let has_any_size = varying.chain([expr]).any(|part| !part.get_type(inputs).is_ok_and(is_fixed));
-    let is_wrapped = call.func.inner().is::<Sliced>();
-    has_any_size && !is_wrapped && !call.func.short_circuits() && !UNWRAPPED.contains(&call.func.name())
+    has_any_size && !call.func.short_circuits() && !UNWRAPPED.contains(&call.func.name())
 }
 
 fn is_literal(expr: &Expr) -> bool {

@@ -3,8 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::error::Result;
@@ -12,24 +11,24 @@ use datafusion::logical_expr::preimage::PreimageResult;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::sort_properties::{ExprProperties, SortProperties};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
 };
+use parking_lot::Mutex;
 
 use super::cost::{Shape, estimate};
 use crate::exec::concat;
-use crate::runtime::checkpoint;
+use crate::runtime::{Pace, checkpoint};
 
-const SLICE_TIME: Duration = Duration::from_millis(1);
 /// A first slice is small, since a step may take a hundred times longer in one function than in another.
-const FIRST_SLICE_STEPS: u64 = 16 << 10;
-const MAX_SLICE_STEPS: u64 = 4 << 20;
+const FIRST_SLICE_STEPS: usize = 16 << 10;
+const MAX_SLICE_STEPS: usize = 4 << 20;
 
 #[derive(Debug)]
 pub(super) struct Sliced {
-    function: Arc<ScalarUDF>,
+    pub function: Arc<ScalarUDF>,
     shape: Shape,
-    /// How many steps this call has lately done in `SLICE_TIME`.
-    slice_steps: AtomicU64,
+    /// In steps.
+    pace: Mutex<Pace>,
 }
 
 impl PartialEq for Sliced {
@@ -48,12 +47,16 @@ impl Hash for Sliced {
 
 impl Sliced {
     pub fn new(function: Arc<ScalarUDF>) -> Self {
-        Self { shape: Shape::of(function.name()), function, slice_steps: AtomicU64::new(FIRST_SLICE_STEPS) }
+        Self {
+            shape: Shape::of(function.name()),
+            function,
+            pace: Mutex::new(Pace::new(FIRST_SLICE_STEPS, FIRST_SLICE_STEPS, MAX_SLICE_STEPS)),
+        }
     }
 
     /// The rows from `start` on that fill one slice: at least one.
     fn next_slice(&self, costs: &[u64], start: usize) -> (Range<usize>, u64) {
-        let (most, mut steps) = (self.slice_steps.load(Relaxed), 0);
+        let (most, mut steps) = (self.pace.lock().size() as u64, 0);
         let rows = costs[start..].iter().take_while(|cost| {
             let fits = steps == 0 || steps + **cost <= most;
             steps += if fits { **cost } else { 0 };
@@ -66,14 +69,8 @@ impl Sliced {
         checkpoint::check()?;
         let began = Instant::now();
         let result = self.function.invoke_with_args(call)?;
-        let (time, current) = (began.elapsed(), self.slice_steps.load(Relaxed));
-        let fitting = (steps as f64 * SLICE_TIME.div_duration_f64(time)) as u64;
-        let next = match time > SLICE_TIME {
-            // Part of the time may be fixed, as compiling a pattern is, and then smaller slices would only add to it.
-            true => fitting.max(current / 4).max(FIRST_SLICE_STEPS),
-            false => fitting.clamp(current, (8 * current).min(MAX_SLICE_STEPS)),
-        };
-        self.slice_steps.store(next, Relaxed);
+        let time = began.elapsed();
+        self.pace.lock().record(steps as usize, time);
         Ok(result)
     }
 
@@ -104,7 +101,7 @@ impl ScalarUDFImpl for Sliced {
             return self.function.invoke_with_args(call);
         }
         let costs = estimate(self.name(), self.shape, &call.args, if is_constant { 1 } else { call.number_rows })?;
-        let (steps, slice_steps) = (costs.iter().sum(), self.slice_steps.load(Relaxed));
+        let (steps, slice_steps) = (costs.iter().sum(), self.pace.lock().size() as u64);
         match steps / slice_steps {
             _ if is_constant => self.timed(call, steps),
             0 => self.timed(call, steps),
@@ -124,6 +121,14 @@ impl ScalarUDFImpl for Sliced {
 
     fn name(&self) -> &str {
         self.function.name()
+    }
+
+    fn aliases(&self) -> &[String] {
+        self.function.aliases()
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.function.documentation()
     }
 
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {

@@ -15,7 +15,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
-use super::guard::GuardCostlyCalls;
+use super::guard::{self, GuardCostlyCalls};
 use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA};
 use checked::{CheckWhileResolving, Checked};
 use operators::{AddCheckpoints, UseOurOperators};
@@ -34,6 +34,7 @@ pub fn template(threads: usize) -> SessionState {
     SessionStateBuilder::new()
         .with_config(config)
         .with_default_features()
+        .with_scalar_functions(guard::scalar_functions())
         .with_expr_planners(ours.into_iter().chain(SessionStateDefaults::default_expr_planners()).collect())
         .with_relation_planners(vec![Arc::new(CheckWhileResolving)])
         .with_analyzer_rules(analyzer_rules())

@@ -154,7 +154,8 @@ def main() -> None:
     parser.add_argument("--longest", type=float, default=2, help="the latest moment of a cancel, in seconds")
     parser.add_argument("--no-peers", action="store_true", help="measure Alula alone")
     args = parser.parse_args()
-    tables, all_stops = shapes.files(), []
+    tables = shapes.files()
+    all_stops: list[float] = []
     peers = {} if args.no_peers else {"duckdb": serve_duckdb, "datafusion": serve_datafusion}
     print("milliseconds, median / worst")
     print(f"{'':22}", *(f"{title:>16}" for title in ["alula: stopped", "freed", "idle", *peers]))

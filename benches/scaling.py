@@ -10,7 +10,7 @@ QUERY = "SELECT sum(l_extendedprice), sum(l_quantity), max(l_shipdate), count(l_
 
 
 def main() -> None:
-    args = engines.arguments(__doc__, scale=1, runs=21).parse_args()
+    args = engines.arguments(__doc__, scale=1, runs=61).parse_args()
     tables = engines.tpch_files(args.scale)
     with engines.alula(args.program, tables, 1) as one, engines.alula(args.program, tables, args.threads) as many:
         assert rows_of(one(QUERY)) == rows_of(many(QUERY)) == rows_of(engines.duckdb(tables, 1)(QUERY))

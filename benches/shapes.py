@@ -62,6 +62,6 @@ def files() -> dict[str, Path]:
     folder.mkdir(parents=True, exist_ok=True)
     for name, rows in ROWS.items():
         if not (folder / f"{name}.parquet").exists():
-            duckdb.sql(f"SELECT {COLUMNS} FROM range({rows})").write_parquet(str(folder / "unfinished"))
+            duckdb.connect().sql(f"SELECT {COLUMNS} FROM range({rows})").write_parquet(str(folder / "unfinished"))
             (folder / "unfinished").rename(folder / f"{name}.parquet")
     return {name: folder / f"{name}.parquet" for name in ROWS}

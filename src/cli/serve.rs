@@ -57,6 +57,10 @@ pub fn run(flags: Flags) -> Result<()> {
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
     logger.with_ansi(std::io::stderr().is_terminal()).log_internal_errors(false).init();
 
+    // Each scan of local files holds a few open, and the usual soft limit is 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
     let variables =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let working_dir = std::env::current_dir().doing("find the working folder")?;

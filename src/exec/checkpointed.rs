@@ -116,7 +116,7 @@ struct Checkpointed {
     /// How long the consumer ran on the last `last_rows` before it came to a checkpoint.
     consumer: Arc<Stretch>,
     last_rows: usize,
-    /// No operator has to know that its rows are costly: it is fed as many as it takes in about a time slice.
+    /// No operator has to know that its rows are costly: it is fed as many as it takes in about a millisecond.
     pace: Pace,
 }
 

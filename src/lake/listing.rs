@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
@@ -23,6 +24,7 @@ const PARQUET_EXTENSIONS: [&str; 4] = ["parquet", "parq", "pqt", "pq"];
 pub struct Listing {
     found: parking_lot::Mutex<Vec<Arc<DataFile>>>,
     source: Mutex<Source>,
+    listed_bytes: Arc<AtomicU64>,
 }
 
 struct Source {
@@ -33,10 +35,18 @@ struct Source {
     seen: Option<HashSet<String>>,
 }
 
+/// Where the lister puts what it finds.
+struct Found {
+    files: mpsc::Sender<Arc<DataFile>>,
+    bytes: Arc<AtomicU64>,
+}
+
 impl Listing {
     pub(super) fn start(lake: Arc<Lake>, locations: Arc<[Location]>) -> Self {
         let (sender, files) = mpsc::channel(FILES_AHEAD);
         let seen = (locations.len() > 1).then(HashSet::new);
+        let listed_bytes = Arc::<AtomicU64>::default();
+        let sender = Found { files: sender, bytes: Arc::clone(&listed_bytes) };
         let lister = runtime::spawn_io(async move {
             let (lake, locations, sender) = (&lake, &locations, &sender);
             let list = |index: usize| async move {
@@ -45,7 +55,16 @@ impl Listing {
             };
             stream::iter(0..locations.len()).map(Ok).try_for_each_concurrent(CONCURRENT_PATHS, list).await
         });
-        Self { found: parking_lot::Mutex::default(), source: Mutex::new(Source { files, lister, end: None, seen }) }
+        Self {
+            found: parking_lot::Mutex::default(),
+            source: Mutex::new(Source { files, lister, end: None, seen }),
+            listed_bytes,
+        }
+    }
+
+    /// The size of the files listed so far, including those that no reader has asked for yet.
+    pub fn listed_bytes(&self) -> u64 {
+        self.listed_bytes.load(Relaxed)
     }
 
     /// The file at `position`, once it has been found, or `None` if the listing ends before it.
@@ -71,11 +90,12 @@ impl Listing {
     }
 }
 
-async fn list_location(lake: &Lake, location: &Location, found: &mpsc::Sender<Arc<DataFile>>) -> Result<()> {
+async fn list_location(lake: &Lake, location: &Location, found: &Found) -> Result<()> {
     let store = lake.stores.get(&location.bucket).await?;
-    let send = |meta| async {
+    let send = |meta: ObjectMeta| async {
+        found.bytes.fetch_add(meta.size, Relaxed);
         // The receiver outlives this task, which it owns.
-        let _ = found.send(Arc::new(DataFile::new(location.bucket.clone(), Arc::clone(&store), meta))).await;
+        let _ = found.files.send(Arc::new(DataFile::new(location.bucket.clone(), Arc::clone(&store), meta))).await;
     };
     // A URL does not say whether it is a file or a folder, so try the likelier first.
     let named_like_file = location.root.extension().is_some_and(is_parquet_extension);

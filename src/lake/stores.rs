@@ -10,30 +10,32 @@ use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::local::LocalFileSystem;
 use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use super::location::Bucket;
 use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::Task;
 
 #[derive(Debug, Default)]
-pub struct Stores(Mutex<HashMap<Bucket, Arc<dyn ObjectStore>>>);
+pub struct Stores(Mutex<HashMap<Bucket, Arc<OnceCell<Arc<dyn ObjectStore>>>>>);
 
 impl Stores {
     pub(super) async fn get(&self, bucket: &Bucket) -> Result<Arc<dyn ObjectStore>> {
-        if let Some(store) = self.0.lock().get(bucket) {
-            return Ok(Arc::clone(store));
-        }
+        let client = Arc::clone(self.0.lock().entry(bucket.clone()).or_default());
         // Making a client reads credential and certificate files. It serves later queries too, so it is in no scope.
-        let wanted = bucket.clone();
-        let made =
-            tokio::task::spawn_blocking(move || connect(&wanted).map_err(|error| Error::invalid(error.to_string())));
-        let store = crate::runtime::Task::from(made).await?;
-        Ok(Arc::clone(self.0.lock().entry(bucket.clone()).or_insert(store)))
+        let make = || {
+            let bucket = bucket.clone();
+            Task::from(tokio::task::spawn_blocking(move || {
+                connect(&bucket).map_err(|error| Error::invalid(error.to_string()))
+            }))
+        };
+        client.get_or_try_init(make).await.cloned()
     }
 
     /// Serves `s3://name` from the given store.
     #[cfg(test)]
     pub fn mount(&self, name: &str, store: Arc<dyn ObjectStore>) {
-        self.0.lock().insert(Bucket::S3(name.to_owned()), store);
+        self.0.lock().insert(Bucket::S3(name.to_owned()), Arc::new(store.into()));
     }
 }
 

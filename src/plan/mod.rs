@@ -5,11 +5,11 @@
 mod balance;
 mod guard;
 mod limits;
-mod names;
 mod options;
 mod parameters;
 mod parse;
 mod planner;
+mod repair;
 pub mod rules;
 
 pub use options::{Change, Options};

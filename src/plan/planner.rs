@@ -1,6 +1,5 @@
 //! The steps of planning one query: parse, open its tables, resolve names and types, optimize.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
@@ -19,7 +18,8 @@ use futures::executor::block_on;
 use futures::future::try_join_all;
 
 use super::parse::{Parsed, parse, read_only};
-use super::{Change, Options, names, parameters, rules};
+use super::repair::repair;
+use super::{Change, Options, parameters, rules};
 use crate::catalog::{CATALOG_NAME, Catalog, DEFAULT_SCHEMA};
 use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::runtime::spawn_blocking;
@@ -128,11 +128,7 @@ impl QueryPlanner {
     }
 
     pub fn task_context(&self, runtime: RuntimeEnv) -> Arc<TaskContext> {
-        // A physical plan holds the functions that it calls, so the registries are not copied.
-        let (id, config) = (self.state.session_id().to_owned(), self.state.config().clone());
-        let (scalar, higher_order, aggregate, window) =
-            (HashMap::new(), HashMap::new(), HashMap::new(), HashMap::new());
-        Arc::new(TaskContext::new(None, id, config, scalar, higher_order, aggregate, window, Arc::new(runtime)))
+        Arc::new(TaskContext::from(self.state.as_ref()).with_runtime(Arc::new(runtime)))
     }
 
     /// DataFusion would open the tables one after another.
@@ -160,15 +156,12 @@ impl QueryPlanner {
     }
 
     fn resolve(&self, mut statement: Statement) -> Result<LogicalPlan> {
-        let to_plan = |statement| {
-            block_on(self.state.statement_to_plan(statement)).map_err(|error| self.suggest_table(error.into()))
-        };
-        let plan = match to_plan(statement.clone()) {
-            Err(error) if names::is_clash(&error) => {
-                names::make_unique(&mut statement);
-                to_plan(statement)?
+        let plan = loop {
+            match block_on(self.state.statement_to_plan(statement.clone())).map_err(Error::from) {
+                Ok(plan) => break plan,
+                Err(error) if repair(&mut statement, &error) => {}
+                Err(error) => return Err(self.suggest_table(error)),
             }
-            plan => plan?,
         };
         // `SELECT … INTO` passes for a query until now.
         let reads_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);

@@ -103,9 +103,9 @@ impl Engine {
     /// Finds a statement's columns and parameters without running it.
     pub async fn describe(&self, request: Request) -> Result<Description> {
         let (call, planner) = self.register(&request)?;
-        let (answer, description) = oneshot::channel();
+        let ((answer, description), patience) = (oneshot::channel(), self.idle_timeout);
         self.supervise(&call.query, true, async move {
-            let _ = answer.send(planner.describe(request.sql).await?);
+            let _ = answer.send(find_schema(patience, planner.describe(request.sql)).await?);
             Ok(())
         });
         call.query.ended().await?;
@@ -177,6 +177,14 @@ impl Engine {
     }
 }
 
+/// JDBC cannot abort the calls that find a schema, so they have a deadline even where a query has none.
+async fn find_schema<T>(patience: Duration, planning: impl Future<Output = Result<T>>) -> Result<T> {
+    let too_slow = "the query was stopped: its schema was not found within --idle-timeout";
+    tokio::time::timeout(patience, planning)
+        .await
+        .unwrap_or_else(|_| Err(ErrorKind::DeadlineExceeded.because(too_slow)))
+}
+
 fn no_answer() -> Error {
     Error::internal("the query ended without an answer")
 }
@@ -193,7 +201,7 @@ struct Work {
 impl Work {
     async fn run(self, request: Request, answer: oneshot::Sender<Submitted>) -> Result<()> {
         // A caller that is gone has cancelled the query, so a failure to answer needs no handling.
-        match self.planner.plan(request.sql, request.parameters).await? {
+        match find_schema(self.idle_timeout, self.planner.plan(request.sql, request.parameters)).await? {
             Planned::Set(change) => drop(answer.send(Submitted::Set(change))),
             Planned::Kill(id) => {
                 let victim = self.registry.find(&id)?;

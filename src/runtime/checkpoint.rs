@@ -12,7 +12,7 @@ use super::Scope;
 use crate::error::Result;
 
 /// How long a task keeps its thread. Tokio's own budget counts batches, which may take any time.
-pub(super) const TIME_SLICE: Duration = Duration::from_millis(1);
+const TIME_SLICE: Duration = Duration::from_micros(500);
 
 /// The longest of some stretches between two checkpoints.
 #[derive(Debug, Default)]

@@ -1,8 +1,8 @@
-//! Sizes the pieces of some work so that each takes about a time slice.
+//! Sizes the pieces of some work so that each takes about a millisecond.
 
 use std::time::Duration;
 
-use super::checkpoint::TIME_SLICE;
+const PIECE_TIME: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
 pub struct Pace {
@@ -28,7 +28,7 @@ impl Pace {
             self.overhead = Some(self.overhead.map_or(time, |overhead| overhead.min(time)));
         }
         // Pieces so small that they are mostly overhead would make the work slow, and hardly quicker to stop.
-        let target = TIME_SLICE.max(3 * self.overhead.unwrap_or_default());
+        let target = PIECE_TIME.max(3 * self.overhead.unwrap_or_default());
         let fitting = (size as f64 * target.div_duration_f64(time)) as usize;
         let next = match self.overhead {
             _ if time <= 2 * target => fitting.clamp(self.size, self.size.saturating_mul(8)),

@@ -98,17 +98,25 @@ pub(super) fn estimate(survey: &Survey, wanted: &SchemaRef) -> Statistics {
         survey.sample.iter().map(|footer| ColumnMap::new(Arc::clone(footer), Arc::clone(wanted))).collect();
     let row_groups = files.iter().flat_map(|file| file.footer.metadata().row_groups());
     let rows = row_groups.map(|group| group.num_rows().max(0) as usize).fold(0, usize::saturating_add);
-    let columns: Vec<_> = (0..wanted.fields().len()).map(|column| estimate_column(&files, column, rows)).collect();
+    // The files listed since the survey are taken to be like it.
+    let scale =
+        if survey.is_complete { 1.0 } else { survey.listing.listed_bytes() as f64 / survey.sample_bytes as f64 };
+    let columns: Vec<_> =
+        (0..wanted.fields().len()).map(|column| estimate_column(&files, column, rows, scale)).collect();
     let bytes =
         columns.iter().filter_map(|column| column.byte_size.get_value().copied()).fold(0, usize::saturating_add);
     Statistics {
-        num_rows: if survey.is_complete { Precision::Exact(rows) } else { Precision::Inexact(rows) },
+        num_rows: if survey.is_complete {
+            Precision::Exact(rows)
+        } else {
+            Precision::Inexact((rows as f64 * scale) as usize)
+        },
         total_byte_size: Precision::Inexact(bytes),
         column_statistics: columns,
     }
 }
 
-fn estimate_column(files: &[ColumnMap], column: usize, rows: usize) -> ColumnStatistics {
+fn estimate_column(files: &[ColumnMap], column: usize, rows: usize, scale: f64) -> ColumnStatistics {
     /// The width of a string's view, which is also a fair floor for nested values.
     const VIEW_BYTES: usize = 16;
     let data_type = files[0].wanted.field(column).data_type();
@@ -137,5 +145,10 @@ fn estimate_column(files: &[ColumnMap], column: usize, rows: usize) -> ColumnSta
         (min <= max).then_some((Precision::Inexact(min), Precision::Inexact(max)))
     };
     let (min_value, max_value) = range().unwrap_or_default();
-    ColumnStatistics { min_value, max_value, byte_size: Precision::Inexact(bytes), ..ColumnStatistics::new_unknown() }
+    ColumnStatistics {
+        min_value,
+        max_value,
+        byte_size: Precision::Inexact((bytes as f64 * scale) as usize),
+        ..ColumnStatistics::new_unknown()
+    }
 }

@@ -86,6 +86,7 @@ impl Table {
             listing,
             schema: columns.to_arrow(),
             columns,
+            sample_bytes: sample.iter().map(|(_, file)| file.meta.size).sum(),
             sample: sample.into_iter().map(|(footer, _)| footer).collect(),
             is_complete,
         })))
@@ -100,6 +101,7 @@ pub(super) struct Survey {
     pub schema: SchemaRef,
     columns: UnitedSchema,
     pub sample: Vec<Arc<Footer>>,
+    pub sample_bytes: u64,
     /// The sample is the whole table.
     pub is_complete: bool,
 }

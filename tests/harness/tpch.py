@@ -76,7 +76,7 @@ def query(number: int, scale: float) -> str:
 
 
 def difference(actual: Sequence[Sequence[Any]], expected: Sequence[Sequence[Any]]) -> str | None:
-    """Compares rows in order. Engines round a division to different scales, so numbers may differ in the sixth place."""
+    """Compares rows in order. Engines round a division to different scales, so the sixth place may differ."""
     if len(actual) != len(expected):
         return f"{len(actual)} rows, not {len(expected)}"
     for position, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):

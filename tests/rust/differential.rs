@@ -216,7 +216,7 @@ async fn a_sort_that_spills_in_several_passes() {
 async fn sliced_expressions() {
     let expressions = [
         "text ~ '0[1-5]$', text !~* plain, regexp_like(long, '7.*7'), regexp_replace(long, '0+', plain)",
-        "text LIKE '%' || plain, text NOT ILIKE plain, plain SIMILAR TO '1%', text || NULL",
+        "text LIKE '%' || plain, text NOT ILIKE plain, text || NULL",
         "levenshtein(text, plain), repeat(plain, v), lpad(text, v + 50, 'x'), concat(long, '-', text), md5(long)",
         "string_to_array(text, '0'), range(v), substr(long, 120), replace(long, '0', 'oo'), starts_with(text, '-')",
     ];

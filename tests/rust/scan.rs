@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use arrow_flight::decode::FlightRecordBatchStream;
+use arrow_flight::error::FlightError;
+use futures::TryStreamExt;
 use rand::prelude::*;
 
-use super::server::TestServer;
+use super::server::{TestServer, as_text};
 
 /// One file, `t`, of 1,000 row groups with ten ascending numbers each. Its footer is cached.
 async fn numbers() -> TestServer {
@@ -92,5 +95,24 @@ async fn pruning_never_changes_an_answer() {
         let sql =
             format!("SELECT (SELECT count(*) FROM t WHERE {predicate}) = count(*) FILTER (WHERE {predicate}) FROM t");
         assert_eq!(server.rows(&sql).await.unwrap(), ["true"], "{predicate}");
+    }
+}
+
+/// The 64 surveyed files of `many` hold fewer rows than `one` does, but all 300 hold more.
+#[tokio::test]
+async fn the_smaller_table_is_the_build_side() {
+    let server = TestServer::start(&[("table", "many=s3://test/many/"), ("table", "one=s3://test/one/")]).await;
+    server.store.put_numbers("one/a.parquet", 0..1000, 1000).await;
+    for file in 0..300 {
+        server.store.put_numbers(&format!("many/{file}.parquet"), 0..10, 10).await;
+    }
+    for tables in ["many JOIN one", "one JOIN many"] {
+        let (info, _) = server.submit(&format!("EXPLAIN SELECT * FROM {tables} USING (n)")).await;
+        server.store.until(|traffic| traffic.requests.contains(&"END many".to_owned())).await;
+        server.store.take_count("");
+        let messages = server.fetch(&info).await.unwrap().map_err(FlightError::from);
+        let batches: Vec<_> = FlightRecordBatchStream::new_from_flight_data(messages).try_collect().await.unwrap();
+        let plan = &as_text(&batches)[1][1];
+        assert!(plan.find("table=one").unwrap() < plan.find("table=many").unwrap(), "{plan}");
     }
 }

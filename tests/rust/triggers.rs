@@ -123,11 +123,20 @@ async fn the_clients_deadline_holds_over_the_stream() {
 #[tokio::test]
 async fn a_reader_that_stalls_or_never_comes_loses_its_query() {
     let server = TestServer::start(&[("idle-timeout", "1s")]).await;
-    let (_, unfetched) = server.submit(ENDLESS).await;
+    let (_, unfetched) = server.submit("SELECT 1").await;
     let (info, stalled) = server.submit("SELECT * FROM range(1000000000000)").await;
     let _unread = server.fetch(&info).await;
     assert_stopped(&unfetched, "nobody fetched it within --idle-timeout").await;
     assert_stopped(&stalled, "within --idle-timeout").await;
+}
+
+#[tokio::test]
+async fn a_store_that_never_answers_cannot_hold_planning() {
+    let server = TestServer::start(&[("idle-timeout", "50ms"), ("table", "t=s3://test/t/")]).await;
+    server.store.set(|traffic| traffic.hold.push("LIST"));
+    let status = server.flight().await.get_flight_info(descriptor("SELECT * FROM t")).await.unwrap_err();
+    assert_eq!(status.code(), Code::DeadlineExceeded, "{status}");
+    server.store.set(|traffic| assert_eq!(traffic.held, 0));
 }
 
 #[tokio::test]

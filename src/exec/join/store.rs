@@ -1,6 +1,5 @@
 //! The rows of one side of a join, numbered from zero. They stay in blocks, since concatenating could not be stopped.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -156,9 +155,9 @@ impl RowStore {
 
     /// `interleave` looks at every array that it is given, so it gets only the blocks in use.
     fn gather_any(&self, column: usize, rows: &[u32]) -> Result<ArrayRef> {
-        let (mut arrays, mut places) = (Vec::new(), HashMap::new());
+        let (mut arrays, mut places) = (Vec::new(), vec![None; self.blocks.len()]);
         let mut place_of = |block: usize| {
-            *places.entry(block).or_insert_with(|| {
+            *places[block].get_or_insert_with(|| {
                 arrays.push(self.blocks[block].column(column).as_ref());
                 arrays.len() - 1
             })

@@ -9,6 +9,7 @@ use crate::error::{ErrorKind, Result};
 
 /// One row's call cannot be interrupted, so these bound it.
 const MAX_VALUE_BYTES: u64 = 16 << 20;
+const MAX_REPLACED_BYTES: u64 = 256 << 20;
 const MAX_PATTERN_BYTES: u64 = 8 << 10;
 const MAX_LEVENSHTEIN_CELLS: u64 = 4 << 20;
 const MAX_MATCH_STEPS: u64 = 1 << 28;
@@ -36,6 +37,8 @@ pub(super) enum Shape {
     Series,
     /// Each occurrence of the second in the first becomes the third.
     Replacement,
+    /// The second goes between the items of the first.
+    Joining,
     /// Every pair of their characters.
     EditDistance,
     /// The second is a pattern, which is compiled for each row unless it is constant.
@@ -51,6 +54,7 @@ impl Shape {
             "array_resize" => Self::Resizing(ITEM_BYTES),
             "range" | "generate_series" => Self::Series,
             "replace" => Self::Replacement,
+            "array_to_string" => Self::Joining,
             "levenshtein" => Self::EditDistance,
             "like" | "not_like" | "ilike" | "not_ilike" => Self::Matching,
             _ if function.starts_with("regexp_") => Self::Matching,
@@ -135,6 +139,14 @@ pub(super) fn estimate(function: &str, shape: Shape, arguments: &[ColumnarValue]
             )?;
             limit("the bytes of one value", bytes, MAX_VALUE_BYTES)
         };
+        // How many occurrences there are is not known, so only a result that could be huge is refused.
+        let replaced = |occurrences: u64| {
+            limit(
+                "the most bytes that one value could have",
+                occurrences.saturating_mul(size(2, row)),
+                MAX_REPLACED_BYTES,
+            )
+        };
         *cost += match shape {
             Shape::Linear => 0,
             Shape::Concatenation => result_of(*cost - ROW_STEPS)?,
@@ -145,15 +157,15 @@ pub(super) fn estimate(function: &str, shape: Shape, arguments: &[ColumnarValue]
                 let (span, step) = (second.map_or(first, |end| end.saturating_sub(first)), number(2, row).unwrap_or(1));
                 result_of((span.checked_div(step).unwrap_or(0).max(0) as u64).saturating_mul(ITEM_BYTES))?
             }
-            Shape::Replacement => {
-                // How many occurrences there are is not known, so only a result that could be huge is refused.
-                let most = (size(0, row) / size(1, row).max(1)).saturating_mul(size(2, row));
-                limit("the most bytes that one value could have", most, MAX_BATCH_BYTES / 4)? / 16
-            }
+            Shape::Replacement => replaced(size(0, row) / size(1, row).max(1))? / 16,
+            Shape::Joining => result_of(size(0, row) / ITEM_BYTES * size(1, row))?,
             Shape::EditDistance => {
                 limit("the product of the lengths", size(0, row) * size(1, row), MAX_LEVENSHTEIN_CELLS)?
             }
             Shape::Matching => {
+                if function == "regexp_replace" {
+                    replaced(size(0, row))?;
+                }
                 let pattern = limit("the bytes of the pattern", size(1, row), MAX_PATTERN_BYTES)?;
                 let steps = limit("the text's length times the pattern's", size(0, row) * pattern, MAX_MATCH_STEPS)?;
                 steps / 8 + if matches!(arguments.get(1), Some(ColumnarValue::Array(_))) { COMPILE_STEPS } else { 0 }

@@ -6,6 +6,7 @@
 
 mod cost;
 mod operator;
+mod similar;
 mod sliced;
 
 use std::sync::Arc;
@@ -62,9 +63,9 @@ impl AnalyzerRule for GuardCostlyCalls {
             checkpoint::check()?;
             let (names, inputs) = (NamePreserver::new(&plan), merge_schema(&plan.inputs()));
             plan.map_expressions(|expr| {
-                if !expr
-                    .exists(|part| Ok(matches!(part, Expr::ScalarFunction(_)) || OperatorCall::of(part).is_some()))?
-                {
+                if !expr.exists(|part| {
+                    Ok(matches!(part, Expr::ScalarFunction(_) | Expr::SimilarTo(_)) || OperatorCall::of(part).is_some())
+                })? {
                     return Ok(Transformed::no(expr));
                 }
                 let name = names.save(&expr);
@@ -77,6 +78,9 @@ impl AnalyzerRule for GuardCostlyCalls {
 
 fn guard(expr: Expr, inputs: &DFSchema) -> Result<Transformed<Expr>> {
     checkpoint::check()?;
+    if let Expr::SimilarTo(similar) = expr {
+        return guard(similar::as_regex_match(similar)?, inputs);
+    }
     let (function, arguments) = match (&expr, OperatorCall::of(&expr)) {
         (_, Some((operator, operands))) => {
             (Arc::new(ScalarUDF::new_from_impl(operator)), operands.map(Expr::clone).into())

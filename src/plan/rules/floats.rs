@@ -1,6 +1,7 @@
-//! Where a float meets a decimal, the decimal becomes a float, as in other databases.
+//! A decimal becomes a float where it meets one, and in a division, as in DuckDB.
 //!
 //! DataFusion would make the float a `DECIMAL(30, 15)`, so that `ratio > 0.5` fails on NaN and takes 1e-20 for zero.
+//! And it would cut `1.0 / 300000` off after five places, at zero.
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::{NamePreserver, coerce_plan_expr_for_schema};
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Union, cast};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Union, cast};
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::runtime::checkpoint;
@@ -45,14 +46,26 @@ impl AnalyzerRule for PreferFloats {
     }
 }
 
-/// The widest float among `types`, if there is one.
+/// The widest float among `types` and the items of their lists, if there is one.
 fn float_among<'a>(types: impl Iterator<Item = &'a DataType>) -> Option<DataType> {
-    types.filter(|data_type| data_type.is_floating()).max_by_key(|data_type| data_type.primitive_width()).cloned()
+    let items = types.map(|data_type| if let DataType::List(item) = data_type { item.data_type() } else { data_type });
+    items.filter(|data_type| data_type.is_floating()).max_by_key(|data_type| data_type.primitive_width()).cloned()
 }
 
 fn in_expr(mut expr: Expr, inputs: &DFSchema) -> Result<Transformed<Expr>> {
     checkpoint::check()?;
     let changed = match &mut expr {
+        Expr::BinaryExpr(binary) if binary.op == Operator::Divide => {
+            let mut operands = [&mut binary.left, &mut binary.right];
+            let has_decimal =
+                operands.iter().any(|operand| operand.get_type(inputs).is_ok_and(|found| found.is_decimal()));
+            for operand in operands.iter_mut().filter(|_| has_decimal) {
+                if operand.get_type(inputs).is_ok_and(|found| found.is_numeric()) {
+                    ***operand = cast(std::mem::take(&mut ***operand), DataType::Float64);
+                }
+            }
+            has_decimal
+        }
         Expr::BinaryExpr(binary) if !binary.op.is_logic_operator() => {
             unify(vec![&mut binary.left, &mut binary.right], inputs)
         }

@@ -108,6 +108,8 @@ fn syntax_error(text: &str, error: &toml::de::Error) -> Error {
     let culprit = text.lines().nth(line - 1).unwrap_or_default();
     let hint = if culprit.contains(['“', '”', '‘', '’']) {
         "; the line has curly quotes, where TOML needs straight ones"
+    } else if culprit.starts_with("```") {
+        "; remove the Markdown fence"
     } else if culprit.contains('\u{a0}') {
         "; the line has a no-break space"
     } else {

@@ -16,8 +16,11 @@ use super::location::Bucket;
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::Task;
 
+/// Made once, however many paths ask for it at the same time.
+type Client = Arc<OnceCell<Arc<dyn ObjectStore>>>;
+
 #[derive(Debug, Default)]
-pub struct Stores(Mutex<HashMap<Bucket, Arc<OnceCell<Arc<dyn ObjectStore>>>>>);
+pub struct Stores(Mutex<HashMap<Bucket, Client>>);
 
 impl Stores {
     pub(super) async fn get(&self, bucket: &Bucket) -> Result<Arc<dyn ObjectStore>> {

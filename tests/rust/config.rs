@@ -45,6 +45,7 @@ fn the_file_is_read_as_editors_save_it() {
 fn mistakes_in_the_file_are_named() {
     for (file, message) in [
         ("thraeds = 2", "unknown key 'thraeds'; did you mean 'threads'?"),
+        ("```toml\nthreads = 2\n```", "remove the Markdown fence"),
         ("threads = 0", "alula.toml: threads: '0' is not a whole number"),
         ("listen = 50051", "did you mean '127.0.0.1:50051'?"),
         ("listen = '0.0.0.0:1'", "--allow-anonymous"),

@@ -125,12 +125,16 @@ pub(super) fn estimate(function: &str, shape: Shape, arguments: &[ColumnarValue]
         }
     };
 
-    let mut costs = vec![ROW_STEPS; rows];
-    for sizes in &sizes {
-        costs.iter_mut().enumerate().for_each(|(row, cost)| *cost += sizes.at(row));
+    let (constant, varying): (Vec<_>, Vec<_>) = sizes.iter().partition(|sizes| sizes.0.len() == 1);
+    let mut costs = vec![ROW_STEPS + constant.iter().map(|sizes| sizes.at(0)).sum::<u64>(); rows];
+    for sizes in varying {
+        costs.iter_mut().zip(&sizes.0).for_each(|(cost, size)| *cost += size);
+    }
+    if shape == Shape::Linear {
+        return Ok(costs);
     }
     let mut batch_bytes = 0;
-    for (row, cost) in costs.iter_mut().enumerate().take_while(|_| shape != Shape::Linear) {
+    for (row, cost) in costs.iter_mut().enumerate() {
         let mut result_of = |bytes: u64| {
             batch_bytes = limit(
                 "the bytes made for one batch of rows",

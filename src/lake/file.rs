@@ -11,7 +11,6 @@ use chrono::{DateTime, Utc};
 use object_store::{GetOptions, ObjectMeta, ObjectStore, coalesce_ranges};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
-use rustix::buffer::spare_capacity;
 
 use super::location::Bucket;
 use super::stores::{changed, denied, store_error};
@@ -20,6 +19,8 @@ use crate::runtime::{self, Task, checkpoint};
 
 /// Ranges nearer than this are fetched in one request: the bytes between cost less than a round trip.
 const COALESCE_GAP_BYTES: u64 = 1 << 20;
+/// Some writers make pages of many megabytes, so a page is read in steps with checkpoints between.
+const READ_STEP_BYTES: usize = 256 << 10;
 /// Enough for most page headers in one system call.
 const PAGE_HEADER_BYTES: usize = 512;
 
@@ -160,23 +161,21 @@ impl ChunkReader for FileBytes {
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
         // One batch may decompress a page of every column.
-        checkpoint::check().map_err(|stopped| ParquetError::External(Box::new(stopped)))?;
+        let check = || checkpoint::check().map_err(|stopped| ParquetError::External(Box::new(stopped)));
+        check()?;
         if start.saturating_add(length as u64) > self.size {
             return Err(out_of_bounds());
         }
         match &self.source {
             Source::Open(file) => {
-                // Reading into spare capacity saves zeroing it first.
+                // Zeroed a step at a time, just before it is read into, while it is in the cache.
                 let mut buffer = Vec::with_capacity(length);
                 while buffer.len() < length {
-                    let offset = start + buffer.len() as u64;
-                    let read =
-                        rustix::io::retry_on_intr(|| rustix::io::pread(file, spare_capacity(&mut buffer), offset));
-                    if read.map_err(io::Error::from)? == 0 {
-                        return Err(out_of_bounds());
-                    }
+                    let done = buffer.len();
+                    buffer.resize(length.min(done + READ_STEP_BYTES), 0);
+                    file.read_exact_at(&mut buffer[done..], start + done as u64)?;
+                    check()?;
                 }
-                buffer.truncate(length);
                 Ok(buffer.into())
             }
             Source::Downloaded(parts) => {

@@ -39,6 +39,10 @@ fn join_error(error: JoinError) -> Error {
     let Ok(panic) = error.try_into_panic() else {
         return ErrorKind::Cancelled.because("the server is shutting down");
     };
+    // Work that cannot return an error unwinds with it instead.
+    if let Some(error) = panic.downcast_ref::<Error>() {
+        return error.clone();
+    }
     let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
     Error::internal(format!("the query hit a bug and was stopped: {}", text.unwrap_or("panic")))
 }

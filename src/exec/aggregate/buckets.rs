@@ -15,6 +15,7 @@ use crate::runtime::checkpoint;
 
 /// Rows are sorted by bucket this many at a time, which leaves each bucket a slice worth its overhead.
 const SCATTER_ROWS: usize = 64 << 10;
+const HASH_ROWS: usize = 8 << 10;
 const SCATTER_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
@@ -87,8 +88,7 @@ impl Scatter {
             several => concat_batches(&self.spec.state_schema, several)?,
         };
         (self.waiting_rows, self.waiting_bytes) = (0, 0);
-        checkpoint::pass().await;
-        let (order, ends) = self.order_by_bucket(&states)?;
+        let (order, ends) = self.order_by_bucket(&states).await?;
         let mut columns = Vec::new();
         for column in states.columns() {
             checkpoint::pass().await;
@@ -109,9 +109,13 @@ impl Scatter {
     }
 
     /// A counting sort. Returns the rows in their new order, and where each bucket's end.
-    fn order_by_bucket(&self, states: &RecordBatch) -> Result<(UInt32Array, Vec<usize>)> {
+    async fn order_by_bucket(&mut self, states: &RecordBatch) -> Result<(UInt32Array, Vec<usize>)> {
         let mut hashes = vec![0; states.num_rows()];
-        create_hashes(self.spec.keys_of(states), &RandomState::with_seed(self.buckets[0].depth), &mut hashes)?;
+        for rows in slices(states.num_rows(), HASH_ROWS) {
+            let (step, seed) = (states.slice(rows.start, rows.len()), RandomState::with_seed(self.buckets[0].depth));
+            create_hashes(self.spec.keys_of(&step), &seed, &mut hashes[rows])?;
+            checkpoint::pass().await;
+        }
         let mut places = vec![0; self.buckets.len()];
         for hash in &mut hashes {
             *hash = ((hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) * places.len() as u64) >> 32;

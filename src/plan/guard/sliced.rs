@@ -100,6 +100,10 @@ impl ScalarUDFImpl for Sliced {
         if call.number_rows == 0 && !is_constant {
             return self.function.invoke_with_args(call);
         }
+        // Constant folding swallows errors, and would go on through the rest of a huge statement.
+        if is_constant && let Err(stopped) = checkpoint::check() {
+            std::panic::resume_unwind(Box::new(stopped));
+        }
         let costs = estimate(self.name(), self.shape, &call.args, if is_constant { 1 } else { call.number_rows })?;
         let (steps, slice_steps) = (costs.iter().sum(), self.pace.lock().size() as u64);
         match steps / slice_steps {

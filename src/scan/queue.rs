@@ -129,7 +129,15 @@ async fn fill(request: Arc<Request>, queue: mpsc::Sender<Entry>) -> Result<()> {
             let Ok(place) = queue.reserve().await else {
                 return Ok(());
             };
-            place.send((RowGroup::start(&file, &columns, index, &request.memory)?, generation));
+            // The filter may have tightened during the wait, and a download is not worth starting only to be dropped.
+            let current = pruner.generation();
+            let alone = RowGroupStatistics { columns: &columns, row_groups: &row_groups[index..=index] };
+            if current != generation && !pruner.keep(&alone)[0] {
+                counters.row_groups_pruned.add(1);
+                checkpoint::pass().await;
+                continue;
+            }
+            place.send((RowGroup::start(&file, &columns, index, &request.memory)?, current));
             rows_wanted = rows_wanted.saturating_sub(rows);
             if rows_wanted == 0 {
                 return Ok(());

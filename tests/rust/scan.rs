@@ -29,7 +29,7 @@ async fn only_the_row_groups_that_can_matter_are_downloaded() {
         ("SELECT count(*) FROM (SELECT n FROM t LIMIT 25) WHERE n >= 0", "25", 3..=3),
         ("SELECT count(*) FROM (VALUES (15), (34)) v(k) JOIN t ON n = k", "2", 3..=3),
         // The sort's filter tightens while the scan reads ahead.
-        ("SELECT n FROM t ORDER BY n LIMIT 1", "0", 1..=500),
+        ("SELECT n FROM t ORDER BY n LIMIT 1", "0", 1..=20),
     ];
     for (sql, answer, downloads) in cases {
         assert_eq!(server.rows(sql).await.unwrap(), [answer], "{sql}");

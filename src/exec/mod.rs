@@ -15,17 +15,11 @@ pub use sort::SortExec;
 pub use spill::SpillFolder;
 pub use window::WindowExec;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::SchemaRef;
+use arrow::array::{ArrayRef, RecordBatch};
 use datafusion::physical_expr::PhysicalExprRef;
 
 use crate::error::Result;
-
-/// Unlike `RecordBatch::try_new`, this accepts a batch with no columns, such as `count(*)` asks for.
-fn new_batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(SchemaRef::clone(schema), columns, &options)?)
-}
+use crate::runtime::new_batch;
 
 fn evaluate<'a>(exprs: impl IntoIterator<Item = &'a PhysicalExprRef>, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
     exprs.into_iter().map(|expr| Ok(expr.evaluate(batch)?.into_array_of_size(batch.num_rows())?)).collect()

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 
 use crate::error::Result;
+use crate::runtime::new_batch;
 
 /// Every field is nullable: the schema is announced before the optimizer has settled which can be.
 pub(super) fn schema(planned: &Schema) -> SchemaRef {
@@ -66,8 +67,7 @@ pub(super) fn convert(batch: &RecordBatch, wire: &SchemaRef) -> Result<RecordBat
         cast_with_options(&column, field.data_type(), &exact)
     };
     let columns = batch.columns().iter().zip(wire.fields()).map(convert).collect::<Result<_, _>>()?;
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(Arc::clone(wire), columns, &options)?)
+    new_batch(wire, columns, batch.num_rows())
 }
 
 /// About how many bytes the array's own rows take on the wire. Its buffers may hold far more, or far less.

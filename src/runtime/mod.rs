@@ -12,7 +12,7 @@ mod task;
 #[cfg(test)]
 mod tripwire;
 
-pub use execution::{BatchSource, PerExecution};
+pub use execution::{BatchSource, PerExecution, new_batch};
 pub use memory::MemoryAccount;
 pub use pace::Pace;
 pub use pools::{CpuPool, Pools, io_runtime};

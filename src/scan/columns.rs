@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::compute::CastOptions;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::nested_struct::cast_column;
@@ -13,6 +13,7 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 
 use crate::error::Result;
 use crate::lake::Footer;
+use crate::runtime::new_batch;
 
 /// Fails on a value that does not fit, where the default would make it NULL.
 const EXACT: CastOptions<'static> =
@@ -89,7 +90,6 @@ impl ColumnMap {
             None => Ok(new_null_array(self.wanted.field(column).data_type(), batch.num_rows())),
         };
         let columns = self.sources.iter().enumerate().map(column).collect::<Result<_>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.wanted), columns, &options)?)
+        new_batch(&self.wanted, columns, batch.num_rows())
     }
 }

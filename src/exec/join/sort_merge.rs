@@ -11,7 +11,7 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use futures::TryStreamExt;
 
 use super::probe::{Probe, Run};
-use super::spec::{Lone, Spec};
+use super::spec::Spec;
 use super::store::{BLOCK_ROWS, RowStore, locate};
 use crate::error::Result;
 use crate::exec::new_batch;
@@ -173,7 +173,7 @@ impl BatchSource for SortMergeJoin {
                 }
             } else if !right_is_done {
                 self.read_right().await?;
-            } else if self.left.is_some() && matches!(self.spec.left.lone, Lone::IfUnmatched | Lone::Marked) {
+            } else if self.left.is_some() && self.spec.left.lone.includes_unmatched() {
                 self.extend_window().await?;
             } else {
                 return Ok(None);

@@ -38,6 +38,12 @@ pub enum Lone {
     Marked,
 }
 
+impl Lone {
+    pub fn includes_unmatched(self) -> bool {
+        matches!(self, Self::IfUnmatched | Self::Marked)
+    }
+}
+
 #[derive(Debug)]
 pub struct Side {
     pub side: JoinSide,
@@ -140,7 +146,7 @@ impl Spec {
 
     /// Whether a row of the right side can affect the result although no key of the left equals its own.
     pub fn needs_unmatched_right(&self) -> bool {
-        matches!(self.right.lone, Lone::IfUnmatched | Lone::Marked) || self.condition.null_aware
+        self.right.lone.includes_unmatched() || self.condition.null_aware
     }
 
     /// Keeps the candidates that do match. Unless `compare_keys`, their keys are known to be equal.

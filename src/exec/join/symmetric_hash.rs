@@ -139,9 +139,7 @@ impl BatchSource for SymmetricHashJoin {
                 self.admit(side, &batch).await?;
                 None
             } else {
-                let waiting = [LEFT, RIGHT]
-                    .into_iter()
-                    .filter(|side| matches!(self.side(*side).lone, Lone::IfUnmatched | Lone::Marked));
+                let waiting = [LEFT, RIGHT].into_iter().filter(|side| self.side(*side).lone.includes_unmatched());
                 let blocks = waiting
                     .flat_map(|side| (0..self.arrived[side].rows.blocks().len()).map(move |block| (side, block)));
                 self.unfinished = Some(blocks.collect());

@@ -101,8 +101,8 @@ fn is_costly(call: &ScalarFunction, expr: &Expr, inputs: &DFSchema) -> bool {
     let is_fixed =
         |data_type: DataType| data_type.is_primitive() || matches!(data_type, DataType::Boolean | DataType::Null);
     // A constant such as the unit of `date_part` costs the same for any batch.
-    let varying =
-        call.args.iter().filter(|argument| !matches!(argument, Expr::Literal(..)) || call.args.iter().all(is_literal));
+    let is_constant = call.args.iter().all(is_literal);
+    let varying = call.args.iter().filter(|argument| is_constant || !is_literal(argument));
     let has_any_size = varying.chain([expr]).any(|part| !part.get_type(inputs).is_ok_and(is_fixed));
     has_any_size && !call.func.short_circuits() && !UNWRAPPED.contains(&call.func.name())
 }

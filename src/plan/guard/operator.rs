@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
@@ -10,6 +9,8 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal};
+
+use crate::runtime::new_batch;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct OperatorCall {
@@ -86,7 +87,6 @@ impl ScalarUDFImpl for OperatorCall {
         };
         let expr: PhysicalExprRef =
             Arc::new(BinaryExpr::new(operand(&call.args[0]), self.operator, operand(&call.args[1])));
-        let rows = RecordBatchOptions::new().with_row_count(Some(call.number_rows));
-        expr.evaluate(&RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &rows)?)
+        expr.evaluate(&new_batch(&Arc::new(Schema::new(fields)), columns, call.number_rows)?)
     }
 }

@@ -1,5 +1,7 @@
 //! Which tables exist.
 
+mod columns;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -10,45 +12,65 @@ use parking_lot::Mutex;
 
 use crate::config::TableConfig;
 use crate::error::{Error, Result};
-use crate::lake::{Lake, Location};
-use crate::scan::{OpenTable, Table};
+use crate::lake::{Lake, Location, RequestBound};
+use crate::scan::{Needs, OpenTable, Table};
 
 pub const CATALOG_NAME: &str = "alula";
 pub const DEFAULT_SCHEMA: &str = "public";
 
 #[derive(Debug)]
 pub struct Catalog {
-    lake: Arc<Lake>,
     /// By lower-case name, since names match without regard to case.
     tables: BTreeMap<String, Arc<Table>>,
 }
 
 impl Catalog {
-    pub fn new(lake: Arc<Lake>, definitions: &[TableConfig]) -> Result<Self> {
+    pub fn new(lake: &Arc<Lake>, definitions: &[TableConfig]) -> Result<Self> {
         let mut tables = BTreeMap::new();
-        for TableConfig { name, paths, base } in definitions {
-            let locations = paths.iter().map(|path| Location::parse(path, base)).collect::<Result<_>>();
-            let table =
-                Table::new(name.clone(), locations.map_err(|error| error.about(format_args!("table '{name}'")))?);
+        for TableConfig { name, paths, base, columns } in definitions {
+            let about = |error: Error| error.about(format_args!("table '{name}'"));
+            let locations =
+                paths.iter().map(|path| Location::parse(path, base)).collect::<Result<_>>().map_err(about)?;
+            let declared =
+                columns.as_deref().map(columns::parse).transpose().map_err(|error| about(error.about("columns")))?;
+            let table = Table::new(name.clone(), Arc::clone(lake), locations, declared);
             if tables.insert(name.to_lowercase(), Arc::new(table)).is_some() {
                 return Err(Error::invalid(format!(
                     "table '{name}' is defined twice; give one definition all its paths"
                 )));
             }
         }
-        Ok(Self { lake, tables })
+        Ok(Self { tables })
     }
 
-    /// The tables as one query sees them: each is opened when first named, and only once.
-    pub fn for_query(self: &Arc<Self>) -> Arc<dyn SchemaProvider> {
-        Arc::new(QueryTables { catalog: Arc::clone(self), opened: Mutex::default() })
+    pub fn for_query(self: &Arc<Self>) -> Arc<QueryTables> {
+        Arc::new(QueryTables { catalog: Arc::clone(self), bound: RequestBound::default(), opened: Mutex::default() })
     }
 }
 
+/// The tables as one query sees them: wherever it names one, it gets the same survey.
 #[derive(Debug)]
-struct QueryTables {
+pub struct QueryTables {
     catalog: Arc<Catalog>,
+    bound: RequestBound,
     opened: Mutex<HashMap<String, Arc<OpenTable>>>,
+}
+
+impl QueryTables {
+    pub fn find(&self, name: &str) -> Option<Arc<Table>> {
+        self.catalog.tables.get(&name.to_lowercase()).cloned()
+    }
+
+    /// Surveys a table, in place of any earlier survey.
+    pub async fn open(&self, name: &str, needs: Needs) -> Result<Option<Arc<OpenTable>>> {
+        let Some(table) = self.find(name) else {
+            return Ok(None);
+        };
+        let open = table.open(needs, &self.bound).await;
+        let open = Arc::new(open.map_err(|error| error.about(format_args!("table '{}'", table.name)))?);
+        self.opened.lock().insert(name.to_lowercase(), Arc::clone(&open));
+        Ok(Some(open))
+    }
 }
 
 #[async_trait]
@@ -67,16 +89,9 @@ impl SchemaProvider for QueryTables {
     }
 
     async fn table(&self, name: &str) -> datafusion::error::Result<Option<Arc<dyn TableProvider>>> {
-        let Some(table) = self.catalog.tables.get(&name.to_lowercase()) else {
-            return Ok(None);
-        };
-        if let Some(open) = self.opened.lock().get(&table.name) {
+        if let Some(open) = self.opened.lock().get(&name.to_lowercase()) {
             return Ok(Some(open.clone()));
         }
-        let open = table
-            .open(&self.catalog.lake)
-            .await
-            .map_err(|error| error.about(format_args!("table '{}'", table.name)))?;
-        Ok(Some(self.opened.lock().entry(table.name.clone()).or_insert(Arc::new(open)).clone()))
+        Ok(self.open(name, Needs::default()).await?.map(|open| open as _))
     }
 }

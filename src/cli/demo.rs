@@ -40,7 +40,12 @@ impl Demo {
 
     pub fn tables(&self) -> [TableConfig; TABLES.len()] {
         let base = self.folder.path();
-        TABLES.map(|name| TableConfig { name: name.to_owned(), paths: vec![name.to_owned()], base: base.to_owned() })
+        TABLES.map(|name| TableConfig {
+            name: name.to_owned(),
+            paths: vec![name.to_owned()],
+            base: base.to_owned(),
+            columns: None,
+        })
     }
 
     /// The generator keeps 300 MB of text for as long as its process lives, so it gets a process of its own.

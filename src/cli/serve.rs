@@ -12,6 +12,7 @@ use super::Doing;
 use super::demo::Demo;
 use crate::config::{Config, Given, SETTINGS, Setting};
 use crate::error::Result;
+use crate::lake::Lake;
 use crate::server::{Listeners, Server};
 
 /// The flags as they were typed. `config` gives them their meaning, together with the variables and the file.
@@ -88,7 +89,7 @@ async fn serve(mut config: Config, shutdown: CancellationToken) -> Result<()> {
     let listeners = Listeners::bind(&config).await?;
     let demo = config.demo.map(Demo::new).transpose()?;
     config.tables.extend(demo.iter().flat_map(Demo::tables));
-    let server = Server::new(&config, Arc::default())?;
+    let server = Server::new(&config, Arc::new(Lake::new(&config)))?;
     if let Some(demo) = &demo {
         let generated = shutdown.run_until_cancelled(demo.generate()).await;
         if shutdown.is_cancelled() {

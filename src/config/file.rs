@@ -9,6 +9,7 @@ use super::values::parse_table;
 use super::{SETTINGS, TableConfig};
 use crate::error::{Error, Result, suggest};
 
+const TABLE_KEYS: [&str; 2] = ["paths", "columns"];
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, Default)]
@@ -41,9 +42,10 @@ impl ConfigFile {
         match (keys.iter().find(|name| **name == spelled_as_flag), value) {
             (None, Value::Table(tables)) if key == "tables" => {
                 for (name, definition) in tables {
-                    let paths =
-                        table_paths(definition).map_err(|error| error.about(format_args!("[tables.{name}]")))?;
-                    self.add_table(name.clone(), paths);
+                    let about = |error: Error| error.about(format_args!("[tables.{name}]"));
+                    let (paths, columns) =
+                        (table_paths(definition).map_err(about)?, table_columns(definition).map_err(about)?);
+                    self.add_table(name.clone(), paths, columns);
                 }
             }
             (None, _) if key == "tables" => return Err(Error::invalid("write each table as [tables.NAME]")),
@@ -57,7 +59,7 @@ impl ConfigFile {
             (Some(&"table"), _) => {
                 for text in strings(value).map_err(|error| error.about(key))? {
                     let (name, paths) = parse_table(&text).map_err(|error| error.about(key))?;
-                    self.add_table(name, paths);
+                    self.add_table(name, paths, None);
                 }
             }
             (Some(_), Value::Array(_) | Value::Table(_)) => {
@@ -73,8 +75,8 @@ impl ConfigFile {
         Ok(())
     }
 
-    fn add_table(&mut self, name: String, paths: Vec<String>) {
-        self.tables.push(TableConfig { name, paths, base: self.folder().to_owned() });
+    fn add_table(&mut self, name: String, paths: Vec<String>, columns: Option<Vec<String>>) {
+        self.tables.push(TableConfig { name, paths, base: self.folder().to_owned(), columns });
     }
 }
 
@@ -82,17 +84,22 @@ fn table_paths(definition: &Value) -> Result<Vec<String>> {
     let Value::Table(keys) = definition else {
         return strings(definition);
     };
-    if let Some(key) = keys.keys().find(|key| *key != "paths") {
+    if let Some(key) = keys.keys().find(|key| !TABLE_KEYS.contains(&key.as_str())) {
         let is_setting = SETTINGS.iter().any(|setting| setting.name == key.replace('_', "-"));
         let problem = match key.as_str() {
             "sorted_by" | "version" => format!("'{key}' is not supported by this version"),
             _ if is_setting => format!("'{key}' is not a table's key; move it above the first [tables.…] line"),
-            _ => format!("unknown key '{key}'{}", suggest(key, &["paths"])),
+            _ => format!("unknown key '{key}'{}", suggest(key, &TABLE_KEYS)),
         };
         return Err(Error::invalid(problem));
     }
     let paths = keys.get("paths").ok_or_else(|| Error::invalid("'paths' is missing"))?;
     strings(paths).map_err(|error| error.about("paths"))
+}
+
+fn table_columns(definition: &Value) -> Result<Option<Vec<String>>> {
+    let example = |_| Error::invalid("columns: write a list such as [\"id BIGINT\", \"day DATE\"]");
+    definition.get("columns").map(|columns| strings(columns).map_err(example)).transpose()
 }
 
 fn strings(value: &Value) -> Result<Vec<String>> {

@@ -29,6 +29,9 @@ pub struct Config {
     pub query_timeout: Option<Duration>,
     pub idle_timeout: Duration,
     pub keep_alive: Duration,
+    pub listing_lifetime: Duration,
+    /// For listings and footers together.
+    pub cache_size: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +40,8 @@ pub struct TableConfig {
     pub paths: Vec<String>,
     /// Where relative paths start.
     pub base: PathBuf,
+    /// As in `CREATE TABLE`, if the table declares them.
+    pub columns: Option<Vec<String>>,
 }
 
 impl Config {
@@ -54,6 +59,8 @@ impl Config {
             query_timeout: sources.get("query-timeout", values::parse_duration)?,
             idle_timeout: sources.require("idle-timeout", values::parse_duration)?,
             keep_alive: sources.require("keep-alive", values::parse_duration)?,
+            listing_lifetime: sources.require("listing-lifetime", values::parse_lifetime)?,
+            cache_size: sources.require("cache-size", values::parse_memory)?,
         };
         if !sources.require("allow-anonymous", values::parse_switch)? && !config.listen.ip().is_loopback() {
             return Err(Error::invalid(format!(

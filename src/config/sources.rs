@@ -78,7 +78,7 @@ impl<'a> Sources<'a> {
     pub fn tables(&self) -> Result<Vec<TableConfig>> {
         let parse = |Value { text, origin, base }: Value<'_>| {
             let (name, paths) = parse_table(text.trim()).map_err(|error| error.about(origin))?;
-            Ok(TableConfig { name, paths, base: base.to_owned() })
+            Ok(TableConfig { name, paths, base: base.to_owned(), columns: None })
         };
         let variable =
             SETTINGS.iter().filter(|setting| setting.name == "table").filter_map(|table| self.variable(table));

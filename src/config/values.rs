@@ -57,6 +57,15 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
     }
 }
 
+/// A time that may be zero.
+pub fn parse_lifetime(text: &str) -> Result<Duration> {
+    if humantime::parse_duration(text).is_ok_and(|time| time.is_zero()) {
+        Ok(Duration::ZERO)
+    } else {
+        parse_duration(text)
+    }
+}
+
 /// Splits `NAME=URL[,URL…]`. A comma within a glob's braces does not end a URL.
 pub fn parse_table(text: &str) -> Result<(String, Vec<String>)> {
     // Without a name, the first `=` would be a partition folder's.

@@ -1,70 +1,145 @@
 //! Parquet footers: fetched with one request where they fit, and cached by the file's version.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
 use bytes::Bytes;
-use chrono::{DateTime, Utc};
+use futures::future::{BoxFuture, FutureExt, Shared, WeakShared};
 use moka::sync::Cache;
+use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
 use parquet::file::reader::ChunkReader;
 
-use super::DataFile;
-use crate::error::{ErrorKind, Result};
+use super::store::Version;
+use super::{DataFile, FileBytes};
+use crate::error::{Error, ErrorKind, Result};
+use crate::runtime;
 
-const CACHE_BYTES: u64 = 256 << 20;
-/// The first request reads this much of the file's end, in the hope that the footer is within it.
-const FIRST_READ_BYTES: u64 = 128 << 10;
 const MAX_FOOTER_BYTES: u64 = 256 << 20;
+/// A disk has no round trip to save.
+const LOCAL_TAIL_BYTES: u64 = 16 << 10;
+/// What the cache's own entry and each column's Arrow field take, which the library's figure leaves out.
+const ENTRY_BYTES: usize = 1024;
+const FIELD_BYTES: usize = 384;
 
 /// A file's metadata, with the Arrow schema that it is decoded to.
 pub type Footer = ArrowReaderMetadata;
 
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct FileVersion {
-    url: String,
-    size: u64,
-    modified: DateTime<Utc>,
-    e_tag: Option<String>,
+#[derive(Clone)]
+pub struct OpenFile {
+    pub file: Arc<DataFile>,
+    pub footer: Arc<Footer>,
+    pub footer_bytes: u64,
+    /// The end of the file, if it has just been downloaded for the footer. Of a small file that is all.
+    pub tail: Option<FileBytes>,
 }
 
-#[derive(Debug)]
-pub(super) struct FooterCache(Cache<FileVersion, Arc<Footer>>);
+type Key = (String, Version);
+/// The end of a file, and the length of the footer in it.
+type Tail = (Bytes, usize);
+type Load = BoxFuture<'static, Result<Tail>>;
 
-impl Default for FooterCache {
-    fn default() -> Self {
-        let weigh =
-            |_: &FileVersion, footer: &Arc<Footer>| footer.metadata().memory_size().try_into().unwrap_or(u32::MAX);
-        Self(Cache::builder().max_capacity(CACHE_BYTES).weigher(weigh).build())
+#[derive(Debug)]
+pub(super) struct FooterCache {
+    footers: Cache<Key, (Arc<Footer>, u64)>,
+    loads: Arc<Loads>,
+}
+
+/// Only the queries that wait for a load hold it, so it ends with the last of them.
+type Loads = Mutex<HashMap<Key, WeakShared<Load>>>;
+
+/// One query's share in a load.
+struct Share {
+    loads: Arc<Loads>,
+    key: Key,
+    load: Option<Shared<Load>>,
+}
+
+impl Share {
+    async fn wait(self) -> Result<(Self, Tail)> {
+        let tail = self.load.clone().ok_or_else(|| Error::internal("a footer's load is gone"))?.await?;
+        Ok((self, tail))
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.load = None;
+        let mut loads = self.loads.lock();
+        if loads.get(&self.key).is_some_and(|load| load.upgrade().is_none()) {
+            loads.remove(&self.key);
+        }
     }
 }
 
 impl FooterCache {
-    pub async fn get(&self, file: &Arc<DataFile>) -> Result<Arc<Footer>> {
-        let meta = &file.meta;
-        let version =
-            FileVersion { url: file.url(), size: meta.size, modified: meta.last_modified, e_tag: meta.e_tag.clone() };
-        if let Some(footer) = self.0.get(&version) {
-            return Ok(footer);
+    pub fn new(bytes: u64) -> Self {
+        let weigh = |(url, _): &Key, (footer, _): &(Arc<Footer>, u64)| {
+            let fields = FIELD_BYTES * footer.parquet_schema().num_columns();
+            (footer.metadata().memory_size() + fields + url.len() + ENTRY_BYTES).try_into().unwrap_or(u32::MAX)
+        };
+        Self { footers: Cache::builder().max_capacity(bytes).weigher(weigh).build(), loads: Arc::default() }
+    }
+
+    pub async fn open(&self, file: Arc<DataFile>, tail_bytes: u64) -> Result<OpenFile> {
+        let key = (file.url(), file.version.clone());
+        if let Some((footer, footer_bytes)) = self.footers.get(&key) {
+            return Ok(OpenFile { file, footer, footer_bytes, tail: None });
         }
-        let bytes = fetch(file).await?;
-        let footer = Arc::new(decode(&bytes).map_err(|error| file.damaged(error))?);
-        self.0.insert(version, Arc::clone(&footer));
-        Ok(footer)
+        if file.is_local() {
+            let (tail, length) = fetch(&file, LOCAL_TAIL_BYTES, |length| read_local_end(&file, length)).await?;
+            return self.keep(&key, &file, &tail, length).map(|open| OpenFile { tail: None, ..open });
+        }
+        let share = self.join(key, &file, tail_bytes);
+        // The task holds the share, so that a stop ends the request at once. It then comes back, so that the load
+        // can be found until the cache has the footer.
+        let (share, (tail, length)) = runtime::spawn_io(share.wait()).await?;
+        self.keep(&share.key, &file, &tail, length)
+    }
+
+    fn join(&self, key: Key, file: &Arc<DataFile>, tail_bytes: u64) -> Share {
+        let mut loads = self.loads.lock();
+        let load = loads.get(&key).and_then(WeakShared::upgrade).unwrap_or_else(|| {
+            let file = Arc::clone(file);
+            let load =
+                async move { fetch(&file, tail_bytes, |end| file.request(file.size() - end..file.size())).await };
+            let load = load.boxed().shared();
+            loads.extend(load.downgrade().map(|load| (key.clone(), load)));
+            load
+        });
+        Share { loads: Arc::clone(&self.loads), key, load: Some(load) }
+    }
+
+    fn keep(&self, key: &Key, file: &Arc<DataFile>, tail: &Bytes, length: usize) -> Result<OpenFile> {
+        let (footer, footer_bytes) = match self.footers.get(key) {
+            Some(known) => known,
+            None => {
+                let footer = decode(&tail[tail.len() - length..tail.len() - FOOTER_SIZE]);
+                let decoded = (Arc::new(footer.map_err(|error| file.damaged(error))?), length as u64);
+                self.footers.insert(key.clone(), decoded.clone());
+                decoded
+            }
+        };
+        let tail = FileBytes::downloaded(file.size(), vec![(file.size() - tail.len() as u64, tail.clone())]);
+        Ok(OpenFile { file: Arc::clone(file), footer, footer_bytes, tail: Some(tail) })
     }
 }
 
-async fn fetch(file: &Arc<DataFile>) -> Result<Bytes> {
-    let mut end = read_end(file, FIRST_READ_BYTES.min(file.meta.size)).await?;
+async fn fetch<F>(file: &DataFile, first_bytes: u64, read_end: impl Fn(u64) -> F) -> Result<Tail>
+where
+    F: Future<Output = Result<Bytes>>,
+{
+    let end = read_end(first_bytes.min(file.size())).await?;
     let tail = end.last_chunk::<FOOTER_SIZE>().ok_or_else(|| file.damaged("it is too short to have a footer"))?;
     let tail = FooterTail::try_new(tail).map_err(|_| file.damaged("it has no footer; it may be truncated"))?;
     if tail.is_encrypted_footer() {
         return Err(ErrorKind::Unsupported.because(format!("{}: the file is encrypted", file.url())));
     }
     let length = tail.metadata_length() + FOOTER_SIZE;
-    if length as u64 > file.meta.size {
+    if length as u64 > file.size() {
         return Err(file.damaged("its footer claims to be longer than the file"));
     }
     if length as u64 > MAX_FOOTER_BYTES {
@@ -73,19 +148,18 @@ async fn fetch(file: &Arc<DataFile>) -> Result<Bytes> {
             ErrorKind::Exhausted.because(format!("{}: the footer is over the limit of {limit} MiB", file.url()))
         );
     }
-    if length > end.len() {
-        end = read_end(file, length as u64).await?;
-    }
-    Ok(end.slice(end.len() - length..end.len() - FOOTER_SIZE))
+    Ok((if length > end.len() { read_end(length as u64).await? } else { end }, length))
 }
 
-async fn read_end(file: &Arc<DataFile>, length: u64) -> Result<Bytes> {
-    let range = file.meta.size - length..file.meta.size;
+async fn read_local_end(file: &Arc<DataFile>, length: u64) -> Result<Bytes> {
+    let range = file.size() - length..file.size();
     let bytes = match file.open_cached(std::slice::from_ref(&range))? {
         Some(bytes) => bytes,
         None => file.download(vec![range.clone()]).await?,
     };
-    bytes.get_bytes(range.start, length as usize).map_err(|error| file.damaged(error))
+    let end = bytes.get_bytes(range.start, length as usize);
+    file.verify(&bytes)?;
+    end.map_err(|error| file.damaged(error))
 }
 
 fn decode(bytes: &[u8]) -> parquet::errors::Result<Footer> {

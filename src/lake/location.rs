@@ -3,12 +3,10 @@
 use std::fmt;
 use std::path::Component;
 
-use globset::{GlobBuilder, GlobMatcher};
 use object_store::path::Path;
 
+use super::glob::{GLOB_CHARACTERS, Glob};
 use crate::error::{Error, Result, suggest};
-
-const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
 
 /// Which store a path is in.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -20,7 +18,7 @@ pub enum Bucket {
 }
 
 impl Bucket {
-    pub fn url_of(&self, path: &Path) -> String {
+    pub fn url_of(&self, path: &str) -> String {
         match self {
             Self::Local => format!("/{path}"),
             Self::S3(name) => format!("s3://{name}/{path}"),
@@ -34,9 +32,9 @@ impl Bucket {
 pub struct Location {
     pub bucket: Bucket,
     /// The file or folder itself; for a glob, the folder above its first wildcard.
-    pub root: Path,
+    pub root: String,
     /// Matches paths relative to `root`.
-    glob: Option<GlobMatcher>,
+    pub(super) glob: Option<Glob>,
     /// The URL ended in a slash or holds a glob, so `root` cannot be a file.
     pub is_folder: bool,
 }
@@ -112,25 +110,24 @@ impl Location {
         let (literal, wild) = pattern.split_at(literal_end);
         let root = Path::parse(format!("{}/{literal}", folder.trim_end_matches('/')))
             .map_err(|error| Error::invalid(error.to_string()))?;
-        let glob = (!wild.is_empty())
-            .then(|| GlobBuilder::new(wild.trim_end_matches('/')).literal_separator(true).build())
-            .transpose()
-            .map_err(|error| Error::invalid(error.to_string()))?;
+        let glob = (!wild.is_empty()).then(|| Glob::new(wild.trim_end_matches('/'))).transpose()?;
         let is_folder = glob.is_some() || pattern.ends_with('/') || root.is_root();
-        Ok(Self { bucket, root, glob: glob.map(|glob| glob.compile_matcher()), is_folder })
+        Ok(Self { bucket, root: root.into(), glob, is_folder })
     }
 
-    /// Whether a file at `relative` below the root belongs here: the glob matches it, or a folder that holds it.
-    pub fn selects(&self, relative: &str) -> bool {
-        self.glob.as_ref().is_none_or(|glob| {
-            glob.is_match(relative) || relative.match_indices('/').any(|(slash, _)| glob.is_match(&relative[..slash]))
-        })
+    /// The key of what lies at `name` below the root. No name at all is the root itself, as a file.
+    pub(super) fn key_of(&self, name: &str) -> String {
+        if name.is_empty() { self.root.clone() } else { self.folder() + name }
     }
 
-    /// Whether the glob itself asks for this file's extension, as `*.dat` does.
-    pub fn names_extension(&self, extension: &str) -> bool {
-        let pattern = self.glob.as_ref().map(|glob| glob.glob().glob());
-        pattern.and_then(|pattern| pattern.rsplit_once('.')).is_some_and(|(_, wanted)| wanted == extension)
+    /// What all keys below the root start with.
+    pub(super) fn folder(&self) -> String {
+        if self.root.is_empty() { String::new() } else { format!("{}/", self.root) }
+    }
+
+    /// What the names of all wanted files start with.
+    pub(super) fn stem(&self) -> &str {
+        self.glob.as_ref().map_or("", Glob::stem)
     }
 }
 
@@ -143,7 +140,7 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let url = self.bucket.url_of(&self.root);
         match &self.glob {
-            Some(glob) => write!(f, "{}/{}", url.trim_end_matches('/'), glob.glob()),
+            Some(glob) => write!(f, "{}/{}", url.trim_end_matches('/'), glob.pattern()),
             None => f.write_str(&url),
         }
     }

@@ -1,34 +1,56 @@
-//! From URLs to files: stores, listing and footers.
+//! From URLs to files: stores, listing, partitions, footers, and their caches.
 
+mod bytes;
 mod file;
 mod footer;
-mod listing;
+mod glob;
+pub(crate) mod listing;
 mod location;
-mod stores;
+mod names;
+pub(crate) mod store;
 
 use std::sync::Arc;
 
-pub use file::{DataFile, FileBytes};
-pub use footer::Footer;
-pub use listing::Listing;
+pub use bytes::FileBytes;
+pub use file::DataFile;
+pub use footer::{Footer, OpenFile};
+pub use listing::{Files, FolderFilter, Sources};
 pub use location::Location;
+pub use names::{Partition, partitions};
+pub use store::{QUERY_REQUESTS, RequestBound, Traffic};
 
+use crate::config::Config;
 use crate::error::Result;
 
-/// What all queries share: the clients of the stores, and the footer cache.
-#[derive(Debug, Default)]
+/// What all queries share: the clients of the stores, and the caches.
+#[derive(Debug)]
 pub struct Lake {
-    pub stores: stores::Stores,
+    pub stores: store::Stores,
+    listings: Arc<listing::ListingCache>,
     footers: footer::FooterCache,
 }
 
 impl Lake {
-    /// Starts to list `locations`, all at once, in the current query's scope.
-    pub fn list(self: &Arc<Self>, locations: Arc<[Location]>) -> Listing {
-        Listing::start(Arc::clone(self), locations)
+    pub fn new(config: &Config) -> Self {
+        let half = config.cache_size as u64 / 2;
+        Self {
+            stores: store::Stores::default(),
+            listings: Arc::new(listing::ListingCache::new(half, config.listing_lifetime)),
+            footers: footer::FooterCache::new(half),
+        }
     }
 
-    pub async fn footer(&self, file: &Arc<DataFile>) -> Result<Arc<Footer>> {
-        self.footers.get(file).await
+    /// Has the client of a URL's store ready for the first query. Nothing is sent.
+    pub fn prepare(&self, location: &Location) {
+        self.stores.get(&location.bucket);
+    }
+
+    pub fn forget_listing(&self, location: &Location) {
+        self.listings.forget(location);
+    }
+
+    /// Reads a file's footer, unless it is cached, with a first request for the last `tail_bytes`.
+    pub async fn open(&self, file: DataFile, tail_bytes: u64) -> Result<OpenFile> {
+        self.footers.open(Arc::new(file), tail_bytes).await
     }
 }

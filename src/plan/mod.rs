@@ -5,11 +5,13 @@
 mod balance;
 mod guard;
 mod limits;
+mod names;
 mod options;
 mod parameters;
 mod parse;
 mod planner;
 mod repair;
+mod resolve;
 pub mod rules;
 
 pub use options::{Change, Options};

@@ -1,21 +1,23 @@
 //! From text to one statement.
 
 use datafusion::sql::parser::{DFParserBuilder, Statement};
-use datafusion::sql::sqlparser::ast::{self, Expr, Set, Value};
+use datafusion::sql::sqlparser::ast::{self, Expr, ObjectName, Set, Value};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::balance::balance_chains;
-use super::{Change, limits, parameters};
+use super::{Change, limits, names, parameters};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::checkpoint;
+use crate::scan::Wildcard;
 
 pub(super) enum Parsed {
-    Query { statement: Box<Statement>, parameters: usize },
+    Query { statement: Box<Statement>, parameters: usize, wildcard: Wildcard },
     Set(Change),
     Kill(String),
+    Refresh(ObjectName),
 }
 
 pub(super) fn parse(sql: &str) -> Result<Parsed> {
@@ -26,8 +28,12 @@ pub(super) fn parse(sql: &str) -> Result<Parsed> {
     limits::check_depth(&tokens)?;
     let mut words = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_) | Token::SemiColon));
     let end = words.clone().next_back().ok_or_else(|| Error::invalid("the statement is empty"))?.span.end;
-    if words.next().is_some_and(|first| is_keyword(&first.token, Keyword::KILL)) {
-        return parse_kill(&words.map(|word| &word.token).take(3).collect::<Vec<_>>());
+    match words.next().map(|first| &first.token) {
+        Some(first) if is_keyword(first, Keyword::KILL) => {
+            return parse_kill(&words.map(|word| &word.token).take(3).collect::<Vec<_>>());
+        }
+        Some(first) if is_keyword(first, Keyword::REFRESH) => return parse_refresh(words.cloned().collect()),
+        _ => {}
     }
     let parameters = parameters::number(&mut tokens)?;
 
@@ -47,13 +53,15 @@ pub(super) fn parse(sql: &str) -> Result<Parsed> {
     {
         return parse_set(set).map(Parsed::Set);
     }
-    balance_chains(explained(&mut statement).filter(|inner| only_reads(inner)).ok_or_else(read_only)?);
-    Ok(Parsed::Query { statement: Box::new(statement), parameters })
+    let inner = explained(&mut statement).filter(|inner| only_reads(inner)).ok_or_else(read_only)?;
+    balance_chains(inner);
+    let wildcard = names::wildcard_in(inner);
+    Ok(Parsed::Query { statement: Box::new(statement), parameters, wildcard })
 }
 
 pub(super) fn read_only() -> Error {
     ErrorKind::Unsupported
-        .because("Alula only reads; it runs SELECT, VALUES, EXPLAIN, DESCRIBE, SHOW, SET and KILL QUERY")
+        .because("Alula only reads; it runs SELECT, VALUES, EXPLAIN, DESCRIBE, SHOW, SET, REFRESH TABLE and KILL QUERY")
 }
 
 /// The standard statement within any number of `EXPLAIN`s, if it is one.
@@ -88,6 +96,13 @@ fn parse_kill(rest: &[&Token]) -> Result<Parsed> {
         [query, Token::SingleQuotedString(id)] if is_keyword(query, Keyword::QUERY) => Ok(Parsed::Kill(id.clone())),
         _ => Err(Error::invalid("syntax error: write KILL QUERY 'id', with an id from system.queries")),
     }
+}
+
+fn parse_refresh(rest: Vec<TokenWithSpan>) -> Result<Parsed> {
+    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(rest);
+    let name = parser.parse_keyword(Keyword::TABLE).then(|| parser.parse_object_name(false).ok()).flatten();
+    let name = name.filter(|_| parser.peek_token().token == Token::EOF);
+    name.map(Parsed::Refresh).ok_or_else(|| Error::invalid("syntax error: write REFRESH TABLE and one table's name"))
 }
 
 fn parse_set(set: &Set) -> Result<Change> {

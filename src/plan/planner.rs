@@ -1,28 +1,31 @@
 //! The steps of planning one query: parse, open its tables, resolve names and types, optimize.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList, SchemaProvider,
+    TableProvider,
 };
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{ScalarValue, TableReference};
-use datafusion::execution::context::SQLOptions;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::sql::parser::Statement;
+use datafusion::sql::planner::object_name_to_table_reference;
 use futures::executor::block_on;
 use futures::future::try_join_all;
 
-use super::parse::{Parsed, parse, read_only};
-use super::repair::repair;
+use super::parse::{Parsed, parse};
+use super::resolve::{Unresolved, resolve};
 use super::{Change, Options, parameters, rules};
-use crate::catalog::{CATALOG_NAME, Catalog, DEFAULT_SCHEMA};
+use crate::catalog::{CATALOG_NAME, Catalog, DEFAULT_SCHEMA, QueryTables};
 use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::runtime::spawn_blocking;
+use crate::scan::{Needs, Table, Wildcard};
 
 /// Parsing this much takes well under a time slice, and less time than handing it to another thread.
 const SHORT_STATEMENT_BYTES: usize = 2048;
@@ -37,6 +40,7 @@ pub enum Planned {
     Rows(Box<LogicalPlan>),
     Set(Change),
     Kill(String),
+    Refresh(Arc<Table>),
 }
 
 /// What a client learns by preparing a statement.
@@ -53,7 +57,8 @@ impl Planner {
 
     pub fn for_query(&self, options: &Options, system: Arc<dyn SchemaProvider>) -> Result<QueryPlanner> {
         let schemas = MemoryCatalogProvider::new();
-        schemas.register_schema(DEFAULT_SCHEMA, self.catalog.for_query())?;
+        let tables = self.catalog.for_query();
+        schemas.register_schema(DEFAULT_SCHEMA, tables.clone())?;
         schemas.register_schema("system", system)?;
         let catalogs = MemoryCatalogProviderList::new();
         catalogs.register_catalog(CATALOG_NAME.to_owned(), Arc::new(schemas));
@@ -62,38 +67,47 @@ impl Planner {
         state.register_catalog_list(Arc::new(catalogs));
         state.config_mut().options_mut().extensions.insert(options.clone());
         state.mark_start_execution();
-        Ok(QueryPlanner { state: Arc::new(state) })
+        Ok(QueryPlanner { state: Arc::new(state), tables })
     }
 }
 
 #[derive(Clone)]
 pub struct QueryPlanner {
     state: Arc<SessionState>,
+    tables: Arc<QueryTables>,
 }
 
 impl QueryPlanner {
     /// Does only what the result's schema needs, since some clients cannot cancel this step.
+    /// Each call opens the tables anew.
     pub async fn plan(&self, sql: Arc<str>, values: Vec<ScalarValue>) -> Result<Planned> {
-        let (statement, count) = match self.parse_and_open(sql).await? {
-            Parsed::Query { statement, parameters } => (statement, parameters),
-            Parsed::Set(change) => return Ok(Planned::Set(change)),
-            Parsed::Kill(id) => return Ok(Planned::Kill(id)),
-        };
-        let planner = self.clone();
-        spawn_blocking(move || {
-            let plan = parameters::bind(planner.resolve(*statement)?, count, values)?;
-            Ok(Planned::Rows(Box::new(planner.analyze(plan)?)))
-        })
-        .await
+        match self.parse(sql).await? {
+            (Parsed::Query { statement, parameters: count, wildcard }, tables) => {
+                let finish =
+                    move |planner: &Self, plan| planner.analyze(parameters::bind(plan, count, values.clone())?);
+                Ok(Planned::Rows(Box::new(self.open_and_resolve(*statement, &tables, wildcard, finish).await?)))
+            }
+            (Parsed::Set(change), _) => Ok(Planned::Set(change)),
+            (Parsed::Kill(id), _) => Ok(Planned::Kill(id)),
+            (Parsed::Refresh(name), _) => {
+                let name = object_name_to_table_reference(name, true)?;
+                let table = self.tables.find(name.table()).filter(|_| is_in_default_schema(&name));
+                table
+                    .map(Planned::Refresh)
+                    .ok_or_else(|| self.suggest_table(Error::invalid(format!("table '{name}' not found"))))
+            }
+        }
     }
 
     pub async fn describe(&self, sql: Arc<str>) -> Result<Description> {
-        let Parsed::Query { statement, parameters: count } = self.parse_and_open(sql).await? else {
+        let (Parsed::Query { statement, parameters: count, wildcard }, tables) = self.parse(sql).await? else {
             return Ok(Description { columns: None, parameters: Schema::empty() });
         };
-        let planner = self.clone();
-        spawn_blocking(move || {
-            let plan = planner.resolve(*statement)?;
+        // With no table opened here, `EXPLAIN ANALYZE` makes, and so reports, all of a cold query's requests.
+        if count == 0 && matches!(statement.as_ref(), Statement::Explain(_)) {
+            return Ok(Description { columns: Some(LogicalPlan::explain_schema()), parameters: Schema::empty() });
+        }
+        let finish = move |planner: &Self, plan: LogicalPlan| {
             let parameters = parameters::infer(&plan, count);
             let unsettled = Arc::clone(plan.schema().inner());
             let columns = match planner.analyze(plan) {
@@ -103,8 +117,8 @@ impl QueryPlanner {
                 Err(error) => return Err(error),
             };
             Ok(Description { columns: Some(columns), parameters })
-        })
-        .await
+        };
+        self.open_and_resolve(*statement, &tables, wildcard, finish).await
     }
 
     pub async fn optimize(&self, plan: Box<LogicalPlan>) -> Result<Arc<dyn ExecutionPlan>> {
@@ -131,8 +145,8 @@ impl QueryPlanner {
         Arc::new(TaskContext::from(self.state.as_ref()).with_runtime(Arc::new(runtime)))
     }
 
-    /// DataFusion would open the tables one after another.
-    async fn parse_and_open(&self, sql: Arc<str>) -> Result<Parsed> {
+    /// Also gives the names of the statement's tables.
+    async fn parse(&self, sql: Arc<str>) -> Result<(Parsed, Vec<TableReference>)> {
         let (state, is_short) = (Arc::clone(&self.state), sql.len() <= SHORT_STATEMENT_BYTES);
         let parse = move || {
             let parsed = parse(&sql)?;
@@ -140,33 +154,43 @@ impl QueryPlanner {
                 Parsed::Query { statement, .. } => state.resolve_table_references(statement)?,
                 _ => Vec::new(),
             };
-            Ok((parsed, names))
+            Ok((parsed, names.into_iter().filter(is_in_default_schema).collect()))
         };
-        let (parsed, names) = if is_short { parse()? } else { spawn_blocking(parse).await? };
-        let open = |name: TableReference| async move {
-            match self.state.schema_for_ref(name.clone()) {
-                Ok(schema) if name.schema().is_none_or(|schema| schema == DEFAULT_SCHEMA) => {
-                    schema.table(name.table()).await
-                }
-                _ => Ok(None),
-            }
-        };
-        try_join_all(names.into_iter().map(open)).await?;
-        Ok(parsed)
+        if is_short { parse() } else { spawn_blocking(parse).await }
     }
 
-    fn resolve(&self, mut statement: Statement) -> Result<LogicalPlan> {
-        let plan = loop {
-            match block_on(self.state.statement_to_plan(statement.clone())).map_err(Error::from) {
-                Ok(plan) => break plan,
-                Err(error) if repair(&mut statement, &error) => {}
-                Err(error) => return Err(self.suggest_table(error)),
+    /// Opens the tables, all at once where DataFusion would take them in turn. If the statement names a column that
+    /// their quick surveys lack, they are surveyed again, thoroughly.
+    async fn open_and_resolve<T: Send + 'static>(
+        &self,
+        mut statement: Statement,
+        tables: &[TableReference],
+        wildcard: Wildcard,
+        finish: impl Fn(&Self, LogicalPlan) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let (mut needs, finish) = (Needs { wildcard, is_thorough: false }, Arc::new(finish));
+        loop {
+            let opened = try_join_all(tables.iter().map(|name| self.tables.open(name.table(), needs))).await?;
+            let schemas: Vec<_> = opened.iter().flatten().map(|table| table.schema()).collect();
+            let (planner, finish) = (self.clone(), Arc::clone(&finish));
+            let resolve = move || match resolve(&planner.state, &statement, &schemas) {
+                Ok(plan) => finish(&planner, plan).map(ControlFlow::Break),
+                Err(Unresolved { error, lacks_column: true }) => Ok(ControlFlow::Continue((statement, error))),
+                Err(Unresolved { error, .. }) => Err(planner.suggest_table(error)),
+            };
+            let error;
+            (statement, error) = match spawn_blocking(resolve).await? {
+                ControlFlow::Break(finished) => return Ok(finished),
+                ControlFlow::Continue(failed) => failed,
+            };
+            if !opened.iter().flatten().any(|table| table.is_known_in_part()) {
+                return Err(error);
             }
-        };
-        // `SELECT … INTO` passes for a query until now.
-        let reads_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-        reads_only.verify_plan(&plan).map_err(|_| read_only())?;
-        Ok(plan)
+            if std::mem::replace(&mut needs.is_thorough, true) {
+                let hint = "Only a sample of the files was read; if others have it, declare the table's columns.";
+                return Err(error.kind.because(format!("{error} {hint}")));
+            }
+        }
     }
 
     /// Settles the types of all expressions. `EXPLAIN` does so later, to show the steps.
@@ -195,6 +219,10 @@ impl QueryPlanner {
         let missing = shorten(missing);
         ErrorKind::NotFound.because(format!("there is no table '{missing}'{}", suggest(&missing, &known)))
     }
+}
+
+fn is_in_default_schema(name: &TableReference) -> bool {
+    name.catalog().is_none_or(|name| name == CATALOG_NAME) && name.schema().is_none_or(|name| name == DEFAULT_SCHEMA)
 }
 
 fn is_recursive(plan: &LogicalPlan) -> Result<bool> {

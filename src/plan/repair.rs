@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     DataType, Expr, Ident, Select, SelectItem, TypedString, Value, VisitMut, VisitorMut, visit_expressions_mut,
 };
 
+use super::names::normalized;
 use super::parse::explained;
 use crate::error::Error;
 
@@ -78,8 +79,4 @@ impl VisitorMut for Namer {
         }
         ControlFlow::Continue(())
     }
-}
-
-fn normalized(name: &Ident) -> String {
-    if name.quote_style.is_some() { name.value.clone() } else { name.value.to_ascii_lowercase() }
 }

@@ -1,20 +1,15 @@
-//! Starts queries, and does each one's work: plan, wait for the reader, execute.
+//! Starts queries, and connects them with their readers.
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::common::ScalarValue;
-use datafusion::execution::disk_manager::DiskManager;
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool, UnboundedMemoryPool};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::execute_stream;
-use futures::TryStreamExt;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -22,14 +17,15 @@ use tokio_util::task::TaskTracker;
 
 use super::supervise::Supervisor;
 use super::system::SystemTables;
-use super::{Attachment, Query, Registry, State};
+use super::work::{Work, find_schema};
+use super::{Attachment, Query, Registry};
 use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::SpillFolder;
 use crate::lake::Lake;
-use crate::plan::{Change, Description, Options, Planned, Planner, QueryPlanner};
-use crate::runtime::{CpuPool, MemoryAccount, Scope, checkpoint};
+use crate::plan::{Change, Description, Options, Planner, QueryPlanner};
+use crate::runtime::{CpuPool, MemoryAccount, Scope};
 
 /// A statement, with what its session hands down.
 pub struct Request {
@@ -84,7 +80,7 @@ impl Engine {
             idle_timeout: config.idle_timeout,
             query_timeout: config.query_timeout,
             spill_dir: config.spill_dir.clone(),
-            planner: Planner::new(Catalog::new(lake, &config.tables)?, config.threads),
+            planner: Planner::new(Catalog::new(&lake, &config.tables)?, config.threads),
             resources: RuntimeEnvBuilder::new().with_memory_pool(memory).build_arc()?,
             token: CancellationToken::new(),
             supervisors: TaskTracker::new(),
@@ -177,73 +173,6 @@ impl Engine {
     }
 }
 
-/// JDBC cannot abort the calls that find a schema, so they have a deadline even where a query has none.
-async fn find_schema<T>(patience: Duration, planning: impl Future<Output = Result<T>>) -> Result<T> {
-    let too_slow = "the query was stopped: its schema was not found within --idle-timeout";
-    tokio::time::timeout(patience, planning)
-        .await
-        .unwrap_or_else(|_| Err(ErrorKind::DeadlineExceeded.because(too_slow)))
-}
-
 fn no_answer() -> Error {
     Error::internal("the query ended without an answer")
-}
-
-/// What a query does on the CPU pool.
-struct Work {
-    query: Arc<Query>,
-    registry: Arc<Registry>,
-    resources: Arc<RuntimeEnv>,
-    idle_timeout: Duration,
-    planner: QueryPlanner,
-}
-
-impl Work {
-    async fn run(self, request: Request, answer: oneshot::Sender<Submitted>) -> Result<()> {
-        // A caller that is gone has cancelled the query, so a failure to answer needs no handling.
-        match find_schema(self.idle_timeout, self.planner.plan(request.sql, request.parameters)).await? {
-            Planned::Set(change) => drop(answer.send(Submitted::Set(change))),
-            Planned::Kill(id) => {
-                let victim = self.registry.find(&id)?;
-                victim.cancel("KILL QUERY");
-                let _ = victim.ended().await;
-                drop(answer.send(Submitted::Done));
-            }
-            Planned::Rows(plan) => {
-                let (reader, sink) = oneshot::channel();
-                *self.query.reader.lock() = Some(reader);
-                self.query.state.send_replace(State::Queued);
-                drop(answer.send(Submitted::Rows(Arc::clone(plan.schema().inner()))));
-                let Ok(Ok(sink)) = tokio::time::timeout(self.idle_timeout, sink).await else {
-                    return Err(ErrorKind::Cancelled
-                        .because("the query was cancelled: nobody fetched it within --idle-timeout"));
-                };
-                self.query.state.send_replace(State::Running);
-                self.execute(plan, sink).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn execute(&self, plan: Box<LogicalPlan>, mut sink: Box<dyn ResultSink>) -> Result<()> {
-        sink.start(Arc::clone(plan.schema().inner())).await?;
-        let plan = self.planner.optimize(plan).await?;
-        let disk_manager = Arc::new(DiskManager::builder().with_temp_file_factory(self.query.spills.clone()).build()?);
-        let resources =
-            RuntimeEnv { memory_pool: self.query.memory.clone(), disk_manager, ..RuntimeEnv::clone(&self.resources) };
-        let mut batches = execute_stream(Arc::clone(&plan), self.planner.task_context(resources))?;
-        let delivered = async {
-            while let Some(batch) = batches.try_next().await? {
-                self.query.rows.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
-                sink.send(batch).await?;
-                checkpoint::pass().await;
-            }
-            Ok(())
-        };
-        let outcome = delivered.await;
-        // The verdict comes first, or tasks that lose their reader could fail before it.
-        self.query.end(outcome.clone());
-        self.query.scope.discard((batches, plan));
-        outcome
-    }
 }

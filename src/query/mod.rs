@@ -5,6 +5,7 @@ mod life;
 mod registry;
 mod supervise;
 mod system;
+mod work;
 
 pub use engine::{Engine, Request, ResultSink, Submitted};
 pub use life::{Attachment, Query, State};

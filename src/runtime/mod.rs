@@ -17,4 +17,4 @@ pub use memory::MemoryAccount;
 pub use pace::Pace;
 pub use pools::{CpuPool, Pools, io_runtime};
 pub use scope::Scope;
-pub use task::{Task, spawn, spawn_blocking, spawn_io};
+pub use task::{Task, spawn, spawn_blocking, spawn_io, spawn_request};

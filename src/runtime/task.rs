@@ -67,12 +67,17 @@ pub fn spawn_io<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send 
     spawn_on(Pool::Io, work.boxed())
 }
 
+/// Runs a request whose reply takes long to parse on the CPU pool. Its sockets and timers are the I/O runtime's.
+pub fn spawn_request<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Task<T> {
+    spawn_on(Pool::CpuWithIo, work.boxed())
+}
+
 fn spawn_on<T: Send + 'static>(pool: Pool, work: BoxFuture<'static, Result<T>>) -> Task<T> {
     let Some(owner) = checkpoint::current_owner() else {
         return tokio::spawn(work).into();
     };
     let runtime = match pool {
-        Pool::Cpu => owner.scope.pools().cpu.clone(),
+        Pool::Cpu | Pool::CpuWithIo => owner.scope.pools().cpu.clone(),
         Pool::Io => owner.scope.pools().io.clone(),
     };
     runtime.spawn(Scoped::new(owner, pool, work)).into()
@@ -98,6 +103,7 @@ fn scoped_call<T: 'static>(call: Box<dyn FnOnce() -> T + Send>) -> Box<dyn FnOnc
 #[derive(Clone, Copy, PartialEq)]
 enum Pool {
     Cpu,
+    CpuWithIo,
     Io,
 }
 
@@ -134,7 +140,7 @@ impl<T: 'static> Halt for Slot<T> {
         match self.pool {
             Pool::Cpu => self.owner.scope.discard(work),
             // Dropping is what aborts a request, so it must not queue behind a large free.
-            Pool::Io => drop(work),
+            Pool::Io | Pool::CpuWithIo => drop(work),
         }
     }
 }
@@ -148,6 +154,7 @@ impl<T: 'static> Future for Scoped<T> {
         let poll = match slot.work.lock().as_mut() {
             Some((work, _)) if !stopped() => {
                 let _running = checkpoint::enter(slot.owner.clone());
+                let _io = (slot.pool == Pool::CpuWithIo).then(|| slot.owner.scope.pools().io.enter());
                 work.poll_unpin(cx)
             }
             _ => Poll::Pending,

@@ -13,7 +13,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use super::columns::ColumnMap;
 use super::statistics::RowGroupStatistics;
 use crate::error::Result;
-use crate::lake::{DataFile, FileBytes};
+use crate::lake::{DataFile, FileBytes, OpenFile};
 
 const BATCH_BYTES: usize = 4 << 20;
 /// What a value takes once decoded, however little it takes in the file.
@@ -25,23 +25,20 @@ pub(super) struct RowGroup {
     columns: Arc<ColumnMap>,
     index: usize,
     bytes: BoxFuture<'static, Result<FileBytes>>,
-    _memory: MemoryReservation,
+    memory: MemoryReservation,
 }
 
 impl RowGroup {
     /// Starts the download, so that it runs while the row group waits in the queue.
-    pub fn start(
-        file: &Arc<DataFile>,
-        columns: &Arc<ColumnMap>,
-        index: usize,
-        memory: &MemoryReservation,
-    ) -> Result<Self> {
+    pub fn start(open: &OpenFile, columns: &Arc<ColumnMap>, index: usize, memory: &MemoryReservation) -> Result<Self> {
+        let file = &open.file;
         let metadata = columns.footer.metadata().row_group(index);
-        let ranges = columns.leaves().map(|leaf| byte_range(metadata.column(leaf), file.meta.size));
+        let ranges = columns.leaves().map(|leaf| byte_range(metadata.column(leaf), file.size()));
         let ranges: Vec<_> =
             ranges.collect::<Option<_>>().ok_or_else(|| file.damaged("a column lies outside the file"))?;
+        let tail = open.tail.clone().filter(|tail| ranges.iter().all(|range| tail.holds(range)));
         let memory = memory.new_empty();
-        let bytes = match file.open_cached(&ranges)? {
+        let bytes = match if tail.is_some() { tail } else { file.open_cached(&ranges)? } {
             Some(bytes) => future::ok(bytes).boxed(),
             None => {
                 // A scan must always be able to go on, so this is counted but never refused.
@@ -49,7 +46,11 @@ impl RowGroup {
                 file.download(ranges).boxed()
             }
         };
-        Ok(Self { file: Arc::clone(file), columns: Arc::clone(columns), index, bytes, _memory: memory })
+        Ok(Self { file: Arc::clone(file), columns: Arc::clone(columns), index, bytes, memory })
+    }
+
+    pub fn downloaded_bytes(&self) -> usize {
+        self.memory.size()
     }
 
     pub fn statistics(&self) -> RowGroupStatistics<'_> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
@@ -15,20 +16,37 @@ use datafusion::physical_expr::utils::conjunction_opt;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType, apply_expression_roots};
 use datafusion::physical_plan::filter_pushdown::{ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation};
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, Time};
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricValue, MetricsSet, Time,
+};
 use datafusion::physical_plan::statistics::StatisticsArgs;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 
 use super::decode::Decoder;
+use super::estimate::estimate;
+use super::feed::{Counters, Request};
 use super::prune::Pruner;
-use super::queue::{Counters, Request, RowGroupQueue};
-use super::statistics::estimate;
+use super::queue::{RowGroupQueue, Work};
+use super::summary::{self, Part};
 use super::survey::Survey;
+use crate::lake::Traffic;
 use crate::runtime::{BatchSource, PerExecution, checkpoint};
+
+/// What a scan reads and delivers.
+#[derive(Debug)]
+pub(super) struct Output {
+    pub schema: SchemaRef,
+    /// The table's columns that are read, and their schema.
+    pub columns: Vec<usize>,
+    pub wanted: SchemaRef,
+    /// Present where the scan delivers a summary of those columns, and not their rows.
+    pub parts: Option<Vec<Part>>,
+}
 
 #[derive(Clone, Debug)]
 pub struct ScanExec {
     survey: Arc<Survey>,
+    output: Arc<Output>,
     /// Used only to prune; the operators that handed them down still apply them to rows.
     filters: Vec<PhysicalExprRef>,
     /// The scan may stop once it has delivered this many rows in all.
@@ -40,10 +58,24 @@ pub struct ScanExec {
 }
 
 impl ScanExec {
-    pub(super) fn new(survey: Arc<Survey>, schema: SchemaRef, limit: Option<usize>, partitions: usize) -> Self {
-        let mut statistics = estimate(&survey, &schema);
+    pub(super) fn new(survey: Arc<Survey>, output: Output, limit: Option<usize>, partitions: usize) -> Self {
+        let schema = Arc::clone(&output.schema);
+        let mut statistics = match output.parts {
+            None => estimate(&survey, &output.columns, &output.wanted),
+            Some(_) => {
+                let files = survey.sample.len() as f64 * survey.scale;
+                Statistics::new_unknown(&schema).with_num_rows(Precision::Inexact(2 * files as usize))
+            }
+        };
         if limit.is_some() {
             statistics = statistics.to_inexact();
+        }
+        let metrics = ExecutionPlanMetricsSet::new();
+        let Traffic { lists, gets, retries, bytes, .. } = &*survey.traffic;
+        for (name, count) in
+            [("list_requests", lists), ("get_requests", gets), ("retries", retries), ("bytes_fetched", bytes)]
+        {
+            MetricBuilder::new(&metrics).build(MetricValue::Count { name: name.into(), count: count.clone() });
         }
         let partitioning = Partitioning::UnknownPartitioning(partitions);
         let properties = PlanProperties::new(
@@ -55,11 +87,12 @@ impl ScanExec {
         .with_scheduling_type(SchedulingType::Cooperative);
         Self {
             survey,
+            output: Arc::new(output),
             filters: Vec::new(),
             limit,
             statistics: Arc::new(statistics),
             properties: Arc::new(properties),
-            metrics: ExecutionPlanMetricsSet::new(),
+            metrics,
             queue: PerExecution::default(),
         }
     }
@@ -70,6 +103,9 @@ impl DisplayAs for ScanExec {
         let columns: Vec<_> =
             self.properties.eq_properties.schema().fields().iter().map(|field| field.name().as_str()).collect();
         write!(f, "ScanExec: table={}, columns=[{}]", self.survey.table.name, columns.join(", "))?;
+        if self.output.parts.is_some() {
+            f.write_str(", from footers")?;
+        }
         if let Some(filter) = conjunction_opt(self.filters.iter().cloned()) {
             write!(f, ", prune={filter}")?;
         }
@@ -136,23 +172,30 @@ impl ExecutionPlan for ScanExec {
         let queue = self.queue.join(partitions, || {
             let request = Request {
                 survey: Arc::clone(&self.survey),
-                wanted: self.schema(),
+                output: Arc::clone(&self.output),
                 pruner: Pruner::new(conjunction_opt(self.filters.iter().cloned()), self.schema()),
                 limit: self.limit,
                 memory: MemoryConsumer::new("scan").register(context.memory_pool()),
                 counters: Counters::new(&self.metrics),
             };
-            RowGroupQueue::new(request, 2 * partitions)
+            RowGroupQueue::new(request, partitions)
         });
         let metrics = BaselineMetrics::new(&self.metrics, partition);
         let batch_rows = context.session_config().batch_size().min(self.limit.unwrap_or(usize::MAX)).max(1);
-        let source = ScanPartition { queue, decoder: None, batch_rows, decoding: metrics.elapsed_compute().clone() };
+        let source = ScanPartition {
+            queue,
+            output: Arc::clone(&self.output),
+            decoder: None,
+            batch_rows,
+            decoding: metrics.elapsed_compute().clone(),
+        };
         Ok(source.into_stream(self.schema(), metrics))
     }
 }
 
 struct ScanPartition {
     queue: Arc<RowGroupQueue>,
+    output: Arc<Output>,
     decoder: Option<Decoder>,
     batch_rows: usize,
     decoding: Time,
@@ -164,15 +207,19 @@ impl BatchSource for ScanPartition {
             checkpoint::pass().await;
             if let Some(decoder) = &mut self.decoder {
                 let _timer = self.decoding.timer();
-                match decoder.next_batch()? {
-                    Some(batch) => return Ok(Some(batch)),
-                    None => self.decoder = None,
+                match (decoder.next_batch()?, &self.output.parts) {
+                    (Some(batch), Some(parts)) => {
+                        return summary::of_rows(&batch, parts, &self.output.schema).map(Some);
+                    }
+                    (Some(batch), None) => return Ok(Some(batch)),
+                    (None, _) => self.decoder = None,
                 }
             }
-            let Some(row_group) = self.queue.next().await? else {
-                return Ok(None);
-            };
-            self.decoder = Some(row_group.into_decoder(self.batch_rows).await?);
+            match self.queue.next().await? {
+                Some(Work::RowGroup(row_group)) => self.decoder = Some(row_group.into_decoder(self.batch_rows).await?),
+                Some(Work::Ready(batch)) => return Ok(Some(batch)),
+                None => return Ok(None),
+            }
         }
     }
 }

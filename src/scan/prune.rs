@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
+use futures::FutureExt;
 use parking_lot::Mutex;
 
 use super::statistics::RowGroupStatistics;
@@ -20,6 +23,19 @@ pub(super) struct Pruner {
 impl Pruner {
     pub fn new(filter: Option<PhysicalExprRef>, schema: SchemaRef) -> Self {
         Self { filter, schema, compiled: Mutex::default() }
+    }
+
+    pub fn filter(&self) -> Option<&PhysicalExprRef> {
+        self.filter.as_ref()
+    }
+
+    /// Whether an operator is still working on the filter, as a top-k sort is. A join's is done before the scan starts.
+    pub fn may_tighten(&self) -> bool {
+        let is_open = |part: &PhysicalExprRef| {
+            let dynamic = part.downcast_ref::<DynamicFilterPhysicalExpr>();
+            Ok(dynamic.is_some_and(|dynamic| dynamic.wait_complete().now_or_never().is_none()))
+        };
+        self.filter.as_ref().is_some_and(|filter| filter.exists(is_open).unwrap_or(true))
     }
 
     /// Changes whenever the filter does.

@@ -1,81 +1,115 @@
-//! The queue of row groups that all partitions of a scan share, and the task that fills it.
+//! The queue that all partitions of a scan share. Its row groups are already downloading, so it is the read-ahead too.
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
-use datafusion::execution::memory_pool::MemoryReservation;
-use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
-use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::{Mutex, mpsc};
+use arrow::array::RecordBatch;
+use tokio::sync::{Mutex, mpsc, watch};
 
-use super::columns::ColumnMap;
 use super::decode::RowGroup;
-use super::prune::Pruner;
-use super::schema::holds;
-use super::statistics::RowGroupStatistics;
-use super::survey::Survey;
-use crate::error::{Error, ErrorKind, Result};
-use crate::lake::{DataFile, Footer};
+use super::feed::{Request, fill};
+use crate::error::Result;
+use crate::lake::QUERY_REQUESTS;
 use crate::runtime::{self, Task, checkpoint};
 
-pub(super) const CONCURRENT_FOOTERS: usize = 64;
+/// Beyond two row groups for each partition, a scan downloads ahead only while it holds less than this.
+const BYTES_AHEAD: usize = 64 << 20;
 
-/// What one execution of a scan is to read.
-pub(super) struct Request {
-    pub survey: Arc<Survey>,
-    pub wanted: SchemaRef,
-    pub pruner: Pruner,
-    pub limit: Option<usize>,
-    pub memory: MemoryReservation,
-    pub counters: Counters,
+pub(super) enum Work {
+    RowGroup(RowGroup),
+    /// Rows that came from a footer.
+    Ready(RecordBatch),
 }
 
-pub(super) struct Counters {
-    files: Count,
-    row_groups_read: Count,
-    row_groups_pruned: Count,
-}
-
-impl Counters {
-    pub fn new(metrics: &ExecutionPlanMetricsSet) -> Self {
-        let counter = |name| MetricBuilder::new(metrics).global_counter(name);
-        Self {
-            files: counter("files"),
-            row_groups_read: counter("row_groups_read"),
-            row_groups_pruned: counter("row_groups_pruned"),
+impl Work {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::RowGroup(row_group) => row_group.downloaded_bytes(),
+            Self::Ready(_) => 0,
         }
     }
 }
 
-/// A row group, with the generation of the filter that let it through.
-type Entry = (RowGroup, u64);
+/// With the generation of the filter that let it through.
+type Entry = (Work, u64);
+
+#[derive(Default)]
+struct Backlog {
+    entries: usize,
+    bytes: usize,
+    /// How many row groups have been taken to be read.
+    taken: usize,
+}
 
 pub(super) struct RowGroupQueue {
     request: Arc<Request>,
-    capacity: usize,
+    partitions: usize,
+    backlog: watch::Sender<Backlog>,
     feed: Mutex<Option<Feed>>,
 }
 
 struct Feed {
-    row_groups: mpsc::Receiver<Entry>,
+    entries: mpsc::UnboundedReceiver<Entry>,
     feeder: Task<()>,
     end: Option<Result<()>>,
 }
 
-impl RowGroupQueue {
-    /// Queued row groups are already downloading, so `capacity` is also the read-ahead.
-    pub fn new(request: Request, capacity: usize) -> Self {
-        Self { request: Arc::new(request), capacity, feed: Mutex::default() }
+/// The feeder's end.
+pub(super) struct Inlet {
+    entries: mpsc::UnboundedSender<Entry>,
+    backlog: watch::Sender<Backlog>,
+    least_ahead: usize,
+    /// The filter may yet tighten, so the read-ahead grows only as its row groups turn out to be read.
+    is_wary: bool,
+}
+
+impl Inlet {
+    pub async fn until_there_is_room(&self, is_local: bool) {
+        let has_room = |backlog: &Backlog| {
+            let earned = if self.is_wary { 2 * backlog.taken.saturating_sub(self.least_ahead) } else { usize::MAX };
+            let is_far_from_full = backlog.entries < earned.min(QUERY_REQUESTS) && backlog.bytes < BYTES_AHEAD;
+            backlog.entries < self.least_ahead || (!is_local && is_far_from_full)
+        };
+        let _ = self.backlog.subscribe().wait_for(has_room).await;
     }
 
-    pub async fn next(&self) -> Result<Option<RowGroup>> {
+    pub fn send(&self, work: Work, generation: u64) {
+        self.backlog.send_if_modified(|backlog| {
+            (backlog.entries, backlog.bytes) = (backlog.entries + 1, backlog.bytes + work.bytes());
+            false
+        });
+        // The receiver outlives the feeder, which its owner aborts.
+        let _ = self.entries.send((work, generation));
+    }
+
+    pub async fn send_batch(&self, batch: RecordBatch) {
+        let _ = self.backlog.subscribe().wait_for(|backlog| backlog.entries < QUERY_REQUESTS).await;
+        self.send(Work::Ready(batch), 0);
+    }
+}
+
+impl RowGroupQueue {
+    pub fn new(request: Request, partitions: usize) -> Self {
+        Self { request: Arc::new(request), partitions, backlog: watch::Sender::default(), feed: Mutex::default() }
+    }
+
+    pub async fn next(&self) -> Result<Option<Work>> {
         let Request { pruner, counters, .. } = &*self.request;
-        while let Some((row_group, generation)) = self.receive().await? {
-            if generation == pruner.generation() || pruner.keep(&row_group.statistics())[0] {
-                counters.row_groups_read.add(1);
-                return Ok(Some(row_group));
+        while let Some((work, generation)) = self.receive().await? {
+            let keep = match &work {
+                Work::RowGroup(row_group) => {
+                    let keep = generation == pruner.generation() || pruner.keep(&row_group.statistics())[0];
+                    if keep { &counters.row_groups_read } else { &counters.row_groups_pruned }.add(1);
+                    keep
+                }
+                Work::Ready(_) => true,
+            };
+            self.backlog.send_modify(|backlog| {
+                (backlog.entries, backlog.bytes) = (backlog.entries - 1, backlog.bytes - work.bytes());
+                backlog.taken += usize::from(keep);
+            });
+            if keep {
+                return Ok(Some(work));
             }
-            counters.row_groups_pruned.add(1);
             checkpoint::pass().await;
         }
         Ok(None)
@@ -85,10 +119,12 @@ impl RowGroupQueue {
         let mut feed = self.feed.lock().await;
         // The feeder starts only now, when a join above has built its table and filled its filter.
         let feed = feed.get_or_insert_with(|| {
-            let (sender, row_groups) = mpsc::channel(self.capacity);
-            Feed { row_groups, feeder: runtime::spawn(fill(Arc::clone(&self.request), sender)), end: None }
+            let (sender, entries) = mpsc::unbounded_channel();
+            let (backlog, is_wary) = (self.backlog.clone(), self.request.pruner.may_tighten());
+            let inlet = Inlet { entries: sender, backlog, least_ahead: 2 * self.partitions, is_wary };
+            Feed { entries, feeder: runtime::spawn(fill(Arc::clone(&self.request), inlet)), end: None }
         });
-        if let Some(entry) = feed.row_groups.recv().await {
+        if let Some(entry) = feed.entries.recv().await {
             return Ok(Some(entry));
         }
         let end = match feed.end.take() {
@@ -96,84 +132,5 @@ impl RowGroupQueue {
             None => (&mut feed.feeder).await,
         };
         feed.end.insert(end).clone().map(|()| None)
-    }
-}
-
-async fn fill(request: Arc<Request>, queue: mpsc::Sender<Entry>) -> Result<()> {
-    let Request { survey, pruner, counters, .. } = &*request;
-    let files = stream::try_unfold(0, |position| async move {
-        Ok(survey.listing.file(position).await?.map(|file| (file, position + 1)))
-    });
-    let with_footer = |file: Arc<DataFile>| async move {
-        checkpoint::pass().await;
-        Ok::<_, Error>((survey.lake.footer(&file).await?, file))
-    };
-    let mut files = files.map_ok(with_footer).try_buffer_unordered(CONCURRENT_FOOTERS).boxed();
-    let mut rows_wanted = request.limit.unwrap_or(usize::MAX);
-
-    while let Some((footer, file)) = files.try_next().await? {
-        counters.files.add(1);
-        if !survey.is_complete {
-            check_columns(&request, &file, &footer)?;
-        }
-        let columns = Arc::new(ColumnMap::new(footer, Arc::clone(&request.wanted)));
-        let row_groups = columns.footer.metadata().row_groups();
-        let generation = pruner.generation();
-        for (index, keep) in pruner.keep(&RowGroupStatistics { columns: &columns, row_groups }).into_iter().enumerate()
-        {
-            let rows = row_groups[index].num_rows().max(0) as usize;
-            if !keep || rows == 0 {
-                counters.row_groups_pruned.add(1);
-                continue;
-            }
-            let Ok(place) = queue.reserve().await else {
-                return Ok(());
-            };
-            // The filter may have tightened during the wait, and a download is not worth starting only to be dropped.
-            let current = pruner.generation();
-            let alone = RowGroupStatistics { columns: &columns, row_groups: &row_groups[index..=index] };
-            if current != generation && !pruner.keep(&alone)[0] {
-                counters.row_groups_pruned.add(1);
-                checkpoint::pass().await;
-                continue;
-            }
-            place.send((RowGroup::start(&file, &columns, index, &request.memory)?, current));
-            rows_wanted = rows_wanted.saturating_sub(rows);
-            if rows_wanted == 0 {
-                return Ok(());
-            }
-        }
-    }
-    Ok(())
-}
-
-/// A file beyond the survey may have more than the query was planned for. That must never be lost in silence.
-fn check_columns(request: &Request, file: &DataFile, footer: &Footer) -> Result<()> {
-    let Request { survey, wanted, .. } = request;
-    let fields = footer.schema().fields().iter().enumerate();
-    let surprises: Vec<_> = fields
-        .filter(|(place, field)| {
-            // Nearly always the columns are in the same order, which saves the search.
-            let same_place = survey.schema.fields().get(*place).filter(|known| known.name() == field.name());
-            let known = same_place.or_else(|| survey.schema.fields().find(field.name()).map(|(_, known)| known));
-            known.is_none_or(|known| !holds(known.data_type(), field.data_type()))
-        })
-        .map(|(_, field)| field)
-        .collect();
-    if surprises.is_empty() {
-        return Ok(());
-    }
-    survey.learn(file, footer)?;
-    let wants_all = wanted.fields().len() == survey.schema.fields().len();
-    match surprises.iter().find(|field| wants_all || wanted.fields().find(field.name()).is_some()) {
-        None => Ok(()),
-        Some(field) => Err(ErrorKind::Changed.because(format!(
-            "{} has a column '{}' of type {}, which the first files of table '{}' lack; \
-             the table now includes it, so run the query again",
-            file.url(),
-            field.name(),
-            field.data_type(),
-            survey.table.name,
-        ))),
     }
 }

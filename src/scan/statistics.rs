@@ -1,20 +1,16 @@
-//! What footers say about columns: bounds for pruning, and estimates for the optimizer.
+//! What a footer says about the values in its row groups.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, UInt64Array};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::array::{Array, ArrayRef, BooleanArray, UInt64Array};
+use arrow::datatypes::DataType;
 use datafusion::common::pruning::PruningStatistics;
-use datafusion::common::stats::Precision;
-use datafusion::common::{Column, ColumnStatistics, ScalarValue, Statistics};
-use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
-use datafusion::logical_expr::Accumulator;
+use datafusion::common::{Column, ScalarValue};
 use parquet::basic::{SortOrder, Type};
 use parquet::file::metadata::RowGroupMetaData;
 
 use super::columns::ColumnMap;
-use super::survey::Survey;
 
 /// The statistics of some row groups of one file.
 pub(super) struct RowGroupStatistics<'a> {
@@ -23,13 +19,16 @@ pub(super) struct RowGroupStatistics<'a> {
 }
 
 #[derive(Clone, Copy)]
-enum Bound {
+pub(super) enum Bound {
     Min,
     Max,
 }
 
 impl RowGroupStatistics<'_> {
-    fn bounds(&self, column: usize, bound: Bound) -> Option<ArrayRef> {
+    pub fn bounds(&self, column: usize, bound: Bound) -> Option<ArrayRef> {
+        if let Some(value) = self.columns.constant(column) {
+            return value.to_array_of_size(self.row_groups.len()).ok().filter(|_| !value.data_type().is_nested());
+        }
         let converter = self.columns.statistics(column)?;
         if !self.has_true_bounds(converter.parquet_column_index()?, converter.arrow_field().data_type()) {
             return None;
@@ -39,6 +38,30 @@ impl RowGroupStatistics<'_> {
             Bound::Max => converter.row_group_maxes(self.row_groups),
         };
         self.columns.widen(column, &values.ok()?).ok()
+    }
+
+    pub fn nulls(&self, column: usize) -> Option<UInt64Array> {
+        match self.columns.constant(column) {
+            Some(value) => Some(self.rows().unary(|rows| if value.is_null() { rows } else { 0 })),
+            None => self.columns.statistics(column)?.row_group_null_counts(self.row_groups).ok(),
+        }
+    }
+
+    pub fn rows(&self) -> UInt64Array {
+        UInt64Array::from_iter_values(self.row_groups.iter().map(|group| group.num_rows() as u64))
+    }
+
+    /// Whether the statistics prove that every row has this value.
+    pub fn prove(&self, column: usize, value: &ScalarValue) -> Option<bool> {
+        let (rows, nulls) = (self.rows(), self.nulls(column)?);
+        if value.is_null() {
+            return Some(nulls == rows);
+        }
+        let (min, max) = (self.bounds(column, Bound::Min)?, self.bounds(column, Bound::Max)?);
+        let is_value = |bounds: &ArrayRef, group| ScalarValue::try_from_array(bounds, group).is_ok_and(|b| b == *value);
+        let agrees =
+            |group| nulls.is_valid(group) && nulls.value(group) == 0 && is_value(&min, group) && is_value(&max, group);
+        Some((0..rows.len()).all(|group| rows.value(group) == 0 || agrees(group)))
     }
 
     /// Writers leave NaN out of a float's bounds, though SQL orders it. Old writers compared all bytes as signed.
@@ -74,81 +97,14 @@ impl PruningStatistics for RowGroupStatistics<'_> {
     }
 
     fn null_counts(&self, column: &Column) -> Option<ArrayRef> {
-        let column = self.position(column)?;
-        if self.columns.is_missing(column) {
-            return self.row_counts();
-        }
-        Some(Arc::new(self.columns.statistics(column)?.row_group_null_counts(self.row_groups).ok()?))
+        Some(Arc::new(self.nulls(self.position(column)?)?))
     }
 
     fn row_counts(&self) -> Option<ArrayRef> {
-        Some(Arc::new(UInt64Array::from_iter_values(self.row_groups.iter().map(|group| group.num_rows() as u64))))
+        Some(Arc::new(self.rows()))
     }
 
     fn contained(&self, _column: &Column, _values: &HashSet<ScalarValue>) -> Option<BooleanArray> {
         None
-    }
-}
-
-/// Sizes and ranges of the `wanted` columns, from the surveyed footers.
-///
-/// DataFusion answers queries from `Exact` figures, so only the row count of a wholly surveyed table is one.
-pub(super) fn estimate(survey: &Survey, wanted: &SchemaRef) -> Statistics {
-    let files: Vec<_> =
-        survey.sample.iter().map(|footer| ColumnMap::new(Arc::clone(footer), Arc::clone(wanted))).collect();
-    let row_groups = files.iter().flat_map(|file| file.footer.metadata().row_groups());
-    let rows = row_groups.map(|group| group.num_rows().max(0) as usize).fold(0, usize::saturating_add);
-    // The files listed since the survey are taken to be like it.
-    let scale =
-        if survey.is_complete { 1.0 } else { survey.listing.listed_bytes() as f64 / survey.sample_bytes as f64 };
-    let columns: Vec<_> =
-        (0..wanted.fields().len()).map(|column| estimate_column(&files, column, rows, scale)).collect();
-    let bytes =
-        columns.iter().filter_map(|column| column.byte_size.get_value().copied()).fold(0, usize::saturating_add);
-    Statistics {
-        num_rows: if survey.is_complete {
-            Precision::Exact(rows)
-        } else {
-            Precision::Inexact((rows as f64 * scale) as usize)
-        },
-        total_byte_size: Precision::Inexact(bytes),
-        column_statistics: columns,
-    }
-}
-
-fn estimate_column(files: &[ColumnMap], column: usize, rows: usize, scale: f64) -> ColumnStatistics {
-    /// The width of a string's view, which is also a fair floor for nested values.
-    const VIEW_BYTES: usize = 16;
-    let data_type = files[0].wanted.field(column).data_type();
-    let stored_bytes = || {
-        let chunks = files.iter().flat_map(|file| {
-            let row_groups = file.footer.metadata().row_groups().iter();
-            row_groups.flat_map(move |group| &group.columns()[file.leaves_of(column)])
-        });
-        chunks.map(|chunk| chunk.uncompressed_size().max(0) as usize).fold(0, usize::saturating_add)
-    };
-    let bytes = match data_type.primitive_width() {
-        Some(width) => rows.saturating_mul(width),
-        None => rows.saturating_mul(VIEW_BYTES).saturating_add(stored_bytes()),
-    };
-    let extreme = |bound: Bound, accumulator: &mut dyn Accumulator| {
-        for file in files.iter().filter(|file| !file.is_missing(column)) {
-            let statistics = RowGroupStatistics { columns: file, row_groups: file.footer.metadata().row_groups() };
-            accumulator.update_batch(&[statistics.bounds(column, bound)?]).ok()?;
-        }
-        accumulator.evaluate().ok().filter(|value| !value.is_null())
-    };
-    let range = || {
-        data_type.primitive_width()?;
-        let min = extreme(Bound::Min, &mut MinAccumulator::try_new(data_type).ok()?)?;
-        let max = extreme(Bound::Max, &mut MaxAccumulator::try_new(data_type).ok()?)?;
-        (min <= max).then_some((Precision::Inexact(min), Precision::Inexact(max)))
-    };
-    let (min_value, max_value) = range().unwrap_or_default();
-    ColumnStatistics {
-        min_value,
-        max_value,
-        byte_size: Precision::Inexact((bytes as f64 * scale) as usize),
-        ..ColumnStatistics::new_unknown()
     }
 }

@@ -1,148 +1,200 @@
-//! Opens a table for one query, from a bounded sample of its files. The scan then continues the same listing.
+//! Opens a table for one query, from the start of its listing and a sample of its footers.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider};
-use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
-use parking_lot::Mutex;
+use tokio::time::{Instant, timeout_at};
 
-use super::exec::ScanExec;
-use super::queue::CONCURRENT_FOOTERS;
-use super::schema::UnitedSchema;
+use super::Table;
+use super::layout::{Findings, Layout};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lake::{DataFile, Footer, Lake, Listing, Location};
+use crate::lake::{DataFile, Files, OpenFile, QUERY_REQUESTS, Sources, Traffic};
 use crate::runtime::checkpoint;
 
-/// A table of at most this many files gets its exact schema and row count before planning.
-const SURVEYED_FILES: usize = 64;
-/// Once a file has been found, planning waits no longer than this for the next.
-const PATIENCE: Duration = Duration::from_millis(250);
-
-/// A table's definition. Nothing is listed until a query opens it.
-#[derive(Debug)]
-pub struct Table {
-    pub name: String,
-    locations: Arc<[Location]>,
-    /// Columns and wider types that scans met beyond a survey, for later queries to plan with.
-    late_columns: Mutex<UnitedSchema>,
+/// How far a survey goes.
+struct Depth {
+    /// A table of at most this many files has all its footers read.
+    exact_files: usize,
+    listed_files: usize,
+    sampled_files: usize,
+    /// Once a file has been found, the survey waits no longer than this for a page, and four times as long in all.
+    patience: Duration,
 }
 
-impl Table {
-    pub fn new(name: String, locations: Vec<Location>) -> Self {
-        Self { name, locations: locations.into(), late_columns: Mutex::default() }
-    }
+const QUICK: Depth =
+    Depth { exact_files: 256, listed_files: 256, sampled_files: 32, patience: Duration::from_millis(250) };
+const THOROUGH: Depth =
+    Depth { exact_files: 2048, listed_files: 200_000, sampled_files: 2048, patience: Duration::from_secs(5) };
 
-    pub async fn open(self: &Arc<Self>, lake: &Arc<Lake>) -> Result<OpenTable> {
-        let listing = lake.list(Arc::clone(&self.locations));
-        let mut is_complete = false;
-        let files = stream::try_unfold((0, &mut is_complete), |(position, is_complete)| {
-            let next = listing.file(position);
-            async move {
-                let file = match position {
-                    0 => next.await?,
-                    _ => match tokio::time::timeout(PATIENCE, next).await {
-                        Ok(file) => file?,
-                        Err(_) => return Ok(None),
-                    },
-                };
-                *is_complete = file.is_none();
-                Ok(file.filter(|_| position < SURVEYED_FILES).map(|file| (file, (position + 1, is_complete))))
-            }
-        });
-        let with_footer = |file: Arc<DataFile>| async move {
-            checkpoint::pass().await;
-            Ok::<_, Error>((lake.footer(&file).await?, file))
-        };
-        let footers = files.map_ok(with_footer).try_buffer_unordered(CONCURRENT_FOOTERS).boxed();
-        let mut sample: Vec<_> = footers.try_collect().await?;
-        if sample.is_empty() {
-            let paths: Vec<_> = self.locations.iter().map(ToString::to_string).collect();
-            return Err(ErrorKind::NotFound.because(format!("there are no Parquet files in {}", paths.join(", "))));
-        }
+/// What a statement asks of its tables' surveys.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Needs {
+    pub wildcard: Wildcard,
+    /// It names a column that a quick survey has not found.
+    pub is_thorough: bool,
+}
 
-        // Files arrive in any order, but the order of the columns should not depend on that.
-        sample.sort_by(|(_, a), (_, b)| a.meta.location.cmp(&b.meta.location));
-        let mut columns = UnitedSchema::default();
-        for (footer, file) in &sample {
-            checkpoint::pass().await;
-            columns.add_file(file, footer.schema())?;
-        }
-        let mut late_columns = self.late_columns.lock();
-        // What was learnt from files that have since been replaced must not outlive them.
-        let mut widened = columns.clone();
-        match widened.add_all(&late_columns) {
-            Ok(()) if !is_complete => columns = widened,
-            _ => *late_columns = UnitedSchema::default(),
-        }
-        Ok(OpenTable(Arc::new(Survey {
-            table: Arc::clone(self),
-            lake: Arc::clone(lake),
-            listing,
-            schema: columns.to_arrow(),
-            columns,
-            sample_bytes: sample.iter().map(|(_, file)| file.meta.size).sum(),
-            sample: sample.into_iter().map(|(footer, _)| footer).collect(),
-            is_complete,
-        })))
-    }
+/// Whether a statement means columns that it does not name, so that one beyond the survey would be lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wildcard {
+    #[default]
+    Absent,
+    /// `*`, which makes a scan read every column if it applies to its table.
+    Plain,
+    /// `* EXCLUDE …` or a natural join, of which a scan cannot tell.
+    Hidden,
 }
 
 /// What one query knows of a table.
 pub(super) struct Survey {
     pub table: Arc<Table>,
-    pub lake: Arc<Lake>,
-    pub listing: Listing,
-    pub schema: SchemaRef,
-    columns: UnitedSchema,
-    pub sample: Vec<Arc<Footer>>,
-    pub sample_bytes: u64,
+    pub sources: Sources,
+    pub traffic: Arc<Traffic>,
+    pub layout: Layout,
+    pub wildcard: Wildcard,
+    pub sample: Vec<OpenFile>,
     /// The sample is the whole table.
     pub is_complete: bool,
+    /// About how many times larger than the sample the table is.
+    pub scale: f64,
 }
 
 impl Survey {
-    /// Notes a file whose columns go beyond the surveyed schema. Fails if they contradict it.
-    pub fn learn(&self, file: &DataFile, footer: &Footer) -> Result<()> {
-        self.columns.clone().add_file(file, footer.schema())?;
-        self.table.late_columns.lock().add_file(file, footer.schema())
+    pub async fn take(table: &Arc<Table>, needs: Needs, traffic: &Arc<Traffic>) -> Result<Self> {
+        let sources = Sources::new(&table.lake, &table.locations, traffic);
+        // Whoever mends the folder and tries again should not meet the old listing.
+        Self::take_from(table, needs, traffic, &sources).await.inspect_err(|_| sources.outdate())
     }
+
+    async fn take_from(table: &Arc<Table>, needs: Needs, traffic: &Arc<Traffic>, sources: &Sources) -> Result<Self> {
+        let depth = if needs.is_thorough { &THOROUGH } else { &QUICK };
+        let mut listing = sources.files(None, needs.is_thorough);
+        let (mut files, is_all_listed) = list(&mut listing, depth).await?;
+        if files.is_empty() && table.declared.is_none() {
+            let paths: Vec<_> = table.locations.iter().map(ToString::to_string).collect();
+            return Err(ErrorKind::NotFound.because(format!("there are no Parquet files in {}", paths.join(", "))));
+        }
+        // Files arrive in any order, but the order of the columns should not depend on that.
+        files.sort_by(|a, b| a.key().cmp(b.key()));
+        let mut findings = Findings::default();
+        let mut top_folders = HashSet::new();
+        for folder in files.chunk_by(|a, b| a.partition_path() == b.partition_path()) {
+            checkpoint::pass().await;
+            findings.keys.add_path(folder[0].partition_path());
+            top_folders.insert(folder[0].partition_path().split('/').next());
+        }
+        let (listed_bytes, listed_folders) = (total_bytes(&files), top_folders.len());
+
+        let is_complete = is_all_listed && files.len() <= depth.exact_files;
+        let chosen = if is_complete { files } else { choose(files, depth.sampled_files) };
+        let open = |file| async move {
+            checkpoint::pass().await;
+            Ok::<_, Error>(OpenFile { tail: None, ..table.open_file(file).await? })
+        };
+        let sample = stream::iter(chosen).map(open).buffered(QUERY_REQUESTS).try_collect::<Vec<_>>();
+        let (sample, folders) = tokio::try_join!(sample, listing.look_around(is_all_listed))?;
+        folders.iter().for_each(|folder| findings.keys.add_path(folder));
+        for open in &sample {
+            checkpoint::pass().await;
+            findings.add_file(open, table.declared.is_some())?;
+        }
+
+        // The files not listed are taken to be like those that were, and at least as many.
+        let unlisted = if is_all_listed { 1.0 } else { (folders.len() as f64 / listed_folders as f64).max(2.0) };
+        let sampled_bytes = total_bytes(sample.iter().map(|open| open.file.as_ref()));
+        Ok(Self {
+            layout: Layout::new(recall(table, findings, is_complete, needs), table.declared.as_ref()),
+            table: Arc::clone(table),
+            sources: sources.clone(),
+            traffic: Arc::clone(traffic),
+            wildcard: needs.wildcard,
+            scale: unlisted * listed_bytes / sampled_bytes.max(1.0),
+            sample,
+            is_complete,
+        })
+    }
+
+    /// A file beyond the survey may have more than the query was planned for. That must never be lost in silence.
+    pub fn check(&self, open: &OpenFile, wanted: &[usize]) -> Result<()> {
+        let surprises = self.layout.surprises(open);
+        if surprises.is_empty() {
+            return Ok(());
+        }
+        self.layout.findings.clone().add_file(open, self.layout.is_declared)?;
+        self.table.learnt.lock().add_file(open, self.layout.is_declared)?;
+        let wants_any = match self.wildcard {
+            Wildcard::Plain => wanted.len() == self.layout.schema.fields().len(),
+            other => other == Wildcard::Hidden,
+        };
+        match surprises.iter().find(|surprise| surprise.column.map_or(wants_any, |column| wanted.contains(&column))) {
+            None => Ok(()),
+            Some(surprise) => Err(ErrorKind::Changed.because(format!(
+                "{} has {}, unlike the first files of table '{}'; the table now allows for it, so run the query again",
+                open.file.url(),
+                surprise.what,
+                self.table.name,
+            ))),
+        }
+    }
+}
+
+fn total_bytes<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> f64 {
+    files.into_iter().map(|file| file.size() as f64).sum()
+}
+
+/// The first files, and whether they are all.
+async fn list(listing: &mut Files, depth: &Depth) -> Result<(Vec<DataFile>, bool)> {
+    let (mut files, mut deadline) = (Vec::new(), None);
+    for pages in 0.. {
+        // First pages that are on their way cost no more time, and would be asked for again by the scan.
+        let awaits_heads =
+            listing.heads_due() > 0 && pages < QUERY_REQUESTS && files.len() < THOROUGH.listed_files / 10;
+        if listing.was_one_page_each() || (files.len() > depth.listed_files && !awaits_heads) {
+            break;
+        }
+        let page = if files.is_empty() {
+            Ok(listing.next().await)
+        } else {
+            let last_moment = *deadline.get_or_insert_with(|| Instant::now() + 4 * depth.patience);
+            timeout_at(last_moment.min(Instant::now() + depth.patience), listing.next()).await
+        };
+        match page.ok().transpose()? {
+            Some(Some(page)) => files.extend(page),
+            Some(None) => return Ok((files, true)),
+            None => break,
+        }
+        checkpoint::pass().await;
+    }
+    Ok((files, listing.was_one_page_each()))
+}
+
+/// Files from the first to the last, and the newest, which is the likeliest to have a new column.
+fn choose(files: Vec<DataFile>, count: usize) -> Vec<DataFile> {
+    let mut chosen: BTreeSet<_> =
+        (0..count - 1).map(|step| step * files.len().saturating_sub(1) / (count - 2)).collect();
+    chosen.extend((0..files.len()).max_by_key(|place| files[*place].version.modified_nanos));
+    files.into_iter().enumerate().filter_map(|(place, file)| chosen.contains(&place).then_some(file)).collect()
+}
+
+/// Adds what earlier queries have learnt. That must not outlive the files that it came from.
+fn recall(table: &Table, findings: Findings, is_complete: bool, needs: Needs) -> Findings {
+    let mut learnt = table.learnt.lock();
+    let mut widened = findings.clone();
+    let holds = !is_complete && widened.add_all(&learnt).is_ok();
+    let findings = if holds { widened } else { findings };
+    if needs.is_thorough {
+        learnt.clone_from(&findings);
+    } else if !holds {
+        *learnt = Findings::default();
+    }
+    findings
 }
 
 impl fmt::Debug for Survey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Survey").field("table", &self.table.name).finish_non_exhaustive()
-    }
-}
-
-/// A table as DataFusion plans with it.
-#[derive(Debug)]
-pub struct OpenTable(Arc<Survey>);
-
-#[async_trait]
-impl TableProvider for OpenTable {
-    fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.0.schema)
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    /// Filters reach the scan later, from the physical plan, together with the dynamic ones.
-    async fn scan(
-        &self,
-        state: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        _filters: &[Expr],
-        limit: Option<usize>,
-    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        let schema = datafusion::common::project_schema(&self.0.schema, projection)?;
-        Ok(Arc::new(ScanExec::new(Arc::clone(&self.0), schema, limit, state.config().target_partitions())))
     }
 }

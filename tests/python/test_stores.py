@@ -1,37 +1,15 @@
 """One suite over every store: which files a table's paths mean, and what goes wrong with them."""
 
-import io
 import os
-import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from adbc_driver_manager import Error
 
+from folders import Folder, parquet
 from harness.server import Server
-
-
-def parquet(**columns):
-    buffer = io.BytesIO()
-    pq.write_table(pa.table(columns), buffer)
-    return buffer.getvalue()
-
-
-class Folder:
-    """A fresh folder in a store."""
-
-    def __init__(self, store):
-        self.store, self.name = store, uuid.uuid4().hex
-        self.url = f"{store.root}/{self.name}"
-
-    def put(self, files):
-        for name, data in files.items():
-            self.store.put(f"{self.name}/{name}", data)
-
-    def serve(self, **tables):
-        urls = {name: ",".join(f"{self.url}/{path}" for path in paths.split()) for name, paths in tables.items()}
-        return Server(tables=urls, variables=self.store.variables)
+from harness.slow_s3 import Behaviour, slow_s3
 
 
 @pytest.fixture(params=["disk", "s3", "gcs", "azure"])
@@ -88,6 +66,7 @@ def test_a_replaced_file_is_never_read_with_its_old_footer(folder):
     with folder.serve(t="t") as server:
         assert server.rows("SELECT sum(n) FROM t") == [(3,)]
         folder.put({"t/a.parquet": parquet(m=["x"] * 3, n=[10, 20, 30]), "t/b.parquet": parquet(n=[40])})
+        assert server.rows("SELECT sum(n) FROM t") == [(100,)]
         assert server.rows("SELECT sum(n), count(m) FROM t") == [(100, 3)]
 
 
@@ -101,6 +80,8 @@ def test_each_problem_has_its_own_message(folder):
             "garbled/a.parquet": good[:4] + b"\xff" * 200 + good[204:],
             "mixed/a.parquet": good,
             "mixed/b.parquet": parquet(n=["text"]),
+            "iceberg/data/a.parquet": good,
+            "iceberg/metadata/00001-a.metadata.json": b"{}",
             "delta/a.parquet": good,
             "delta/_delta_log/0.json": b"{}",
         }
@@ -113,12 +94,64 @@ def test_each_problem_has_its_own_message(folder):
         "garbled": r"/garbled/a.parquet: not a readable Parquet file",
         "mixed": r"column 'n' is Int64 in .*/a.parquet but Utf8View in .*/b.parquet",
         "delta": r"Delta Lake",
+        "iceberg": r"Iceberg",
+        "missing/part-*": r"NOT_FOUND.*no such file or folder",
+        "good/part-*": r"NOT_FOUND.*there are no Parquet files in",
     }
     with folder.serve(good="good", **{f"t{n}": paths for n, paths in enumerate(problems)}) as server:
         for n, message in enumerate(problems.values()):
             with pytest.raises((Error, OSError, pa.ArrowException), match=message):
                 server.table(f"SELECT sum(n) FROM t{n}")
         assert server.rows("SELECT count(*) FROM good") == [(1000,)]
+
+
+def test_a_prefix_of_several_pages(folder):
+    """Azurite's pages hold 5,000 keys and it is slow to fill, so there this is one page."""
+    count, data = 2100 if "az://" not in folder.url else 50, parquet(n=[1])
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: folder.put({f"t/day={n % 7}/{n}.parquet": data}), range(count)))
+    with folder.serve(t="t", some="t/day=[23]/*5.parquet", flat="t/**/*.parquet") as server:
+        assert server.rows("SELECT count(*) FROM t WHERE day > 4") == [(sum(n % 7 > 4 for n in range(count)),)]
+        assert server.rows("SELECT count(*) FROM t") == server.rows("SELECT sum(n) FROM flat") == [(count,)]
+        assert server.rows("SELECT count(*) FROM some") == [(sum(n % 7 in (2, 3) for n in range(5, count, 10)),)]
+
+
+def test_links_are_followed_but_not_in_a_circle(tmp_path):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "real/a.parquet").write_bytes(parquet(n=[1]))
+    for link, target in {
+        "t/folder": "real",
+        "t/b.parquet": "real/a.parquet",
+        "t/gone": "no",
+        "loop/in": "loop",
+    }.items():
+        (tmp_path / link).parent.mkdir(exist_ok=True)
+        (tmp_path / link).symlink_to(tmp_path / target)
+    with Server(tables={"t": tmp_path / "t", "loop": tmp_path / "loop"}) as server:
+        assert server.rows("SELECT sum(n) FROM t") == [(2,)]
+        with pytest.raises(Error, match="loop/in: the link leads to a folder that holds it"):
+            server.rows("SELECT * FROM loop")
+
+
+@pytest.mark.parametrize("faults", [("503", "429"), ("500", "502"), ("cut", "drop")])
+def test_failed_requests_are_retried(faults):
+    objects = dict.fromkeys((f"t/{n}.{'parquet' if n % 100 == 0 else 'crc'}" for n in range(2500)), parquet(n=[1, 2]))
+    with (
+        slow_s3(objects, Behaviour(page_seconds=0, first_byte_seconds=0, faults=faults)) as store,
+        Server(tables={"t": "s3://lake/t/"}, variables=store.variables) as server,
+    ):
+        assert server.rows("SELECT sum(n) FROM t") == [(75,)]
+        assert store.take_counts()["GET"] >= 3 * 25
+
+
+def test_a_store_that_keeps_failing_fails_the_query():
+    with (
+        slow_s3({"t/a.parquet": parquet(n=[1])}, Behaviour(page_seconds=0, faults=("500",) * 100)) as store,
+        Server(tables={"t": "s3://lake/t/"}, variables=store.variables) as server,
+    ):
+        with pytest.raises(Error, match="s3://lake/t.*500"):
+            server.rows("SELECT * FROM t")
+        assert store.take_counts() == {"LIST": 8}
 
 
 def test_a_local_file_is_read_whether_or_not_the_kernel_has_it_cached(tmp_path):

@@ -2,8 +2,8 @@
 
 import duckdb
 import pytest
-from conftest import SCALE
 
+from conftest import SCALE
 from harness import tpch
 from harness.server import Server
 

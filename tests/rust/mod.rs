@@ -1,10 +1,14 @@
 mod config;
 mod differential;
+mod footers;
+mod lakes;
 mod listing;
 mod operators;
 mod pace;
 mod protocol;
+mod ranges;
 mod scan;
+mod schemas;
 mod scripts;
 mod server;
 mod stopping;

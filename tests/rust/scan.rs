@@ -3,12 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
-use arrow_flight::decode::FlightRecordBatchStream;
-use arrow_flight::error::FlightError;
-use futures::TryStreamExt;
 use rand::prelude::*;
 
-use super::server::{TestServer, as_text};
+use super::server::TestServer;
 
 /// One file, `t`, of 1,000 row groups with ten ascending numbers each. Its footer is cached.
 async fn numbers() -> TestServer {
@@ -27,7 +24,7 @@ async fn only_the_row_groups_that_can_matter_are_downloaded() {
         ("SELECT sum(n) FROM t", "49995000", 1000..=1000),
         ("SELECT count(*) FROM t WHERE n BETWEEN 15 AND 34", "20", 3..=3),
         ("SELECT count(*) FROM (SELECT n FROM t LIMIT 25) WHERE n >= 0", "25", 3..=3),
-        ("SELECT count(*) FROM (VALUES (15), (34)) v(k) JOIN t ON n = k", "2", 3..=3),
+        ("SELECT count(*) FROM (VALUES (15), (34)) v(k) JOIN t ON n = k", "2", 2..=2),
         // The sort's filter tightens while the scan reads ahead.
         ("SELECT n FROM t ORDER BY n LIMIT 1", "0", 1..=20),
     ];
@@ -98,7 +95,7 @@ async fn pruning_never_changes_an_answer() {
     }
 }
 
-/// The 64 surveyed files of `many` hold fewer rows than `one` does, but all 300 hold more.
+/// The surveyed files of `many` hold fewer rows than `one` does, but all 300 hold more.
 #[tokio::test]
 async fn the_smaller_table_is_the_build_side() {
     let server = TestServer::start(&[("table", "many=s3://test/many/"), ("table", "one=s3://test/one/")]).await;
@@ -107,12 +104,7 @@ async fn the_smaller_table_is_the_build_side() {
         server.store.put_numbers(&format!("many/{file}.parquet"), 0..10, 10).await;
     }
     for tables in ["many JOIN one", "one JOIN many"] {
-        let (info, _) = server.submit(&format!("EXPLAIN SELECT * FROM {tables} USING (n)")).await;
-        server.store.until(|traffic| traffic.requests.contains(&"END many".to_owned())).await;
-        server.store.take_count("");
-        let messages = server.fetch(&info).await.unwrap().map_err(FlightError::from);
-        let batches: Vec<_> = FlightRecordBatchStream::new_from_flight_data(messages).try_collect().await.unwrap();
-        let plan = &as_text(&batches)[1][1];
+        let plan = &server.rows(&format!("EXPLAIN SELECT * FROM {tables} USING (n)")).await.unwrap()[1];
         assert!(plan.find("table=one").unwrap() < plan.find("table=many").unwrap(), "{plan}");
     }
 }

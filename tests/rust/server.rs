@@ -33,7 +33,7 @@ impl TestServer {
         let addresses = [("listen", "127.0.0.1:0"), ("http", "127.0.0.1:0"), ("threads", "2")];
         let flags = addresses.iter().chain(flags).map(|(name, value)| (*name, value.to_string())).collect();
         let config = Config::load(&Given { flags, working_dir: "/".into(), ..Given::default() }).unwrap();
-        let (lake, store) = (Arc::new(Lake::default()), Arc::new(TestStore::default()));
+        let (lake, store) = (Arc::new(Lake::new(&config)), Arc::new(TestStore::default()));
         lake.stores.mount("test", store.clone());
         let (server, listeners) = (Server::new(&config, lake).unwrap(), Listeners::bind(&config).await.unwrap());
         let url = format!("http://{}", listeners.flight_address);

@@ -1,11 +1,13 @@
 //! A store in memory that counts its requests, and holds or breaks those that a test names.
 
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use async_trait::async_trait;
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream::{BoxStream, TryStreamExt};
+use object_store::list::{PaginatedListOptions, PaginatedListResult, PaginatedListStore};
 use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::*;
@@ -13,10 +15,27 @@ use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use tokio::sync::watch;
 
+/// How a store falls short of S3.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Quirk {
+    #[default]
+    None,
+    IgnoresOffsets,
+    RefusesOffsets,
+    Unordered,
+    /// Each page is sorted, but the pages are not.
+    OrderedWithinPages,
+}
+
 #[derive(Debug, Default)]
 pub struct Traffic {
-    /// Each request as `LIST prefix` or `GET path`. A listing ends with a request `END prefix`.
+    /// Each request as `LIST prefix` or `GET path`. A page after the first is `LIST+ prefix`.
     pub requests: Vec<String>,
+    /// 1,000 if not set.
+    pub page_keys: Option<usize>,
+    pub quirk: Quirk,
+    /// So many of the next requests are told to slow down.
+    pub throttle: usize,
     /// Requests that start with one of these wait until it is removed.
     pub hold: Vec<&'static str>,
     pub fail: Vec<&'static str>,
@@ -36,7 +55,7 @@ impl TestStore {
         let properties = WriterProperties::builder().set_max_row_group_row_count(Some(row_group_rows)).build();
         let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
         writer.write(batch).unwrap();
-        self.objects.put(&path.into(), writer.into_inner().unwrap().into()).await.unwrap();
+        self.objects.put(&Path::parse(path).unwrap(), writer.into_inner().unwrap().into()).await.unwrap();
     }
 
     /// A file with one column, `n`.
@@ -75,9 +94,65 @@ async fn admit(traffic: watch::Sender<Traffic>, request: String) -> Result<()> {
         let _held = Held(traffic.clone());
         traffic.subscribe().wait_for(|traffic| !names(&traffic.hold)).await.unwrap();
     }
-    let (fails, panics) = (names(&traffic.borrow().fail), names(&traffic.borrow().panic));
+    let (mut fails, mut panics, mut is_throttled) = (false, false, false);
+    traffic.send_modify(|traffic| {
+        (fails, panics, is_throttled) = (names(&traffic.fail), names(&traffic.panic), traffic.throttle > 0);
+        traffic.throttle = traffic.throttle.saturating_sub(1);
+    });
     assert!(!panics, "a planted panic");
-    if fails { Err(Error::Generic { store: "test", source: "a planted failure".into() }) } else { Ok(()) }
+    match (fails, is_throttled) {
+        (true, _) => Err(reply("409 a planted failure")),
+        (_, true) => Err(reply("503 slow down")),
+        _ => Ok(()),
+    }
+}
+
+fn reply(status: &str) -> Error {
+    Error::Generic { store: "test", source: format!("non-2xx status code: {status}").into() }
+}
+
+#[async_trait]
+impl PaginatedListStore for TestStore {
+    async fn list_paginated(&self, prefix: Option<&str>, options: PaginatedListOptions) -> Result<PaginatedListResult> {
+        let (prefix, is_first) = (prefix.unwrap_or_default(), options.offset.is_none() && options.page_token.is_none());
+        admit(self.traffic.clone(), format!("LIST{} {prefix}", if is_first { "" } else { "+" })).await?;
+        let Traffic { page_keys, quirk, .. } = *self.traffic.borrow();
+        let page_keys = page_keys.unwrap_or(1000);
+        if quirk == Quirk::RefusesOffsets && options.offset.is_some() {
+            return Err(reply("501 no offsets"));
+        }
+        // A token holds the offset of its first request, and a place.
+        let token = options.page_token.as_ref().and_then(|token| token.split_once(' '));
+        let (start, offset) = token.map_or((0, options.offset.as_deref().unwrap_or_default()), |(place, offset)| {
+            (place.parse().unwrap(), offset)
+        });
+        let folder = Path::parse(prefix.rsplit_once('/').unwrap_or_default().0).unwrap();
+        let mut entries = Vec::new();
+        for meta in self.objects.list(Some(&folder)).try_collect::<Vec<_>>().await? {
+            let key = meta.location.to_string();
+            let Some(rest) = key.strip_prefix(prefix).filter(|_| *key > *offset || quirk == Quirk::IgnoresOffsets)
+            else {
+                continue;
+            };
+            entries.push(match rest.find('/').filter(|_| options.delimiter.is_some()) {
+                Some(slash) => (key[..=prefix.len() + slash].to_owned(), None),
+                None => (key, Some(meta)),
+            });
+        }
+        entries.dedup_by(|a, b| a.0 == b.0);
+        if matches!(quirk, Quirk::Unordered | Quirk::OrderedWithinPages) {
+            entries.sort_by_key(|(key, _)| BuildHasherDefault::<DefaultHasher>::new().hash_one(key));
+        }
+        let page_token = (start + page_keys < entries.len()).then(|| format!("{} {offset}", start + page_keys));
+        let mut page: Vec<_> = entries.into_iter().skip(start).take(page_keys).collect();
+        if quirk == Quirk::OrderedWithinPages {
+            page.sort_by(|a, b| a.0.cmp(&b.0));
+        }
+        let common_prefixes =
+            page.iter().filter(|(_, meta)| meta.is_none()).map(|(key, _)| Path::parse(key).unwrap()).collect();
+        let objects = page.into_iter().filter_map(|(_, meta)| meta).collect();
+        Ok(PaginatedListResult { result: ListResult { common_prefixes, objects }, page_token })
+    }
 }
 
 impl fmt::Display for TestStore {
@@ -94,11 +169,7 @@ impl ObjectStore for TestStore {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let gate = |kind| {
-            let admitted = admit(self.traffic.clone(), format!("{kind} {}", prefix.unwrap()));
-            stream::once(admitted).filter_map(|admitted| async { admitted.err().map(Err) })
-        };
-        gate("LIST").chain(self.objects.list(prefix)).chain(gate("END")).boxed()
+        self.objects.list(prefix)
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {

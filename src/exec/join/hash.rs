@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
 use datafusion::logical_expr::{Accumulator, Operator};
-use datafusion::physical_expr::expressions::{BinaryExpr, DynamicFilterPhysicalExpr, lit};
+use datafusion::physical_expr::expressions::{BinaryExpr, DynamicFilterPhysicalExpr, InListExpr, lit};
 use datafusion::physical_expr::{PhysicalExprRef, conjunction};
 
 use super::index::{Index, Source};
@@ -20,7 +20,9 @@ use super::store::{BLOCK_ROWS, RowStore};
 use crate::error::Result;
 use crate::runtime::checkpoint;
 
-/// Indexes the build side, and tells the probe side's scan the range of its keys through `probe_filter`.
+const LISTED_KEYS: usize = 2048;
+
+/// Indexes the build side, and tells the probe side's scan what its keys are through `probe_filter`.
 pub async fn build(
     spec: Arc<Spec>,
     rows: RowStore,
@@ -38,7 +40,7 @@ pub async fn build(
         });
     }
     if let Some(filter) = probe_filter {
-        filter.update(within(&spec, &ranges))?;
+        filter.update(within(&spec, &rows, &ranges)?)?;
         filter.mark_complete();
     }
     let code_range = match &ranges[0] {
@@ -73,12 +75,28 @@ async fn key_range(rows: &RowStore, column: usize, data_type: &DataType) -> Resu
     Ok(Some([min.evaluate()?, max.evaluate()?]).filter(|[min, _]| !min.is_null()))
 }
 
-fn within(spec: &Spec, ranges: &[Option<[ScalarValue; 2]>]) -> PhysicalExprRef {
-    let bounds = spec.condition.on.iter().zip(ranges).flat_map(|((_, key), range)| {
-        let bounds = range.clone().into_iter().flatten().zip([Operator::GtEq, Operator::LtEq]);
-        bounds.map(|(bound, operator)| Arc::new(BinaryExpr::new(Arc::clone(key), operator, lit(bound))) as _)
-    });
-    conjunction(bounds)
+/// The keys' ranges, and where the build side is small, their values: those prune partition folders exactly.
+fn within(spec: &Spec, rows: &RowStore, ranges: &[Option<[ScalarValue; 2]>]) -> Result<PhysicalExprRef> {
+    let mut conditions = Vec::new();
+    for (((_, key), range), column) in spec.condition.on.iter().zip(ranges).zip(&spec.left.keys.columns) {
+        let Some(range) = range else { continue };
+        let bounds = range.clone().into_iter().zip([Operator::GtEq, Operator::LtEq]);
+        conditions.extend(
+            bounds.map(|(bound, operator)| Arc::new(BinaryExpr::new(Arc::clone(key), operator, lit(bound))) as _),
+        );
+        if let [block] = rows.blocks()
+            && block.num_rows() <= LISTED_KEYS
+        {
+            let values = Arc::clone(block.column(*column));
+            conditions.push(Arc::new(InListExpr::try_new_from_array(
+                Arc::clone(key),
+                values,
+                false,
+                &spec.right.keys.schema,
+            )?) as _);
+        }
+    }
+    Ok(conjunction(conditions))
 }
 
 /// Rows with a NULL key are not indexed, which leaves just enough room for them at the end of the index's list.

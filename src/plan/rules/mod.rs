@@ -4,6 +4,7 @@ mod checked;
 mod distinct;
 mod floats;
 mod operators;
+mod summaries;
 mod window_filter;
 
 use std::sync::Arc;
@@ -58,6 +59,7 @@ fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
             .then(|| Arc::new(distinct::DistinctAsGroups) as _);
         rules.extend([rule].into_iter().chain(follower));
     }
+    rules.push(Arc::new(summaries::UseSummaries));
     rules.into_iter().map(|rule| Arc::new(Checked(rule)) as _).collect()
 }
 

@@ -1,0 +1,81 @@
+//! What names mean in a table's folder: data, a writer's litter, a partition, or the log of a table format.
+
+use std::borrow::Cow;
+
+use super::Location;
+use crate::error::{Error, ErrorKind, Result};
+
+const PARQUET_EXTENSIONS: [&str; 4] = ["parquet", "parq", "pqt", "pq"];
+const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+
+pub(super) fn has_parquet_extension(name: &str) -> bool {
+    let is_known = |found: &str| PARQUET_EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known));
+    name.rsplit_once('.').is_some_and(|(_, extension)| is_known(extension))
+}
+
+/// Splits a name below the root into its folders, with their last slash, and the rest.
+pub(super) fn split_folder(name: &str) -> (&str, &str) {
+    name.split_at(name.rfind('/').map_or(0, |slash| slash + 1))
+}
+
+fn is_hidden(name: &str) -> bool {
+    name.starts_with(['.', '_'])
+}
+
+/// `_id=3` is a partition.
+pub(super) fn is_hidden_folder(name: &str) -> bool {
+    is_hidden(name) && !name.contains('=')
+}
+
+impl Location {
+    /// Tells data from the markers, checksums and unfinished output that writers leave beside it.
+    pub(super) fn is_data_file(&self, name: &str) -> bool {
+        let (folder, file) = split_folder(name);
+        let is_asked_for = |extension| self.glob.as_ref().is_some_and(|glob| glob.names_extension(extension));
+        let is_parquet =
+            has_parquet_extension(file) || file.rsplit_once('.').is_none_or(|(_, extension)| is_asked_for(extension));
+        is_parquet
+            && !is_hidden(file)
+            && !file.ends_with("_$folder$")
+            && !folder.split('/').any(is_hidden_folder)
+            && self.glob.as_ref().is_none_or(|glob| glob.selects(name))
+    }
+
+    pub(super) fn may_hold_data(&self, folder: &str) -> bool {
+        !folder.split('/').any(is_hidden_folder) && self.glob.as_ref().is_none_or(|glob| glob.may_select_within(folder))
+    }
+}
+
+/// Fails on a file or folder that belongs to the log of a table format.
+pub(super) fn refuse_table_formats(name: &str) -> Result<()> {
+    let (folder, file) = split_folder(name);
+    if folder.split('/').any(|folder| folder == "_delta_log") {
+        return Err(table_format("a Delta Lake"));
+    }
+    if is_iceberg_folder(folder) && (file.ends_with(".metadata.json") || file.ends_with(".metadata.json.gz")) {
+        return Err(table_format("an Iceberg"));
+    }
+    Ok(())
+}
+
+pub(super) fn is_iceberg_folder(folder: &str) -> bool {
+    folder.rsplit('/').nth(1) == Some("metadata")
+}
+
+fn table_format(name: &str) -> Error {
+    ErrorKind::Unsupported.because(format!("this is {name} table; reading its files alone would return deleted rows"))
+}
+
+/// One `key=value` folder, decoded.
+pub struct Partition<'a> {
+    pub key: Cow<'a, str>,
+    pub value: Option<Cow<'a, str>>,
+}
+
+/// The partitions among some folders, from the outermost in.
+pub fn partitions(folders: &str) -> impl Iterator<Item = Partition<'_>> {
+    // What does not decode to text was never encoded: a writer that escapes would have escaped the `%` too.
+    let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8().unwrap_or(Cow::Borrowed(text));
+    let pairs = folders.split('/').filter_map(|folder| folder.split_once('=')).filter(|(key, _)| !key.is_empty());
+    pairs.map(move |(key, value)| Partition { key: decode(key), value: (value != HIVE_NULL).then(|| decode(value)) })
+}

@@ -38,7 +38,7 @@ class Case:
 
     @property
     def urls(self) -> list[str]:
-        return [f"s3://{BUCKET}/{path}" for path in self.paths]
+        return [path if path.startswith("/") else f"s3://{BUCKET}/{path}" for path in self.paths]
 
 
 def small_file() -> bytes:
@@ -78,6 +78,16 @@ LISTINGS = [
 ]
 
 
+def lineitem(file: Path) -> list[Case]:
+    """An aggregate over one large file, from the store and then from disk."""
+    sql = (
+        "SELECT count(*), sum(l_quantity), sum(l_extendedprice), sum(l_discount), sum(l_tax) FROM t "
+        "WHERE l_shipdate <= DATE '1998-09-02' GROUP BY l_returnflag, l_linestatus ORDER BY l_returnflag, l_linestatus"
+    )
+    answer = engines.duckdb_connection({"t": file}, 1).sql(sql).fetchall()[0][0]
+    return [Case("lineitem", ["tpch/"], sql, answer, 1), Case("lineitem, from disk", [str(file)], sql, answer, 0)]
+
+
 def alula(case: Case, store: SlowS3, program: Path, threads: int) -> tuple[float, Any]:
     tables = {"t": ",".join(case.urls)}
     with (
@@ -115,8 +125,7 @@ def million(program: Path, threads: int) -> None:
             with Server(f"--threads={threads}", tables=tables, variables=store.variables, program=program) as server:
                 began = time.perf_counter()
                 assert server.rows(f"SELECT count(*) FROM {table}") == [(files * ROWS,)]
-                seconds, status = time.perf_counter() - began, Path(f"/proc/{server.process.pid}/status").read_text()
-                peak = int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+                seconds, peak = time.perf_counter() - began, server.peak_megabytes()
                 print(f"a million files {table}: {seconds:.1f} s, {peak:.0f} MB, {dict(store.take_counts())}")
 
 
@@ -125,14 +134,20 @@ def main() -> None:
     parser.add_argument("--peer-runs", type=int, default=1, help="timed runs of each peer; 0 leaves them out")
     parser.add_argument("--patience", type=float, default=60, help="seconds after which a peer is given up")
     parser.add_argument("--million", action="store_true", help="measure memory on a million files instead")
+    parser.add_argument("--only", default="", help="a part of the names of the cases to run")
     args = parser.parse_args()
     if args.million:
         return million(args.program, args.threads)
     peers = [("duckdb", args.threads), ("duckdb", 32), ("polars", args.threads), ("datafusion", args.threads)]
-    with slow_s3(dict.fromkeys(keys(), small_file())) as store:
-        for case in CASES + LISTINGS:
+    large = engines.tpch_files(args.scale)["lineitem"]
+    remote, local = lineitem(large)
+    with slow_s3(dict.fromkeys(keys(), small_file()) | {"tpch/lineitem.parquet": large.read_bytes()}) as store:
+        for case in (case for case in [*CASES, *LISTINGS, remote, local] if args.only in case.name):
             print(f"{case.name} (needs {case.needed_lists} LISTs)")
-            for name, threads in [("alula", args.threads), *(peers if args.peer_runs and case in CASES else [])]:
+            for name, threads in [
+                ("alula", args.threads),
+                *(peers if args.peer_runs and case in [*CASES, remote] else []),
+            ]:
                 times, counts = [], []
                 try:
                     for _ in range(args.runs if name == "alula" else args.peer_runs):

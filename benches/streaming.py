@@ -1,8 +1,6 @@
 """The server's peak resident memory while a slow reader takes all of lineitem."""
 
-import re
 import time
-from pathlib import Path
 
 import pyarrow.parquet
 
@@ -26,9 +24,9 @@ def main() -> None:
             for batch in cursor.fetch_record_batch():
                 rows += batch.num_rows
                 time.sleep(args.pause)
-        (peak,) = re.findall(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{server.process.pid}/status").read_text())
+        peak = server.peak_megabytes()
     assert rows == args.runs * pyarrow.parquet.read_metadata(tables["lineitem"]).num_rows
-    print(f"{rows} rows in {time.perf_counter() - began:.0f} s; peak resident memory {int(peak) * 1024 / 1e6:.0f} MB")
+    print(f"{rows} rows in {time.perf_counter() - began:.0f} s; peak resident memory {peak:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -10,10 +10,10 @@ use datafusion::catalog::{SchemaProvider, TableProvider};
 use datafusion::logical_expr::TableType;
 use parking_lot::Mutex;
 
-use crate::config::TableConfig;
+use crate::config::{Config, TableConfig};
 use crate::error::{Error, Result};
 use crate::lake::{Lake, Location, RequestBound};
-use crate::scan::{Needs, OpenTable, Table};
+use crate::scan::{Needs, OpenTable, ScanBudget, Table};
 
 pub const CATALOG_NAME: &str = "alula";
 pub const DEFAULT_SCHEMA: &str = "public";
@@ -25,15 +25,19 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(lake: &Arc<Lake>, definitions: &[TableConfig]) -> Result<Self> {
-        let mut tables = BTreeMap::new();
-        for TableConfig { name, paths, base, columns } in definitions {
+    pub fn new(lake: &Arc<Lake>, config: &Config) -> Result<Self> {
+        let (mut tables, budget) = (BTreeMap::new(), Arc::new(ScanBudget::new(config.memory_limit)));
+        for TableConfig { name, paths, base, options } in &config.tables {
             let about = |error: Error| error.about(format_args!("table '{name}'"));
             let locations =
                 paths.iter().map(|path| Location::parse(path, base)).collect::<Result<_>>().map_err(about)?;
-            let declared =
-                columns.as_deref().map(columns::parse).transpose().map_err(|error| about(error.about("columns")))?;
-            let table = Table::new(name.clone(), Arc::clone(lake), locations, declared);
+            let declared = options
+                .columns
+                .as_deref()
+                .map(columns::parse)
+                .transpose()
+                .map_err(|error| about(error.about("columns")))?;
+            let table = Table::new(name.clone(), (lake, &budget), locations, declared, options.clone());
             if tables.insert(name.to_lowercase(), Arc::new(table)).is_some() {
                 return Err(Error::invalid(format!(
                     "table '{name}' is defined twice; give one definition all its paths"
@@ -59,6 +63,10 @@ pub struct QueryTables {
 impl QueryTables {
     pub fn find(&self, name: &str) -> Option<Arc<Table>> {
         self.catalog.tables.get(&name.to_lowercase()).cloned()
+    }
+
+    pub fn has_opened_ordered_table(&self) -> bool {
+        self.opened.lock().values().any(|table| table.is_ordered())
     }
 
     /// Surveys a table, in place of any earlier survey.

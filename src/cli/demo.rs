@@ -13,7 +13,7 @@ use tpchgen::generators as rows;
 use tpchgen_arrow as batches;
 
 use super::Doing;
-use crate::config::{TableConfig, parse_scale};
+use crate::config::{TableConfig, TableOptions, parse_scale};
 use crate::error::{ErrorKind, Result};
 
 pub const COMMAND: &str = "generate-demo";
@@ -44,7 +44,7 @@ impl Demo {
             name: name.to_owned(),
             paths: vec![name.to_owned()],
             base: base.to_owned(),
-            columns: None,
+            options: TableOptions::default(),
         })
     }
 

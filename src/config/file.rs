@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use toml::Value;
 
 use super::values::parse_table;
-use super::{SETTINGS, TableConfig};
+use super::{SETTINGS, TableConfig, TableOptions};
 use crate::error::{Error, Result, suggest};
 
-const TABLE_KEYS: [&str; 2] = ["paths", "columns"];
+const TABLE_KEYS: [&str; 5] = ["paths", "columns", "sorted_by", "version", "match_by"];
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, Default)]
@@ -43,9 +43,11 @@ impl ConfigFile {
             (None, Value::Table(tables)) if key == "tables" => {
                 for (name, definition) in tables {
                     let about = |error: Error| error.about(format_args!("[tables.{name}]"));
-                    let (paths, columns) =
-                        (table_paths(definition).map_err(about)?, table_columns(definition).map_err(about)?);
-                    self.add_table(name.clone(), paths, columns);
+                    self.add_table(
+                        name.clone(),
+                        table_paths(definition).map_err(about)?,
+                        table_options(definition).map_err(about)?,
+                    );
                 }
             }
             (None, _) if key == "tables" => return Err(Error::invalid("write each table as [tables.NAME]")),
@@ -59,7 +61,7 @@ impl ConfigFile {
             (Some(&"table"), _) => {
                 for text in strings(value).map_err(|error| error.about(key))? {
                     let (name, paths) = parse_table(&text).map_err(|error| error.about(key))?;
-                    self.add_table(name, paths, None);
+                    self.add_table(name, paths, TableOptions::default());
                 }
             }
             (Some(_), Value::Array(_) | Value::Table(_)) => {
@@ -75,8 +77,8 @@ impl ConfigFile {
         Ok(())
     }
 
-    fn add_table(&mut self, name: String, paths: Vec<String>, columns: Option<Vec<String>>) {
-        self.tables.push(TableConfig { name, paths, base: self.folder().to_owned(), columns });
+    fn add_table(&mut self, name: String, paths: Vec<String>, options: TableOptions) {
+        self.tables.push(TableConfig { name, paths, base: self.folder().to_owned(), options });
     }
 }
 
@@ -86,10 +88,9 @@ fn table_paths(definition: &Value) -> Result<Vec<String>> {
     };
     if let Some(key) = keys.keys().find(|key| !TABLE_KEYS.contains(&key.as_str())) {
         let is_setting = SETTINGS.iter().any(|setting| setting.name == key.replace('_', "-"));
-        let problem = match key.as_str() {
-            "sorted_by" | "version" => format!("'{key}' is not supported by this version"),
-            _ if is_setting => format!("'{key}' is not a table's key; move it above the first [tables.…] line"),
-            _ => format!("unknown key '{key}'{}", suggest(key, &TABLE_KEYS)),
+        let problem = match is_setting {
+            true => format!("'{key}' is not a table's key; move it above the first [tables.…] line"),
+            false => format!("unknown key '{key}'{}", suggest(key, &TABLE_KEYS)),
         };
         return Err(Error::invalid(problem));
     }
@@ -97,9 +98,30 @@ fn table_paths(definition: &Value) -> Result<Vec<String>> {
     strings(paths).map_err(|error| error.about("paths"))
 }
 
-fn table_columns(definition: &Value) -> Result<Option<Vec<String>>> {
-    let example = |_| Error::invalid("columns: write a list such as [\"id BIGINT\", \"day DATE\"]");
-    definition.get("columns").map(|columns| strings(columns).map_err(example)).transpose()
+fn table_options(definition: &Value) -> Result<TableOptions> {
+    let list = |key: &str, example: &str| {
+        let wrong = |_| Error::invalid(format!("{key}: write a list such as {example}"));
+        definition.get(key).map(|value| strings(value).map_err(wrong)).transpose()
+    };
+    let word = |key: &str| {
+        let wrong = || Error::invalid(format!("{key}: expected one quoted name"));
+        definition.get(key).map(|value| value.as_str().ok_or_else(wrong)).transpose()
+    };
+    let (sorted_by, version) = (list("sorted_by", r#"["host", "ts"]"#)?.unwrap_or_default(), word("version")?);
+    let is_among = |name: &str, keys: &[String]| keys.iter().any(|key| key.eq_ignore_ascii_case(name));
+    if let Some(place) = (0..sorted_by.len()).find(|place| sorted_by[..*place].contains(&sorted_by[*place])) {
+        return Err(Error::invalid(format!("sorted_by: '{}' is given twice", sorted_by[place])));
+    }
+    if version.is_some_and(|version| sorted_by.is_empty() || is_among(version, &sorted_by)) {
+        return Err(Error::invalid("version needs sorted_by, which names the key, and must not be a part of that"));
+    }
+    let matches_by_name = match word("match_by")?.unwrap_or("id") {
+        "id" => false,
+        "name" => true,
+        other => return Err(Error::invalid(format!("match_by: '{other}' is neither \"id\" nor \"name\""))),
+    };
+    let columns = list("columns", r#"["id BIGINT", "day DATE"]"#)?;
+    Ok(TableOptions { columns, sorted_by, version: version.map(str::to_owned), matches_by_name })
 }
 
 fn strings(value: &Value) -> Result<Vec<String>> {

@@ -40,8 +40,17 @@ pub struct TableConfig {
     pub paths: Vec<String>,
     /// Where relative paths start.
     pub base: PathBuf,
+    pub options: TableOptions,
+}
+
+/// What only the file can say of a table.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TableOptions {
     /// As in `CREATE TABLE`, if the table declares them.
     pub columns: Option<Vec<String>>,
+    pub sorted_by: Vec<String>,
+    pub version: Option<String>,
+    pub matches_by_name: bool,
 }
 
 impl Config {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::file::ConfigFile;
 use super::values::parse_table;
-use super::{SETTINGS, Setting, TableConfig};
+use super::{SETTINGS, Setting, TableConfig, TableOptions};
 use crate::error::{Error, Result, nearest};
 
 /// What the process was started with.
@@ -78,7 +78,7 @@ impl<'a> Sources<'a> {
     pub fn tables(&self) -> Result<Vec<TableConfig>> {
         let parse = |Value { text, origin, base }: Value<'_>| {
             let (name, paths) = parse_table(text.trim()).map_err(|error| error.about(origin))?;
-            Ok(TableConfig { name, paths, base: base.to_owned(), columns: None })
+            Ok(TableConfig { name, paths, base: base.to_owned(), options: TableOptions::default() })
         };
         let variable =
             SETTINGS.iter().filter(|setting| setting.name == "table").filter_map(|table| self.variable(table));

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use object_store::coalesce_ranges;
+use futures::future::try_join_all;
 use parquet::file::reader::ChunkReader;
 
 use super::FileBytes;
@@ -17,7 +17,26 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{self, Task};
 
 /// Ranges nearer than this are fetched in one request: the bytes between cost less than a round trip.
-const COALESCE_GAP_BYTES: u64 = 1 << 20;
+const COALESCE_GAP_BYTES: u64 = 256 << 10;
+/// One connection carries about this much in a round trip's time, so a longer range is fetched in parts side by side.
+const REQUEST_BYTES: u64 = 4 << 20;
+
+/// Disjoint requests that cover some ranges.
+fn plan_requests(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.retain(|range| !range.is_empty());
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, joined| {
+        let is_near = next.start <= joined.end + COALESCE_GAP_BYTES;
+        joined.end = joined.end.max(if is_near { next.end } else { 0 });
+        is_near
+    });
+    let split = |range: Range<u64>| {
+        let length = range.end - range.start;
+        let part = length.div_ceil(length.div_ceil(REQUEST_BYTES));
+        range.clone().step_by(part as usize).map(move |start| start..range.end.min(start + part))
+    };
+    ranges.into_iter().flat_map(split).collect()
+}
 
 #[derive(Debug)]
 pub struct DataFile {
@@ -67,7 +86,7 @@ impl DataFile {
 
     /// Starts to fetch `ranges`, off the query threads.
     pub fn download(self: &Arc<Self>, ranges: Vec<Range<u64>>) -> Task<FileBytes> {
-        let file = Arc::clone(self);
+        let (file, ranges) = (Arc::clone(self), plan_requests(ranges));
         let as_bytes = |file: &Self, ranges: &[Range<u64>], parts: Vec<Bytes>| {
             FileBytes::downloaded(file.size(), ranges.iter().map(|range| range.start).zip(parts).collect())
         };
@@ -82,7 +101,7 @@ impl DataFile {
             });
         }
         runtime::spawn_io(async move {
-            let parts = coalesce_ranges(&ranges, |range| file.request(range), COALESCE_GAP_BYTES).await?;
+            let parts = try_join_all(ranges.iter().map(|range| file.request(range.clone()))).await?;
             Ok(as_bytes(&file, &ranges, parts))
         })
     }
@@ -90,7 +109,6 @@ impl DataFile {
     /// One request to a bucket. It must be polled on the I/O runtime.
     pub(super) async fn request(&self, range: Range<u64>) -> Result<Bytes> {
         match &self.source.listing.store {
-            _ if range.is_empty() => Ok(Bytes::new()),
             Store::Remote(remote) => {
                 let read = remote.read(&self.key, &self.version, range, &self.source.traffic);
                 read.await.map_err(|error| self.failed(error))

@@ -1,14 +1,17 @@
 //! Parquet footers: fetched with one request where they fit, and cached by the file's version.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, Shared, WeakShared};
 use moka::sync::Cache;
 use parking_lot::Mutex;
+use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::Type;
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
 use parquet::file::reader::ChunkReader;
@@ -19,6 +22,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::runtime;
 
 const MAX_FOOTER_BYTES: u64 = 256 << 20;
+const RECENT_SCHEMAS: usize = 16;
+const SET_ASIDE_BYTES: u64 = 64 << 20;
+const SET_ASIDE_TIME: Duration = Duration::from_secs(2);
 /// A disk has no round trip to save.
 const LOCAL_TAIL_BYTES: u64 = 16 << 10;
 /// What the cache's own entry and each column's Arrow field take, which the library's figure leaves out.
@@ -46,6 +52,10 @@ type Load = BoxFuture<'static, Result<Tail>>;
 pub(super) struct FooterCache {
     footers: Cache<Key, (Arc<Footer>, u64)>,
     loads: Arc<Loads>,
+    /// Small files that preparing a statement has fetched whole. Each goes to the first query that opens it.
+    set_aside: Cache<Key, FileBytes>,
+    /// The files of a table share one, which saves memory and makes comparing theirs a matter of pointers.
+    recent_schemas: Mutex<VecDeque<SchemaRef>>,
 }
 
 /// Only the queries that wait for a load hold it, so it ends with the last of them.
@@ -81,13 +91,32 @@ impl FooterCache {
             let fields = FIELD_BYTES * footer.parquet_schema().num_columns();
             (footer.metadata().memory_size() + fields + url.len() + ENTRY_BYTES).try_into().unwrap_or(u32::MAX)
         };
-        Self { footers: Cache::builder().max_capacity(bytes).weigher(weigh).build(), loads: Arc::default() }
+        let set_aside = Cache::builder().max_capacity(SET_ASIDE_BYTES).time_to_live(SET_ASIDE_TIME);
+        let set_aside = set_aside.weigher(|_, file: &FileBytes| file.bytes_in_memory() as u32).build();
+        let footers = Cache::builder().max_capacity(bytes).weigher(weigh).build();
+        Self { footers, loads: Arc::default(), set_aside, recent_schemas: Mutex::default() }
+    }
+
+    fn share(&self, schema: Schema) -> SchemaRef {
+        let mut recent = self.recent_schemas.lock();
+        let known = recent.iter().position(|known| **known == schema).and_then(|place| recent.remove(place));
+        let schema = known.unwrap_or_else(|| Arc::new(schema));
+        recent.truncate(RECENT_SCHEMAS - 1);
+        recent.push_front(Arc::clone(&schema));
+        schema
+    }
+
+    pub fn set_aside(&self, OpenFile { file, tail, .. }: &OpenFile) {
+        if let Some(tail) = tail {
+            self.set_aside.insert((file.url(), file.version.clone()), tail.clone());
+        }
     }
 
     pub async fn open(&self, file: Arc<DataFile>, tail_bytes: u64) -> Result<OpenFile> {
         let key = (file.url(), file.version.clone());
         if let Some((footer, footer_bytes)) = self.footers.get(&key) {
-            return Ok(OpenFile { file, footer, footer_bytes, tail: None });
+            let tail = self.set_aside.contains_key(&key).then(|| self.set_aside.remove(&key)).flatten();
+            return Ok(OpenFile { file, footer, footer_bytes, tail });
         }
         if file.is_local() {
             let (tail, length) = fetch(&file, LOCAL_TAIL_BYTES, |length| read_local_end(&file, length)).await?;
@@ -117,7 +146,7 @@ impl FooterCache {
         let (footer, footer_bytes) = match self.footers.get(key) {
             Some(known) => known,
             None => {
-                let footer = decode(&tail[tail.len() - length..tail.len() - FOOTER_SIZE]);
+                let footer = decode(&tail[tail.len() - length..tail.len() - FOOTER_SIZE], |schema| self.share(schema));
                 let decoded = (Arc::new(footer.map_err(|error| file.damaged(error))?), length as u64);
                 self.footers.insert(key.clone(), decoded.clone());
                 decoded
@@ -162,13 +191,34 @@ async fn read_local_end(file: &Arc<DataFile>, length: u64) -> Result<Bytes> {
     end.map_err(|error| file.damaged(error))
 }
 
-fn decode(bytes: &[u8]) -> parquet::errors::Result<Footer> {
+fn decode(bytes: &[u8], share: impl FnOnce(Schema) -> SchemaRef) -> parquet::errors::Result<Footer> {
     let metadata = Arc::new(ParquetMetaDataReader::decode_metadata(bytes)?);
     let as_written = ArrowReaderMetadata::try_new(Arc::clone(&metadata), ArrowReaderOptions::new())?;
-    let fields = as_written.schema().fields().iter();
-    let fields: Vec<_> =
-        fields.map(|field| field.as_ref().clone().with_data_type(decoded_type(field.data_type()))).collect();
-    ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields))))
+    // A writer that stored its Arrow schema has said in which unit its timestamps are.
+    let mut keys = metadata.file_metadata().key_value_metadata().into_iter().flatten();
+    let has_units = keys.any(|entry| entry.key == ARROW_SCHEMA_META_KEY);
+    let mut is_int96 =
+        as_written.parquet_schema().columns().iter().map(|leaf| !has_units && leaf.physical_type() == Type::INT96);
+    let convert = |field: &FieldRef| {
+        let field = widen_int96(field, &mut is_int96);
+        let data_type = decoded_type(field.data_type());
+        field.with_data_type(data_type)
+    };
+    let fields: Vec<_> = as_written.schema().fields().iter().map(convert).collect();
+    ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new().with_schema(share(Schema::new(fields))))
+}
+
+/// Nanoseconds reach only from 1678 to 2261, and the year 9999 is a common way to say "never". `leaves` says for each
+/// of the field's leaves whether it is an INT96.
+fn widen_int96(field: &FieldRef, leaves: &mut dyn Iterator<Item = bool>) -> Field {
+    let data_type = match field.data_type() {
+        nested if nested.is_nested() => map_children(nested, |child| widen_int96(child, leaves)),
+        leaf => match (leaves.next(), leaf) {
+            (Some(true), DataType::Timestamp(_, zone)) => DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
+            _ => leaf.clone(),
+        },
+    };
+    Field::clone(field).with_data_type(data_type)
 }
 
 /// Text is decoded to views, which point into the page instead of copying from it.
@@ -178,6 +228,19 @@ fn decoded_type(written: &DataType) -> DataType {
         DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
         DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
         DataType::Dictionary(_, values) => decoded_type(values),
+        other => other.clone(),
+    }
+}
+
+/// The same type, with each field within it replaced.
+pub fn map_children(data_type: &DataType, mut replace: impl FnMut(&FieldRef) -> Field) -> DataType {
+    let mut replace = |field| Arc::new(replace(field));
+    match data_type {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(replace).collect()),
+        DataType::List(item) => DataType::List(replace(item)),
+        DataType::LargeList(item) => DataType::LargeList(replace(item)),
+        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(replace(item), *size),
+        DataType::Map(entries, is_sorted) => DataType::Map(replace(entries), *is_sorted),
         other => other.clone(),
     }
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use bytes::FileBytes;
 pub use file::DataFile;
-pub use footer::{Footer, OpenFile};
+pub use footer::{Footer, OpenFile, map_children};
 pub use listing::{Files, FolderFilter, Sources};
 pub use location::Location;
 pub use names::{Partition, partitions};
@@ -47,6 +47,11 @@ impl Lake {
 
     pub fn forget_listing(&self, location: &Location) {
         self.listings.forget(location);
+    }
+
+    /// Keeps a file that came whole with its footer for a moment, for the next query that opens it.
+    pub fn set_aside(&self, open: &OpenFile) {
+        self.footers.set_aside(open);
     }
 
     /// Reads a file's footer, unless it is cached, with a first request for the last `tail_bytes`.

@@ -25,7 +25,7 @@ use super::{Change, Options, parameters, rules};
 use crate::catalog::{CATALOG_NAME, Catalog, DEFAULT_SCHEMA, QueryTables};
 use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::runtime::spawn_blocking;
-use crate::scan::{Needs, Table, Wildcard};
+use crate::scan::{Needs, Table};
 
 /// Parsing this much takes well under a time slice, and less time than handing it to another thread.
 const SHORT_STATEMENT_BYTES: usize = 2048;
@@ -85,7 +85,8 @@ impl QueryPlanner {
             (Parsed::Query { statement, parameters: count, wildcard }, tables) => {
                 let finish =
                     move |planner: &Self, plan| planner.analyze(parameters::bind(plan, count, values.clone())?);
-                Ok(Planned::Rows(Box::new(self.open_and_resolve(*statement, &tables, wildcard, finish).await?)))
+                let needs = Needs { wildcard, ..Needs::default() };
+                Ok(Planned::Rows(Box::new(self.open_and_resolve(*statement, &tables, needs, finish).await?)))
             }
             (Parsed::Set(change), _) => Ok(Planned::Set(change)),
             (Parsed::Kill(id), _) => Ok(Planned::Kill(id)),
@@ -118,11 +119,16 @@ impl QueryPlanner {
             };
             Ok(Description { columns: Some(columns), parameters })
         };
-        self.open_and_resolve(*statement, &tables, wildcard, finish).await
+        self.open_and_resolve(*statement, &tables, Needs { wildcard, is_preparing: true, is_thorough: false }, finish)
+            .await
     }
 
     pub async fn optimize(&self, plan: Box<LogicalPlan>) -> Result<Arc<dyn ExecutionPlan>> {
         let mut state = Arc::clone(&self.state);
+        // Rather than spread an ordered scan's rows over threads and sort them again.
+        if self.tables.has_opened_ordered_table() {
+            Arc::make_mut(&mut state).config_mut().options_mut().optimizer.prefer_existing_sort = true;
+        }
         spawn_blocking(move || {
             // A filter left from one round of a recursive query would prune the scans of the next.
             if is_recursive(&plan)? {
@@ -165,10 +171,10 @@ impl QueryPlanner {
         &self,
         mut statement: Statement,
         tables: &[TableReference],
-        wildcard: Wildcard,
+        mut needs: Needs,
         finish: impl Fn(&Self, LogicalPlan) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
-        let (mut needs, finish) = (Needs { wildcard, is_thorough: false }, Arc::new(finish));
+        let finish = Arc::new(finish);
         loop {
             let opened = try_join_all(tables.iter().map(|name| self.tables.open(name.table(), needs))).await?;
             let schemas: Vec<_> = opened.iter().flatten().map(|table| table.schema()).collect();

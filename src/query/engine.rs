@@ -80,7 +80,7 @@ impl Engine {
             idle_timeout: config.idle_timeout,
             query_timeout: config.query_timeout,
             spill_dir: config.spill_dir.clone(),
-            planner: Planner::new(Catalog::new(&lake, &config.tables)?, config.threads),
+            planner: Planner::new(Catalog::new(&lake, config)?, config.threads),
             resources: RuntimeEnvBuilder::new().with_memory_pool(memory).build_arc()?,
             token: CancellationToken::new(),
             supervisors: TaskTracker::new(),

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::disk_manager::DiskManager;
 use datafusion::execution::runtime_env::RuntimeEnv;
@@ -28,6 +30,11 @@ pub(super) async fn find_schema<T>(patience: Duration, planning: impl Future<Out
     tokio::time::timeout(patience, planning)
         .await
         .unwrap_or_else(|_| Err(ErrorKind::DeadlineExceeded.because(too_slow)))
+}
+
+/// DataFusion's own comparison takes all timestamps, and all decimals, for one type.
+fn columns_of(schema: &DFSchema) -> Vec<(&String, &DataType)> {
+    schema.fields().iter().map(|field| (field.name(), field.data_type())).collect()
 }
 
 /// What a query does on the CPU pool.
@@ -87,7 +94,7 @@ impl Work {
             let is_untouched = attempts < MAX_ATTEMPTS && self.query.rows.load(Ordering::Relaxed) == 0;
             if outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Changed && is_untouched)
                 && let Planned::Rows(again) = self.planner.plan(request.sql.clone(), request.parameters.clone()).await?
-                && again.schema().has_equivalent_names_and_types(&announced).is_ok()
+                && columns_of(again.schema()) == columns_of(&announced)
             {
                 (plan, attempts) = (again, attempts + 1);
                 self.query.scope.discard(batches);

@@ -1,5 +1,6 @@
 //! Building blocks for operators: state that partitions share, and streams written as async functions.
 
+use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
@@ -18,12 +19,17 @@ pub struct PerExecution<T>(Mutex<Option<(Arc<T>, usize)>>);
 
 impl<T> PerExecution<T> {
     pub fn join(&self, partitions: usize, start: impl FnOnce() -> T) -> Arc<T> {
+        let Ok(state) = self.try_join(partitions, || Ok::<_, Infallible>(start()));
+        state
+    }
+
+    pub fn try_join<E>(&self, partitions: usize, start: impl FnOnce() -> Result<T, E>) -> Result<Arc<T>, E> {
         let mut slot = self.0.lock();
-        let (state, absent) = slot.take().unwrap_or_else(|| (Arc::new(start()), partitions));
+        let (state, absent) = slot.take().map_or_else(|| start().map(|state| (Arc::new(state), partitions)), Ok)?;
         if absent > 1 {
             *slot = Some((Arc::clone(&state), absent - 1));
         }
-        state
+        Ok(state)
     }
 }
 

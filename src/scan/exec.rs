@@ -1,10 +1,8 @@
-//! The scan operator. Each partition takes its next row group from one queue, so none idles while work remains.
+//! The scan's plan node: what it takes over from the operators above it, and how it is started.
 
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -12,62 +10,78 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::utils::conjunction_opt;
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::utils::{collect_columns, conjunction_opt, reassign_expr_columns};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType, apply_expression_roots};
-use datafusion::physical_plan::filter_pushdown::{ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation};
-use datafusion::physical_plan::metrics::{
-    BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricValue, MetricsSet, Time,
+use datafusion::physical_plan::filter_pushdown::{
+    ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation, PushedDown,
 };
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricValue, MetricsSet,
+};
+use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_plan::statistics::StatisticsArgs;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, SortOrderPushdownResult,
+};
 
-use super::decode::Decoder;
 use super::estimate::estimate;
-use super::feed::{Counters, Request};
+use super::filter::{RowFilter, can_apply, is_dynamic};
+use super::ordered::{Order, OrderedScan};
+use super::partition::ScanPartition;
 use super::prune::Pruner;
-use super::queue::{RowGroupQueue, Work};
-use super::summary::{self, Part};
+use super::queue::RowGroupQueue;
+use super::request::{Counters, Output, Priority, Request};
 use super::survey::Survey;
 use crate::lake::Traffic;
-use crate::runtime::{BatchSource, PerExecution, checkpoint};
+use crate::runtime::{BatchSource, PerExecution};
 
-/// What a scan reads and delivers.
-#[derive(Debug)]
-pub(super) struct Output {
-    pub schema: SchemaRef,
-    /// The table's columns that are read, and their schema.
-    pub columns: Vec<usize>,
-    pub wanted: SchemaRef,
-    /// Present where the scan delivers a summary of those columns, and not their rows.
-    pub parts: Option<Vec<Part>>,
-}
+type Plan = Arc<dyn ExecutionPlan>;
 
 #[derive(Clone, Debug)]
 pub struct ScanExec {
     survey: Arc<Survey>,
     output: Arc<Output>,
-    /// Used only to prune; the operators that handed them down still apply them to rows.
-    filters: Vec<PhysicalExprRef>,
+    /// Present where the rows are delivered in the table's order, as one partition.
+    order: Option<Arc<Order>>,
+    /// Conditions that the scan has taken over: no row that fails one leaves it.
+    required: Vec<PhysicalExprRef>,
+    /// Conditions that stay with an operator above. The scan skips what they rule out, as far as that pays.
+    hints: Vec<PhysicalExprRef>,
     /// The scan may stop once it has delivered this many rows in all.
     limit: Option<usize>,
+    priority: Option<Priority>,
     statistics: Arc<Statistics>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
     queue: PerExecution<RowGroupQueue>,
 }
 
+fn properties(output: &Output, order: Option<&Order>, partitions: usize) -> Arc<PlanProperties> {
+    let ordering = order.map(|order| order.of(output));
+    let equivalences = EquivalenceProperties::new_with_orderings(Arc::clone(&output.schema), ordering);
+    let partitioning = Partitioning::UnknownPartitioning(if order.is_some() { 1 } else { partitions });
+    let properties = PlanProperties::new(equivalences, partitioning, EmissionType::Incremental, Boundedness::Bounded);
+    Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative))
+}
+
 impl ScanExec {
-    pub(super) fn new(survey: Arc<Survey>, output: Output, limit: Option<usize>, partitions: usize) -> Self {
-        let schema = Arc::clone(&output.schema);
+    pub(super) fn new(
+        survey: Arc<Survey>,
+        output: Output,
+        order: Option<Order>,
+        limit: Option<usize>,
+        partitions: usize,
+    ) -> Self {
         let mut statistics = match output.parts {
-            None => estimate(&survey, &output.columns, &output.wanted),
+            None => estimate(&survey, &output.columns[..output.schema.fields().len()], &output.schema),
             Some(_) => {
                 let files = survey.sample.len() as f64 * survey.scale;
-                Statistics::new_unknown(&schema).with_num_rows(Precision::Inexact(2 * files as usize))
+                Statistics::new_unknown(&output.schema).with_num_rows(Precision::Inexact(2 * files as usize))
             }
         };
-        if limit.is_some() {
+        if limit.is_some() || survey.table.has_versions() {
             statistics = statistics.to_inexact();
         }
         let metrics = ExecutionPlanMetricsSet::new();
@@ -77,37 +91,55 @@ impl ScanExec {
         {
             MetricBuilder::new(&metrics).build(MetricValue::Count { name: name.into(), count: count.clone() });
         }
-        let partitioning = Partitioning::UnknownPartitioning(partitions);
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(schema),
-            partitioning,
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        )
-        .with_scheduling_type(SchedulingType::Cooperative);
         Self {
+            properties: properties(&output, order.as_ref(), partitions),
+            limit: limit.filter(|_| order.is_none()),
             survey,
             output: Arc::new(output),
-            filters: Vec::new(),
-            limit,
+            order: order.map(Arc::new),
+            required: Vec::new(),
+            hints: Vec::new(),
+            priority: None,
             statistics: Arc::new(statistics),
-            properties: Arc::new(properties),
             metrics,
             queue: PerExecution::default(),
         }
+    }
+
+    fn request(&self, context: &TaskContext) -> Result<Request> {
+        let all = self.required.iter().chain(&self.hints).cloned();
+        let is_cheap = |hint: &&PhysicalExprRef| (is_dynamic(hint) || self.order.is_some()) && can_apply([*hint]);
+        let optional: Vec<_> = self.hints.iter().filter(is_cheap).cloned().collect();
+        let config = context.session_config();
+        Ok(Request {
+            survey: Arc::clone(&self.survey),
+            output: Arc::clone(&self.output),
+            pruner: Pruner::new(conjunction_opt(all), Arc::clone(&self.output.wanted)),
+            filter: RowFilter::new(&self.required, &optional, &self.output.wanted)?,
+            limit: self.limit,
+            priority: self.priority,
+            batch_rows: config.batch_size().min(self.limit.unwrap_or(usize::MAX)).max(1),
+            threads: config.target_partitions(),
+            memory: MemoryConsumer::new("scan").register(context.memory_pool()),
+            counters: Counters::new(&self.metrics),
+            index_chances: 0.into(),
+        })
     }
 }
 
 impl DisplayAs for ScanExec {
     fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let columns: Vec<_> =
-            self.properties.eq_properties.schema().fields().iter().map(|field| field.name().as_str()).collect();
+        let columns: Vec<_> = self.output.schema.fields().iter().map(|field| field.name().as_str()).collect();
         write!(f, "ScanExec: table={}, columns=[{}]", self.survey.table.name, columns.join(", "))?;
-        if self.output.parts.is_some() {
-            f.write_str(", from footers")?;
+        for (applies, how) in [(self.output.parts.is_some(), "from footers"), (self.order.is_some(), "in key order")] {
+            if applies {
+                write!(f, ", {how}")?;
+            }
         }
-        if let Some(filter) = conjunction_opt(self.filters.iter().cloned()) {
-            write!(f, ", prune={filter}")?;
+        for (name, conditions) in [("filter", &self.required), ("prune", &self.hints)] {
+            if let Some(condition) = conjunction_opt(conditions.iter().cloned()) {
+                write!(f, ", {name}={condition}")?;
+            }
         }
         self.limit.map_or(Ok(()), |limit| write!(f, ", limit={limit}"))
     }
@@ -122,12 +154,12 @@ impl ExecutionPlan for ScanExec {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+    fn children(&self) -> Vec<&Plan> {
         Vec::new()
     }
 
     /// Also what `reset_state` calls, so it must give a copy with a queue of its own.
-    fn with_new_children(self: Arc<Self>, _children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(self: Arc<Self>, _children: Vec<Plan>) -> Result<Plan> {
         Ok(Arc::new(Self::clone(&self)))
     }
 
@@ -136,23 +168,78 @@ impl ExecutionPlan for ScanExec {
         &self,
         f: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        apply_expression_roots(&self.filters, f)
+        apply_expression_roots(self.required.iter().chain(&self.hints), f)
     }
 
     fn handle_child_pushdown_result(
         &self,
-        _phase: FilterPushdownPhase,
+        phase: FilterPushdownPhase,
         offered: ChildPushdownResult,
         _config: &ConfigOptions,
-    ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
-        let mut scan = self.clone();
-        // A filter from above a limit must see the rows that the limit lets through, pruned or not.
-        for offer in offered.parent_filters.iter().filter(|_| self.limit.is_none()) {
-            if !scan.filters.contains(&offer.filter) {
-                scan.filters.push(Arc::clone(&offer.filter));
-            }
+    ) -> Result<FilterPushdownPropagation<Plan>> {
+        let (mut scan, mut answers) = (self.clone(), Vec::new());
+        let filters = || offered.parent_filters.iter().map(|offer| &offer.filter);
+        // An ordered scan leaves its filters in place, where they tell the optimizer which keys are constant.
+        let is_plain = self.output.parts.is_none() && self.order.is_none();
+        let takes_over = phase == FilterPushdownPhase::Pre && is_plain && can_apply(filters());
+        for filter in filters() {
+            // A filter from above a limit must see the rows that the limit lets through, pruned or not.
+            let filter =
+                reassign_expr_columns(Arc::clone(filter), &self.output.wanted).ok().filter(|_| self.limit.is_none());
+            let filter = filter.filter(|filter| self.order.as_ref().is_none_or(|order| order.allows_early(filter)));
+            answers.push(match filter {
+                Some(filter) if takes_over && !is_dynamic(&filter) => {
+                    scan.required.push(filter);
+                    scan.statistics = Arc::new(Statistics::clone(&scan.statistics).to_inexact());
+                    PushedDown::Yes
+                }
+                other => {
+                    scan.hints.extend(other.filter(|filter| !self.hints.contains(filter)));
+                    PushedDown::No
+                }
+            });
         }
-        Ok(FilterPushdownPropagation::all_unsupported(offered).with_updated_node(Arc::new(scan) as _))
+        Ok(FilterPushdownPropagation::with_parent_pushdown_result(answers).with_updated_node(Arc::new(scan) as _))
+    }
+
+    /// Stops delivering the columns that only its own filter needed.
+    fn try_swapping_with_projection(&self, above: &ProjectionExec) -> Result<Option<Plan>> {
+        let used = above.expr().iter().flat_map(|item| collect_columns(&item.expr));
+        let mut kept: Vec<_> = used.map(|column| column.index()).collect();
+        kept.sort_unstable();
+        kept.dedup();
+        if self.required.is_empty() || kept.len() == self.output.projection.len() {
+            return Ok(None);
+        }
+        let schema = Arc::new(self.output.schema.project(&kept)?);
+        let projection = kept.iter().map(|column| self.output.projection[*column]).collect();
+        let output = Output { projection, decoded: Arc::clone(&schema), schema, ..Output::clone(&self.output) };
+        let item = |item: &ProjectionExpr| {
+            Ok(ProjectionExpr::new(reassign_expr_columns(Arc::clone(&item.expr), &output.schema)?, &item.alias))
+        };
+        let items = above.expr().iter().map(item).collect::<Result<Vec<_>>>()?;
+        let scan = Arc::new(Self {
+            properties: properties(&output, None, self.properties.partitioning.partition_count()),
+            statistics: Arc::new(Statistics::clone(&self.statistics).project(Some(&kept))),
+            output: Arc::new(output),
+            ..self.clone()
+        });
+        if items.iter().all(|item| item.expr.is::<Column>()) && above.schema() == scan.schema() {
+            return Ok(Some(scan));
+        }
+        Ok(Some(Arc::new(ProjectionExec::try_new(items, scan)?)))
+    }
+
+    /// The sort stays, but gets the most promising row groups first.
+    fn try_pushdown_sort(&self, order: &[PhysicalSortExpr]) -> Result<SortOrderPushdownResult<Plan>> {
+        let priority = order.first().filter(|_| self.order.is_none() && self.limit.is_none()).and_then(|first| {
+            let column = self.output.wanted.index_of(first.expr.downcast_ref::<Column>()?.name()).ok()?;
+            Some((column, first.options.descending))
+        });
+        Ok(match priority {
+            Some(_) => SortOrderPushdownResult::Inexact { inner: Arc::new(Self { priority, ..self.clone() }) },
+            None => SortOrderPushdownResult::Unsupported,
+        })
     }
 
     fn statistics_from_inputs(&self, _inputs: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
@@ -168,58 +255,14 @@ impl ExecutionPlan for ScanExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let partitions = self.properties.partitioning.partition_count();
-        let queue = self.queue.join(partitions, || {
-            let request = Request {
-                survey: Arc::clone(&self.survey),
-                output: Arc::clone(&self.output),
-                pruner: Pruner::new(conjunction_opt(self.filters.iter().cloned()), self.schema()),
-                limit: self.limit,
-                memory: MemoryConsumer::new("scan").register(context.memory_pool()),
-                counters: Counters::new(&self.metrics),
-            };
-            RowGroupQueue::new(request, partitions)
-        });
         let metrics = BaselineMetrics::new(&self.metrics, partition);
-        let batch_rows = context.session_config().batch_size().min(self.limit.unwrap_or(usize::MAX)).max(1);
-        let source = ScanPartition {
-            queue,
-            output: Arc::clone(&self.output),
-            decoder: None,
-            batch_rows,
-            decoding: metrics.elapsed_compute().clone(),
-        };
-        Ok(source.into_stream(self.schema(), metrics))
-    }
-}
-
-struct ScanPartition {
-    queue: Arc<RowGroupQueue>,
-    output: Arc<Output>,
-    decoder: Option<Decoder>,
-    batch_rows: usize,
-    decoding: Time,
-}
-
-impl BatchSource for ScanPartition {
-    async fn next_batch(&mut self) -> crate::error::Result<Option<RecordBatch>> {
-        loop {
-            checkpoint::pass().await;
-            if let Some(decoder) = &mut self.decoder {
-                let _timer = self.decoding.timer();
-                match (decoder.next_batch()?, &self.output.parts) {
-                    (Some(batch), Some(parts)) => {
-                        return summary::of_rows(&batch, parts, &self.output.schema).map(Some);
-                    }
-                    (Some(batch), None) => return Ok(Some(batch)),
-                    (None, _) => self.decoder = None,
-                }
-            }
-            match self.queue.next().await? {
-                Some(Work::RowGroup(row_group)) => self.decoder = Some(row_group.into_decoder(self.batch_rows).await?),
-                Some(Work::Ready(batch)) => return Ok(Some(batch)),
-                None => return Ok(None),
-            }
+        let decoding = metrics.elapsed_compute().clone();
+        if let Some(order) = &self.order {
+            let scan = OrderedScan::new(Arc::new(self.request(&context)?), Arc::clone(order), decoding);
+            return Ok(scan.into_stream(self.schema(), metrics));
         }
+        let partitions = self.properties.partitioning.partition_count();
+        let queue = self.queue.try_join(partitions, || self.request(&context).map(RowGroupQueue::new))?;
+        Ok(ScanPartition::new(queue, decoding).into_stream(self.schema(), metrics))
     }
 }

@@ -1,142 +1,140 @@
-//! The task that fills a scan's queue: it takes files from the listing, reads their footers, prunes, and starts downloads.
+//! The task that fills a scan's queue: it prunes each file's row groups, and starts the downloads of the rest.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use datafusion::execution::memory_pool::MemoryReservation;
-use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
-use futures::stream::{FuturesUnordered, StreamExt};
+use arrow::array::RecordBatch;
+use datafusion::common::ScalarValue;
 
 use super::columns::ColumnMap;
-use super::decode::RowGroup;
-use super::exec::Output;
-use super::folders::FolderPruner;
-use super::prune::Pruner;
+use super::opener::Opener;
 use super::queue::{Inlet, Work};
-use super::statistics::RowGroupStatistics;
+use super::request::{Priority, Request};
+use super::row_group::RowGroup;
+use super::statistics::{Bound, RowGroupStatistics};
 use super::summary;
-use super::survey::Survey;
 use crate::error::Result;
-use crate::lake::{FolderFilter, OpenFile, QUERY_REQUESTS};
+use crate::lake::{OpenFile, QUERY_REQUESTS};
 use crate::runtime::checkpoint;
 
-/// Local footers are mostly in the kernel's cache, and each of the others takes a thread.
-const LOCAL_FOOTERS: usize = 16;
+/// For `ORDER BY … LIMIT`, row groups are ranked in rounds of this many.
+const RANKED_AT_ONCE: usize = 4096;
+/// A ranked row group may wait long, so only so small a file stays in memory with it.
+const RANKED_TAIL_BYTES: usize = 16 << 10;
 
-/// What one execution of a scan is to read.
-pub(super) struct Request {
-    pub survey: Arc<Survey>,
-    pub output: Arc<Output>,
-    pub pruner: Pruner,
-    pub limit: Option<usize>,
-    pub memory: MemoryReservation,
-    pub counters: Counters,
+/// A row group that the filter of some generation has let through.
+pub(super) struct Candidate {
+    pub open: OpenFile,
+    pub columns: Arc<ColumnMap>,
+    pub index: usize,
+    generation: u64,
 }
 
-pub(super) struct Counters {
-    files: Count,
-    pub row_groups_read: Count,
-    pub row_groups_pruned: Count,
-    row_groups_from_footers: Count,
-}
+impl Candidate {
+    pub fn all_of(request: &Request, open: &OpenFile, columns: &Arc<ColumnMap>) -> Vec<Self> {
+        let (row_groups, generation) = (open.footer.metadata().row_groups(), request.pruner.generation());
+        let verdicts = request.pruner.keep(&RowGroupStatistics::of(columns, 0..row_groups.len()));
+        let kept = (0..row_groups.len()).filter(|index| verdicts[*index] && row_groups[*index].num_rows() > 0);
+        let kept: Vec<_> =
+            kept.map(|index| Self { open: open.clone(), columns: Arc::clone(columns), index, generation }).collect();
+        request.counters.row_groups_pruned.add(row_groups.len() - kept.len());
+        kept
+    }
 
-impl Counters {
-    pub fn new(metrics: &ExecutionPlanMetricsSet) -> Self {
-        let counter = |name| MetricBuilder::new(metrics).global_counter(name);
-        Self {
-            files: counter("files"),
-            row_groups_read: counter("row_groups_read"),
-            row_groups_pruned: counter("row_groups_pruned"),
-            row_groups_from_footers: counter("row_groups_from_footers"),
+    pub fn statistics(&self) -> RowGroupStatistics<'_> {
+        RowGroupStatistics::of(&self.columns, self.index..self.index + 1)
+    }
+
+    pub fn bound(&self, column: usize, bound: Bound) -> Option<ScalarValue> {
+        ScalarValue::try_from_array(&self.statistics().bounds(column, bound)?, 0).ok().filter(|value| !value.is_null())
+    }
+
+    /// The filter may have tightened since, and a download is not worth starting only to be dropped.
+    pub fn start(&self, request: &Arc<Request>) -> Result<Option<(RowGroup, u64)>> {
+        let generation = request.pruner.generation();
+        if generation != self.generation && !request.pruner.keep(&self.statistics())[0] {
+            request.counters.row_groups_pruned.add(1);
+            return Ok(None);
         }
+        Ok(Some((RowGroup::start(request, &self.open, &self.columns, self.index)?, generation)))
     }
 }
 
-pub(super) async fn fill(request: Arc<Request>, mut queue: Inlet) -> Result<()> {
-    let Request { survey, output, pruner, limit, .. } = &*request;
-    let folders = pruner.filter().and_then(|filter| FolderPruner::new(survey, output, filter));
-    let folders = folders.map(|folders| Arc::new(folders) as Arc<dyn FolderFilter>);
-    let mut listing = Some(survey.sources.files(folders, limit.is_none()));
-    let (mut listed, mut opening) = (VecDeque::new(), FuturesUnordered::new());
-    let mut rows_wanted = limit.unwrap_or(usize::MAX);
-    let mut width = if limit.is_some() { 1 } else { QUERY_REQUESTS };
-
-    while rows_wanted > 0 {
-        let has_room = |file: &mut crate::lake::DataFile, busy| {
-            busy < if file.is_local() { width.min(LOCAL_FOOTERS) } else { width }
-        };
-        while let Some(file) = listed.pop_front_if(|file| has_room(file, opening.len())) {
-            opening.push(async move {
-                checkpoint::pass().await;
-                survey.table.open_file(file).await
-            });
-        }
-        let wants_files = listing.is_some() && listed.is_empty() && opening.len() < width;
-        tokio::select! {
-            biased;
-            page = async { listing.as_mut()?.next().await.transpose() }, if wants_files => match page {
-                Some(files) => listed.extend(files?),
-                None => listing = None,
-            },
-            Some(open) = opening.next() => {
-                let rows = enqueue(&request, &open?, &mut queue, rows_wanted).await?;
-                rows_wanted = rows_wanted.saturating_sub(rows);
-                // Under a limit, only as many files as it seems to take.
-                width = if limit.is_some() { (2 * width).min(rows_wanted.div_ceil(rows.max(1))).clamp(1, QUERY_REQUESTS) } else { width };
-            }
-            else => break,
-        }
-        checkpoint::pass().await;
-    }
-    Ok(())
-}
-
-/// Queues the row groups of one file that can matter, until they have `rows_wanted`. Returns how many rows they have.
-async fn enqueue(request: &Request, open: &OpenFile, queue: &mut Inlet, rows_wanted: usize) -> Result<usize> {
-    let Request { survey, output, pruner, counters, .. } = request;
-    counters.files.add(1);
-    survey.check(open, &output.columns)?;
-    let columns = Arc::new(survey.layout.map(open, &output.columns, &output.wanted)?);
-    let row_groups = open.footer.metadata().row_groups();
-    let statistics = |groups| statistics_of(&columns, groups);
-    let summarize = |groups| summary::of_statistics(&statistics(groups), output.parts.as_ref()?, &output.schema);
-    if row_groups.iter().all(|group| group.num_rows() > 0)
-        && let Some(batch) = summarize(0..row_groups.len())
+pub(super) async fn fill(request: Arc<Request>, queue: Inlet) -> Result<()> {
+    let mut files = Opener::new(&request);
+    let mut feeder = Feeder { rows_wanted: request.limit.unwrap_or(usize::MAX), request: &request, queue };
+    let (priority, mut waiting) = (request.priority.filter(|_| request.pruner.may_tighten()), Vec::new());
+    while feeder.rows_wanted > 0
+        && let Some((mut open, columns)) = files.next().await?
     {
-        counters.row_groups_from_footers.add(row_groups.len());
-        queue.send_batch(batch).await;
-        return Ok(0);
-    }
-
-    let (generation, mut queued_rows) = (pruner.generation(), 0_usize);
-    for (index, keep) in pruner.keep(&statistics(0..row_groups.len())).into_iter().enumerate() {
-        let rows = row_groups[index].num_rows().max(0) as usize;
-        if !keep || rows == 0 {
-            counters.row_groups_pruned.add(1);
+        let row_groups = open.footer.metadata().row_groups();
+        if row_groups.iter().all(|group| group.num_rows() > 0)
+            && let Some(batch) = feeder.summarize(&RowGroupStatistics::of(&columns, 0..row_groups.len()))
+        {
+            feeder.queue.send_batch(batch).await;
             continue;
         }
-        checkpoint::pass().await;
-        if let Some(batch) = summarize(index..index + 1) {
-            counters.row_groups_from_footers.add(1);
-            queue.send_batch(batch).await;
-            continue;
-        }
-        queue.until_there_is_room(open.file.is_local()).await;
-        // The filter may have tightened during the wait, and a download is not worth starting only to be dropped.
-        let current = pruner.generation();
-        if current != generation && !pruner.keep(&statistics(index..index + 1))[0] {
-            counters.row_groups_pruned.add(1);
-            continue;
-        }
-        queue.send(Work::RowGroup(RowGroup::start(open, &columns, index, &request.memory)?), current);
-        queued_rows = queued_rows.saturating_add(rows);
-        if queued_rows >= rows_wanted {
-            break;
+        open.tail.take_if(|tail| priority.is_some() && tail.bytes_in_memory() > RANKED_TAIL_BYTES);
+        waiting.append(&mut Candidate::all_of(&request, &open, &columns));
+        if priority.is_none() || waiting.len() >= RANKED_AT_ONCE {
+            let before = feeder.rows_wanted;
+            feeder.enqueue(std::mem::take(&mut waiting), priority).await?;
+            // Under a limit, only as many files as it seems to take.
+            let files_wanted = feeder.rows_wanted.div_ceil((before - feeder.rows_wanted).max(1));
+            files.width = (2 * files.width).min(files_wanted).clamp(1, QUERY_REQUESTS);
         }
     }
-    Ok(queued_rows)
+    feeder.enqueue(waiting, priority).await
 }
 
-fn statistics_of(columns: &ColumnMap, groups: std::ops::Range<usize>) -> RowGroupStatistics<'_> {
-    RowGroupStatistics { columns, row_groups: &columns.footer.metadata().row_groups()[groups] }
+struct Feeder<'a> {
+    request: &'a Arc<Request>,
+    queue: Inlet,
+    rows_wanted: usize,
+}
+
+impl Feeder<'_> {
+    fn summarize(&self, statistics: &RowGroupStatistics<'_>) -> Option<RecordBatch> {
+        let Request { output, counters, .. } = &**self.request;
+        let batch = summary::of_statistics(statistics, output.parts.as_ref()?, &output.schema)?;
+        counters.row_groups_from_footers.add(statistics.row_groups.len());
+        Some(batch)
+    }
+
+    async fn enqueue(&mut self, mut candidates: Vec<Candidate>, priority: Option<Priority>) -> Result<()> {
+        if let Some(priority) = priority {
+            candidates = most_promising_first(candidates, priority).await;
+        }
+        for candidate in candidates {
+            checkpoint::pass().await;
+            if self.rows_wanted == 0 {
+                break;
+            }
+            if let Some(batch) = self.summarize(&candidate.statistics()) {
+                self.queue.send_batch(batch).await;
+                continue;
+            }
+            self.queue.until_there_is_room(candidate.open.file.is_local()).await;
+            if let Some((row_group, generation)) = candidate.start(self.request)? {
+                self.rows_wanted = self.rows_wanted.saturating_sub(row_group.rows());
+                self.queue.send(Work::RowGroup(row_group), generation);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Those without a bound come first: they must be read in any case.
+async fn most_promising_first(candidates: Vec<Candidate>, (column, is_descending): Priority) -> Vec<Candidate> {
+    let mut ranked = Vec::new();
+    for candidate in candidates {
+        checkpoint::pass().await;
+        ranked.push((candidate.bound(column, if is_descending { Bound::Max } else { Bound::Min }), candidate));
+    }
+    ranked.sort_by(|(a, _), (b, _)| match (a, b) {
+        (Some(a), Some(b)) => {
+            if is_descending { b.partial_cmp(a) } else { a.partial_cmp(b) }.unwrap_or(std::cmp::Ordering::Equal)
+        }
+        _ => a.is_some().cmp(&b.is_some()),
+    });
+    ranked.into_iter().map(|(_, candidate)| candidate).collect()
 }

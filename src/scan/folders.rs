@@ -13,7 +13,7 @@ use datafusion::physical_expr::expressions::{BinaryExpr, NotExpr};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::{is_volatile, snapshot_physical_expr};
 
-use super::exec::Output;
+use super::request::Output;
 use super::survey::Survey;
 use crate::error::Result;
 use crate::lake::{FolderFilter, Partition, partitions};
@@ -23,7 +23,7 @@ pub(super) struct FolderPruner {
     survey: Arc<Survey>,
     output: Arc<Output>,
     filter: PhysicalExprRef,
-    /// The partition columns that the filter uses: each one's place in the table, and in the scan's output.
+    /// The partition columns that the filter uses: each one's place in the table, and among the scan's wanted.
     keys: Vec<(usize, usize)>,
 }
 
@@ -50,7 +50,7 @@ impl FolderPruner {
 
     /// The scan's columns for paths that know the same keys, with the null type in all other columns.
     fn batch(&self, rows: &[(usize, Vec<Option<ScalarValue>>)]) -> Result<RecordBatch> {
-        let fields = self.output.schema.fields();
+        let fields = self.output.wanted.fields();
         let mut columns = vec![Arc::new(NullArray::new(rows.len())) as ArrayRef; fields.len()];
         for (key, (_, place)) in self.keys.iter().enumerate().filter(|(key, _)| rows[0].1[*key].is_some()) {
             columns[*place] = ScalarValue::iter_to_array(rows.iter().filter_map(|(_, values)| values[key].clone()))?;

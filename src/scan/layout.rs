@@ -3,49 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 
 use super::columns::{ColumnMap, Source};
-use super::partitions::{Keys, Kind, parse, same_name};
-use super::schema::{UnitedSchema, holds, locate, pair, table_type};
-use super::statistics::RowGroupStatistics;
+use super::findings::{Findings, Reading, is_doubted};
+use super::matching::{id_of, live, live_places, locate, pair, with_id, without_ids};
+use super::partitions::{Kind, parse};
+use super::schema::{holds, table_type};
 use crate::error::{ErrorKind, Result};
 use crate::lake::{OpenFile, Partition, partitions};
-
-/// What some files and folders have shown.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Findings {
-    columns: UnitedSchema,
-    pub keys: Keys,
-}
-
-impl Findings {
-    /// A table that declares its columns takes none from its files.
-    pub fn add_file(&mut self, open: &OpenFile, is_declared: bool) -> Result<()> {
-        let path = open.file.partition_path();
-        self.keys.add_path(path);
-        partitions(path).filter(|folder| is_doubted(open, folder)).for_each(|folder| self.keys.doubt(&folder.key));
-        if is_declared { Ok(()) } else { self.columns.add_file(&open.file.url(), open.footer.schema().fields()) }
-    }
-
-    pub fn add_all(&mut self, other: &Self) -> Result<()> {
-        self.keys.add_all(&other.keys);
-        self.columns.add_all(&other.columns)
-    }
-}
-
-/// Whether the file stores a partition's column too, without statistics that show the folder's value in every row.
-fn is_doubted(open: &OpenFile, folder: &Partition<'_>) -> bool {
-    let mut fields = open.footer.schema().fields().iter().enumerate();
-    let Some((place, field)) = fields.find(|(_, field)| same_name(field.name(), &folder.key)) else {
-        return false;
-    };
-    let alone = Arc::new(Schema::new(vec![Arc::clone(field)]));
-    let columns = ColumnMap::new(Arc::clone(&open.footer), alone, vec![Source::Stored(place)]);
-    let statistics = RowGroupStatistics { columns: &columns, row_groups: open.footer.metadata().row_groups() };
-    !parse(folder, field.data_type()).is_ok_and(|value| statistics.prove(0, &value) == Some(true))
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Origin {
@@ -66,21 +33,34 @@ pub(super) struct Surprise {
 pub(super) struct Layout {
     pub schema: SchemaRef,
     pub findings: Findings,
-    pub is_declared: bool,
+    pub reading: Reading,
+    /// The schema's columns with their ids, which is what files are matched with.
+    identified: Vec<FieldRef>,
+    /// The same with the dropped fields of their structs, which old files may have.
+    complete: Vec<FieldRef>,
+    /// The schemas of some surveyed files. Another with one of these has no surprise among its columns.
+    surveyed: Vec<SchemaRef>,
     origins: Vec<Origin>,
     by_folded_name: HashMap<String, usize>,
 }
 
 impl Layout {
-    pub fn new(findings: Findings, declared: Option<&SchemaRef>) -> Self {
-        let mut fields = declared.map_or_else(|| findings.columns.fields.clone(), |schema| schema.fields().to_vec());
+    pub fn new(findings: Findings, declared: Option<&SchemaRef>, reading: Reading, surveyed: Vec<SchemaRef>) -> Self {
+        let found = &findings.columns.fields;
+        let mut fields: Vec<_> = live_places(found).into_iter().map(|place| Arc::clone(&found[place])).collect();
+        if let Some(declared) = declared {
+            let identify = |(field, place): (&FieldRef, Option<usize>)| {
+                Arc::new(with_id(Field::clone(field), place.and_then(|place| id_of(&fields[place]))))
+            };
+            fields = declared.fields().iter().zip(locate(declared.fields(), &fields)).map(identify).collect();
+        }
         let mut origins = vec![Origin::Files; fields.len()];
         let folded = fields.iter().enumerate().rev().map(|(column, field)| (field.name().to_lowercase(), column));
         let mut by_folded_name: HashMap<_, _> = folded.collect();
         for key in &findings.keys.0 {
             match by_folded_name.get(&key.name.to_lowercase()) {
                 Some(column) if *fields[*column].data_type() == DataType::Null => {
-                    fields[*column] = Arc::new(Field::new(fields[*column].name(), key.kind.data_type(), true));
+                    Arc::make_mut(&mut fields[*column]).set_data_type(key.kind.data_type());
                 }
                 Some(column) if !key.is_doubted => origins[*column] = Origin::Folders(None),
                 None if declared.is_none() => {
@@ -91,13 +71,14 @@ impl Layout {
                 _ => {}
             }
         }
-        Self {
-            schema: Arc::new(Schema::new(fields)),
-            findings,
-            is_declared: declared.is_some(),
-            origins,
-            by_folded_name,
-        }
+        let identified: Vec<_> = fields.iter().map(live).map(Arc::new).collect();
+        let schema = Arc::new(Schema::new(identified.iter().map(without_ids).collect::<Vec<_>>()));
+        Self { schema, findings, reading, identified, complete: fields, surveyed, origins, by_folded_name }
+    }
+
+    /// The column with this name, or else the one that differs only in case.
+    pub fn column_named(&self, name: &str) -> Option<usize> {
+        self.schema.index_of(name).ok().or_else(|| self.by_folded_name.get(&name.to_lowercase()).copied())
     }
 
     pub fn is_partition(&self, column: usize) -> bool {
@@ -122,7 +103,7 @@ impl Layout {
         for folder in partitions(open.file.partition_path()) {
             let (column, key) = (self.column_of(&folder), &folder.key);
             let what = match column.map(|column| self.origins[column]) {
-                None if !self.is_declared => format!("the partition '{key}'"),
+                None if !self.reading.is_declared => format!("the partition '{key}'"),
                 Some(Origin::Folders(Some(kind))) if !kind.holds(folder.value.as_deref()) => {
                     format!("'{}' as its partition '{key}'", folder.value.as_deref().unwrap_or_default())
                 }
@@ -136,14 +117,29 @@ impl Layout {
             };
             surprises.push(Surprise { column, what });
         }
-        let stored = open.footer.schema().fields();
-        for (field, column) in stored.iter().zip(pair(self.schema.fields(), stored)).filter(|_| !self.is_declared) {
-            let fits = |column| {
-                from_folders.contains(&column) || holds(self.schema.field(column).data_type(), field.data_type())
+        if self.surveyed.contains(open.footer.schema()) {
+            return surprises;
+        }
+        let (stored, known) = (self.reading.columns_of(open), &self.findings.columns);
+        for (field, column) in stored.fields.iter().zip(pair(&self.complete, &stored.fields)) {
+            let (namesake, id) = (self.schema.index_of(field.name()).ok(), id_of(field));
+            let is_expected = match column {
+                Some(column) if id.is_some() && namesake != Some(column) && stored.recency > known.recency => false,
+                Some(column) => {
+                    from_folders.contains(&column) || holds(self.complete[column].data_type(), field.data_type())
+                }
+                None => {
+                    let is_known = id.is_some() && known.fields.iter().any(|known| id_of(known) == id);
+                    is_known || namesake.map_or(self.reading.is_declared, |live| id < id_of(&self.complete[live]))
+                }
             };
-            if !column.is_some_and(fits) {
-                let what = format!("a column '{}' of type {}", field.name(), field.data_type());
-                surprises.push(Surprise { column, what });
+            if !is_expected {
+                let data_type =
+                    if self.reading.is_declared { String::new() } else { format!(" of type {}", field.data_type()) };
+                surprises.push(Surprise {
+                    column: column.or(namesake),
+                    what: format!("a column '{}'{data_type}", field.name()),
+                });
             }
         }
         surprises
@@ -152,7 +148,7 @@ impl Layout {
     /// How a file fills some of the table's `columns`, whose schema is `wanted`.
     pub fn map(&self, open: &OpenFile, columns: &[usize], wanted: &SchemaRef) -> Result<ColumnMap> {
         let stored = open.footer.schema().fields();
-        let places = if columns.is_empty() { Vec::new() } else { locate(self.schema.fields(), stored) };
+        let places = if columns.is_empty() { Vec::new() } else { locate(&self.identified, stored) };
         let folders: Vec<_> = partitions(open.file.partition_path())
             .filter_map(|folder| Some((self.column_of(&folder)?, folder)))
             .collect();
@@ -166,7 +162,9 @@ impl Layout {
                     }
                     Source::Constant(parse(folder, field.data_type())?)
                 }
-                (_, Some(place)) if self.is_declared && !converts(stored[place].data_type(), field.data_type()) => {
+                (_, Some(place))
+                    if self.reading.is_declared && !converts(stored[place].data_type(), field.data_type()) =>
+                {
                     let (name, declared, found) = (field.name(), field.data_type(), stored[place].data_type());
                     return Err(
                         ErrorKind::BadData.because(format!("column '{name}' is {found}, but is declared {declared}"))
@@ -178,14 +176,15 @@ impl Layout {
         };
         let sources =
             columns.iter().map(source).collect::<Result<_>>().map_err(|error| error.about(open.file.url()))?;
-        Ok(ColumnMap::new(Arc::clone(&open.footer), Arc::clone(wanted), sources))
+        let identified = columns.iter().map(|column| Arc::clone(&self.identified[*column])).collect();
+        Ok(ColumnMap::new(Arc::clone(&open.footer), Arc::clone(wanted), sources, identified, self.reading.is_declared))
     }
 }
 
 /// Whether a declared type can take a file's: every value then either converts exactly or fails the query.
 fn converts(stored: &DataType, declared: &DataType) -> bool {
     use DataType::*;
-    match (&table_type(stored), declared) {
+    match (&table_type(stored, false), declared) {
         (Struct(stored), Struct(declared)) => {
             let mut fields = declared.iter().zip(locate(declared, stored));
             fields

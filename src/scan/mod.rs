@@ -1,25 +1,39 @@
 //! From files to record batches.
 //!
-//! `survey` opens a `table` for one query and settles its `layout`. `feed` turns its files into pruned row groups,
-//! and each partition of `exec` takes its next one from the `queue` and has `decode` read it.
+//! `survey` opens a `table` for one query and settles its `layout`. `exec` is the plan's node. In an unordered scan,
+//! `feed` turns files into pruned row groups, and each `partition` takes its next from the `queue` and has `decode`
+//! read it. `ordered` merges the files of a sorted table instead.
 
+mod bloom;
+mod budget;
 mod columns;
-mod decode;
+pub(crate) mod decode;
 mod estimate;
 mod exec;
 mod feed;
+mod filter;
+mod findings;
 mod folders;
 mod layout;
+mod matching;
+mod opener;
+mod ordered;
+mod page_index;
+mod partition;
 mod partitions;
 mod provider;
 mod prune;
 mod queue;
+mod request;
+mod row_group;
 mod schema;
+mod share;
 mod statistics;
 mod summary;
 mod survey;
 mod table;
 
+pub use budget::ScanBudget;
 pub use provider::OpenTable;
 pub use summary::Part;
 pub use survey::{Needs, Wildcard};

@@ -9,7 +9,9 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::exec::{Output, ScanExec};
+use super::exec::ScanExec;
+use super::ordered::Order;
+use super::request::Output;
 use super::summary::{self, Part};
 use super::survey::Survey;
 
@@ -28,11 +30,16 @@ impl OpenTable {
 
     /// Whether it may have columns that its schema lacks.
     pub fn is_known_in_part(&self) -> bool {
-        !self.survey.is_complete && !self.survey.layout.is_declared
+        !self.survey.is_complete && !self.survey.layout.reading.is_declared
     }
 
-    pub fn is_summary(&self) -> bool {
-        self.parts.is_some()
+    /// Footers count old versions too.
+    pub fn can_be_summarized(&self) -> bool {
+        self.parts.is_none() && !self.survey.table.has_versions()
+    }
+
+    pub fn is_ordered(&self) -> bool {
+        !self.survey.order.0.is_empty()
     }
 
     pub fn is_partition(&self, column: usize) -> bool {
@@ -72,8 +79,30 @@ impl TableProvider for OpenTable {
             columns.dedup();
             parts.into_iter().map(|part| part.renumber(|column| columns.partition_point(|c| *c < column))).collect()
         });
-        let wanted = Arc::new(self.survey.layout.schema.project(&columns)?);
-        let output = Output { schema, columns, wanted, parts };
-        Ok(Arc::new(ScanExec::new(Arc::clone(&self.survey), output, limit, state.config().target_partitions())))
+        let (projection, table) = ((0..columns.len()).collect(), &self.survey.layout.schema);
+        let decoded = Arc::new(table.project(&columns)?);
+        // The merge needs its columns, whether or not the query does.
+        let mut place_of = |column: &usize| {
+            columns.iter().position(|read| read == column).unwrap_or_else(|| {
+                columns.push(*column);
+                columns.len() - 1
+            })
+        };
+        let (keys, version) = &self.survey.order;
+        let order = (self.is_ordered() && parts.is_none())
+            .then(|| Order { keys: keys.iter().map(&mut place_of).collect(), version: version.as_ref().map(place_of) });
+        let wanted = Arc::new(table.project(&columns)?);
+        let output = match order {
+            Some(_) => Output {
+                projection: (0..columns.len()).collect(),
+                decoded: Arc::clone(&wanted),
+                schema,
+                columns,
+                wanted,
+                parts,
+            },
+            None => Output { projection, decoded, schema, columns, wanted, parts },
+        };
+        Ok(Arc::new(ScanExec::new(Arc::clone(&self.survey), output, order, limit, state.config().target_partitions())))
     }
 }

@@ -49,7 +49,7 @@ impl Pruner {
         verdicts.unwrap_or_else(|| vec![true; statistics.row_groups.len()])
     }
 
-    fn predicate(&self) -> Option<Arc<PruningPredicate>> {
+    pub fn predicate(&self) -> Option<Arc<PruningPredicate>> {
         let filter = self.filter.as_ref()?;
         let generation = self.generation();
         let mut compiled = self.compiled.lock();

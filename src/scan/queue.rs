@@ -1,18 +1,22 @@
 //! The queue that all partitions of a scan share. Its row groups are already downloading, so it is the read-ahead too.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use arrow::array::RecordBatch;
 use tokio::sync::{Mutex, mpsc, watch};
 
-use super::decode::RowGroup;
-use super::feed::{Request, fill};
+use super::budget::ScanBudget;
+use super::feed::fill;
+use super::request::Request;
+use super::row_group::RowGroup;
+use super::share::Share;
 use crate::error::Result;
 use crate::lake::QUERY_REQUESTS;
 use crate::runtime::{self, Task, checkpoint};
 
-/// Beyond two row groups for each partition, a scan downloads ahead only while it holds less than this.
-const BYTES_AHEAD: usize = 64 << 20;
+/// Beyond two row groups for each thread, a scan downloads ahead only while it holds less than this for each: about
+/// what one decodes in two round trips. More only costs memory, and delays the first row groups.
+const THREAD_BYTES_AHEAD: usize = 12 << 20;
 
 pub(super) enum Work {
     RowGroup(RowGroup),
@@ -23,10 +27,16 @@ pub(super) enum Work {
 impl Work {
     fn bytes(&self) -> usize {
         match self {
-            Self::RowGroup(row_group) => row_group.downloaded_bytes(),
+            Self::RowGroup(row_group) => row_group.held_bytes(),
             Self::Ready(_) => 0,
         }
     }
+}
+
+/// What a partition is to do next.
+pub(super) enum Job {
+    Decode(Arc<Share>),
+    Deliver(RecordBatch),
 }
 
 /// With the generation of the filter that let it through.
@@ -41,8 +51,7 @@ struct Backlog {
 }
 
 pub(super) struct RowGroupQueue {
-    request: Arc<Request>,
-    partitions: usize,
+    pub request: Arc<Request>,
     backlog: watch::Sender<Backlog>,
     feed: Mutex<Option<Feed>>,
 }
@@ -51,13 +60,16 @@ struct Feed {
     entries: mpsc::UnboundedReceiver<Entry>,
     feeder: Task<()>,
     end: Option<Result<()>>,
+    /// What the partitions are decoding now.
+    shares: Vec<Weak<Share>>,
 }
 
 /// The feeder's end.
 pub(super) struct Inlet {
     entries: mpsc::UnboundedSender<Entry>,
     backlog: watch::Sender<Backlog>,
-    least_ahead: usize,
+    budget: Arc<ScanBudget>,
+    threads: usize,
     /// The filter may yet tighten, so the read-ahead grows only as its row groups turn out to be read.
     is_wary: bool,
 }
@@ -65,9 +77,11 @@ pub(super) struct Inlet {
 impl Inlet {
     pub async fn until_there_is_room(&self, is_local: bool) {
         let has_room = |backlog: &Backlog| {
-            let earned = if self.is_wary { 2 * backlog.taken.saturating_sub(self.least_ahead) } else { usize::MAX };
-            let is_far_from_full = backlog.entries < earned.min(QUERY_REQUESTS) && backlog.bytes < BYTES_AHEAD;
-            backlog.entries < self.least_ahead || (!is_local && is_far_from_full)
+            let earned = if self.is_wary { 2 * backlog.taken.saturating_sub(2 * self.threads) } else { usize::MAX };
+            let is_far_from_full =
+                backlog.entries < earned.min(QUERY_REQUESTS) && backlog.bytes < self.threads * THREAD_BYTES_AHEAD;
+            let is_wanted = backlog.entries < 2 * self.threads || (!is_local && is_far_from_full);
+            backlog.entries == 0 || (is_wanted && self.budget.has_room())
         };
         let _ = self.backlog.subscribe().wait_for(has_room).await;
     }
@@ -88,18 +102,20 @@ impl Inlet {
 }
 
 impl RowGroupQueue {
-    pub fn new(request: Request, partitions: usize) -> Self {
-        Self { request: Arc::new(request), partitions, backlog: watch::Sender::default(), feed: Mutex::default() }
+    pub fn new(request: Request) -> Self {
+        Self { request: Arc::new(request), backlog: watch::Sender::default(), feed: Mutex::default() }
     }
 
-    pub async fn next(&self) -> Result<Option<Work>> {
-        let Request { pruner, counters, .. } = &*self.request;
-        while let Some((work, generation)) = self.receive().await? {
+    pub async fn next(&self) -> Result<Option<Job>> {
+        let Request { pruner, counters, limit, .. } = &*self.request;
+        let mut feed = self.feed.lock().await;
+        // The feeder starts only now, when a join above has built its table and filled its filter.
+        let feed = feed.get_or_insert_with(|| self.start_feeder());
+        feed.shares.retain(|share| share.strong_count() > 0);
+        while let Some((work, generation)) = feed.entries.recv().await {
             let keep = match &work {
                 Work::RowGroup(row_group) => {
-                    let keep = generation == pruner.generation() || pruner.keep(&row_group.statistics())[0];
-                    if keep { &counters.row_groups_read } else { &counters.row_groups_pruned }.add(1);
-                    keep
+                    generation == pruner.generation() || pruner.keep(&row_group.statistics())[0]
                 }
                 Work::Ready(_) => true,
             };
@@ -107,30 +123,42 @@ impl RowGroupQueue {
                 (backlog.entries, backlog.bytes) = (backlog.entries - 1, backlog.bytes - work.bytes());
                 backlog.taken += usize::from(keep);
             });
-            if keep {
-                return Ok(Some(work));
+            match work {
+                Work::Ready(batch) => return Ok(Some(Job::Deliver(batch))),
+                Work::RowGroup(row_group) if keep => {
+                    counters.row_groups_read.add(1);
+                    return Ok(Some(feed.hand_out(Share::whole(row_group))));
+                }
+                Work::RowGroup(_) => counters.row_groups_pruned.add(1),
             }
             checkpoint::pass().await;
-        }
-        Ok(None)
-    }
-
-    async fn receive(&self) -> Result<Option<Entry>> {
-        let mut feed = self.feed.lock().await;
-        // The feeder starts only now, when a join above has built its table and filled its filter.
-        let feed = feed.get_or_insert_with(|| {
-            let (sender, entries) = mpsc::unbounded_channel();
-            let (backlog, is_wary) = (self.backlog.clone(), self.request.pruner.may_tighten());
-            let inlet = Inlet { entries: sender, backlog, least_ahead: 2 * self.partitions, is_wary };
-            Feed { entries, feeder: runtime::spawn(fill(Arc::clone(&self.request), inlet)), end: None }
-        });
-        if let Some(entry) = feed.entries.recv().await {
-            return Ok(Some(entry));
         }
         let end = match feed.end.take() {
             Some(end) => end,
             None => (&mut feed.feeder).await,
         };
-        feed.end.insert(end).clone().map(|()| None)
+        feed.end.insert(end).clone()?;
+        let largest = feed.shares.iter().filter_map(Weak::upgrade).max_by_key(|share| share.rows_left());
+        let stolen = largest.filter(|_| limit.is_none()).and_then(|share| share.steal());
+        Ok(stolen.inspect(|_| counters.row_groups_split.add(1)).map(|share| feed.hand_out(share)))
+    }
+
+    fn start_feeder(&self) -> Feed {
+        let ((sender, entries), request) = (mpsc::unbounded_channel(), &self.request);
+        let inlet = Inlet {
+            entries: sender,
+            backlog: self.backlog.clone(),
+            budget: Arc::clone(&request.survey.table.budget),
+            threads: request.threads,
+            is_wary: request.pruner.may_tighten(),
+        };
+        Feed { entries, feeder: runtime::spawn(fill(Arc::clone(request), inlet)), end: None, shares: Vec::new() }
+    }
+}
+
+impl Feed {
+    fn hand_out(&mut self, share: Arc<Share>) -> Job {
+        self.shares.push(Arc::downgrade(&share));
+        Job::Decode(share)
     }
 }

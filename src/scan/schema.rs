@@ -1,108 +1,119 @@
-//! A table's schema: the union of its files' columns, by name.
+//! A table's schema: the union of its files' columns.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Fields};
 
+use super::matching::{id_of, ids_of, pair, with_id};
 use crate::error::{ErrorKind, Result};
+use crate::lake::{DataFile, map_children};
+
+/// Among files with field ids, the greatest is taken to have the current names: by its highest id, time and URL.
+pub type Recency = Option<(u32, i64, Arc<str>)>;
 
 #[derive(Clone, Debug, Default)]
 pub struct UnitedSchema {
+    /// With those that were dropped, which their ids tell apart.
     pub fields: Vec<FieldRef>,
     /// For each column, the URL of a file that has it in that type.
     origins: Vec<Arc<str>>,
+    pub recency: Recency,
+}
+
+fn highest_id(field: &FieldRef) -> Option<u32> {
+    let mut highest = id_of(field);
+    map_children(field.data_type(), |child| {
+        highest = highest.max(highest_id(child));
+        Field::clone(child)
+    });
+    highest
 }
 
 impl UnitedSchema {
-    pub fn add_file(&mut self, url: &str, fields: &[FieldRef]) -> Result<()> {
-        let url = Arc::from(url);
-        self.add(fields, |_| Arc::clone(&url))
+    /// `fields` come from `table_fields`.
+    pub fn of_file(file: &DataFile, fields: Vec<FieldRef>) -> Self {
+        let url: Arc<str> = file.url().into();
+        let recency =
+            fields.iter().filter_map(highest_id).max().map(|id| (id, file.version.modified_nanos, Arc::clone(&url)));
+        Self { origins: vec![url; fields.len()], fields, recency }
     }
 
-    pub fn add_all(&mut self, other: &Self) -> Result<()> {
-        self.add(&other.fields, |place| Arc::clone(&other.origins[place]))
-    }
-
-    fn add(&mut self, fields: &[FieldRef], origin: impl Fn(usize) -> Arc<str>) -> Result<()> {
+    /// Names and their order come from the more recent of the two.
+    pub fn add(&mut self, other: &Self) -> Result<()> {
+        if other.recency > self.recency {
+            let mut newer = Self { recency: other.recency.clone(), ..Self::default() };
+            newer.add(other)?;
+            return newer.add(self).map(|()| *self = newer);
+        }
         let mut added = HashSet::new();
-        for (place, (field, position)) in fields.iter().zip(pair(&self.fields, fields)).enumerate() {
+        for ((field, origin), position) in
+            other.fields.iter().zip(&other.origins).zip(pair(&self.fields, &other.fields))
+        {
             let Some(position) = position else {
-                if added.insert(field.name()) {
-                    // Every column is nullable, because a file yet to be found may lack it.
-                    self.fields.push(Arc::new(Field::new(field.name(), table_type(field.data_type()), true)));
-                    self.origins.push(origin(place));
+                if added.insert((field.name(), id_of(field))) {
+                    self.fields.push(Arc::clone(field));
+                    self.origins.push(Arc::clone(origin));
                 }
                 continue;
             };
             let known = &mut self.fields[position];
-            let Some(united) = unite(known.data_type(), &table_type(field.data_type())) else {
+            let Some(united) = unite_fields(known, field) else {
                 let (name, ours, theirs) = (field.name(), known.data_type(), field.data_type());
-                let (first, second) = (&self.origins[position], origin(place));
+                let first = &self.origins[position];
                 return Err(ErrorKind::BadData
-                    .because(format!("column '{name}' is {ours} in {first} but {theirs} in {second}")));
+                    .because(format!("column '{name}' is {ours} in {first} but {theirs} in {origin}")));
             };
-            if united != *known.data_type() {
-                Arc::make_mut(known).set_data_type(united);
-                self.origins[position] = origin(place);
+            if united != *known {
+                (*known, self.origins[position]) = (united, Arc::clone(origin));
             }
         }
         Ok(())
     }
 }
 
-/// For each of the `found` fields, its position among the `known`. Case counts only where names differ in nothing else.
-pub fn pair(known: &[FieldRef], found: &[FieldRef]) -> Vec<Option<usize>> {
-    // Nearly always the columns are in the same order, which saves the search.
-    if found.len() <= known.len() && found.iter().zip(known).all(|(found, known)| found.name() == known.name()) {
-        return (0..found.len()).map(Some).collect();
-    }
-    let exact: HashMap<_, _> = known.iter().enumerate().rev().map(|(place, field)| (field.name(), place)).collect();
-    let folded = |fields: &[FieldRef]| {
-        let mut unique = HashMap::new();
-        for (place, field) in fields.iter().enumerate() {
-            unique.entry(field.name().to_lowercase()).and_modify(|only| *only = None).or_insert(Some(place));
-        }
-        unique
-    };
-    let mut by_folded_name = None;
-    let position = |field: &FieldRef| {
-        exact.get(field.name()).copied().or_else(|| {
-            let (known, found) = by_folded_name.get_or_insert_with(|| (folded(known), folded(found)));
-            let name = field.name().to_lowercase();
-            found[&name].and(*known.get(&name)?)
-        })
-    };
-    found.iter().map(position).collect()
-}
-
-/// For each of the `known` fields, its position among the `found`.
-pub fn locate(known: &[FieldRef], found: &[FieldRef]) -> Vec<Option<usize>> {
-    let mut places = vec![None; known.len()];
-    for (place, position) in pair(known, found).into_iter().enumerate().rev() {
-        if let Some(position) = position {
-            places[position] = Some(place);
-        }
-    }
-    places
-}
-
-/// Whether a column of the type `table` holds every value that a file stores as `file`.
+/// Whether a column of the type `table` holds every value of the type `file`, which is one of `table_fields`.
 pub fn holds(table: &DataType, file: &DataType) -> bool {
-    table == file || unite(table, &table_type(file)).as_ref() == Some(table)
+    unite(table, file).as_ref() == Some(table)
 }
 
-/// A file's type, less the details in which writers differ and SQL does not.
-pub fn table_type(file: &DataType) -> DataType {
-    let plain = |name: &str, field: &FieldRef| Arc::new(Field::new(name, table_type(field.data_type()), true));
+/// A file's fields, less the details in which writers differ and SQL does not. All are nullable, because a file yet to
+/// be found may lack any.
+pub fn table_fields(fields: &[FieldRef], keeps_ids: bool) -> Vec<FieldRef> {
+    let convert = |(field, id): (&FieldRef, Option<u32>)| {
+        let plain = Field::new(field.name(), table_type(field.data_type(), keeps_ids), true);
+        Arc::new(with_id(plain, id.filter(|_| keeps_ids)))
+    };
+    fields.iter().zip(ids_of(fields)).map(convert).collect()
+}
+
+pub fn table_type(file: &DataType, keeps_ids: bool) -> DataType {
+    let inner = |field: &FieldRef| table_type(field.data_type(), keeps_ids);
     match file {
         DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
             DataType::Decimal128(*precision, *scale)
         }
-        DataType::List(item) | DataType::LargeList(item) => DataType::List(plain(Field::LIST_FIELD_DEFAULT_NAME, item)),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| plain(field.name(), field)).collect()),
+        DataType::List(item) | DataType::LargeList(item) => DataType::new_list(inner(item), true),
+        DataType::Struct(fields) => DataType::Struct(table_fields(fields, keeps_ids).into()),
+        DataType::Map(entries, _) => match entries.data_type() {
+            DataType::Struct(pair) if pair.len() == 2 => map_of(inner(&pair[0]), inner(&pair[1])),
+            _ => file.clone(),
+        },
         other => other.clone(),
     }
+}
+
+fn map_of(key: DataType, value: DataType) -> DataType {
+    let pair = vec![Field::new("key", key, false), Field::new("value", value, true)];
+    DataType::Map(Arc::new(Field::new("entries", DataType::Struct(pair.into()), false)), false)
+}
+
+fn unite_fields(known: &FieldRef, other: &FieldRef) -> Option<FieldRef> {
+    if known == other {
+        return Some(Arc::clone(known));
+    }
+    let united = Field::clone(known).with_data_type(unite(known.data_type(), other.data_type())?);
+    Some(Arc::new(with_id(united, id_of(known).or(id_of(other)))))
 }
 
 /// The narrowest type that holds the values of both exactly.
@@ -128,14 +139,12 @@ fn unite(a: &DataType, b: &DataType) -> Option<DataType> {
             Decimal128(precision, scale)
         }
         (List(a), List(b)) => DataType::new_list(unite(a.data_type(), b.data_type())?, true),
+        (Map(a, _), Map(b, _)) => Map(unite_fields(a, b)?, false),
         (Struct(a), Struct(b)) => {
             let mut fields = a.to_vec();
             for (field, position) in b.iter().zip(pair(a, b)) {
                 match position {
-                    Some(position) => {
-                        let united = unite(fields[position].data_type(), field.data_type())?;
-                        Arc::make_mut(&mut fields[position]).set_data_type(united);
-                    }
+                    Some(position) => fields[position] = unite_fields(&fields[position], field)?,
                     None => fields.push(Arc::clone(field)),
                 }
             }

@@ -1,10 +1,10 @@
 //! What a footer says about the values in its row groups.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, UInt64Array};
-use arrow::datatypes::DataType;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, ScalarValue};
 use parquet::basic::{SortOrder, Type};
@@ -24,15 +24,16 @@ pub(super) enum Bound {
     Max,
 }
 
-impl RowGroupStatistics<'_> {
+impl<'a> RowGroupStatistics<'a> {
+    pub fn of(columns: &'a ColumnMap, row_groups: Range<usize>) -> Self {
+        Self { columns, row_groups: &columns.footer.metadata().row_groups()[row_groups] }
+    }
+
     pub fn bounds(&self, column: usize, bound: Bound) -> Option<ArrayRef> {
         if let Some(value) = self.columns.constant(column) {
             return value.to_array_of_size(self.row_groups.len()).ok().filter(|_| !value.data_type().is_nested());
         }
-        let converter = self.columns.statistics(column)?;
-        if !self.has_true_bounds(converter.parquet_column_index()?, converter.arrow_field().data_type()) {
-            return None;
-        }
+        let converter = self.columns.statistics(column).filter(|_| self.has_true_bounds(column))?;
         let values = match bound {
             Bound::Min => converter.row_group_mins(self.row_groups),
             Bound::Max => converter.row_group_maxes(self.row_groups),
@@ -45,6 +46,13 @@ impl RowGroupStatistics<'_> {
             Some(value) => Some(self.rows().unary(|rows| if value.is_null() { rows } else { 0 })),
             None => self.columns.statistics(column)?.row_group_null_counts(self.row_groups).ok(),
         }
+    }
+
+    /// Whether a row group's bounds, if it has any, are values of its rows: a writer may cut long ones short.
+    pub fn is_exact(&self, column: usize, row_group: usize) -> bool {
+        let chunk = self.columns.leaves_of(column).next().map(|leaf| self.row_groups[row_group].column(leaf));
+        chunk
+            .is_none_or(|chunk| chunk.statistics().is_some_and(|stored| stored.min_is_exact() && stored.max_is_exact()))
     }
 
     pub fn rows(&self) -> UInt64Array {
@@ -65,7 +73,11 @@ impl RowGroupStatistics<'_> {
     }
 
     /// Writers leave NaN out of a float's bounds, though SQL orders it. Old writers compared all bytes as signed.
-    fn has_true_bounds(&self, leaf: usize, data_type: &DataType) -> bool {
+    pub fn has_true_bounds(&self, column: usize) -> bool {
+        let Some(converter) = self.columns.statistics(column) else {
+            return false;
+        };
+        let (leaf, data_type) = (self.columns.leaves_of(column).start, converter.arrow_field().data_type());
         let column = self.columns.footer.parquet_schema().column(leaf);
         let is_signed_number =
             column.sort_order() == SortOrder::SIGNED && matches!(column.physical_type(), Type::INT32 | Type::INT64);

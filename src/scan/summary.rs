@@ -66,16 +66,9 @@ pub(super) fn of_statistics(
     let nulls = |column| statistics.nulls(column).filter(|nulls| nulls.null_count() == 0);
     let bounds = |column| {
         let (min, max) = (statistics.bounds(column, Bound::Min)?, statistics.bounds(column, Bound::Max)?);
-        let is_exact = |group: usize| {
-            let stored = statistics.columns.leaves_of(column).next();
-            let Some(stored) = stored.map(|leaf| statistics.row_groups[group].column(leaf).statistics()) else {
-                return true;
-            };
-            let has_bounds = min.is_valid(group) && max.is_valid(group);
-            stored.is_some_and(|stored| match has_bounds {
-                true => stored.min_is_exact() && stored.max_is_exact(),
-                false => stored.null_count_opt() == Some(rows.value(group)),
-            })
+        let is_exact = |group: usize| match min.is_valid(group) && max.is_valid(group) {
+            true => statistics.is_exact(column, group),
+            false => nulls(column).is_some_and(|nulls| nulls.value(group) == rows.value(group)),
         };
         (0..rows.len()).all(is_exact).then(|| concat(&[&min, &max]).ok()).flatten()
     };

@@ -9,10 +9,17 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
 use super::Table;
-use super::layout::{Findings, Layout};
-use crate::error::{Error, ErrorKind, Result};
+use super::findings::Findings;
+use super::layout::Layout;
+use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::lake::{DataFile, Files, OpenFile, QUERY_REQUESTS, Sources, Traffic};
 use crate::runtime::checkpoint;
+
+/// Each file is compared with so many schemas, to save uniting its own with them.
+const REMEMBERED_SCHEMAS: usize = 4;
+
+/// A sample of up to this size is fetched whole, since the query is likely to read it.
+const WHOLE_SAMPLE_BYTES: f64 = (16 << 20) as f64;
 
 /// How far a survey goes.
 struct Depth {
@@ -35,6 +42,8 @@ pub struct Needs {
     pub wildcard: Wildcard,
     /// It names a column that a quick survey has not found.
     pub is_thorough: bool,
+    /// It is only being prepared, and is likely to be run a moment later.
+    pub is_preparing: bool,
 }
 
 /// Whether a statement means columns that it does not name, so that one beyond the survey would be lost.
@@ -54,7 +63,10 @@ pub(super) struct Survey {
     pub sources: Sources,
     pub traffic: Arc<Traffic>,
     pub layout: Layout,
+    /// The columns of `sorted_by`, and of `version`.
+    pub order: (Vec<usize>, Option<usize>),
     pub wildcard: Wildcard,
+    /// In the order of their keys.
     pub sample: Vec<OpenFile>,
     /// The sample is the whole table.
     pub is_complete: bool,
@@ -90,23 +102,40 @@ impl Survey {
 
         let is_complete = is_all_listed && files.len() <= depth.exact_files;
         let chosen = if is_complete { files } else { choose(files, depth.sampled_files) };
+        let wants_rows = total_bytes(&chosen) <= WHOLE_SAMPLE_BYTES;
         let open = |file| async move {
             checkpoint::pass().await;
-            Ok::<_, Error>(OpenFile { tail: None, ..table.open_file(file).await? })
+            let mut open = table.open_file(file, wants_rows).await?;
+            open.tail.take_if(|tail| needs.is_thorough || tail.bytes_in_memory() as u64 != open.file.size());
+            if needs.is_preparing {
+                table.lake.set_aside(&open);
+            }
+            Ok::<_, Error>(open)
         };
         let sample = stream::iter(chosen).map(open).buffered(QUERY_REQUESTS).try_collect::<Vec<_>>();
         let (sample, folders) = tokio::try_join!(sample, listing.look_around(is_all_listed))?;
         folders.iter().for_each(|folder| findings.keys.add_path(folder));
+        let (reading, mut schemas) = (table.reading(), Vec::new());
         for open in &sample {
             checkpoint::pass().await;
-            findings.add_file(open, table.declared.is_some())?;
+            let is_new = !schemas.contains(open.footer.schema());
+            schemas.extend((is_new && schemas.len() < REMEMBERED_SCHEMAS).then(|| Arc::clone(open.footer.schema())));
+            // With field ids, which file is the newest matters too.
+            if is_new || findings.columns.recency.is_some() {
+                findings.add_file(open, reading)?
+            } else {
+                findings.add_folders_of(open)
+            }
         }
+        let layout =
+            Layout::new(recall(table, findings, is_complete, needs), table.declared.as_ref(), reading, schemas);
 
         // The files not listed are taken to be like those that were, and at least as many.
         let unlisted = if is_all_listed { 1.0 } else { (folders.len() as f64 / listed_folders as f64).max(2.0) };
         let sampled_bytes = total_bytes(sample.iter().map(|open| open.file.as_ref()));
         Ok(Self {
-            layout: Layout::new(recall(table, findings, is_complete, needs), table.declared.as_ref()),
+            order: order_of(table, &layout)?,
+            layout,
             table: Arc::clone(table),
             sources: sources.clone(),
             traffic: Arc::clone(traffic),
@@ -117,14 +146,24 @@ impl Survey {
         })
     }
 
+    /// A surveyed file that came whole needs no request.
+    pub async fn open_file(&self, file: DataFile, wants_rows: bool) -> Result<OpenFile> {
+        let surveyed =
+            self.sample.binary_search_by(|open| open.file.key().cmp(file.key())).map(|place| &self.sample[place]);
+        match surveyed.ok().filter(|open| open.file.version == file.version && open.file.url() == file.url()) {
+            Some(open) => Ok(open.clone()),
+            None => self.table.open_file(file, wants_rows).await,
+        }
+    }
+
     /// A file beyond the survey may have more than the query was planned for. That must never be lost in silence.
     pub fn check(&self, open: &OpenFile, wanted: &[usize]) -> Result<()> {
         let surprises = self.layout.surprises(open);
         if surprises.is_empty() {
             return Ok(());
         }
-        self.layout.findings.clone().add_file(open, self.layout.is_declared)?;
-        self.table.learnt.lock().add_file(open, self.layout.is_declared)?;
+        self.layout.findings.clone().add_file(open, self.layout.reading)?;
+        self.table.learnt.lock().add_file(open, self.layout.reading)?;
         let wants_any = match self.wildcard {
             Wildcard::Plain => wanted.len() == self.layout.schema.fields().len(),
             other => other == Wildcard::Hidden,
@@ -139,6 +178,19 @@ impl Survey {
             ))),
         }
     }
+}
+
+fn order_of(table: &Table, layout: &Layout) -> Result<(Vec<usize>, Option<usize>)> {
+    let find = |option: &str, name: &String| match layout.column_named(name) {
+        Some(column) if !layout.schema.field(column).data_type().is_nested() => Ok(column),
+        Some(_) => Err(Error::invalid(format!("{option}: '{name}' is a list, struct or map"))),
+        None => {
+            let names: Vec<_> = layout.schema.fields().iter().map(|field| field.name()).collect();
+            Err(Error::invalid(format!("{option}: there is no column '{name}'{}", suggest(name, &names))))
+        }
+    };
+    let keys = table.options.sorted_by.iter().map(|name| find("sorted_by", name)).collect::<Result<_>>()?;
+    Ok((keys, table.options.version.as_ref().map(|name| find("version", name)).transpose()?))
 }
 
 fn total_bytes<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> f64 {

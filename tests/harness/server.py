@@ -62,6 +62,11 @@ class Server:
         with urllib.request.urlopen(self.http + path) as response:
             return str(response.read().decode())
 
+    def peak_megabytes(self) -> float:
+        """The most that has been resident."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
     def stop(self) -> int:
         self.process.terminate()
         self.process.communicate()

@@ -57,11 +57,13 @@ class Bucket:
             "<StorageClass>STANDARD</StorageClass></Contents>"
         ).encode()
 
-    def list(self, query: Mapping[str, str]) -> Reply:
+    def page(self, query: Mapping[str, str]) -> Reply:
         prefix, is_encoded = query.get("prefix", ""), "encoding-type" in query
         place, end = bisect_left(self.keys, prefix), bisect_left(self.keys, prefix + "\U0010ffff")
         place = int(query.get("continuation-token", max(place, bisect_right(self.keys, query.get("start-after", "")))))
-        room, lines, folders = min(PAGE_KEYS, int(query.get("max-keys", PAGE_KEYS))), [], []
+        room = min(PAGE_KEYS, int(query.get("max-keys", PAGE_KEYS)))
+        lines: list[bytes] = []
+        folders: list[bytes] = []
         if not query.get("delimiter"):
             lines = self.listed[is_encoded][place : min(end, place + room)]
             place += len(lines)
@@ -120,7 +122,7 @@ class Connection(asyncio.Protocol):
         elif key:
             kind, delay, (status, about, body) = "GET", behaviour.first_byte_seconds, bucket.get(key, headers)
         else:
-            kind, delay, (status, about, body) = "LIST", behaviour.page_seconds, bucket.list(dict(parse_qsl(query)))
+            kind, delay, (status, about, body) = "LIST", behaviour.page_seconds, bucket.page(dict(parse_qsl(query)))
         fault = ""
         if kind:
             bucket.counts[kind] += 1

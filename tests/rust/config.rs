@@ -54,7 +54,9 @@ fn mistakes_in_the_file_are_named() {
         ("[table.t]\npaths = ['a']", "did you mean 'tables'?"),
         ("[tables.t]\npath = 'a'", "[tables.t]: unknown key 'path'; did you mean 'paths'?"),
         ("[tables.t]\npaths = ['a']\nthreads = 2", "move it above"),
-        ("[tables.t]\npaths = ['a']\nversion = 'seq'", "'version' is not supported"),
+        ("[tables.t]\npaths = ['a']\nversion = 'seq'", "version needs sorted_by"),
+        ("[tables.t]\npaths = ['a']\nsorted_by = ['k', 'k']", "'k' is given twice"),
+        ("[tables.t]\npaths = ['a']\nmatch_by = 'names'", "'names' is neither"),
         ("\nlisten = “127.0.0.1:1”", "line 2, column 10"),
     ] {
         let error = load(file, &[], &[]).unwrap_err().message;

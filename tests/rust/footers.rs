@@ -23,9 +23,8 @@ async fn a_count_takes_one_request_for_each_file_and_then_none() {
 async fn a_small_file_comes_whole_with_its_footer() {
     let server = table_of((0..600).map(|file| format!("{file}.parquet")), 1000).await;
     let report = server.rows("EXPLAIN ANALYZE SELECT sum(n) FROM t").await.unwrap().concat();
-    // The survey's files are asked for twice.
     let gets = server.store.take_count("GET");
-    assert!((600..=632).contains(&gets), "{gets}");
+    assert_eq!(gets, 600);
     assert!(report.contains("list_requests=1,") && report.contains(&format!("get_requests={gets},")), "{report}");
 }
 

@@ -77,7 +77,8 @@ fn predicate(random: &mut StdRng, depth: usize) -> String {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn listing_and_pruning_match_a_naive_walk() {
     let quirks = [Quirk::IgnoresOffsets, Quirk::RefusesOffsets, Quirk::Unordered];
-    let globs: [(&str, fn(&str) -> bool); 4] = [
+    type Selects = fn(&str) -> bool;
+    let globs: [(&str, Selects); 4] = [
         ("", |_| true),
         ("**/p-*", |name| name.rsplit('/').next().unwrap().starts_with("p-")),
         ("a=1*/b=x*", |name| name.starts_with("a=1") && name.split('/').nth(1).unwrap().starts_with("b=x")),

@@ -1,9 +1,11 @@
 mod config;
+mod decoding;
 mod differential;
 mod footers;
 mod lakes;
 mod listing;
 mod operators;
+mod ordered;
 mod pace;
 mod protocol;
 mod ranges;

@@ -16,6 +16,8 @@ const ENDLESS: &str = "SELECT value FROM generate_series(1, 1000000000000000)";
 async fn a_panic_fails_its_query_alone() {
     let server = TestServer::start(&[("table", "t=s3://test/t/")]).await;
     server.store.put_numbers("t/a.parquet", 0..10, 10).await;
+    // Or the file would come whole with its footer.
+    server.rows("DESCRIBE t").await.unwrap();
     let (info, bystander) = server.submit(ENDLESS).await;
     let mut rows = server.fetch(&info).await.unwrap();
 
@@ -67,6 +69,7 @@ async fn a_ticket_is_good_once() {
 async fn a_silent_query_sends_empty_batches() {
     let server = TestServer::start(&[("table", "t=s3://test/t/")]).await;
     server.store.put_numbers("t/a.parquet", 0..10, 10).await;
+    server.rows("DESCRIBE t").await.unwrap();
     let (info, _) = server.submit("SELECT n FROM t").await;
     server.store.set(|traffic| traffic.hold.push("GET"));
     let mut stream = server.fetch(&info).await.unwrap();

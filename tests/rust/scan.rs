@@ -3,6 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use futures::TryStreamExt;
+use object_store::ObjectStoreExt;
+use parquet::arrow::ArrowWriter;
+use parquet::file::properties::WriterProperties;
 use rand::prelude::*;
 
 use super::server::TestServer;
@@ -25,6 +29,7 @@ async fn only_the_row_groups_that_can_matter_are_downloaded() {
         ("SELECT count(*) FROM t WHERE n BETWEEN 15 AND 34", "20", 3..=3),
         ("SELECT count(*) FROM (SELECT n FROM t LIMIT 25) WHERE n >= 0", "25", 3..=3),
         ("SELECT count(*) FROM (VALUES (15), (34)) v(k) JOIN t ON n = k", "2", 2..=2),
+        ("SELECT n FROM t ORDER BY n DESC LIMIT 1", "9999", 1..=20),
         // The sort's filter tightens while the scan reads ahead.
         ("SELECT n FROM t ORDER BY n LIMIT 1", "0", 1..=20),
     ];
@@ -107,4 +112,72 @@ async fn the_smaller_table_is_the_build_side() {
         let plan = &server.rows(&format!("EXPLAIN SELECT * FROM {tables} USING (n)")).await.unwrap()[1];
         assert!(plan.find("table=one").unwrap() < plan.find("table=many").unwrap(), "{plan}");
     }
+}
+
+/// A counter of the scan, from `EXPLAIN ANALYZE`, which rounds those of a thousand or more.
+async fn counter(server: &TestServer, sql: &str, name: &str) -> f64 {
+    let report = server.rows(&format!("EXPLAIN ANALYZE {sql}")).await.unwrap().concat();
+    let text = report.split_once(&format!("{name}=")).unwrap().1.split([',', ']']).next().unwrap();
+    let (number, unit) = text.split_once(' ').unwrap_or((text, ""));
+    number.parse::<f64>().unwrap() * [1.0, 1e3, 1e6][["", "K", "M"].iter().position(|known| *known == unit).unwrap()]
+}
+
+/// One row group of about 13 MB: `n` ascends, and `even` is even and in no order.
+async fn one_large_row_group(flags: &[(&'static str, &str)]) -> TestServer {
+    let server = TestServer::start(&[&[("table", "t=s3://test/t/")], flags].concat()).await;
+    let column = |value: fn(i64) -> i64| Arc::new(Int64Array::from_iter_values((0..800_000).map(value))) as ArrayRef;
+    let batch =
+        RecordBatch::try_from_iter([("n", column(|n| n)), ("even", column(|n| n * 7919 % 800_000 * 2))]).unwrap();
+    let properties = WriterProperties::builder()
+        .set_column_bloom_filter_fpp("even".into(), 0.01)
+        .set_dictionary_page_size_limit(1000);
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+    writer.write(&batch).unwrap();
+    server.store.put(&"t/a.parquet".into(), writer.into_inner().unwrap().into()).await.unwrap();
+    server.rows("DESCRIBE t").await.unwrap();
+    server
+}
+
+#[tokio::test]
+async fn indexes_spare_the_pages_that_cannot_match() {
+    let server = one_large_row_group(&[]).await;
+    let some = "SELECT count(*), sum(n), max(even) > 0 FROM t WHERE n BETWEEN 400000 AND 400009 OR n = 5";
+    assert_eq!(server.rows(some).await.unwrap(), ["11 4000050 true"]);
+    assert!(counter(&server, some, "bytes_fetched").await < 1e6);
+    assert_eq!(counter(&server, "SELECT n FROM t WHERE even = 4001", "rows_decoded").await, 0.0);
+    assert_eq!(server.rows("SELECT n FROM t WHERE even = 15838").await.unwrap(), ["1"]);
+}
+
+#[tokio::test]
+async fn one_row_group_is_fetched_and_decoded_in_parts() {
+    let server = one_large_row_group(&[("threads", "4")]).await;
+    server.store.take_count("");
+    server.store.set(|traffic| traffic.hold.push("GET"));
+    let release = async {
+        server.store.until(|traffic| traffic.held == 4).await;
+        server.store.set(|traffic| traffic.hold.clear());
+    };
+    let sql = "SELECT sum(n), sum(even) FROM t";
+    assert!(tokio::join!(counter(&server, sql, "row_groups_split"), release).0 >= 1.0);
+    assert_eq!(server.rows(sql).await.unwrap(), ["319999600000 639999200000"]);
+}
+
+#[tokio::test]
+async fn a_spent_budget_stops_the_read_ahead_but_no_scan() {
+    let server = TestServer::start(&[("table", "t=s3://test/t/"), ("memory-limit", "16MiB")]).await;
+    // Twenty row groups of about a megabyte, against a budget of two.
+    server.store.put_numbers("t/a.parquet", 0..2_000_000, 100_000).await;
+    let sql = "SELECT sum(n) FROM t";
+    let (info, query) = server.submit(sql).await;
+    server.fetch(&info).await.unwrap().try_collect::<Vec<_>>().await.unwrap();
+    assert!((1 << 20..8 << 20).contains(&query.memory.peak()), "{}", query.memory.peak());
+    let answers = futures::future::try_join_all((0..6).map(|_| server.rows(sql))).await.unwrap();
+    assert!(answers.iter().all(|rows| rows == &["1999999000000"]));
+}
+
+#[tokio::test]
+async fn an_earlier_condition_guards_a_later_one() {
+    let server = numbers().await;
+    assert_eq!(server.rows("SELECT count(*) FROM t WHERE n <> 0 AND 100 / n > 9").await.unwrap(), ["10"]);
+    assert!(server.rows("SELECT count(*) FROM t WHERE 100 / n > 9").await.unwrap_err().message.contains("by zero"));
 }

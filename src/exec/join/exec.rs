@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::compute::SortOptions;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{JoinSide, JoinType, NullEquality};
 use datafusion::config::ConfigOptions;
@@ -171,8 +170,7 @@ impl ExecutionPlan for JoinExec {
 
     fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
         let ascending = |keys: Vec<PhysicalExprRef>| {
-            let order =
-                LexOrdering::new(keys.into_iter().map(|key| PhysicalSortExpr::new(key, SortOptions::default())));
+            let order = LexOrdering::new(keys.into_iter().map(|key| PhysicalSortExpr::new(key, sort_merge::ORDER)));
             order.filter(|_| self.algorithm == Algorithm::SortMerge).map(OrderingRequirements::from)
         };
         self.keys().map(ascending).into()

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, BinaryArray, RecordBatch};
 use arrow::buffer::NullBuffer;
+use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use datafusion::execution::SendableRecordBatchStream;
@@ -17,6 +18,9 @@ use crate::error::Result;
 use crate::exec::new_batch;
 use crate::runtime::{BatchSource, checkpoint};
 
+/// That of a sorted table, whose scan then needs no sort.
+pub const ORDER: SortOptions = SortOptions { descending: false, nulls_first: false };
+
 /// Whether keys of this type are equal exactly when their sortable bytes are. Floats have two zeros.
 pub fn supports(key: &DataType) -> bool {
     !key.is_floating() && !key.is_nested() && !matches!(key, DataType::Dictionary(..) | DataType::RunEndEncoded(..))
@@ -24,7 +28,7 @@ pub fn supports(key: &DataType) -> bool {
 
 pub struct SortMergeJoin {
     spec: Arc<Spec>,
-    /// Turns keys into bytes that compare as the default sort order does.
+    /// Turns keys into bytes that compare in `ORDER`.
     converter: RowConverter,
     /// `None` once it has ended.
     left: Option<SendableRecordBatchStream>,
@@ -52,7 +56,10 @@ impl SortMergeJoin {
         memory: MemoryReservation,
     ) -> Result<Self> {
         let keys = &spec.left.keys;
-        let fields = keys.columns.iter().map(|column| SortField::new(keys.schema.field(*column).data_type().clone()));
+        let fields = keys
+            .columns
+            .iter()
+            .map(|column| SortField::new_with_options(keys.schema.field(*column).data_type().clone(), ORDER));
         let bytes = Arc::new(Field::new("sortable", DataType::Binary, false));
         let window_schema = Arc::new(Schema::new([&keys.schema.fields()[..], &[bytes]].concat()));
         Ok(Self {

@@ -5,6 +5,7 @@ mod distinct;
 mod floats;
 mod operators;
 mod summaries;
+mod top_k;
 mod window_filter;
 
 use std::sync::Arc;
@@ -69,6 +70,8 @@ fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
         match rule.name() {
             // By then the build sides are chosen, and nothing relies yet on an order or partitioning that ours lack.
             "EnsureRequirements" => rules.extend([Arc::new(UseOurOperators) as _, rule]),
+            // Before the sort hands its filter down.
+            "PushdownSort" => rules.extend([rule, Arc::new(top_k::ShareTopK) as _]),
             // It yields only at the leaves, and by a count of batches.
             "EnsureCooperative" => {}
             _ => rules.push(rule),

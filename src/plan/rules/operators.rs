@@ -10,7 +10,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::sorts::sort as stock;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 
 use crate::exec::aggregate::HashAggregateExec;
 use crate::exec::join::{Algorithm, Condition, JoinExec};
@@ -78,9 +78,22 @@ fn our_aggregate(plan: &Plan, partitions: usize) -> Result<Option<Plan>> {
     let is_final = matches!(last.mode(), AggregateMode::Final | AggregateMode::FinalPartitioned);
     let has_small_limit = last.limit_options().is_some_and(|options| options.limit() <= SMALL_LIMIT);
     match last.input().downcast_ref::<AggregateExec>() {
-        Some(partial) if is_final && !has_small_limit => HashAggregateExec::replacing(partial, last, partitions),
+        Some(partial) if is_final && !has_small_limit && !streams(partial) => {
+            HashAggregateExec::replacing(partial, last, partitions)
+        }
         _ => Ok(None),
     }
+}
+
+/// Whether an ordered scan brings each group's rows together, so that DataFusion's aggregate holds one group at a time.
+fn streams(aggregate: &AggregateExec) -> bool {
+    let mut input = aggregate.input();
+    while let [only] = input.children()[..] {
+        input = only;
+    }
+    *aggregate.input_order_mode() == InputOrderMode::Sorted
+        && input.name() == "ScanExec"
+        && input.output_ordering().is_some()
 }
 
 /// Wraps every operator in checkpoints, whoever wrote it. Sorts and windows, which can work for long between two

@@ -67,7 +67,7 @@ fn summarize(aggregate: &Aggregate) -> Option<Result<LogicalPlan>> {
     let mut filters = Vec::new();
     let scan = scan_below(&aggregate.input, &mut filters)?;
     let provider = source_as_provider(&scan.source).ok()?;
-    let table = provider.downcast_ref::<OpenTable>().filter(|table| !table.is_summary())?;
+    let table = provider.downcast_ref::<OpenTable>().filter(|table| table.can_be_summarized())?;
     let schema = table.schema();
 
     let mut parts = Vec::new();

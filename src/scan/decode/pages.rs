@@ -1,0 +1,109 @@
+//! Walks the pages of one column chunk, and decompresses those that are asked for.
+
+use std::ops::Range;
+
+use bytes::{Bytes, BytesMut};
+use parquet::basic::Compression;
+
+use super::header::{self, Content, Header};
+use super::{malformed, snappy};
+use crate::error::Result;
+use crate::lake::FileBytes;
+use crate::runtime::checkpoint;
+
+/// Most headers are this short. One with statistics of long values takes further tries.
+const HEADER_BYTES: usize = 256;
+const MAX_HEADER_BYTES: usize = 16 << 20;
+/// A longer page takes too long to decompress without a checkpoint.
+const UNBROKEN_BYTES: usize = 2 << 20;
+
+pub fn supports(codec: Compression) -> bool {
+    matches!(codec, Compression::UNCOMPRESSED | Compression::SNAPPY | Compression::ZSTD(_) | Compression::LZ4_RAW)
+}
+
+/// What all columns of a decoder share.
+#[derive(Default)]
+pub struct Scratch {
+    stored: Vec<u8>,
+    zstd: Option<zstd::bulk::Decompressor<'static>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Page {
+    pub header: Header,
+    body_offset: u64,
+}
+
+pub struct Pages {
+    bytes: FileBytes,
+    codec: Compression,
+    is_text: bool,
+    /// What is left of the chunk.
+    pub rest: Range<u64>,
+    /// The last page's memory, which is used again unless a batch still points into it.
+    last: Bytes,
+}
+
+impl Pages {
+    pub fn new(bytes: FileBytes, codec: Compression, is_text: bool, chunk: Range<u64>) -> Self {
+        Self { bytes, codec, is_text, rest: chunk, last: Bytes::new() }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.last.len()
+    }
+
+    pub fn next(&mut self, scratch: &mut Scratch) -> Result<Page> {
+        if self.rest.is_empty() {
+            return Err(malformed("a row group does not have the number of rows that the footer gives"));
+        }
+        let available = self.bytes.available(self.rest.clone()).min(MAX_HEADER_BYTES);
+        let mut length = HEADER_BYTES.min(available);
+        let header = loop {
+            match header::parse(self.bytes.read(self.rest.start, length, &mut scratch.stored)?) {
+                Some(header) => break header,
+                None if length < available => length = (16 * length).min(available),
+                None => return Err(malformed("a page's header is malformed")),
+            }
+        };
+        let body_offset = self.rest.start + header.length as u64;
+        self.rest.start = body_offset + header.stored_bytes as u64;
+        Ok(Page { header, body_offset })
+    }
+
+    /// Drop the previous result first, so that its memory can be used again.
+    pub fn body(&mut self, Page { header, body_offset }: &Page, scratch: &mut Scratch) -> Result<Bytes> {
+        let stored = self.bytes.read(*body_offset, header.stored_bytes, &mut scratch.stored)?;
+        if header.checksum.is_some_and(|checksum| checksum != crc32fast::hash(stored)) {
+            return Err(malformed("a page fails its checksum"));
+        }
+        let (verbatim, is_compressed) = match header.content {
+            Content::DataV2 { repetition_bytes, definition_bytes, is_compressed } => {
+                (repetition_bytes + definition_bytes, is_compressed)
+            }
+            _ => (0, true),
+        };
+        let is_compressed = is_compressed && self.codec != Compression::UNCOMPRESSED && verbatim != header.plain_bytes;
+        let (verbatim, length) =
+            if is_compressed { (verbatim, header.plain_bytes) } else { (stored.len(), stored.len()) };
+        let reusable = std::mem::take(&mut self.last).try_into_mut().ok().filter(|memory| memory.len() >= length);
+        let mut memory = reusable.unwrap_or_else(|| BytesMut::zeroed(length));
+
+        let parts = stored.split_at_checked(verbatim).zip(memory[..length].split_at_mut_checked(verbatim));
+        let ((levels, source), (start, target)) = parts.ok_or_else(|| malformed("a page's levels overrun it"))?;
+        start.copy_from_slice(levels);
+        let written = match self.codec {
+            _ if !is_compressed => Some(0),
+            Compression::SNAPPY if self.is_text || length > UNBROKEN_BYTES => snappy::decompress(source, target)?,
+            Compression::SNAPPY => snap::raw::Decoder::new().decompress(source, target).ok(),
+            Compression::LZ4_RAW => lz4_flex::block::decompress_into(source, target).ok(),
+            _ => scratch.zstd.get_or_insert_default().decompress_to_buffer(source, target).ok(),
+        };
+        if written != Some(target.len()) {
+            return Err(malformed("a page does not decompress"));
+        }
+        checkpoint::check()?;
+        self.last = memory.freeze();
+        Ok(self.last.slice(..length))
+    }
+}

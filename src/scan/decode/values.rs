@@ -1,0 +1,280 @@
+//! Turns plainly encoded values, and dictionary indices, into Arrow arrays.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, StringViewArray, make_array};
+use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
+use arrow::datatypes::{ArrowNativeType, DataType, TimeUnit};
+use bytes::Bytes;
+use parquet::basic::Type;
+use parquet::schema::types::ColumnDescriptor;
+
+use super::malformed;
+use crate::error::{Error, ErrorKind, Result};
+
+const JULIAN_DAY_OF_1970: i64 = 2_440_588;
+/// A view holds a value of up to this many bytes itself.
+const INLINE_BYTES: usize = 12;
+
+/// The message of the error for an INT96 that has more than microseconds.
+pub const HAS_NANOSECONDS: &str = "a timestamp has nanoseconds";
+
+/// How a column's values are stored, and what they become.
+#[derive(Clone, Debug)]
+pub struct Values {
+    form: Form,
+    pub data_type: DataType,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Form {
+    Bits32,
+    Bits64,
+    Decimal32,
+    Decimal64,
+    BigEndianDecimal(usize),
+    /// `may_round` where the table declares the unit.
+    Int96 {
+        unit: TimeUnit,
+        may_round: bool,
+    },
+    Bytes,
+}
+
+/// Which of a window's values are wanted.
+#[derive(Clone, Copy)]
+pub enum Picks<'a> {
+    First(usize),
+    These(&'a [u32]),
+}
+
+impl Picks<'_> {
+    pub fn len(self) -> usize {
+        match self {
+            Self::First(count) => count,
+            Self::These(places) => places.len(),
+        }
+    }
+
+    fn map<S, T: ArrowNativeType>(self, values: &[S], mut convert: impl FnMut(&S) -> T) -> Buffer {
+        Buffer::from_vec(match self {
+            Self::First(count) => values[..count].iter().map(convert).collect(),
+            Self::These(places) => places.iter().map(|place| convert(&values[*place as usize])).collect::<Vec<_>>(),
+        })
+    }
+}
+
+impl Values {
+    /// `None` for a type that is left to the library. `stored` is the file's Arrow type, and `wanted` the table's.
+    pub fn of(column: &ColumnDescriptor, stored: &DataType, wanted: &DataType, is_declared: bool) -> Option<Self> {
+        use DataType::*;
+        let decimal = match stored {
+            Decimal32(precision, scale) | Decimal64(precision, scale) | Decimal128(precision, scale) => {
+                Some(Decimal128(*precision, *scale))
+            }
+            _ => None,
+        };
+        let (form, data_type) = match (column.physical_type(), stored, decimal) {
+            (Type::INT32, _, Some(decimal)) => (Form::Decimal32, decimal),
+            (Type::INT64, _, Some(decimal)) => (Form::Decimal64, decimal),
+            (Type::FIXED_LEN_BYTE_ARRAY, _, Some(decimal)) if (1..=16).contains(&column.type_length()) => {
+                (Form::BigEndianDecimal(column.type_length() as usize), decimal)
+            }
+            (Type::INT32, Int8 | Int16 | UInt8 | UInt16, _) => (Form::Bits32, Int32),
+            (Type::INT32, Int32 | UInt32 | Date32 | Time32(_), _) | (Type::FLOAT, Float32, _) => {
+                (Form::Bits32, stored.clone())
+            }
+            (Type::INT64, Int64 | UInt64 | Timestamp(..) | Time64(_) | Duration(_), _) | (Type::DOUBLE, Float64, _) => {
+                (Form::Bits64, stored.clone())
+            }
+            (Type::INT96, Timestamp(stored_unit, zone), _) => {
+                let unit = if let Timestamp(unit, _) = wanted { *unit } else { *stored_unit };
+                (Form::Int96 { unit, may_round: is_declared }, Timestamp(unit, zone.clone()))
+            }
+            (Type::BYTE_ARRAY, Utf8View | BinaryView, _) => (Form::Bytes, stored.clone()),
+            _ => return None,
+        };
+        Some(Self { form, data_type })
+    }
+
+    /// Of one stored value, unless that varies.
+    pub fn width(&self) -> Option<usize> {
+        match self.form {
+            Form::Bits32 | Form::Decimal32 => Some(4),
+            Form::Bits64 | Form::Decimal64 => Some(8),
+            Form::BigEndianDecimal(width) => Some(width),
+            Form::Int96 { .. } => Some(12),
+            Form::Bytes => None,
+        }
+    }
+
+    /// Takes values of a fixed width. The picks must lie within `bytes`.
+    pub fn fixed(&self, bytes: &[u8], picks: Picks<'_>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+        let values = match self.form {
+            Form::Bits32 => picks.map(bytes.as_chunks().0, |value| i32::from_le_bytes(*value)),
+            Form::Bits64 => picks.map(bytes.as_chunks().0, |value| i64::from_le_bytes(*value)),
+            Form::Decimal32 => picks.map(bytes.as_chunks().0, |value| i128::from(i32::from_le_bytes(*value))),
+            Form::Decimal64 => picks.map(bytes.as_chunks().0, |value| i128::from(i64::from_le_bytes(*value))),
+            Form::BigEndianDecimal(width) => {
+                macro_rules! by_width {
+                    ($($width:literal)*) => {
+                        match width {
+                            $($width => picks.map(bytes.as_chunks::<$width>().0, big_endian),)*
+                            _ => picks.map(bytes.as_chunks::<16>().0, big_endian),
+                        }
+                    };
+                }
+                by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+            }
+            Form::Int96 { unit, may_round } => {
+                let mut problem = None;
+                let values = picks.map(bytes.as_chunks().0, |value| {
+                    int96(value, unit, may_round).unwrap_or_else(|error| problem.replace(error).map_or(0, |_| 0))
+                });
+                problem.map_or(Ok(values), Err)?
+            }
+            Form::Bytes => return Err(Error::internal("strings have no fixed width")),
+        };
+        self.array(values, picks.len(), nulls)
+    }
+
+    fn array(&self, values: Buffer, length: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+        Ok(make_array(ArrayData::builder(self.data_type.clone()).len(length).add_buffer(values).nulls(nulls).build()?))
+    }
+
+    /// Takes strings whose `starts` came from `find_strings` on this page. The array points into the page.
+    pub fn strings(
+        &self,
+        page: &Bytes,
+        starts: &[u32],
+        picks: Picks<'_>,
+        nulls: Option<NullBuffer>,
+    ) -> Result<ArrayRef> {
+        let text_at = |start: u32| {
+            let (length, rest) = page[start as usize..].split_first_chunk().unwrap_or((&[0; 4], &[]));
+            &rest[..u32::from_le_bytes(*length) as usize]
+        };
+        if self.data_type == DataType::Utf8View {
+            // Lengths under 128 are ASCII too, so as a rule one pass over the whole stretch settles it.
+            let stretch = starts.first().zip(starts.last()).filter(|_| 8 * picks.len() > starts.len());
+            let is_ascii = stretch.is_some_and(|(first, last)| {
+                page[*first as usize..*last as usize + 4 + text_at(*last).len()].is_ascii()
+            });
+            let is_text = |start: &u32| simdutf8::basic::from_utf8(text_at(*start)).is_ok();
+            let are_text = is_ascii
+                || match picks {
+                    Picks::First(count) => starts[..count].iter().all(is_text),
+                    Picks::These(places) => places.iter().map(|place| &starts[*place as usize]).all(is_text),
+                };
+            if !are_text {
+                return Err(malformed("a string is not UTF-8"));
+            }
+        }
+        let views = picks.map(starts, |start| view(page, *start));
+        // SAFETY: `find_strings` has found each value to lie within the page, and text has just been validated.
+        Ok(unsafe { self.views(views, Arc::new([page.clone().into()]), nulls) })
+    }
+
+    /// Looks up `indices`, which must lie within the dictionary.
+    pub fn look_up(
+        &self,
+        dictionary: &ArrayRef,
+        indices: &[u32],
+        picks: Picks<'_>,
+        nulls: Option<NullBuffer>,
+    ) -> Result<ArrayRef> {
+        fn gather<T: ArrowNativeType>(values: &Buffer, indices: &[u32], picks: Picks<'_>) -> Buffer {
+            let values = values.typed_data::<T>();
+            picks.map(indices, |index| values[*index as usize])
+        }
+        let views = match dictionary.data_type() {
+            DataType::Utf8View => {
+                Some((dictionary.as_string_view().views(), dictionary.as_string_view().data_buffers()))
+            }
+            DataType::BinaryView => {
+                Some((dictionary.as_binary_view().views(), dictionary.as_binary_view().data_buffers()))
+            }
+            _ => None,
+        };
+        if let Some((views, buffers)) = views {
+            // SAFETY: every view is one of the dictionary's, over the same buffers.
+            return Ok(unsafe {
+                self.views(gather::<u128>(views.inner(), indices, picks), buffers.to_vec().into(), nulls)
+            });
+        }
+        let data = dictionary.to_data();
+        let values = match self.data_type.primitive_width() {
+            Some(4) => gather::<i32>(&data.buffers()[0], indices, picks),
+            Some(8) => gather::<i64>(&data.buffers()[0], indices, picks),
+            _ => gather::<i128>(&data.buffers()[0], indices, picks),
+        };
+        self.array(values, picks.len(), nulls)
+    }
+
+    /// Arrow's own check would read every value again, which takes longer than decoding it.
+    ///
+    /// # Safety
+    /// Each view must be well formed, lie within `buffers`, and be UTF-8 if the type is text.
+    unsafe fn views(&self, views: Buffer, buffers: Arc<[Buffer]>, nulls: Option<NullBuffer>) -> ArrayRef {
+        let views = ScalarBuffer::from(views);
+        // SAFETY: the caller's.
+        unsafe {
+            match self.data_type {
+                DataType::Utf8View => Arc::new(StringViewArray::new_unchecked(views, buffers, nulls)),
+                _ => Arc::new(BinaryViewArray::new_unchecked(views, buffers, nulls)),
+            }
+        }
+    }
+}
+
+/// Notes where each of the next strings has its length, and returns where the last one ends.
+pub fn find_strings(page: &[u8], mut position: usize, starts: &mut [u32]) -> Option<usize> {
+    for start in starts {
+        *start = position as u32;
+        position += 4 + u32::from_le_bytes(*page.get(position..)?.first_chunk()?) as usize;
+    }
+    (position <= page.len()).then_some(position)
+}
+
+/// A stored string is its length and then its bytes, which is how a view starts too.
+fn view(page: &[u8], start: u32) -> u128 {
+    let rest = &page[start as usize..];
+    let word = u128::from_le_bytes(rest.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [0; 16];
+        padded[..rest.len()].copy_from_slice(rest);
+        padded
+    }));
+    match word as u32 as usize {
+        length @ ..=INLINE_BYTES => word & (u128::MAX >> (8 * (INLINE_BYTES - length))),
+        _ => u128::from(word as u64) | u128::from(start + 4) << 96,
+    }
+}
+
+fn big_endian<const WIDTH: usize>(value: &[u8; WIDTH]) -> i128 {
+    let mut bytes = [0; 16];
+    bytes[..WIDTH].copy_from_slice(value);
+    i128::from_be_bytes(bytes) >> (8 * (16 - WIDTH))
+}
+
+/// Nanoseconds within a day, and then the Julian day.
+fn int96(value: &[u8; 12], unit: TimeUnit, may_round: bool) -> Result<i64> {
+    let [n0, n1, n2, n3, n4, n5, n6, n7, day @ ..] = *value;
+    let (nanos, days) =
+        (i64::from_le_bytes([n0, n1, n2, n3, n4, n5, n6, n7]), i64::from(i32::from_le_bytes(day)) - JULIAN_DAY_OF_1970);
+    let tick = match unit {
+        TimeUnit::Second => 1_000_000_000,
+        TimeUnit::Millisecond => 1_000_000,
+        TimeUnit::Microsecond => 1000,
+        TimeUnit::Nanosecond => {
+            let too_far =
+                "a timestamp lies beyond the years 1678 to 2261 that nanoseconds hold; declare its column TIMESTAMP(6)";
+            let exact = i128::from(days) * 86_400_000_000_000 + i128::from(nanos);
+            return i64::try_from(exact).map_err(|_| ErrorKind::Unsupported.because(too_far));
+        }
+    };
+    if nanos % tick != 0 && !may_round {
+        return Err(ErrorKind::Changed.because(HAS_NANOSECONDS));
+    }
+    // Spark lets the day wrap when it writes a time near the end of the range, and wrapping here undoes that.
+    Ok(days.wrapping_mul(86_400_000_000_000 / tick).wrapping_add(nanos / tick))
+}

@@ -1,0 +1,138 @@
+//! A scan's row filter: its conditions as steps, and the order in which they reject rows most cheaply.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use arrow::array::ArrayRef;
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::common::cast::as_boolean_array;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, Column, DynamicFilterPhysicalExpr, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, Literal, NotExpr,
+};
+use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
+use datafusion::physical_expr::{PhysicalExprRef, conjunction, split_conjunction};
+use datafusion::physical_expr_common::physical_expr::{is_volatile, snapshot_generation};
+
+use crate::error::Result;
+use crate::runtime::new_batch;
+
+/// A larger condition stays in an operator of its own, where a checkpoint can feed it smaller batches.
+const MOST_PARTS: usize = 256;
+
+pub(super) fn is_dynamic(condition: &PhysicalExprRef) -> bool {
+    condition.exists(|part| Ok(part.is::<DynamicFilterPhysicalExpr>())).unwrap_or(true)
+}
+
+/// Whether a scan may apply these conditions to rows.
+pub(super) fn can_apply<'a>(conditions: impl IntoIterator<Item = &'a PhysicalExprRef>) -> bool {
+    let mut parts = 0;
+    conditions.into_iter().all(|condition| {
+        let count = |part: &PhysicalExprRef| {
+            parts += 1;
+            // A list of constants is looked up in a table, however long it is.
+            let is_table = part
+                .downcast_ref::<InListExpr>()
+                .is_some_and(|test| test.list().iter().all(|item| item.is::<Literal>()));
+            Ok(if is_table { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
+        };
+        condition.apply(count).is_ok() && parts <= MOST_PARTS && !is_volatile(condition)
+    })
+}
+
+/// Whether a condition may fail on some row, as a division or a cast can.
+fn can_fail(condition: &PhysicalExprRef) -> bool {
+    let is_safe = |part: &PhysicalExprRef| {
+        let is_test = |binary: &BinaryExpr| {
+            let operator = binary.op();
+            operator.is_logic_operator() || operator.swap().is_some() || *operator == Operator::IsDistinctFrom
+        };
+        part.downcast_ref::<BinaryExpr>().is_some_and(is_test)
+            || [part.is::<Column>(), part.is::<Literal>(), part.is::<InListExpr>(), part.is::<LikeExpr>()]
+                .contains(&true)
+            || [part.is::<IsNullExpr>(), part.is::<IsNotNullExpr>(), part.is::<NotExpr>()].contains(&true)
+    };
+    condition.exists(|part| Ok(!is_safe(part))).unwrap_or(true)
+}
+
+pub(super) struct Step {
+    condition: PhysicalExprRef,
+    /// Of the scan's wanted columns. The condition sees only these.
+    pub columns: Vec<usize>,
+    schema: SchemaRef,
+    /// An operator above applies it too, so it may be left out.
+    pub is_optional: bool,
+    can_fail: bool,
+    seen: AtomicUsize,
+    passed: AtomicUsize,
+}
+
+impl Step {
+    pub fn generation(&self) -> u64 {
+        if self.is_optional { snapshot_generation(&self.condition) } else { 0 }
+    }
+
+    pub fn evaluate(&self, values: Vec<ArrayRef>, rows: usize) -> Result<BooleanBuffer> {
+        let outcome = self.condition.evaluate(&new_batch(&self.schema, values, rows)?)?.into_array(rows)?;
+        if outcome.data_type().is_null() {
+            return Ok(BooleanBuffer::new_unset(rows));
+        }
+        let (passed, nulls) = as_boolean_array(&outcome)?.clone().into_parts();
+        Ok(nulls.map_or_else(|| passed.clone(), |nulls| &passed & nulls.inner()))
+    }
+
+    pub fn observe(&self, seen: usize, passed: usize) {
+        self.seen.fetch_add(seen, Relaxed);
+        self.passed.fetch_add(passed, Relaxed);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct RowFilter(Vec<Arc<Step>>);
+
+impl RowFilter {
+    /// Conditions on the same columns become one step, so that a range is one pass over a dictionary's indices.
+    pub fn new(required: &[PhysicalExprRef], optional: &[PhysicalExprRef], wanted: &Schema) -> Result<Self> {
+        let mut groups: Vec<(Vec<usize>, bool, bool, Vec<PhysicalExprRef>)> = Vec::new();
+        let required = required.iter().flat_map(split_conjunction).map(|condition| (condition, false));
+        for (condition, is_optional) in required.chain(optional.iter().map(|condition| (condition, true))) {
+            let mut columns: Vec<_> = collect_columns(condition).iter().map(Column::index).collect();
+            columns.sort_unstable();
+            let can_fail = !is_optional && can_fail(condition);
+            let can_join = |(others, optional, fallible, _): &&mut (Vec<usize>, bool, bool, _)| {
+                *others == columns && !(*optional || is_optional || *fallible || can_fail)
+            };
+            match groups.iter_mut().find(can_join) {
+                Some((.., conditions)) => conditions.push(Arc::clone(condition)),
+                None => groups.push((columns, is_optional, can_fail, vec![Arc::clone(condition)])),
+            }
+        }
+        let mut steps = Vec::new();
+        for (columns, is_optional, can_fail, conditions) in groups {
+            let schema = Arc::new(wanted.project(&columns)?);
+            let condition = reassign_expr_columns(conjunction(conditions), &schema)?;
+            let (seen, passed) = (AtomicUsize::new(2), AtomicUsize::new(1));
+            steps.push(Arc::new(Step { condition, columns, schema, is_optional, can_fail, seen, passed }));
+        }
+        Ok(Self(steps))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// By cost for each row rejected so far. Steps that can fail come last and as written, so that an earlier
+    /// condition guards a later one.
+    pub fn in_order(&self, cost_of: impl Fn(usize) -> f64) -> Vec<Arc<Step>> {
+        let rank = |step: &Step| {
+            let rejected = 1.0 - step.passed.load(Relaxed) as f64 / step.seen.load(Relaxed) as f64;
+            let cost: f64 = step.columns.iter().map(|column| cost_of(*column)).sum();
+            if step.can_fail { f64::INFINITY } else { cost / rejected.max(0.001) }
+        };
+        let mut ranked: Vec<_> = self.0.iter().map(|step| (rank(step), Arc::clone(step))).collect();
+        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+        ranked.into_iter().map(|(_, step)| step).collect()
+    }
+}

@@ -1,0 +1,79 @@
+//! A scan's files, as their footers come in.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use futures::future::{BoxFuture, FutureExt};
+use futures::stream::{FuturesUnordered, StreamExt};
+
+use super::columns::ColumnMap;
+use super::folders::FolderPruner;
+use super::request::Request;
+use super::table::SMALL_FILE_BYTES;
+use crate::error::Result;
+use crate::lake::{DataFile, Files, FolderFilter, OpenFile, QUERY_REQUESTS};
+use crate::runtime::checkpoint;
+
+/// Local footers are mostly in the kernel's cache, and each of the others takes a thread.
+const LOCAL_FOOTERS: usize = 16;
+/// Of small files that are fetched whole with their footers.
+const BYTES_IN_FLIGHT: u64 = 64 << 20;
+
+pub(super) struct Opener {
+    request: Arc<Request>,
+    listing: Option<Files>,
+    listed: VecDeque<DataFile>,
+    opening: FuturesUnordered<BoxFuture<'static, Result<OpenFile>>>,
+    /// How many footers are fetched at once.
+    pub width: usize,
+}
+
+impl Opener {
+    pub fn new(request: &Arc<Request>) -> Self {
+        let Request { survey, output, pruner, limit, .. } = &**request;
+        let folders = pruner.filter().and_then(|filter| FolderPruner::new(survey, output, filter));
+        let folders = folders.map(|folders| Arc::new(folders) as Arc<dyn FolderFilter>);
+        Self {
+            request: Arc::clone(request),
+            listing: Some(survey.sources.files(folders, limit.is_none())),
+            listed: VecDeque::new(),
+            opening: FuturesUnordered::new(),
+            width: if limit.is_some() { 1 } else { QUERY_REQUESTS },
+        }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<(OpenFile, Arc<ColumnMap>)>> {
+        let Self { request, listing, listed, opening, width } = self;
+        let Request { survey, output, counters, .. } = &**request;
+        // Each footer in flight may bring a small file with it.
+        let width = if survey.table.budget.has_room() { *width } else { LOCAL_FOOTERS.min(*width) };
+        let open = loop {
+            checkpoint::pass().await;
+            let wants_rows = output.parts.is_none() && !output.columns.is_empty();
+            let has_room = |file: &DataFile, busy: usize| match file.is_local() {
+                true => busy < width.min(LOCAL_FOOTERS),
+                false => {
+                    busy < width && (!wants_rows || busy as u64 * file.size().min(SMALL_FILE_BYTES) < BYTES_IN_FLIGHT)
+                }
+            };
+            while let Some(file) = listed.pop_front_if(|file| has_room(file, opening.len())) {
+                let survey = Arc::clone(survey);
+                opening.push(async move { survey.open_file(file, wants_rows).await }.boxed());
+            }
+            let wants_files = listing.is_some() && listed.is_empty() && opening.len() < width;
+            tokio::select! {
+                biased;
+                page = async { listing.as_mut()?.next().await.transpose() }, if wants_files => match page {
+                    Some(files) => listed.extend(files?),
+                    None => *listing = None,
+                },
+                Some(open) = opening.next() => break open?,
+                else => return Ok(None),
+            }
+        };
+        counters.files.add(1);
+        survey.check(&open, &output.columns)?;
+        let columns = survey.layout.map(&open, &output.columns, &output.wanted)?;
+        Ok(Some((open, Arc::new(columns))))
+    }
+}

@@ -1,0 +1,90 @@
+//! One partition of an unordered scan: it decodes whatever the queue gives it.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::compute::BatchCoalescer;
+use datafusion::physical_plan::metrics::Time;
+
+use super::decode::Decoder;
+use super::queue::{Job, RowGroupQueue};
+use super::request::Request;
+use super::summary;
+use crate::error::Result;
+use crate::runtime::{BatchSource, checkpoint};
+
+/// A batch of at least this many rows is passed on as it is. Smaller ones are gathered, which also lets go of the
+/// pages that their few strings point into.
+const FULL_ROWS: usize = 2048;
+
+/// A decoder whose batches are never empty, and seldom small.
+pub(super) struct Gathered {
+    decoder: Option<Decoder>,
+    small: Option<BatchCoalescer>,
+}
+
+impl Gathered {
+    pub fn new(request: &Request, decoder: Decoder) -> Self {
+        // An operator that tightens the filter needs the first rows at once.
+        let gathers = !request.filter.is_empty() && !request.pruner.may_tighten();
+        let small = BatchCoalescer::new(Arc::clone(&request.output.decoded), request.batch_rows);
+        Self { decoder: Some(decoder), small: gathers.then(|| small.with_biggest_coalesce_batch_size(Some(FULL_ROWS))) }
+    }
+
+    pub async fn next_batch(&mut self, decoding: &Time) -> Result<Option<RecordBatch>> {
+        loop {
+            let ready = self.small.as_mut().and_then(BatchCoalescer::next_completed_batch);
+            let Some(decoder) = self.decoder.as_mut().filter(|_| ready.is_none()) else {
+                return Ok(ready);
+            };
+            checkpoint::pass().await;
+            let _timer = decoding.timer();
+            match (decoder.next_batch()?, &mut self.small) {
+                (Some(batch), _) if batch.num_rows() == 0 => {}
+                (Some(batch), Some(small)) => small.push_batch(batch)?,
+                (Some(batch), None) => return Ok(Some(batch)),
+                (None, small) => {
+                    small.as_mut().map(BatchCoalescer::finish_buffered_batch).transpose()?;
+                    self.decoder = None;
+                }
+            }
+        }
+    }
+}
+
+pub(super) struct ScanPartition {
+    queue: Arc<RowGroupQueue>,
+    batches: Option<Gathered>,
+    decoding: Time,
+}
+
+impl ScanPartition {
+    pub fn new(queue: Arc<RowGroupQueue>, decoding: Time) -> Self {
+        Self { queue, batches: None, decoding }
+    }
+}
+
+impl BatchSource for ScanPartition {
+    async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let request = &self.queue.request;
+        loop {
+            if let Some(batches) = &mut self.batches {
+                match (batches.next_batch(&self.decoding).await?, &request.output.parts) {
+                    (Some(batch), Some(parts)) => {
+                        return summary::of_rows(&batch, parts, &request.output.schema).map(Some);
+                    }
+                    (Some(batch), None) => return Ok(Some(batch)),
+                    (None, _) => self.batches = None,
+                }
+            }
+            checkpoint::pass().await;
+            match self.queue.next().await? {
+                Some(Job::Decode(share)) => {
+                    self.batches = Some(Gathered::new(request, Decoder::start(request, share).await?))
+                }
+                Some(Job::Deliver(batch)) => return Ok(Some(batch)),
+                None => return Ok(None),
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! What one execution of a scan is to read, and what all its tasks share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use arrow::datatypes::SchemaRef;
+use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
+
+use super::budget::Holding;
+use super::filter::RowFilter;
+use super::prune::Pruner;
+use super::summary::Part;
+use super::survey::Survey;
+
+/// The columns that a scan reads and delivers.
+#[derive(Clone, Debug)]
+pub(super) struct Output {
+    /// The table's columns that are read, and their schema. Filters speak of these.
+    pub columns: Vec<usize>,
+    pub wanted: SchemaRef,
+    /// Those of them that the decoder gives, and their schema.
+    pub projection: Vec<usize>,
+    pub decoded: SchemaRef,
+    /// Present where the scan delivers a summary of the decoded columns, and not their rows.
+    pub parts: Option<Vec<Part>>,
+    pub schema: SchemaRef,
+}
+
+/// The wanted column by whose bounds row groups are taken, and whether the greatest come first.
+pub(super) type Priority = (usize, bool);
+
+pub(super) struct Request {
+    pub survey: Arc<Survey>,
+    pub output: Arc<Output>,
+    pub pruner: Pruner,
+    pub filter: RowFilter,
+    pub limit: Option<usize>,
+    pub priority: Option<Priority>,
+    pub batch_rows: usize,
+    pub threads: usize,
+    pub memory: MemoryReservation,
+    pub counters: Counters,
+    /// How many row groups have had the chance to fetch a page index from a bucket.
+    pub index_chances: AtomicUsize,
+}
+
+impl Request {
+    /// A page index in a bucket costs a round trip, so until one has ruled something out, only a sample is fetched.
+    pub fn should_fetch_page_index(&self) -> bool {
+        let chances = self.index_chances.fetch_add(1, Relaxed);
+        chances < 4 || chances.is_multiple_of(16) || self.counters.rows_pruned_by_page_index.value() > 0
+    }
+
+    pub fn hold(&self) -> Holding {
+        Holding::new(&self.survey.table.budget, self.memory.new_empty())
+    }
+}
+
+pub(super) struct Counters {
+    pub files: Count,
+    pub row_groups_read: Count,
+    pub row_groups_pruned: Count,
+    pub row_groups_from_footers: Count,
+    pub row_groups_split: Count,
+    pub rows_pruned_by_bloom_filter: Count,
+    pub rows_pruned_by_page_index: Count,
+    pub rows_decoded: Count,
+    pub rows_merged: Count,
+}
+
+impl Counters {
+    pub fn new(metrics: &ExecutionPlanMetricsSet) -> Self {
+        let counter = |name| MetricBuilder::new(metrics).global_counter(name);
+        Self {
+            files: counter("files"),
+            row_groups_read: counter("row_groups_read"),
+            row_groups_pruned: counter("row_groups_pruned"),
+            row_groups_from_footers: counter("row_groups_from_footers"),
+            row_groups_split: counter("row_groups_split"),
+            rows_pruned_by_bloom_filter: counter("rows_pruned_by_bloom_filter"),
+            rows_pruned_by_page_index: counter("rows_pruned_by_page_index"),
+            rows_decoded: counter("rows_decoded"),
+            rows_merged: counter("rows_merged"),
+        }
+    }
+}

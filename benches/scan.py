@@ -4,6 +4,7 @@ import os
 import statistics
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -37,16 +38,27 @@ def layouts(scale: float) -> dict[str, Path]:
 
 
 def scaling(program: Path, tables: dict[str, Path], runs: int) -> None:
-    with engines.alula(program, tables, 1) as single, engines.alula(program, tables, 2) as double:
+    """The ceiling is what two separate one-thread servers gain over one: the machine's own limit on that query."""
+    with (
+        engines.alula(program, tables, 1) as single,
+        engines.alula(program, tables, 1) as other,
+        engines.alula(program, tables, 2) as double,
+        ThreadPoolExecutor(2) as pool,
+    ):
+
+        def both(sql: str) -> None:
+            list(pool.map(lambda run: run(sql), (single, other)))
+
         for table, (name, sql) in ((table, query) for table in tables for query in QUERIES.items()):
-            samples: list[list[float]] = [[], []]
+            samples: list[list[float]] = [[], [], []]
             for _ in range(1 + runs):
-                for times, run in zip(samples, (single, double), strict=True):
+                for times, run in zip(samples, (single, double, both), strict=True):
                     began = time.perf_counter()
                     run(sql.format(table))
                     times.append(time.perf_counter() - began)
-            one, two = (statistics.median(times[1:]) * 1000 for times in samples)
-            print(f"{table:5} {name:9} {one:5.0f} ms on one thread, {two:5.0f} on two: {one / two:.2f}", flush=True)
+            one, two, pair = (statistics.median(times[1:]) * 1000 for times in samples)
+            gains = f"{one / two:.2f}, ceiling {2 * one / pair:.2f}"
+            print(f"{table:5} {name:9} {one:5.0f} ms on one thread, {two:5.0f} on two: {gains}", flush=True)
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ use crate::runtime::{self, Task, checkpoint};
 /// Beyond two row groups for each thread, a scan downloads ahead only while it holds less than this for each: about
 /// what one decodes in two round trips. More only costs memory, and delays the first row groups.
 const THREAD_BYTES_AHEAD: usize = 12 << 20;
+const LOCAL_AHEAD: usize = 16;
 
 pub(super) enum Work {
     RowGroup(RowGroup),
@@ -76,14 +77,22 @@ pub(super) struct Inlet {
 
 impl Inlet {
     pub async fn until_there_is_room(&self, is_local: bool) {
-        let has_room = |backlog: &Backlog| {
+        // Each local row group holds its file open.
+        let most = if is_local { LOCAL_AHEAD * self.threads } else { QUERY_REQUESTS }.min(QUERY_REQUESTS);
+        let has_room = |backlog: &Backlog, most: usize| {
             let earned = if self.is_wary { 2 * backlog.taken.saturating_sub(2 * self.threads) } else { usize::MAX };
             let is_far_from_full =
-                backlog.entries < earned.min(QUERY_REQUESTS) && backlog.bytes < self.threads * THREAD_BYTES_AHEAD;
-            let is_wanted = backlog.entries < 2 * self.threads || (!is_local && is_far_from_full);
-            backlog.entries == 0 || (is_wanted && self.budget.has_room())
+                backlog.entries < earned.min(most) && backlog.bytes < self.threads * THREAD_BYTES_AHEAD;
+            backlog.entries == 0 || ((backlog.entries < 2 * self.threads || is_far_from_full) && self.budget.has_room())
         };
-        let _ = self.backlog.subscribe().wait_for(has_room).await;
+        if !has_room(&self.backlog.borrow(), most) {
+            // Local row groups are queued in bursts, which is cheaper than in turns with the partitions.
+            let _ = self
+                .backlog
+                .subscribe()
+                .wait_for(|backlog| has_room(backlog, if is_local { most / 2 } else { most }))
+                .await;
+        }
     }
 
     pub fn send(&self, work: Work, generation: u64) {
@@ -107,7 +116,7 @@ impl RowGroupQueue {
     }
 
     pub async fn next(&self) -> Result<Option<Job>> {
-        let Request { pruner, counters, limit, .. } = &*self.request;
+        let Request { pruner, counters, limit, threads, .. } = &*self.request;
         let mut feed = self.feed.lock().await;
         // The feeder starts only now, when a join above has built its table and filled its filter.
         let feed = feed.get_or_insert_with(|| self.start_feeder());
@@ -139,7 +148,7 @@ impl RowGroupQueue {
         };
         feed.end.insert(end).clone()?;
         let largest = feed.shares.iter().filter_map(Weak::upgrade).max_by_key(|share| share.rows_left());
-        let stolen = largest.filter(|_| limit.is_none()).and_then(|share| share.steal());
+        let stolen = largest.filter(|_| limit.is_none()).and_then(|share| share.steal(*threads));
         Ok(stolen.inspect(|_| counters.row_groups_split.add(1)).map(|share| feed.hand_out(share)))
     }
 

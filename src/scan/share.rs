@@ -25,9 +25,11 @@ impl Share {
     }
 
     /// Takes the upper half of what is left. That never reaches into a window, which is shorter than the lower half.
-    pub fn steal(&self) -> Option<Arc<Self>> {
+    pub fn steal(&self, threads: usize) -> Option<Arc<Self>> {
         let mut rows = self.rows.lock();
-        let middle = Some(rows.start.midpoint(rows.end)).filter(|middle| rows.end - middle >= LEAST_STOLEN_ROWS)?;
+        // A larger row group has larger dictionaries, and more pages to step over.
+        let least = LEAST_STOLEN_ROWS.max(self.row_group.rows() / (16 * threads));
+        let middle = Some(rows.start.midpoint(rows.end)).filter(|middle| rows.end - middle >= least)?;
         let stolen = middle..std::mem::replace(&mut rows.end, middle);
         Some(Arc::new(Self { row_group: Arc::clone(&self.row_group), rows: Mutex::new(stolen) }))
     }

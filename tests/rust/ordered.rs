@@ -70,7 +70,8 @@ async fn merging_matches_a_naive_sort() {
             }
         }
         let (newest, host): (Vec<_>, _) = (newest.into_values().collect(), format!("{stem}{:04}", hosts / 2));
-        let filters: [(String, &dyn Fn(&Row) -> bool); 5] = [
+        type Passes<'a> = &'a dyn Fn(&Row) -> bool;
+        let filters: [(String, Passes<'_>); 5] = [
             ("true".into(), &|_| true),
             ("v % 3 = 0 AND v < 400".into(), &|row| row.3 % 3 == 0 && row.3 < 400),
             ("seq < 2".into(), &|row| row.2.is_some_and(|seq| seq < 2)),

@@ -33,6 +33,8 @@ use crate::runtime;
 
 /// One of these is in every Delta Lake log.
 const DELTA_FILES: [&str; 2] = ["_delta_log/00000000000000000000.json", "_delta_log/_last_checkpoint"];
+/// The disk's pages are short, and take no round trip.
+const DISK_PAGES_LOOKED_AT: usize = 32;
 /// About what a span costs before it has any names.
 const SPAN_BYTES: usize = 1024;
 
@@ -155,7 +157,7 @@ impl Listing {
         Err(ErrorKind::NotFound.because("no such file or folder"))
     }
 
-    /// For a URL that is not listed to its end: refuses a table format, and gives the first page of its top folders.
+    /// For a URL that is not listed to its end: refuses a table format, and gives the first of its top folders.
     async fn look_around(self: &Arc<Self>, traffic: &Arc<Traffic>) -> Result<Vec<String>> {
         let Head { entries, rest } = self.head(traffic).await?;
         let stem = self.location.stem();
@@ -171,8 +173,11 @@ impl Listing {
             if rest.is_none() || !entries.iter().any(|entry| entry.name.contains('/')) {
                 return Ok(Vec::new());
             }
-            let top = self.read_prefix(stem, true, traffic).next().await?.unwrap_or_default();
-            let folders: Vec<_> = top.iter().filter(Entry::is_folder).map(|entry| entry.name.to_owned()).collect();
+            let (mut reader, mut folders) = (self.read_prefix(stem, true, traffic), Vec::new());
+            for _ in 0..if self.is_disk() { DISK_PAGES_LOOKED_AT } else { 1 } {
+                let Some(top) = reader.next().await? else { break };
+                folders.extend(top.iter().filter(Entry::is_folder).map(|entry| entry.name.to_owned()));
+            }
             for folder in &folders {
                 self.refuse_log(folder, traffic).await?;
             }

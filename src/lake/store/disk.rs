@@ -13,7 +13,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lake::names::{has_parquet_extension, split_folder};
 use crate::runtime::{self, checkpoint};
 
-const PAGE_ENTRIES: usize = 1000;
+/// A little more than a quick survey reads, since every query pays for the first page.
+const PAGE_ENTRIES: usize = 320;
 
 /// The rest of a folder. It remembers the page that it gave, since whoever asked may have stopped waiting.
 #[derive(Debug)]

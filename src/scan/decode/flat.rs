@@ -4,16 +4,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, new_null_array};
+use arrow::array::{ArrayRef, new_null_array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use bytes::Bytes;
 use parquet::file::page_index::offset_index::PageLocation;
 
+use super::dictionary::Dictionary;
 use super::header::{Content, PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY};
 use super::hybrid::Hybrid;
-use super::malformed;
 use super::pages::{Page, Pages, Scratch};
 use super::values::{Picks, Values, find_strings};
+use super::{cut_short, malformed};
 use crate::error::{Error, Result};
 use crate::runtime::checkpoint;
 
@@ -28,7 +29,7 @@ pub struct FlatColumn {
     locations: Option<Arc<[PageLocation]>>,
     has_begun: bool,
     dictionary_page: Option<Page>,
-    dictionary: Option<ArrayRef>,
+    dictionary: Option<Dictionary>,
     page: Option<(Page, Range<usize>)>,
     body: Option<Body>,
     window: Window,
@@ -65,10 +66,6 @@ pub struct Coded<'a> {
     pub nulls: Option<(&'a NullBuffer, &'a [u32])>,
 }
 
-fn cut_short() -> Error {
-    malformed("a page has fewer values than its header gives")
-}
-
 impl FlatColumn {
     pub fn new(values: Values, is_nullable: bool, pages: Pages, locations: Option<Arc<[PageLocation]>>) -> Self {
         let (dictionary_page, dictionary, page, body) = (None, None, None, None);
@@ -87,7 +84,7 @@ impl FlatColumn {
     }
 
     pub fn held_bytes(&self) -> usize {
-        self.pages.held_bytes() + self.dictionary.as_ref().map_or(0, |values| values.get_buffer_memory_size())
+        self.pages.held_bytes() + self.dictionary.as_ref().map_or(0, Dictionary::held_bytes)
     }
 
     /// Moves to the page that holds `row`, and returns where that ends. `None` if its encoding is left to the library.
@@ -127,23 +124,14 @@ impl FlatColumn {
     }
 
     /// The dictionary, if the current page uses it.
-    pub fn dictionary(&mut self, scratch: &mut Scratch) -> Result<Option<&ArrayRef>> {
+    pub fn dictionary(&mut self, scratch: &mut Scratch) -> Result<Option<&Dictionary>> {
         if self.page.as_ref().is_none_or(|(page, _)| page.header.encoding == PLAIN) {
             return Ok(None);
         }
         if self.dictionary.is_none() {
             let page = self.dictionary_page.ok_or_else(|| malformed("a column lacks its dictionary"))?;
-            let (bytes, count) = (self.pages.body(&page, scratch)?, page.header.values);
-            if count * self.values.width().unwrap_or(4) > bytes.len() {
-                return Err(cut_short());
-            }
-            self.dictionary = Some(if self.values.width().is_some() {
-                self.values.fixed(&bytes, Picks::First(count), None)?
-            } else {
-                let mut starts = vec![0; count];
-                find_strings(&bytes, 0, &mut starts).ok_or_else(cut_short)?;
-                self.values.strings(&bytes, &starts, Picks::First(count), None)?
-            });
+            self.dictionary =
+                Some(Dictionary::new(&self.values, self.pages.body(&page, scratch)?, page.header.values)?);
         }
         Ok(self.dictionary.as_ref())
     }
@@ -168,7 +156,7 @@ impl FlatColumn {
         if self.window.rows == *rows {
             return Ok(());
         }
-        let dictionary_size = self.dictionary(scratch)?.map(|values| values.len());
+        let dictionary_size = self.dictionary(scratch)?.map(Dictionary::len);
         let mut body = match self.body.take() {
             Some(body) => body,
             None => self.open_page(scratch)?,
@@ -236,9 +224,7 @@ impl FlatColumn {
             }
         };
         match (&self.body, &self.dictionary) {
-            (Some(Body { indices: Some(_), .. }), Some(dictionary)) => {
-                self.values.look_up(dictionary, entries, picks, nulls)
-            }
+            (Some(Body { indices: Some(_), .. }), Some(dictionary)) => dictionary.look_up(entries, picks, nulls),
             (Some(body), _) if self.values.width().is_some() => {
                 self.values.fixed(&body.bytes[*position..], picks, nulls)
             }

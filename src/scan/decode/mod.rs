@@ -4,6 +4,7 @@
 //! those are then read from each `column`: by `flat` for the common kinds, and by the library for the rest.
 
 mod column;
+mod dictionary;
 mod flat;
 mod general;
 mod header;
@@ -38,6 +39,10 @@ const DECODED_VALUE_BYTES: usize = 16;
 
 fn malformed(cause: impl ToString) -> Error {
     ErrorKind::BadData.because(cause.to_string())
+}
+
+fn cut_short() -> Error {
+    malformed("a page has fewer values than its header gives")
 }
 
 pub(super) struct Decoder {

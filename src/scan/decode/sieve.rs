@@ -148,7 +148,10 @@ impl Stage {
             if !is_worth_it {
                 return Ok(false);
             }
-            self.verdicts = Some((generation, judge(&self.step, map.widen(place, dictionary))));
+            self.verdicts = Some((
+                generation,
+                judge(&self.step, dictionary.to_array().and_then(|entries| map.widen(place, &entries))),
+            ));
         }
         let Some((_, Some(Verdicts { entries, null, any }))) = &self.verdicts else { return Ok(false) };
         if !any {

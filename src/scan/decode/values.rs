@@ -1,8 +1,8 @@
-//! Turns plainly encoded values, and dictionary indices, into Arrow arrays.
+//! Turns plainly encoded values into Arrow arrays.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, StringViewArray, make_array};
+use arrow::array::{ArrayData, ArrayRef, BinaryViewArray, StringViewArray, make_array};
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, TimeUnit};
 use bytes::Bytes;
@@ -56,7 +56,7 @@ impl Picks<'_> {
         }
     }
 
-    fn map<S, T: ArrowNativeType>(self, values: &[S], mut convert: impl FnMut(&S) -> T) -> Buffer {
+    pub fn map<S, T: ArrowNativeType>(self, values: &[S], mut convert: impl FnMut(&S) -> T) -> Buffer {
         Buffer::from_vec(match self {
             Self::First(count) => values[..count].iter().map(convert).collect(),
             Self::These(places) => places.iter().map(|place| convert(&values[*place as usize])).collect::<Vec<_>>(),
@@ -138,7 +138,7 @@ impl Values {
         self.array(values, picks.len(), nulls)
     }
 
-    fn array(&self, values: Buffer, length: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    pub fn array(&self, values: Buffer, length: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
         Ok(make_array(ArrayData::builder(self.data_type.clone()).len(length).add_buffer(values).nulls(nulls).build()?))
     }
 
@@ -175,47 +175,16 @@ impl Values {
         Ok(unsafe { self.views(views, Arc::new([page.clone().into()]), nulls) })
     }
 
-    /// Looks up `indices`, which must lie within the dictionary.
-    pub fn look_up(
-        &self,
-        dictionary: &ArrayRef,
-        indices: &[u32],
-        picks: Picks<'_>,
-        nulls: Option<NullBuffer>,
-    ) -> Result<ArrayRef> {
-        fn gather<T: ArrowNativeType>(values: &Buffer, indices: &[u32], picks: Picks<'_>) -> Buffer {
-            let values = values.typed_data::<T>();
-            picks.map(indices, |index| values[*index as usize])
-        }
-        let views = match dictionary.data_type() {
-            DataType::Utf8View => {
-                Some((dictionary.as_string_view().views(), dictionary.as_string_view().data_buffers()))
-            }
-            DataType::BinaryView => {
-                Some((dictionary.as_binary_view().views(), dictionary.as_binary_view().data_buffers()))
-            }
-            _ => None,
-        };
-        if let Some((views, buffers)) = views {
-            // SAFETY: every view is one of the dictionary's, over the same buffers.
-            return Ok(unsafe {
-                self.views(gather::<u128>(views.inner(), indices, picks), buffers.to_vec().into(), nulls)
-            });
-        }
-        let data = dictionary.to_data();
-        let values = match self.data_type.primitive_width() {
-            Some(4) => gather::<i32>(&data.buffers()[0], indices, picks),
-            Some(8) => gather::<i64>(&data.buffers()[0], indices, picks),
-            _ => gather::<i128>(&data.buffers()[0], indices, picks),
-        };
-        self.array(values, picks.len(), nulls)
+    /// Whether a value is decoded by a load and at most a sign extension.
+    pub fn is_trivial(&self) -> bool {
+        matches!(self.form, Form::Bits32 | Form::Bits64 | Form::Decimal32 | Form::Decimal64)
     }
 
     /// Arrow's own check would read every value again, which takes longer than decoding it.
     ///
     /// # Safety
     /// Each view must be well formed, lie within `buffers`, and be UTF-8 if the type is text.
-    unsafe fn views(&self, views: Buffer, buffers: Arc<[Buffer]>, nulls: Option<NullBuffer>) -> ArrayRef {
+    pub unsafe fn views(&self, views: Buffer, buffers: Arc<[Buffer]>, nulls: Option<NullBuffer>) -> ArrayRef {
         let views = ScalarBuffer::from(views);
         // SAFETY: the caller's.
         unsafe {

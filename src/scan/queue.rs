@@ -16,7 +16,7 @@ use crate::runtime::{self, Task, checkpoint};
 
 /// Beyond two row groups for each thread, a scan downloads ahead only while it holds less than this for each: about
 /// what one decodes in two round trips. More only costs memory, and delays the first row groups.
-const THREAD_BYTES_AHEAD: usize = 12 << 20;
+const THREAD_BYTES_AHEAD: usize = 20 << 20;
 const LOCAL_AHEAD: usize = 16;
 
 pub(super) enum Work {

@@ -126,6 +126,8 @@ impl FlatColumn {
     /// The dictionary, if the current page uses it.
     pub fn dictionary(&mut self, scratch: &mut Scratch) -> Result<Option<&Dictionary>> {
         if self.page.as_ref().is_none_or(|(page, _)| page.header.encoding == PLAIN) {
+            // A writer that has given up on its dictionary does not come back to it.
+            self.dictionary = None;
             return Ok(None);
         }
         if self.dictionary.is_none() {

@@ -22,6 +22,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::runtime;
 
 const MAX_FOOTER_BYTES: u64 = 256 << 20;
+const WAITING_TAIL_BYTES: usize = 16 << 10;
 const RECENT_SCHEMAS: usize = 16;
 const SET_ASIDE_BYTES: u64 = 64 << 20;
 const SET_ASIDE_TIME: Duration = Duration::from_secs(2);
@@ -41,6 +42,13 @@ pub struct OpenFile {
     pub footer_bytes: u64,
     /// The end of the file, if it has just been downloaded for the footer. Of a small file that is all.
     pub tail: Option<FileBytes>,
+}
+
+impl OpenFile {
+    /// For a file that may wait long for its turn, among many: only a very small tail stays in memory with it.
+    pub fn drop_large_tail(&mut self) {
+        self.tail.take_if(|tail| tail.bytes_in_memory() > WAITING_TAIL_BYTES);
+    }
 }
 
 type Key = (String, Version);

@@ -160,7 +160,7 @@ fn respell_as(name: &mut Ident, spelling: &str) -> bool {
 }
 
 /// Respells every name that has one spelling only among the tables' columns and the statement's own.
-pub(super) fn respell_all(statement: &mut Statement, tables: &[SchemaRef]) -> bool {
+pub(super) fn respell_all(statement: &mut Statement, tables: &[SchemaRef]) {
     let Names { aliases: mut known, relations, .. } = walk(statement, |_, _| {});
     let mut fields: Vec<&FieldRef> = tables.iter().flat_map(|table| table.fields()).collect();
     while let Some(field) = fields.pop() {
@@ -175,14 +175,14 @@ pub(super) fn respell_all(statement: &mut Statement, tables: &[SchemaRef]) -> bo
     for name in known {
         spellings.entry(name.to_lowercase()).or_default().insert(name);
     }
-    let mut has_changed = false;
     walk(statement, |name, is_qualifier| {
         let folded = name.value.to_lowercase();
         let spellings =
             spellings.get(&folded).filter(|all| all.len() == 1 && !(is_qualifier && relations.contains(&folded)));
-        has_changed |= spellings.and_then(BTreeSet::first).is_some_and(|spelling| respell_as(name, spelling));
+        if let Some(spelling) = spellings.and_then(BTreeSet::first) {
+            respell_as(name, spelling);
+        }
     });
-    has_changed
 }
 
 /// The column that planning did not find, and those that it could have.

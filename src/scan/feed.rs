@@ -18,8 +18,6 @@ use crate::runtime::checkpoint;
 
 /// For `ORDER BY … LIMIT`, row groups are ranked in rounds of this many.
 const RANKED_AT_ONCE: usize = 4096;
-/// A ranked row group may wait long, so only so small a file stays in memory with it.
-const RANKED_TAIL_BYTES: usize = 16 << 10;
 
 /// A row group that the filter of some generation has let through.
 pub(super) struct Candidate {
@@ -73,7 +71,9 @@ pub(super) async fn fill(request: Arc<Request>, queue: Inlet) -> Result<()> {
             feeder.queue.send_batch(batch).await;
             continue;
         }
-        open.tail.take_if(|tail| priority.is_some() && tail.bytes_in_memory() > RANKED_TAIL_BYTES);
+        if priority.is_some() {
+            open.drop_large_tail();
+        }
         waiting.append(&mut Candidate::all_of(&request, &open, &columns));
         if priority.is_none() || waiting.len() >= RANKED_AT_ONCE {
             let before = feeder.rows_wanted;

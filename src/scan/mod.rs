@@ -34,6 +34,7 @@ mod survey;
 mod table;
 
 pub use budget::ScanBudget;
+pub use ordered::ASCENDING;
 pub use provider::OpenTable;
 pub use summary::Part;
 pub use survey::{Needs, Wildcard};

@@ -31,6 +31,7 @@ use super::symmetric_hash::SymmetricHashJoin;
 use super::{Algorithm, hash, nested_loop};
 use crate::exec::pushdown::pass_down;
 use crate::runtime::{BatchSource, PerExecution};
+use crate::scan::ASCENDING;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -170,7 +171,7 @@ impl ExecutionPlan for JoinExec {
 
     fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
         let ascending = |keys: Vec<PhysicalExprRef>| {
-            let order = LexOrdering::new(keys.into_iter().map(|key| PhysicalSortExpr::new(key, sort_merge::ORDER)));
+            let order = LexOrdering::new(keys.into_iter().map(|key| PhysicalSortExpr::new(key, ASCENDING)));
             order.filter(|_| self.algorithm == Algorithm::SortMerge).map(OrderingRequirements::from)
         };
         self.keys().map(ascending).into()

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, BinaryArray, RecordBatch};
 use arrow::buffer::NullBuffer;
-use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use datafusion::execution::SendableRecordBatchStream;
@@ -17,9 +16,7 @@ use super::store::{BLOCK_ROWS, RowStore, locate};
 use crate::error::Result;
 use crate::exec::new_batch;
 use crate::runtime::{BatchSource, checkpoint};
-
-/// That of a sorted table, whose scan then needs no sort.
-pub const ORDER: SortOptions = SortOptions { descending: false, nulls_first: false };
+use crate::scan::ASCENDING;
 
 /// Whether keys of this type are equal exactly when their sortable bytes are. Floats have two zeros.
 pub fn supports(key: &DataType) -> bool {
@@ -28,7 +25,7 @@ pub fn supports(key: &DataType) -> bool {
 
 pub struct SortMergeJoin {
     spec: Arc<Spec>,
-    /// Turns keys into bytes that compare in `ORDER`.
+    /// Turns keys into bytes that compare in `ASCENDING` order.
     converter: RowConverter,
     /// `None` once it has ended.
     left: Option<SendableRecordBatchStream>,
@@ -59,7 +56,7 @@ impl SortMergeJoin {
         let fields = keys
             .columns
             .iter()
-            .map(|column| SortField::new_with_options(keys.schema.field(*column).data_type().clone(), ORDER));
+            .map(|column| SortField::new_with_options(keys.schema.field(*column).data_type().clone(), ASCENDING));
         let bytes = Arc::new(Field::new("sortable", DataType::Binary, false));
         let window_schema = Arc::new(Schema::new([&keys.schema.fields()[..], &[bytes]].concat()));
         Ok(Self {

@@ -24,8 +24,6 @@ const LEAST_RUN_ROWS: usize = 64;
 const BATCHES_AHEAD: usize = 16;
 /// From a bucket, how many row groups are fetched ahead in all.
 const REMOTE_AHEAD: usize = 32;
-/// A file that waits for its turn keeps so much of what came with its footer.
-const KEPT_TAIL_BYTES: usize = 16 << 10;
 
 /// A row, as its batch and its place in that.
 type Key = (RecordBatch, usize);
@@ -49,7 +47,7 @@ impl<'a> Cutter<'a> {
     pub async fn start(request: &'a Arc<Request>, order: &'a Order, decoding: &'a Time) -> Result<Self> {
         let (mut files, mut pending) = (Opener::new(request), Vec::new());
         while let Some((mut open, columns)) = files.next().await? {
-            open.tail.take_if(|tail| tail.bytes_in_memory() > KEPT_TAIL_BYTES);
+            open.drop_large_tail();
             pending.extend(Run::new(Candidate::all_of(request, &open, &columns), order.keys[0])?);
         }
         pending.sort_by(|a, b| b.least.partial_cmp(&a.least).unwrap_or(Ordering::Equal));

@@ -28,7 +28,8 @@ use crate::runtime::{self, BatchSource, Task};
 use cutter::Cutter;
 use merge::Merged;
 
-const ASCENDING: SortOptions = SortOptions { descending: false, nulls_first: false };
+/// The order of a sorted table. The sort-merge join asks for the same, so that it needs no sort over one.
+pub const ASCENDING: SortOptions = SortOptions { descending: false, nulls_first: false };
 
 /// In terms of a scan's wanted columns, of which those that it delivers come first.
 #[derive(Debug)]

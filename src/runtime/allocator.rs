@@ -10,10 +10,17 @@ const PURGE_DELAY: mi_option_t = 15;
 /// Not -1, which would also forbid `trim`.
 const A_DAY_IN_MILLISECONDS: std::ffi::c_long = 24 * 3600 * 1000;
 
+/// `mi_option_minimal_purge_size`.
+const LEAST_PURGE: mi_option_t = 44;
+/// The kernel fills up a huge page that was given back in part, so an idle server would slowly grow again.
+const A_HUGE_PAGE_IN_KIB: std::ffi::c_long = 2048;
+
 /// Must be called before the process starts a second thread.
 pub fn leave_trimming_to_the_reaper() {
-    // SAFETY: this takes no pointer, and writes an option that no other thread exists yet to read.
-    unsafe { mi_option_set(PURGE_DELAY, A_DAY_IN_MILLISECONDS) }
+    for (option, value) in [(PURGE_DELAY, A_DAY_IN_MILLISECONDS), (LEAST_PURGE, A_HUGE_PAGE_IN_KIB)] {
+        // SAFETY: this takes no pointer, and writes an option that no other thread exists yet to read.
+        unsafe { mi_option_set(option, value) }
+    }
 }
 
 pub(super) fn trim() {

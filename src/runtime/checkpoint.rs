@@ -146,6 +146,19 @@ pub fn poll_pass(cx: &mut Context<'_>) -> Poll<()> {
     Poll::Ready(())
 }
 
+/// Yields once. A task that this one has just woken waits for this very thread, and until then no idle one can take it.
+pub async fn give_way() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
 /// Runs long work that cannot yield, after handing this thread's place in the CPU pool to another thread.
 pub fn off_pool<T>(work: impl FnOnce() -> T) -> T {
     if with_turn(|_| ()).is_some() { tokio::task::block_in_place(work) } else { work() }

@@ -8,16 +8,14 @@ use datafusion::common::ScalarValue;
 use super::columns::ColumnMap;
 use super::opener::Opener;
 use super::queue::{Inlet, Work};
-use super::request::{Priority, Request};
+use super::ranking::Ranking;
+use super::request::Request;
 use super::row_group::RowGroup;
 use super::statistics::{Bound, RowGroupStatistics};
 use super::summary;
 use crate::error::Result;
 use crate::lake::{OpenFile, QUERY_REQUESTS};
 use crate::runtime::checkpoint;
-
-/// For `ORDER BY … LIMIT`, row groups are ranked in rounds of this many.
-const RANKED_AT_ONCE: usize = 4096;
 
 /// A row group that the filter of some generation has let through.
 pub(super) struct Candidate {
@@ -60,9 +58,15 @@ impl Candidate {
 pub(super) async fn fill(request: Arc<Request>, queue: Inlet) -> Result<()> {
     let mut files = Opener::new(&request);
     let mut feeder = Feeder { rows_wanted: request.limit.unwrap_or(usize::MAX), request: &request, queue };
-    let (priority, mut waiting) = (request.priority.filter(|_| request.pruner.may_tighten()), Vec::new());
+    if let Some(priority) = request.priority.filter(|_| request.pruner.may_tighten() && request.output.parts.is_none())
+    {
+        while let Some(mut ranking) = Ranking::next_round(&request, &mut files, priority).await? {
+            feeder.enqueue(std::iter::from_fn(|| ranking.next(&request))).await?;
+        }
+        return Ok(());
+    }
     while feeder.rows_wanted > 0
-        && let Some((mut open, columns)) = files.next().await?
+        && let Some((open, columns)) = files.next().await?
     {
         let row_groups = open.footer.metadata().row_groups();
         if row_groups.iter().all(|group| group.num_rows() > 0)
@@ -71,19 +75,13 @@ pub(super) async fn fill(request: Arc<Request>, queue: Inlet) -> Result<()> {
             feeder.queue.send_batch(batch).await;
             continue;
         }
-        if priority.is_some() {
-            open.drop_large_tail();
-        }
-        waiting.append(&mut Candidate::all_of(&request, &open, &columns));
-        if priority.is_none() || waiting.len() >= RANKED_AT_ONCE {
-            let before = feeder.rows_wanted;
-            feeder.enqueue(std::mem::take(&mut waiting), priority).await?;
-            // Under a limit, only as many files as it seems to take.
-            let files_wanted = feeder.rows_wanted.div_ceil((before - feeder.rows_wanted).max(1));
-            files.width = (2 * files.width).min(files_wanted).clamp(1, QUERY_REQUESTS);
-        }
+        let before = feeder.rows_wanted;
+        feeder.enqueue(Candidate::all_of(&request, &open, &columns)).await?;
+        // Under a limit, only as many files as it seems to take.
+        let files_wanted = feeder.rows_wanted.div_ceil((before - feeder.rows_wanted).max(1));
+        files.width = (2 * files.width).min(files_wanted).clamp(1, QUERY_REQUESTS);
     }
-    feeder.enqueue(waiting, priority).await
+    Ok(())
 }
 
 struct Feeder<'a> {
@@ -100,10 +98,7 @@ impl Feeder<'_> {
         Some(batch)
     }
 
-    async fn enqueue(&mut self, mut candidates: Vec<Candidate>, priority: Option<Priority>) -> Result<()> {
-        if let Some(priority) = priority {
-            candidates = most_promising_first(candidates, priority).await;
-        }
+    async fn enqueue(&mut self, candidates: impl IntoIterator<Item = Candidate>) -> Result<()> {
         for candidate in candidates {
             checkpoint::pass().await;
             if self.rows_wanted == 0 {
@@ -121,20 +116,4 @@ impl Feeder<'_> {
         }
         Ok(())
     }
-}
-
-/// Those without a bound come first: they must be read in any case.
-async fn most_promising_first(candidates: Vec<Candidate>, (column, is_descending): Priority) -> Vec<Candidate> {
-    let mut ranked = Vec::new();
-    for candidate in candidates {
-        checkpoint::pass().await;
-        ranked.push((candidate.bound(column, if is_descending { Bound::Max } else { Bound::Min }), candidate));
-    }
-    ranked.sort_by(|(a, _), (b, _)| match (a, b) {
-        (Some(a), Some(b)) => {
-            if is_descending { b.partial_cmp(a) } else { a.partial_cmp(b) }.unwrap_or(std::cmp::Ordering::Equal)
-        }
-        _ => a.is_some().cmp(&b.is_some()),
-    });
-    ranked.into_iter().map(|(_, candidate)| candidate).collect()
 }

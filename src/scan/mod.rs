@@ -24,6 +24,7 @@ mod partitions;
 mod provider;
 mod prune;
 mod queue;
+mod ranking;
 mod request;
 mod row_group;
 mod schema;

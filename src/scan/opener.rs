@@ -43,6 +43,12 @@ impl Opener {
     }
 
     pub async fn next(&mut self) -> Result<Option<(OpenFile, Arc<ColumnMap>)>> {
+        let Some(open) = self.next_unmapped().await? else { return Ok(None) };
+        map_columns(&self.request, &open).map(|columns| Some((open, columns)))
+    }
+
+    /// The file must go through `map_columns` before it is used.
+    pub async fn next_unmapped(&mut self) -> Result<Option<OpenFile>> {
         let Self { request, listing, listed, opening, width } = self;
         let Request { survey, output, counters, .. } = &**request;
         // Each footer in flight may bring a small file with it.
@@ -72,8 +78,11 @@ impl Opener {
             }
         };
         counters.files.add(1);
-        survey.check(&open, &output.columns)?;
-        let columns = survey.layout.map(&open, &output.columns, &output.wanted)?;
-        Ok(Some((open, Arc::new(columns))))
+        Ok(Some(open))
     }
+}
+
+pub(super) fn map_columns(Request { survey, output, .. }: &Request, open: &OpenFile) -> Result<Arc<ColumnMap>> {
+    survey.check(open, &output.columns)?;
+    survey.layout.map(open, &output.columns, &output.wanted).map(Arc::new)
 }

@@ -80,6 +80,8 @@ impl BatchSource for ScanPartition {
             checkpoint::pass().await;
             match self.queue.next().await? {
                 Some(Job::Decode(share)) => {
+                    // Another partition may have been waiting for the queue, and the first pages take milliseconds.
+                    checkpoint::give_way().await;
                     self.batches = Some(Gathered::new(request, Decoder::start(request, share).await?))
                 }
                 Some(Job::Deliver(batch)) => return Ok(Some(batch)),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
@@ -10,8 +11,6 @@ use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use futures::FutureExt;
 use parking_lot::Mutex;
-
-use super::statistics::RowGroupStatistics;
 
 pub(super) struct Pruner {
     filter: Option<PhysicalExprRef>,
@@ -44,9 +43,9 @@ impl Pruner {
     }
 
     /// For each row group, whether it must be read. Pruning is only a shortcut, so where it fails, all are.
-    pub fn keep(&self, statistics: &RowGroupStatistics<'_>) -> Vec<bool> {
+    pub fn keep(&self, statistics: &impl PruningStatistics) -> Vec<bool> {
         let verdicts = self.predicate().and_then(|predicate| predicate.prune(statistics).ok());
-        verdicts.unwrap_or_else(|| vec![true; statistics.row_groups.len()])
+        verdicts.unwrap_or_else(|| vec![true; statistics.num_containers()])
     }
 
     pub fn predicate(&self) -> Option<Arc<PruningPredicate>> {

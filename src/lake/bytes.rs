@@ -69,6 +69,16 @@ impl FileBytes {
         self.available(range.clone()) as u64 == range.end - range.start
     }
 
+    /// Reads a range of an open file, and keeps none of it.
+    pub(super) fn bring_into_cache(&self, range: Range<u64>) -> Result<()> {
+        let mut buffer = Vec::new();
+        for start in range.clone().step_by(READ_STEP_BYTES) {
+            checkpoint::check()?;
+            self.read(start, READ_STEP_BYTES.min((range.end - start) as usize), &mut buffer)?;
+        }
+        Ok(())
+    }
+
     /// Bytes that are not in one piece in memory are read into `buffer`.
     pub fn read<'a>(&'a self, start: u64, length: usize, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         if let Source::Downloaded(parts) = &self.source

@@ -16,6 +16,8 @@ use super::store::{Entry, Store, Version, changed, io_error, version_of};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{self, Task};
 
+/// More than this of a local file is left in the kernel's cache once it has been read, and not held a second time.
+const HELD_LOCAL_BYTES: u64 = 2 << 20;
 /// Ranges nearer than this are fetched in one request: the bytes between cost less than a round trip.
 const COALESCE_GAP_BYTES: u64 = 256 << 10;
 /// One connection carries about this much in a round trip's time, so a longer range is fetched in parts side by side.
@@ -93,6 +95,11 @@ impl DataFile {
         if self.is_local() {
             return runtime::spawn_blocking(move || {
                 let open = FileBytes::open(file.size(), file.open()?);
+                if ranges.iter().map(|range| range.end - range.start).sum::<u64>() > HELD_LOCAL_BYTES {
+                    let read = ranges.into_iter().try_for_each(|range| open.bring_into_cache(range));
+                    file.verify(&open)?;
+                    return read.map(|()| open).map_err(|error| file.failed(error));
+                }
                 let read = |range: &Range<u64>| open.get_bytes(range.start, (range.end - range.start) as usize);
                 let parts: Result<_, _> = ranges.iter().map(read).collect();
                 file.verify(&open)?;

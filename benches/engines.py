@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from harness import tpch
+from harness import tpcds, tpch
 from harness.server import Server, binary
 
 Engine = Callable[[str], pa.Table]
@@ -19,7 +19,7 @@ Tables = Mapping[str, Path]
 
 def arguments(description: str | None, scale: float, runs: int) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
-    parser.add_argument("--scale", type=float, default=scale, help="the TPC-H scale factor")
+    parser.add_argument("--scale", type=float, default=scale, help="the scale factor")
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="threads for each engine")
     parser.add_argument("--runs", type=int, default=runs, help="timed runs")
     parser.add_argument("--program", type=Path, default=binary("release"), help="the alula binary")
@@ -28,6 +28,10 @@ def arguments(description: str | None, scale: float, runs: int) -> argparse.Argu
 
 def tpch_files(scale: float) -> dict[str, Path]:
     return tpch.generate(Path(os.environ["BENCH_DATA"]) / f"tpch-{scale:g}", scale)
+
+
+def tpcds_files(scale: float) -> tuple[dict[str, Path], dict[int, str]]:
+    return tpcds.generate(Path(os.environ["BENCH_DATA"]) / f"tpcds-{scale:g}", scale)
 
 
 @contextmanager
@@ -58,8 +62,9 @@ def duckdb_connection(tables: Tables, threads: int, memory: str = "") -> Any:
     return connection
 
 
-def duckdb(tables: Tables, threads: int) -> Engine:
+def duckdb(tables: Tables, threads: int, settings: str = "") -> Engine:
     connection = duckdb_connection(tables, threads)
+    connection.execute(settings)
     return lambda sql: connection.sql(sql).to_arrow_table()
 
 

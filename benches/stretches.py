@@ -10,7 +10,6 @@ from collections.abc import Iterator
 
 import engines
 import shapes
-import tpcds
 from harness import tpch
 from harness.server import Server
 
@@ -32,7 +31,7 @@ def measure(server: Server, shape: shapes.Shape) -> tuple[float, str]:
 
 def suites(scale: float) -> Iterator[tuple[str, engines.Tables, dict[str, shapes.Shape]]]:
     yield "tpch", engines.tpch_files(scale), {f"Q{n}": shapes.Shape(tpch.query(n, scale)) for n in range(1, 23)}
-    tables, queries = tpcds.load(scale)
+    tables, queries = engines.tpcds_files(scale)
     yield "tpcds", tables, {f"Q{number}": shapes.Shape(sql) for number, sql in queries.items()}
     yield "shapes", shapes.files(), shapes.SHAPES
 

@@ -1,22 +1,46 @@
-"""TPC-DS's files and queries, from DuckDB's extension, which PyPI has only for an older DuckDB than our peer."""
+"""TPC-DS on warm files: the median time of each query, with the engines taking turns and every answer checked."""
 
-import os
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
-GENERATOR = ["duckdb==1.5.5", "duckdb-extension-tpcds==1.5.5"]
+import engines
+from harness import tpcds
+from tpch import measure, print_row
 
 
-def load(scale: float) -> tuple[dict[str, Path], dict[int, str]]:
-    """Returns each table's file and each query's text, and makes them on first use."""
-    folder = Path(os.environ["BENCH_DATA"]) / f"tpcds-{scale:g}"
-    if not (folder / "99.sql").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory() as packages:
-            subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", packages, *GENERATOR], check=True)
-            script = Path(__file__).with_name("tpcds_files.py")
-            subprocess.run([sys.executable, script, folder, str(scale)], env={"PYTHONPATH": packages}, check=True)
-    tables = {file.stem: file for file in folder.glob("*.parquet")}
-    return tables, {int(file.stem): file.read_text() for file in sorted(folder.glob("*.sql"))}
+def main() -> None:
+    parser = engines.arguments(__doc__, scale=1, runs=3)
+    parser.add_argument("--queries", type=int, nargs="+", default=range(1, 100), help="the queries to run")
+    peers = "the peers beside DuckDB; a query that one cannot answer counts with DuckDB's time"
+    parser.add_argument("--peers", nargs="*", choices=["polars", "datafusion"], default=[], help=peers)
+    args = parser.parse_args()
+    tables, queries = engines.tpcds_files(args.scale)
+    with engines.alula(args.program, tables, args.threads) as alula:
+        contenders = {"alula": alula, "duckdb": engines.duckdb(tables, args.threads, tpcds.DUCKDB_AS_ALULA)}
+        contenders |= {name: engines.PEERS[name](tables, args.threads) for name in args.peers}
+        print(f"{'':5} {'alula':>8}", *(f"{name:>12} {'ratio':>5}" for name in ["duckdb", *args.peers]))
+        totals, is_right = dict.fromkeys(contenders, 0.0), True
+        for number in args.queries:
+            sql = queries[number]
+            able = {name: run for name, run in contenders.items() if name not in args.peers or answers(name, run, sql)}
+            times, problems = measure(able, sql, args.runs, tpcds.difference)
+            times = {name: times.get(name, times["duckdb"]) for name in contenders}
+            print_row(f"Q{number}", times)
+            totals = {name: total + times[name] for name, total in totals.items()}
+            for name, problem in problems.items():
+                print(f"{name} differs from duckdb: {problem}"[:400])
+            is_right &= "alula" not in problems
+        print_row("sum", totals)
+    sys.exit(not is_right)
+
+
+def answers(name: str, run: engines.Engine, sql: str) -> bool:
+    try:
+        run(sql)
+    except Exception as error:
+        print(f"{name} fails: {str(error).splitlines()[0]}"[:120])
+        return False
+    return True
+
+
+if __name__ == "__main__":
+    main()

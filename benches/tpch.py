@@ -3,15 +3,25 @@
 import statistics
 import sys
 import time
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import engines
 from harness import tpch
 from harness.server import rows_of
 
+Rows = list[tuple[Any, ...]]
 
-def measure(contenders: dict[str, engines.Engine], sql: str, runs: int) -> tuple[dict[str, float], dict[str, str]]:
-    """Returns each engine's time, and how its answer differs from DuckDB's, if it does."""
-    expected = rows_of(contenders["duckdb"](sql))
+
+def measure(
+    contenders: Mapping[str, engines.Engine],
+    sql: str,
+    runs: int,
+    difference: Callable[[Rows, Rows], str | None] = tpch.difference,
+    reference: str = "duckdb",
+) -> tuple[dict[str, float], dict[str, str]]:
+    """Returns each engine's time, and how its answer differs from the reference's, if it does."""
+    expected = rows_of(contenders[reference](sql))
     times: dict[str, list[float]] = {name: [] for name in contenders}
     problems = {}
     for _ in range(1 + runs):
@@ -19,7 +29,7 @@ def measure(contenders: dict[str, engines.Engine], sql: str, runs: int) -> tuple
             began = time.perf_counter()
             answer = run(sql)
             times[name].append(time.perf_counter() - began)
-            if problem := tpch.difference(rows_of(answer), expected):
+            if problem := difference(rows_of(answer), expected):
                 problems[name] = problem
     # The first round only warms up.
     return {name: statistics.median(samples[1:]) for name, samples in times.items()}, problems

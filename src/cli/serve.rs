@@ -15,6 +15,8 @@ use crate::error::Result;
 use crate::lake::Lake;
 use crate::server::{Listeners, Server};
 
+const SIGXFSZ: std::ffi::c_int = 25;
+
 /// The flags as they were typed. `config` gives them their meaning, together with the variables and the file.
 pub struct Flags(Vec<(&'static str, String)>);
 
@@ -71,6 +73,8 @@ pub fn run(flags: Flags) -> Result<()> {
         let shutdown = CancellationToken::new();
         let mut interrupt = signal(SignalKind::interrupt()).doing("handle signals")?;
         let mut terminate = signal(SignalKind::terminate()).doing("handle signals")?;
+        // Past `ulimit -f`, a spill should fail as on a full disk, and not end the process.
+        let _file_too_large = signal(SignalKind::from_raw(SIGXFSZ)).doing("handle signals")?;
         // On a worker, so that accepting a connection does not have to wake another thread.
         let mut serving = crate::runtime::spawn(serve(config, shutdown.clone()));
         tokio::select! {

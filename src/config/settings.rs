@@ -37,7 +37,7 @@ pub const SETTINGS: &[Setting] = &[
     Setting::switch("allow-anonymous", "Serve Flight SQL beyond loopback although nobody has to log in"),
     Setting::new("threads", "N", "Threads that run queries [default: one for each core]"),
     Setting::new("memory-limit", "SIZE", "Memory for all queries' sorts, joins and aggregates, such as 4GiB"),
-    Setting::new("spill-dir", "DIR", "Where sorts spill to [default: the system's temporary folder]"),
+    Setting::new("spill-dir", "DIR", "Where queries spill to [default: the system's temporary folder]"),
     Setting::new("cache-size", "SIZE", "Memory for cached listings and footers, half for each").or("256MiB"),
     Setting::new("listing-lifetime", "TIME", "How long queries share a bucket's listing; 0s for never").or("10s"),
     Setting::new("query-timeout", "TIME", "Stop any query that runs for longer, such as 30s"),

@@ -13,7 +13,7 @@ use datafusion::error::Result;
 use datafusion::execution::{RecordBatchStream, SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::execution_plan::{ChildrenPropertiesMode, ReplaceChildrenOptions};
-use datafusion::physical_plan::metrics::{Metric, MetricValue, MetricsSet, Time};
+use datafusion::physical_plan::metrics::{Count, Metric, MetricValue, MetricsSet, Time};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{Stream, StreamExt};
 
@@ -26,20 +26,22 @@ const LEAST_ROWS: usize = 16;
 #[derive(Debug)]
 pub struct CheckpointedExec {
     inner: Arc<dyn ExecutionPlan>,
-    longest: Arc<Stretch>,
+    stretches: Arc<Stretch>,
+    /// Only for `EXPLAIN ANALYZE`.
+    estimated_rows: Option<usize>,
 }
 
 impl CheckpointedExec {
-    pub fn wrap(inner: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    pub fn wrap(inner: Arc<dyn ExecutionPlan>, estimated_rows: Option<usize>) -> Arc<dyn ExecutionPlan> {
         if (inner.as_ref() as &dyn Any).is::<Self>() {
             inner
         } else {
-            Arc::new(Self { inner, longest: Arc::default() })
+            Arc::new(Self { inner, stretches: Arc::default(), estimated_rows })
         }
     }
 
     fn rewrap(&self, inner: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
-        Arc::new(Self { inner, longest: Arc::clone(&self.longest) })
+        Arc::new(Self { inner, stretches: Arc::clone(&self.stretches), ..*self })
     }
 }
 
@@ -87,19 +89,27 @@ impl ExecutionPlan for CheckpointedExec {
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
-        let (mut metrics, time) = (self.inner.metrics().unwrap_or_default(), Time::new());
-        time.add_duration(self.longest.get());
-        metrics.push(Arc::new(Metric::new(MetricValue::Time { name: "longest_stretch".into(), time }, None)));
+        let mut metrics = self.inner.metrics().unwrap_or_default();
+        for (name, duration) in [("time", self.stretches.total()), ("longest_stretch", self.stretches.get())] {
+            let time = Time::new();
+            time.add_duration(duration);
+            metrics.push(Arc::new(Metric::new(MetricValue::Time { name: name.into(), time }, None)));
+        }
+        if let Some(rows) = self.estimated_rows {
+            let count = Count::new();
+            count.add(rows);
+            metrics.push(Arc::new(Metric::new(MetricValue::Count { name: "estimated_rows".into(), count }, None)));
+        }
         Some(metrics)
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         checkpoint::check()?;
-        let _operator = checkpoint::attribute_to(&self.longest);
+        let _operator = checkpoint::attribute_to(&self.stretches);
         let most_rows = context.session_config().batch_size();
         Ok(Box::pin(Checkpointed {
             inner: self.inner.execute(partition, context)?,
-            longest: Arc::clone(&self.longest),
+            stretches: Arc::clone(&self.stretches),
             rest: None,
             consumer: Arc::default(),
             last_rows: 0,
@@ -110,7 +120,7 @@ impl ExecutionPlan for CheckpointedExec {
 
 struct Checkpointed {
     inner: SendableRecordBatchStream,
-    longest: Arc<Stretch>,
+    stretches: Arc<Stretch>,
     /// What is left of a batch that is being handed on in slices.
     rest: Option<RecordBatch>,
     /// How long the consumer ran on the last `last_rows` before it came to a checkpoint.
@@ -128,7 +138,7 @@ impl Stream for Checkpointed {
         let next = match self.rest.take() {
             Some(rest) => Some(Ok(rest)),
             None => {
-                let _operator = checkpoint::attribute_to(&self.longest);
+                let _operator = checkpoint::attribute_to(&self.stretches);
                 ready!(self.inner.poll_next_unpin(cx))
             }
         };

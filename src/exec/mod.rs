@@ -2,24 +2,34 @@
 
 pub mod aggregate;
 mod checkpointed;
+mod compact;
 mod concat;
+mod decimals;
 pub mod join;
 mod pushdown;
+mod shared;
 mod sort;
 mod spill;
 mod window;
 
 pub use checkpointed::CheckpointedExec;
 pub use concat::concat;
+pub use decimals::with_quick_decimals;
+pub use shared::SharedExec;
 pub use sort::SortExec;
 pub use spill::SpillFolder;
 pub use window::WindowExec;
 
+use std::sync::Arc;
+
 use arrow::array::{ArrayRef, RecordBatch};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use futures::future::try_join_all;
 
 use crate::error::Result;
-use crate::runtime::new_batch;
+use crate::runtime::{self, new_batch};
 
 fn evaluate<'a>(exprs: impl IntoIterator<Item = &'a PhysicalExprRef>, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
     exprs.into_iter().map(|expr| Ok(expr.evaluate(batch)?.into_array_of_size(batch.num_rows())?)).collect()
@@ -28,4 +38,22 @@ fn evaluate<'a>(exprs: impl IntoIterator<Item = &'a PhysicalExprRef>, batch: &Re
 /// `0..length` in steps of at most `step`.
 fn slices(length: usize, step: usize) -> impl Iterator<Item = std::ops::Range<usize>> + Send {
     (0..length).step_by(step).map(move |start| start..length.min(start + step))
+}
+
+/// Reads all partitions of `input` at once, each in a task of its own.
+async fn each_partition<T: Send + 'static, Work: Future<Output = Result<T>> + Send + 'static>(
+    input: &Arc<dyn ExecutionPlan>,
+    context: &Arc<TaskContext>,
+    read: impl Fn(SendableRecordBatchStream) -> Work,
+) -> Result<Vec<T>> {
+    let start = |partition| Ok(runtime::spawn(read(input.execute(partition, Arc::clone(context))?)));
+    try_join_all((0..input.output_partitioning().partition_count()).map(start).collect::<Result<Vec<_>>>()?).await
+}
+
+/// Spreads a key over all 64 bits, since keys are often consecutive.
+#[inline(always)]
+fn spread(key: u64) -> u64 {
+    let product = u128::from(key ^ 0x6a6f_696e) * 0x9e37_79b9_7f4a_7c15;
+    let folded = (product >> 64) as u64 ^ product as u64;
+    folded.wrapping_mul(0xd6e8_feb8_6659_fd93)
 }

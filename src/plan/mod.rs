@@ -3,15 +3,18 @@
 //! Parsing and optimizing cannot yield, so they run off the CPU pool, on threads of their own.
 
 mod balance;
+mod cost;
 mod guard;
 mod limits;
 mod names;
 mod options;
+mod order;
 mod parameters;
 mod parse;
 mod planner;
 mod repair;
 mod resolve;
+mod rewrite;
 pub mod rules;
 
 pub use options::{Change, Options};

@@ -1,6 +1,6 @@
 //! What a session can `SET`.
 
-use datafusion::config::{ConfigEntry, ConfigExtension, ExtensionOptions};
+use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 
 use crate::error::{Error, Result, suggest};
 use crate::exec::join::Algorithm;
@@ -12,7 +12,9 @@ const AUTO: &str = "auto";
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The algorithm to use wherever it can apply, or `None` to let the planner choose.
-    pub(super) join: Option<Algorithm>,
+    join: Option<Algorithm>,
+    /// Set by the planner, for `EXPLAIN ANALYZE`.
+    pub(super) shows_estimates: bool,
 }
 
 /// A `SET` that has been checked, for the session to carry out.
@@ -42,6 +44,10 @@ fn join_choices() -> impl Iterator<Item = (&'static str, Option<Algorithm>)> {
 }
 
 impl Options {
+    pub(super) fn join_of(config: &ConfigOptions) -> Algorithm {
+        config.extensions.get::<Self>().and_then(|options| options.join).unwrap_or(Algorithm::Hash)
+    }
+
     pub fn apply(&mut self, change: Change) {
         match change {
             Change::Join(algorithm) => self.join = algorithm,

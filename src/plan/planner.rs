@@ -129,6 +129,11 @@ impl QueryPlanner {
         if self.tables.has_opened_ordered_table() {
             Arc::make_mut(&mut state).config_mut().options_mut().optimizer.prefer_existing_sort = true;
         }
+        if matches!(*plan, LogicalPlan::Analyze(_))
+            && let Some(options) = Arc::make_mut(&mut state).config_mut().options_mut().extensions.get_mut::<Options>()
+        {
+            options.shows_estimates = true;
+        }
         spawn_blocking(move || {
             // A filter left from one round of a recursive query would prune the scans of the next.
             if is_recursive(&plan)? {
@@ -147,8 +152,8 @@ impl QueryPlanner {
         .await
     }
 
-    pub fn task_context(&self, runtime: RuntimeEnv) -> Arc<TaskContext> {
-        Arc::new(TaskContext::from(self.state.as_ref()).with_runtime(Arc::new(runtime)))
+    pub fn task_context(&self, runtime: RuntimeEnv) -> TaskContext {
+        TaskContext::from(self.state.as_ref()).with_runtime(Arc::new(runtime))
     }
 
     /// Also gives the names of the statement's tables.

@@ -8,7 +8,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::common::ScalarValue;
-use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool, UnboundedMemoryPool};
+use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryPool, UnboundedMemoryPool};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
@@ -69,7 +69,7 @@ impl Engine {
     /// Must be called on the I/O runtime.
     pub fn start(config: &Config, lake: Arc<Lake>) -> Result<Self> {
         let memory: Arc<dyn MemoryPool> = match config.memory_limit {
-            Some(limit) => Arc::new(FairSpillPool::new(limit)),
+            Some(limit) => Arc::new(GreedyMemoryPool::new(limit)),
             None => Arc::new(UnboundedMemoryPool::default()),
         };
         if config.memory_limit.is_some() && !config.spill_dir.is_dir() {

@@ -7,7 +7,6 @@ use std::time::Duration;
 use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::execution::disk_manager::DiskManager;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
@@ -108,10 +107,9 @@ impl Work {
     }
 
     fn start(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Running> {
-        let disk_manager = Arc::new(DiskManager::builder().with_temp_file_factory(self.query.spills.clone()).build()?);
-        let resources =
-            RuntimeEnv { memory_pool: self.query.memory.clone(), disk_manager, ..RuntimeEnv::clone(&self.resources) };
-        Ok((execute_stream(Arc::clone(&plan), self.planner.task_context(resources))?, plan))
+        let resources = RuntimeEnv { memory_pool: self.query.memory.clone(), ..RuntimeEnv::clone(&self.resources) };
+        let context = self.query.spills.attach(self.planner.task_context(resources))?;
+        Ok((execute_stream(Arc::clone(&plan), Arc::new(context))?, plan))
     }
 
     async fn deliver(&self, (batches, _): &mut Running, sink: &mut dyn ResultSink) -> Result<()> {

@@ -14,23 +14,31 @@ use crate::error::Result;
 /// How long a task keeps its thread. Tokio's own budget counts batches, which may take any time.
 const TIME_SLICE: Duration = Duration::from_micros(500);
 
-/// The longest of some stretches between two checkpoints.
+/// The longest of some stretches between two checkpoints, and their sum.
 #[derive(Debug, Default)]
-pub struct Stretch(AtomicU64);
+pub struct Stretch {
+    longest: AtomicU64,
+    total: AtomicU64,
+}
 
 impl Stretch {
     pub fn get(&self) -> Duration {
-        Duration::from_nanos(self.0.load(Relaxed))
+        Duration::from_nanos(self.longest.load(Relaxed))
     }
 
     pub fn take(&self) -> Duration {
-        Duration::from_nanos(self.0.swap(0, Relaxed))
+        Duration::from_nanos(self.longest.swap(0, Relaxed))
+    }
+
+    /// Only an operator's stretches are summed.
+    pub fn total(&self) -> Duration {
+        Duration::from_nanos(self.total.load(Relaxed))
     }
 
     fn record(&self, nanos: u64) {
         // Most stretches set no record, and a load does not take the cache line from other threads.
-        if nanos > self.0.load(Relaxed) {
-            self.0.fetch_max(nanos, Relaxed);
+        if nanos > self.longest.load(Relaxed) {
+            self.longest.fetch_max(nanos, Relaxed);
         }
     }
 }
@@ -66,6 +74,9 @@ impl Turn {
         self.owner.scope.tripwire.pass();
         for stretch in [&self.owner.operator, &self.next_stretch.take()].into_iter().flatten() {
             stretch.record(nanos);
+        }
+        if let Some(operator) = &self.owner.operator {
+            operator.total.fetch_add(nanos, Relaxed);
         }
     }
 

@@ -8,6 +8,8 @@ use datafusion::common::resources_err;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
 
+const TRIFLE_BYTES: usize = 256 << 10;
+
 /// Passes reservations on to the server's pool, and keeps the query's own total.
 #[derive(Debug)]
 pub struct MemoryAccount {
@@ -60,12 +62,19 @@ impl MemoryPool for MemoryAccount {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
-        // Otherwise sorts would fill the pool, and the merge above them, which cannot spill, would fail.
-        if let MemoryLimit::Finite(limit) = self.server.memory_limit()
-            && reservation.consumer().can_spill()
-            && self.server.reserved() + additional > limit / 4 * 3
-        {
-            return resources_err!("the last quarter of the memory is kept for operators that cannot spill");
+        if let MemoryLimit::Finite(limit) = self.server.memory_limit() {
+            let own = reservation.size() + additional;
+            // A scan takes its next row group even past the limit, which must not fail a `count(*)` above it.
+            if own <= TRIFLE_BYTES.min(limit / 256) {
+                self.grow(reservation, additional);
+                return Ok(());
+            }
+            // What can spill leaves a quarter of the limit to what cannot, and takes at most twice what it leaves of the
+            // rest, so that whoever comes next finds room. Small reservations would free little by spilling.
+            let left = (limit / 4 * 3).saturating_sub(self.server.reserved() + additional);
+            if reservation.consumer().can_spill() && own > limit / 64 && own / 2 > left {
+                return resources_err!("the rest of the memory is kept for other operators");
+            }
         }
         self.server.try_grow(reservation, additional)?;
         self.add(additional);

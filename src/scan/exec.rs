@@ -1,7 +1,7 @@
 //! The scan's plan node: what it takes over from the operators above it, and how it is started.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
@@ -26,10 +26,12 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, SortOrderPushdownResult,
 };
 
-use super::estimate::estimate;
+use super::estimate::{estimate, profiles};
 use super::filter::{RowFilter, can_apply, is_dynamic};
+use super::key_filter::KeyFilter;
 use super::ordered::{Order, OrderedScan};
 use super::partition::ScanPartition;
+use super::profile::Profile;
 use super::prune::Pruner;
 use super::queue::RowGroupQueue;
 use super::request::{Counters, Output, Priority, Request};
@@ -49,10 +51,13 @@ pub struct ScanExec {
     required: Vec<PhysicalExprRef>,
     /// Conditions that stay with an operator above. The scan skips what they rule out, as far as that pays.
     hints: Vec<PhysicalExprRef>,
+    /// From joins above, each for one of the wanted columns.
+    key_filters: Vec<(Column, Arc<KeyFilter>)>,
     /// The scan may stop once it has delivered this many rows in all.
     limit: Option<usize>,
     priority: Option<Priority>,
     statistics: Arc<Statistics>,
+    profiles: Arc<OnceLock<Vec<Profile>>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
     queue: PerExecution<RowGroupQueue>,
@@ -75,7 +80,7 @@ impl ScanExec {
         partitions: usize,
     ) -> Self {
         let mut statistics = match output.parts {
-            None => estimate(&survey, &output.columns[..output.schema.fields().len()], &output.schema),
+            None => estimate(&survey, &output.schema),
             Some(_) => {
                 let files = survey.sample.len() as f64 * survey.scale;
                 Statistics::new_unknown(&output.schema).with_num_rows(Precision::Inexact(2 * files as usize))
@@ -99,6 +104,8 @@ impl ScanExec {
             order: order.map(Arc::new),
             required: Vec::new(),
             hints: Vec::new(),
+            key_filters: Vec::new(),
+            profiles: Arc::default(),
             priority: None,
             statistics: Arc::new(statistics),
             metrics,
@@ -106,8 +113,48 @@ impl ScanExec {
         }
     }
 
+    /// The rows before any filter, and what each column that is read is like. Nothing is known of a summary's.
+    pub fn profile(&self) -> (f64, &[Profile]) {
+        let rows = self.statistics.num_rows.get_value().map_or(0.0, |rows| *rows as f64);
+        let find = || if self.output.parts.is_some() { Vec::new() } else { profiles(&self.survey, &self.output, rows) };
+        (self.limit.map_or(rows, |limit| rows.min(limit as f64)), self.profiles.get_or_init(find))
+    }
+
+    /// What it has taken over, in terms of the columns that are read.
+    pub fn conditions(&self) -> &[PhysicalExprRef] {
+        &self.required
+    }
+
+    /// Their places among the columns that are read.
+    pub fn delivered_columns(&self) -> &[usize] {
+        &self.output.projection
+    }
+
+    /// Two scans of a query with the same identity and conditions give the same rows.
+    pub fn identity(&self) -> Option<String> {
+        let Output { columns, projection, parts, schema, .. } = &*self.output;
+        let identity = (Arc::as_ptr(&self.survey), columns, projection, parts, schema.fields().len(), &self.hints);
+        self.limit.is_none().then(|| format!("{identity:?}"))
+    }
+
+    /// Each filter comes with the place of its column in the output.
+    pub fn with_key_filters(&self, filters: Vec<(usize, Arc<KeyFilter>)>) -> Self {
+        let filters = filters.into_iter().filter(|_| self.limit.is_none() && self.output.parts.is_none());
+        let filters = filters.filter_map(|(column, filter)| {
+            let wanted = self.output.projection[column];
+            let column = Column::new(self.output.wanted.field(wanted).name(), wanted);
+            let is_allowed =
+                self.order.as_ref().is_none_or(|order| order.allows_early(&(Arc::new(column.clone()) as _)));
+            is_allowed.then_some((column, filter))
+        });
+        Self { key_filters: filters.collect(), ..self.clone() }
+    }
+
     fn request(&self, context: &TaskContext) -> Result<Request> {
-        let all = self.required.iter().chain(&self.hints).cloned();
+        let of_keys =
+            self.key_filters.iter().flat_map(|(column, filter)| filter.conditions(column, &self.output.wanted));
+        let key_sets = self.key_filters.iter().filter_map(|(column, filter)| Some((column.index(), filter.set()?)));
+        let all = self.required.iter().chain(&self.hints).cloned().chain(of_keys);
         let is_cheap = |hint: &&PhysicalExprRef| (is_dynamic(hint) || self.order.is_some()) && can_apply([*hint]);
         let optional: Vec<_> = self.hints.iter().filter(is_cheap).cloned().collect();
         let config = context.session_config();
@@ -115,7 +162,7 @@ impl ScanExec {
             survey: Arc::clone(&self.survey),
             output: Arc::clone(&self.output),
             pruner: Pruner::new(conjunction_opt(all), Arc::clone(&self.output.wanted)),
-            filter: RowFilter::new(&self.required, &optional, &self.output.wanted)?,
+            filter: RowFilter::new(&self.required, &optional, key_sets, &self.output.wanted)?,
             limit: self.limit,
             priority: self.priority,
             batch_rows: config.batch_size().min(self.limit.unwrap_or(usize::MAX)).max(1),
@@ -140,6 +187,10 @@ impl DisplayAs for ScanExec {
             if let Some(condition) = conjunction_opt(conditions.iter().cloned()) {
                 write!(f, ", {name}={condition}")?;
             }
+        }
+        if !self.key_filters.is_empty() {
+            let keys: Vec<_> = self.key_filters.iter().map(|(column, _)| column.name()).collect();
+            write!(f, ", key_filters=[{}]", keys.join(", "))?;
         }
         self.limit.map_or(Ok(()), |limit| write!(f, ", limit={limit}"))
     }

@@ -16,6 +16,7 @@ use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use datafusion::physical_expr::{PhysicalExprRef, conjunction, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::{is_volatile, snapshot_generation};
 
+use super::key_filter::KeySet;
 use crate::error::Result;
 use crate::runtime::new_batch;
 
@@ -57,11 +58,15 @@ fn can_fail(condition: &PhysicalExprRef) -> bool {
     condition.exists(|part| Ok(!is_safe(part))).unwrap_or(true)
 }
 
+enum Test {
+    Condition(PhysicalExprRef, SchemaRef),
+    Keys(Arc<dyn KeySet>),
+}
+
 pub(super) struct Step {
-    condition: PhysicalExprRef,
-    /// Of the scan's wanted columns. The condition sees only these.
+    test: Test,
+    /// Of the scan's wanted columns. The test sees only these.
     pub columns: Vec<usize>,
-    schema: SchemaRef,
     /// An operator above applies it too, so it may be left out.
     pub is_optional: bool,
     can_fail: bool,
@@ -70,12 +75,24 @@ pub(super) struct Step {
 }
 
 impl Step {
-    pub fn generation(&self) -> u64 {
-        if self.is_optional { snapshot_generation(&self.condition) } else { 0 }
+    fn new(test: Test, columns: Vec<usize>, is_optional: bool, can_fail: bool) -> Arc<Self> {
+        Arc::new(Self { test, columns, is_optional, can_fail, seen: 2.into(), passed: 1.into() })
+    }
+
+    /// `None` for a test that never changes.
+    pub fn generation(&self) -> Option<u64> {
+        match &self.test {
+            Test::Condition(condition, _) if self.is_optional => Some(snapshot_generation(condition)),
+            _ => None,
+        }
     }
 
     pub fn evaluate(&self, values: Vec<ArrayRef>, rows: usize) -> Result<BooleanBuffer> {
-        let outcome = self.condition.evaluate(&new_batch(&self.schema, values, rows)?)?.into_array(rows)?;
+        let (condition, schema) = match &self.test {
+            Test::Condition(condition, schema) => (condition, schema),
+            Test::Keys(keys) => return keys.may_contain(&values[0]),
+        };
+        let outcome = condition.evaluate(&new_batch(schema, values, rows)?)?.into_array(rows)?;
         if outcome.data_type().is_null() {
             return Ok(BooleanBuffer::new_unset(rows));
         }
@@ -94,27 +111,38 @@ pub(super) struct RowFilter(Vec<Arc<Step>>);
 
 impl RowFilter {
     /// Conditions on the same columns become one step, so that a range is one pass over a dictionary's indices.
-    pub fn new(required: &[PhysicalExprRef], optional: &[PhysicalExprRef], wanted: &Schema) -> Result<Self> {
-        let mut groups: Vec<(Vec<usize>, bool, bool, Vec<PhysicalExprRef>)> = Vec::new();
+    pub fn new(
+        required: &[PhysicalExprRef],
+        optional: &[PhysicalExprRef],
+        key_sets: impl Iterator<Item = (usize, Arc<dyn KeySet>)>,
+        wanted: &Schema,
+    ) -> Result<Self> {
+        struct Group {
+            columns: Vec<usize>,
+            is_optional: bool,
+            can_fail: bool,
+            conditions: Vec<PhysicalExprRef>,
+        }
+        let mut groups: Vec<Group> = Vec::new();
         let required = required.iter().flat_map(split_conjunction).map(|condition| (condition, false));
         for (condition, is_optional) in required.chain(optional.iter().map(|condition| (condition, true))) {
             let mut columns: Vec<_> = collect_columns(condition).iter().map(Column::index).collect();
             columns.sort_unstable();
             let can_fail = !is_optional && can_fail(condition);
-            let can_join = |(others, optional, fallible, _): &&mut (Vec<usize>, bool, bool, _)| {
-                *others == columns && !(*optional || is_optional || *fallible || can_fail)
+            let can_join = |group: &&mut Group| {
+                group.columns == columns && !(group.is_optional || is_optional || group.can_fail || can_fail)
             };
             match groups.iter_mut().find(can_join) {
-                Some((.., conditions)) => conditions.push(Arc::clone(condition)),
-                None => groups.push((columns, is_optional, can_fail, vec![Arc::clone(condition)])),
+                Some(group) => group.conditions.push(Arc::clone(condition)),
+                None => groups.push(Group { columns, is_optional, can_fail, conditions: vec![Arc::clone(condition)] }),
             }
         }
-        let mut steps = Vec::new();
-        for (columns, is_optional, can_fail, conditions) in groups {
+        let mut steps: Vec<_> =
+            key_sets.map(|(column, keys)| Step::new(Test::Keys(keys), vec![column], true, false)).collect();
+        for Group { columns, is_optional, can_fail, conditions } in groups {
             let schema = Arc::new(wanted.project(&columns)?);
             let condition = reassign_expr_columns(conjunction(conditions), &schema)?;
-            let (seen, passed) = (AtomicUsize::new(2), AtomicUsize::new(1));
-            steps.push(Arc::new(Step { condition, columns, schema, is_optional, can_fail, seen, passed }));
+            steps.push(Step::new(Test::Condition(condition, schema), columns, is_optional, can_fail));
         }
         Ok(Self(steps))
     }

@@ -75,6 +75,13 @@ def query(number: int, scale: float) -> str:
     return f"{sql} limit {ROW_LIMITS[number]}" if number in ROW_LIMITS else sql
 
 
+def with_tables_reversed(sql: str) -> str:
+    table = r"\w+(?: \w+)?"
+    return re.sub(
+        rf"(?<=from )({table}(?:, {table})+)(?= where)", lambda found: ", ".join(found[1].split(", ")[::-1]), sql
+    )
+
+
 def difference(actual: Sequence[Sequence[Any]], expected: Sequence[Sequence[Any]]) -> str | None:
     """Compares rows in order. Engines round a division to different scales, so the sixth place may differ."""
     if len(actual) != len(expected):

@@ -168,7 +168,12 @@ fn snappy_agrees_with_the_reference_on_good_and_damaged_input() {
     let mut random = StdRng::seed_from_u64(1);
     for _ in 0..400 {
         let (mut plain, length, symbols) = (Vec::new(), random.random_range(0..5000), random.random_range(1..=255));
+        let number_bits = random.random_bool(0.5).then(|| random.random_range(1..48));
         while plain.len() < length {
+            if let Some(bits) = number_bits {
+                plain.extend(random.random_range(0..1_u64 << bits).to_le_bytes());
+                continue;
+            }
             let (count, back) = (random.random_range(1..90), random.random_range(1..=plain.len().clamp(1, 300)));
             let is_copy = back <= plain.len() && random.random();
             (0..count).for_each(|_| {

@@ -72,7 +72,7 @@ async fn joins() {
     // The rows of each side and the number of key values: empty, tiny, skewed, several blocks, and built in parallel.
     let sizes =
         [(0, 5, 3), (5, 0, 3), (1, 1, 1), (40, 60, 30), (300, 200, 2), (20_000, 40, 200), (70_000, 9000, 60_000)];
-    let mut rows_compared = 0;
+    let (mut rows_compared, mut spilled) = (0, 0);
     for seed in 0..140 {
         let mut random = StdRng::seed_from_u64(seed);
         let (join_type, (left_rows, right_rows, values)) = (JOIN_TYPES[seed as usize % 10], sizes[seed as usize % 7]);
@@ -100,9 +100,24 @@ async fn joins() {
             let actual = sorted(&run(&cpu, context, plan_as_written(context, &join).await).await.unwrap());
             assert!(actual == expected, "{name} gave {} rows, not {}; {case}", actual.len(), expected.len());
         }
+        // The other two hold their rows in memory.
+        let can_spill = |name| (name == "hash" && (!is_large || seed < 70)) || (name == "nested_loop" && !is_large);
+        for (name, context) in ours.iter().filter(|(name, _)| can_spill(*name)) {
+            let (plan, limit) =
+                (plan_as_written(context, &join).await, *[1, 3000, 400_000].choose(&mut random).unwrap());
+            let execution = Execution::new(&cpu, if is_large { 400_000 } else { limit });
+            let actual = sorted(&execution.start(context, Arc::clone(&plan)).await.unwrap());
+            assert!(
+                actual == expected,
+                "{name} gave {} rows in {limit} bytes, not {}; {case}",
+                actual.len(),
+                expected.len()
+            );
+            spilled += usize::from(spills(&plan) > 0);
+        }
         rows_compared += expected.len();
     }
-    assert!(rows_compared > 500_000, "{rows_compared}");
+    assert!(rows_compared > 500_000 && spilled > 100, "{rows_compared} rows, {spilled} spilled");
 }
 
 /// Runs each query on tables `t` of the given rows and key values. `operator` must be in our plan.
@@ -153,6 +168,51 @@ async fn large_aggregates() {
     };
     let queries = [check("count(*)", 1_000_000, 900_001), check("median(value)", 1_200_000, 9001)];
     compare(&[(1, 1)], "HashAggregateExec", &queries).await;
+}
+
+#[tokio::test]
+async fn aggregates_that_spill() {
+    let (cpu, stock, ours) = (CpuPool::start(THREADS).unwrap(), stock(), ours(Algorithm::Hash));
+    let table = random_table(&mut StdRng::seed_from_u64(0), 40_000, 30_000);
+    for context in [&stock, &ours] {
+        context.register_table("t", table.clone()).unwrap();
+    }
+    for sql in [
+        "SELECT long, count(*), max(text), avg(money) FROM t GROUP BY 1",
+        "SELECT dense, few, sum(money), min(long) FROM t GROUP BY ROLLUP (dense, few)",
+        "SELECT dense, array_sort(array_agg(long)) FROM t WHERE dense IS NOT NULL GROUP BY 1",
+    ] {
+        let plan = plan_sql(&ours, sql).await;
+        let actual = Execution::new(&cpu, 2 << 20).start(&ours, Arc::clone(&plan)).await.unwrap();
+        assert!(sorted(&actual) == sorted(&run(&cpu, &stock, plan_sql(&stock, sql).await).await.unwrap()), "{sql}");
+        assert!(spills(&plan) > 0, "{sql}");
+    }
+}
+
+/// Keys that rise, fall, spread out or grow long make the packed table change its form with groups in it.
+#[tokio::test]
+async fn aggregates_whose_keys_outgrow_their_range() {
+    let keys = [
+        "value / 3",
+        "nullif(-value / 3, -9000)",
+        "value / 5000, (value % 7 - value / 9000)::SMALLINT, value % 2 = 0",
+        "value % 50 * (1 << (value / 1000))",
+        "CASE WHEN value > 59000 THEN 9223372036854775807 WHEN value > 58000 THEN -9223372036854775807 - 1 ELSE value % 9 END",
+        "arrow_cast(repeat('é', value / 12000) || chr(value % 3), 'Utf8View'), value % 5",
+        "(value % 9)::DECIMAL(38, 2) * (1 << (value / 1000))::DECIMAL(19, 0), (value % 4)::INT::DATE",
+        "arrow_cast(value % 77, 'Timestamp(Second, Some(\"+05:00\"))')",
+    ];
+    let query = |keys| format!("SELECT {keys}, sum(value) FROM generate_series(1, 60000) GROUP BY {keys}");
+    compare(&[(1, 1)], "HashAggregateExec", &keys.map(query)).await;
+}
+
+#[tokio::test]
+async fn arithmetic_on_decimals() {
+    let list = "money * money, money - 0.125, 1 - money * v, money + v, money * NULL::DECIMAL(5, 1), \
+                money * 900000000000000000.5 + money, -9223372036854775808 * money * money";
+    let queries =
+        [format!("SELECT id, {list} FROM t"), "SELECT few, sum(money * (1 - money)) FROM t GROUP BY 1".to_owned()];
+    compare(&[(0, 1), (3000, 300)], "", &queries).await;
 }
 
 /// Groups large enough to be narrowed down, with few values and with many. These positions weigh exactly.
@@ -216,6 +276,7 @@ async fn a_sort_that_spills_in_several_passes() {
 async fn sliced_expressions() {
     let expressions = [
         "text ~ '0[1-5]$', text !~* plain, regexp_like(long, '7.*7'), regexp_replace(long, '0+', plain)",
+        "text LIKE '%1%2%', text NOT LIKE '0%0%1', text LIKE '-%%0%', plain::TEXT LIKE '1%1', text LIKE '%1_%2', long LIKE '%00%00'",
         "text LIKE '%' || plain, text NOT ILIKE plain, text || NULL",
         "levenshtein(text, plain), repeat(plain, v), lpad(text, v + 50, 'x'), concat(long, '-', text), md5(long)",
         "string_to_array(text, '0'), range(v), substr(long, 120), replace(long, '0', 'oo'), starts_with(text, '-')",

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::common::JoinType;
-use datafusion::execution::disk_manager::DiskManager;
-use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool};
+use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
@@ -76,15 +75,15 @@ impl Execution {
     pub fn new(cpu: &CpuPool, memory_limit: usize) -> Self {
         Self {
             scope: Scope::new(cpu.pools().clone(), CancellationToken::new()),
-            memory: Arc::new(MemoryAccount::new(Arc::new(FairSpillPool::new(memory_limit)))),
+            memory: Arc::new(MemoryAccount::new(Arc::new(GreedyMemoryPool::new(memory_limit)))),
             spills: Arc::new(SpillFolder::new(std::env::temp_dir())),
         }
     }
 
     pub fn start(&self, context: &SessionContext, plan: Arc<dyn ExecutionPlan>) -> Task<Vec<RecordBatch>> {
-        let disk = DiskManager::builder().with_temp_file_factory(self.spills.clone());
-        let resources = RuntimeEnvBuilder::new().with_memory_pool(self.memory.clone()).with_disk_manager_builder(disk);
+        let resources = RuntimeEnvBuilder::new().with_memory_pool(self.memory.clone());
         let task = datafusion::execution::TaskContext::from(context).with_runtime(resources.build_arc().unwrap());
+        let task = self.spills.attach(task).unwrap();
         self.scope.spawn(async move { Ok(collect(plan, Arc::new(task)).await?) })
     }
 
@@ -98,4 +97,10 @@ impl Execution {
 
 pub async fn run(cpu: &CpuPool, context: &SessionContext, plan: Arc<dyn ExecutionPlan>) -> Result<Vec<RecordBatch>> {
     Execution::new(cpu, usize::MAX).start(context, plan).await
+}
+
+/// How many files the plan's operators have spilled to.
+pub fn spills(plan: &Arc<dyn ExecutionPlan>) -> usize {
+    plan.metrics().and_then(|metrics| metrics.spill_count()).unwrap_or(0)
+        + plan.children().into_iter().map(spills).sum::<usize>()
 }

@@ -145,6 +145,28 @@ async fn a_sort_stops_while_spilling_and_while_merging() {
     }
 }
 
+#[tokio::test]
+async fn joins_and_aggregates_stop_while_spilling_and_afterwards() {
+    let cpu = CpuPool::start(THREADS).unwrap();
+    for (has_key, left, left_rows) in
+        [(true, "tick(value)", ENDLESS), (true, "value", 20_000), (false, "value", 20_000)]
+    {
+        let trial = Trial::new(&cpu, ours(Algorithm::Hash), 100_000, STOP_AFTER_ROWS);
+        let plan = trial.join(JoinType::Full, has_key, left, left_rows).await;
+        assert!(trial.run(Arc::clone(&plan)).await <= MOST_ROWS_AFTER_STOP);
+        assert!(spills(&plan) > 0);
+    }
+    for sql in [
+        format!("SELECT DISTINCT tick(value) FROM generate_series(1, {ENDLESS})"),
+        "SELECT max(tick(n)) FROM (SELECT DISTINCT value * 7 AS n FROM range(300000))".into(),
+    ] {
+        let trial = Trial::new(&cpu, ours(Algorithm::Hash), 500_000, 2 * STOP_AFTER_ROWS);
+        let plan = plan_sql(&trial.context, &sql).await;
+        assert!(trial.run(Arc::clone(&plan)).await <= MOST_ROWS_AFTER_STOP);
+        assert!(spills(&plan) > 0, "{sql}");
+    }
+}
+
 /// `slow` is counted by the row and takes text, so it is wrapped as `levenshtein` is.
 #[tokio::test]
 async fn a_costly_function_stops_within_its_batch() {

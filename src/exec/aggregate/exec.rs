@@ -7,8 +7,8 @@ use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, OrderingRequirements, PhysicalExprRef};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
@@ -16,20 +16,18 @@ use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, apply
 use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
-};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use futures::FutureExt;
-use futures::future::try_join_all;
 use parking_lot::Mutex;
 
-use super::buckets::Bucket;
 use super::merge::{Buckets, Merge};
-use super::partial::{self, BUCKETS};
+use super::partial;
 use super::quantile;
 use super::table::Spec;
+use crate::exec::each_partition;
 use crate::exec::pushdown::pass_down;
-use crate::runtime::{self, BatchSource, PerExecution, checkpoint};
+use crate::exec::spill::{Bucket, Room};
+use crate::runtime::{BatchSource, PerExecution};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -41,7 +39,7 @@ pub struct HashAggregateExec {
     input_order: Option<OrderingRequirements>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
-    buckets: PerExecution<Buckets>,
+    buckets: PerExecution<(Buckets, Room)>,
 }
 
 impl HashAggregateExec {
@@ -73,6 +71,15 @@ impl HashAggregateExec {
         Ok(Some(Arc::new(ProjectionExec::try_new(without_id, Arc::new(Self::new(&keyed, schema, 1)?))?)))
     }
 
+    pub fn group_by(&self) -> &PhysicalGroupBy {
+        &self.spec.group_by
+    }
+
+    /// Each with its `FILTER`.
+    pub fn functions(&self) -> impl Iterator<Item = (&AggregateFunctionExpr, Option<&PhysicalExprRef>)> {
+        self.spec.aggregates.iter().map(|aggregate| (aggregate.function.as_ref(), aggregate.filter.as_ref()))
+    }
+
     fn new(partial: &AggregateExec, schema: SchemaRef, partitions: usize) -> Result<Self> {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(Arc::clone(&schema)),
@@ -99,20 +106,11 @@ async fn fill_buckets(
     spec: Arc<Spec>,
     input: Plan,
     context: Arc<TaskContext>,
+    room: Room,
 ) -> crate::error::Result<Arc<Mutex<Vec<Bucket>>>> {
-    let aggregate = |partition| {
-        let memory = MemoryConsumer::new("aggregate").register(context.memory_pool());
-        let (spec, batches) = (Arc::clone(&spec), input.execute(partition, Arc::clone(&context)));
-        runtime::spawn(async move { partial::aggregate(spec, batches?, memory).await })
-    };
-    let mut buckets: Vec<_> = (0..BUCKETS).map(|_| Bucket::default()).collect();
-    for parts in try_join_all((0..input.output_partitioning().partition_count()).map(aggregate)).await? {
-        for (bucket, part) in buckets.iter_mut().zip(parts) {
-            checkpoint::pass().await;
-            bucket.absorb(part);
-        }
-    }
-    Ok(Arc::new(Mutex::new(buckets)))
+    let parts =
+        each_partition(&input, &context, |batches| partial::aggregate(Arc::clone(&spec), batches, room.clone()));
+    Ok(Arc::new(Mutex::new(Bucket::unite(parts.await?).await)))
 }
 
 impl DisplayAs for HashAggregateExec {
@@ -171,11 +169,15 @@ impl ExecutionPlan for HashAggregateExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let buckets = self.buckets.join(self.properties.partitioning.partition_count(), || {
-            fill_buckets(Arc::clone(&self.spec), Arc::clone(&self.input), Arc::clone(&context)).boxed().shared()
+        let work = self.buckets.join(self.properties.partitioning.partition_count(), || {
+            let room = Room::new("aggregate", &context, &self.metrics);
+            (
+                fill_buckets(Arc::clone(&self.spec), Arc::clone(&self.input), context, room.clone()).boxed().shared(),
+                room,
+            )
         });
-        let memory = MemoryConsumer::new("aggregate").register(context.memory_pool());
-        let merge = Merge { spec: Arc::clone(&self.spec), buckets: Buckets::clone(&buckets), memory };
+        let (buckets, room) = work.as_ref().clone();
+        let merge = Merge { spec: Arc::clone(&self.spec), buckets, memory: room.essential(), room };
         Ok(merge.into_stream(self.schema(), BaselineMetrics::new(&self.metrics, partition)))
     }
 }

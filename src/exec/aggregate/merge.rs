@@ -7,18 +7,17 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 
-use super::buckets::{Bucket, Scatter};
-use super::partial::BUCKETS;
 use super::table::{Spec, Table};
 use crate::error::Result;
-use crate::runtime::{BatchSource, checkpoint};
+use crate::exec::spill::{Bucket, Room};
+use crate::runtime::BatchSource;
 
 /// Smaller buckets are merged together, so that output batches are of a useful size.
 const USUAL_ROWS: usize = 8 << 10;
 /// A larger bucket is split again.
 const MAX_ROWS: usize = 128 << 10;
 /// By now only the states of a few groups can be so many, and those no hash can part.
-const MAX_DEPTH: u64 = 3;
+const MAX_DEPTH: u64 = 4;
 
 /// Ready once the first phase has ended in all partitions.
 pub type Buckets = Shared<BoxFuture<'static, Result<Arc<Mutex<Vec<Bucket>>>>>>;
@@ -26,6 +25,7 @@ pub type Buckets = Shared<BoxFuture<'static, Result<Arc<Mutex<Vec<Bucket>>>>>>;
 pub struct Merge {
     pub spec: Arc<Spec>,
     pub buckets: Buckets,
+    pub room: Room,
     pub memory: MemoryReservation,
 }
 
@@ -34,26 +34,27 @@ impl Merge {
         let mut buckets = buckets.lock();
         let mut bucket = buckets.pop()?;
         let usual_rows = self.spec.scale_down(USUAL_ROWS);
-        while let Some(next) = buckets.pop_if(|next| bucket.rows + next.rows <= usual_rows) {
+        while let Some(next) = buckets
+            .pop_if(|next| bucket.rows + next.rows <= usual_rows && bucket.bytes + next.bytes <= self.room.step_bytes)
+        {
             bucket.absorb(next);
         }
         Some(bucket)
     }
 
     async fn split(&self, bucket: Bucket) -> Result<Vec<Bucket>> {
-        let count = (bucket.rows / self.spec.scale_down(USUAL_ROWS)).min(BUCKETS);
-        let mut scatter = Scatter::new(&self.spec, count, bucket.depth + 1, &self.memory);
-        for (states, _memory) in bucket.states {
-            scatter.push(&states).await?;
+        let count = (bucket.rows / self.spec.scale_down(USUAL_ROWS)).max(4 * bucket.bytes / self.room.step_bytes);
+        let mut scatter = self.spec.scatter(&self.room, count.min(self.room.fan_out()), bucket.depth + 1);
+        for states in bucket.pieces {
+            scatter.push(&states.read().await?).await?;
         }
         scatter.finish().await
     }
 
     async fn merge(&self, bucket: Bucket) -> Result<RecordBatch> {
-        let mut table = Table::for_states(&self.spec)?;
-        for (states, _memory) in bucket.states {
-            checkpoint::pass().await;
-            table.merge(&states)?;
+        let mut table = Table::for_states(&self.spec, bucket.rows.min(MAX_ROWS))?;
+        for states in bucket.pieces {
+            table.merge(&states.read().await?)?;
             self.memory.try_resize(table.bytes())?;
         }
         table.into_results().await
@@ -64,7 +65,8 @@ impl BatchSource for Merge {
     async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         let buckets = self.buckets.clone().await?;
         while let Some(bucket) = self.take_bucket(&buckets) {
-            if bucket.rows > self.spec.scale_down(MAX_ROWS) && bucket.depth < MAX_DEPTH {
+            let is_large = bucket.rows > self.spec.scale_down(MAX_ROWS) || bucket.bytes > self.room.step_bytes;
+            if is_large && bucket.depth < MAX_DEPTH {
                 let parts = self.split(bucket).await?;
                 buckets.lock().extend(parts);
             } else if bucket.rows > 0 {

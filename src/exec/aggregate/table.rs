@@ -1,4 +1,4 @@
-//! A table of groups, made of DataFusion's key table and accumulators.
+//! A table of groups, with DataFusion's accumulators.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,13 +8,13 @@ use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::{GroupsAccumulatorAdapter, PhysicalExprRef};
-use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
-use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy, aggregate_expressions};
 
+use super::keys::GroupKeys;
 use super::quantile;
 use crate::error::Result;
-use crate::exec::{evaluate, new_batch};
+use crate::exec::spill::{Room, Scatter};
+use crate::exec::{evaluate, new_batch, with_quick_decimals};
 use crate::runtime::checkpoint;
 
 /// What is grouped and computed.
@@ -47,9 +47,10 @@ impl Spec {
         for ((function, filter), arguments) in partial.aggr_expr().iter().zip(partial.filter_expr()).zip(arguments) {
             let state_columns = end..end + function.state_fields()?.len();
             end = state_columns.end;
+            let arguments = arguments.iter().map(|argument| with_quick_decimals(argument, &partial.input().schema()));
             aggregates.push(Aggregate {
                 function: Arc::clone(function),
-                arguments,
+                arguments: arguments.collect::<Result<_, _>>()?,
                 filter: filter.clone(),
                 state_columns,
             });
@@ -60,6 +61,13 @@ impl Spec {
 
     pub fn keys_of<'a>(&self, states: &'a RecordBatch) -> &'a [ArrayRef] {
         &states.columns()[..self.key_schema.fields().len()]
+    }
+
+    /// Splits states by their keys.
+    pub fn scatter(&self, room: &Room, count: usize, depth: u64) -> Scatter {
+        let mut scatter = Scatter::new(room, (0..self.key_schema.fields().len()).collect(), count, depth);
+        scatter.window_rows = self.scale_down(scatter.window_rows);
+        scatter
     }
 
     pub fn inputs(&self, batch: &RecordBatch) -> Result<Vec<Input>> {
@@ -74,17 +82,20 @@ impl Spec {
         self.aggregates.iter().map(input).collect()
     }
 
+    pub fn is_vectorized(&self) -> bool {
+        self.aggregates.iter().all(|aggregate| aggregate.function.groups_accumulator_supported())
+            && self.state_schema.fields().iter().all(|field| !field.data_type().is_nested())
+    }
+
     /// Without vectorized accumulators a group costs microseconds, not nanoseconds, so tables must be smaller.
     pub fn scale_down(&self, groups: usize) -> usize {
-        let is_flat = |field: &arrow::datatypes::FieldRef| !field.data_type().is_nested();
-        let is_vectorized = self.aggregates.iter().all(|aggregate| aggregate.function.groups_accumulator_supported());
-        if is_vectorized && self.state_schema.fields().iter().all(is_flat) { groups } else { groups / 32 }
+        if self.is_vectorized() { groups } else { groups / 32 }
     }
 }
 
 pub struct Table {
     spec: Arc<Spec>,
-    keys: Box<dyn GroupValues>,
+    keys: GroupKeys,
     accumulators: Vec<Box<dyn GroupsAccumulator>>,
     /// Each row's group, for the batch at hand.
     groups: Vec<usize>,
@@ -92,15 +103,16 @@ pub struct Table {
 
 impl Table {
     pub fn for_rows(spec: &Arc<Spec>) -> Result<Self> {
-        Self::new(spec, |_| None)
+        Self::new(spec, 0, |_| None)
     }
 
-    pub fn for_states(spec: &Arc<Spec>) -> Result<Self> {
-        Self::new(spec, quantile::merger)
+    pub fn for_states(spec: &Arc<Spec>, expected_groups: usize) -> Result<Self> {
+        Self::new(spec, expected_groups, quantile::merger)
     }
 
     fn new(
         spec: &Arc<Spec>,
+        expected_groups: usize,
         ours: fn(&Arc<AggregateFunctionExpr>) -> Option<Box<dyn GroupsAccumulator>>,
     ) -> Result<Self> {
         let accumulator = |Aggregate { function, .. }: &Aggregate| {
@@ -115,7 +127,7 @@ impl Table {
         };
         Ok(Self {
             spec: Arc::clone(spec),
-            keys: new_group_values(Arc::clone(&spec.key_schema), &GroupOrdering::None)?,
+            keys: GroupKeys::new(&spec.key_schema, expected_groups),
             accumulators: spec.aggregates.iter().map(accumulator).collect::<Result<_, _>>()?,
             groups: Vec::new(),
         })
@@ -126,7 +138,7 @@ impl Table {
     }
 
     pub fn bytes(&self) -> usize {
-        self.keys.size() + self.accumulators.iter().map(|accumulator| accumulator.size()).sum::<usize>()
+        self.keys.bytes() + self.accumulators.iter().map(|accumulator| accumulator.size()).sum::<usize>()
     }
 
     pub fn update(&mut self, keys: &[ArrayRef], inputs: &[Input]) -> Result<()> {
@@ -170,12 +182,12 @@ impl Table {
     }
 
     async fn emit(
-        mut self,
+        self,
         schema: SchemaRef,
         columns_of: impl Fn(&mut dyn GroupsAccumulator) -> datafusion::error::Result<Vec<ArrayRef>>,
     ) -> Result<RecordBatch> {
         let rows = self.len();
-        let mut columns = self.keys.emit(EmitTo::All)?;
+        let mut columns = self.keys.into_columns()?;
         for mut accumulator in self.accumulators {
             checkpoint::pass().await;
             columns.extend(columns_of(accumulator.as_mut())?);

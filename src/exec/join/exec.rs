@@ -9,29 +9,29 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, lit};
 use datafusion::physical_expr::{
     Distribution, EquivalenceProperties, LexOrdering, OrderingRequirements, PhysicalExprRef, PhysicalSortExpr,
 };
 use datafusion::physical_plan::distribution_requirements::InputDistributionRequirements;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, apply_expression_roots};
-use datafusion::physical_plan::filter_pushdown::{
-    ChildPushdownResult, FilterDescription, FilterPushdownPhase, FilterPushdownPropagation,
-};
+use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::projection::{EmbeddedProjection, ProjectionExec, try_embed_projection};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
 
-use super::shared_build::{self, ProbePartition, SharedBuild};
+use super::Algorithm;
+use super::build::Builder;
+use super::partition::{ProbePartition, SharedBuild};
 use super::sort_merge::{self, SortMergeJoin};
 use super::spec::{Condition, Spec};
 use super::symmetric_hash::SymmetricHashJoin;
-use super::{Algorithm, hash, nested_loop};
 use crate::exec::pushdown::pass_down;
+use crate::exec::spill::Room;
 use crate::runtime::{BatchSource, PerExecution};
-use crate::scan::ASCENDING;
+use crate::scan::{ASCENDING, KeyFilter};
+use datafusion::physical_plan::joins::utils::ColumnIndex;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -42,8 +42,9 @@ pub struct JoinExec {
     right: Plan,
     spec: Arc<Spec>,
     projection: Option<Vec<usize>>,
-    /// Filled from the build side, for the probe side's scan to prune by.
-    probe_filter: Option<Arc<DynamicFilterPhysicalExpr>>,
+    /// For each key, where the probe side's scans look for its values.
+    key_filters: Vec<Option<Arc<KeyFilter>>>,
+    estimated_rows: Option<f64>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
     build: PerExecution<SharedBuild>,
@@ -67,7 +68,7 @@ impl JoinExec {
             Algorithm::SortMerge if !can_merge => Algorithm::Hash,
             preferred => preferred,
         };
-        // No order is promised, so that the join may one day spill.
+        // No order is promised, since the join may spill.
         let properties = PlanProperties::new(
             EquivalenceProperties::new(Arc::clone(&spec.schema)),
             Partitioning::UnknownPartitioning(right.output_partitioning().partition_count()),
@@ -80,7 +81,8 @@ impl JoinExec {
             right,
             spec: Arc::new(spec),
             projection,
-            probe_filter: None,
+            key_filters: Vec::new(),
+            estimated_rows: None,
             properties: Arc::new(properties),
             metrics: ExecutionPlanMetricsSet::new(),
             build: PerExecution::default(),
@@ -89,7 +91,36 @@ impl JoinExec {
 
     fn rebuild(&self, inputs: [Plan; 2], projection: Option<Vec<usize>>) -> Result<Self> {
         let join = Self::new(self.algorithm, inputs, self.spec.condition.clone(), projection)?;
-        Ok(Self { probe_filter: self.probe_filter.clone(), metrics: self.metrics.clone(), ..join })
+        let Self { key_filters, estimated_rows, metrics, .. } = self.clone();
+        Ok(Self { key_filters, estimated_rows, metrics, ..join })
+    }
+
+    pub fn condition(&self) -> &Condition {
+        &self.spec.condition
+    }
+
+    /// Where each output column comes from.
+    pub fn output(&self) -> &[ColumnIndex] {
+        &self.spec.output
+    }
+
+    pub fn estimated_rows(&self) -> Option<f64> {
+        self.estimated_rows
+    }
+
+    pub fn with_estimated_rows(self, estimated_rows: Option<f64>) -> Self {
+        Self { estimated_rows, ..self }
+    }
+
+    /// Whether a probe row whose key is not on the build side can be dropped.
+    pub fn can_filter_probe_side(&self) -> bool {
+        self.algorithm == Algorithm::Hash
+            && self.condition().null_equality == NullEquality::NullEqualsNothing
+            && !self.spec.needs_unmatched_right()
+    }
+
+    pub fn with_key_filters(&self, inputs: [Plan; 2], key_filters: Vec<Option<Arc<KeyFilter>>>) -> Result<Self> {
+        Ok(Self { key_filters, ..self.rebuild(inputs, self.projection.clone())? })
     }
 
     fn keys(&self) -> [Vec<PhysicalExprRef>; 2] {
@@ -100,16 +131,9 @@ impl JoinExec {
     fn shared_build(&self, context: &Arc<TaskContext>) -> Arc<SharedBuild> {
         let partitions = self.properties.partitioning.partition_count();
         self.build.join(partitions, || {
-            let (Self { algorithm, left, spec, probe_filter, .. }, context) = (self.clone(), Arc::clone(context));
-            SharedBuild::new(partitions, async move {
-                let rows = shared_build::collect(&spec, &left, &context).await?;
-                match algorithm {
-                    Algorithm::Hash => {
-                        hash::build(spec, rows, context.session_config().target_partitions(), probe_filter).await
-                    }
-                    _ => Ok(nested_loop::build(rows)),
-                }
-            })
+            let Self { algorithm, left, right, spec, key_filters, metrics, .. } = self.clone();
+            let builder = Arc::new(Builder { algorithm, spec, room: Room::new("join", context, &metrics) });
+            SharedBuild::new(partitions, builder.run([left, right], Arc::clone(context), key_filters))
         })
     }
 }
@@ -192,9 +216,9 @@ impl ExecutionPlan for JoinExec {
 
     fn gather_filters_for_pushdown(
         &self,
-        phase: FilterPushdownPhase,
+        _phase: FilterPushdownPhase,
         filters: Vec<PhysicalExprRef>,
-        config: &ConfigOptions,
+        _config: &ConfigOptions,
     ) -> Result<FilterDescription> {
         let condition = &self.spec.condition;
         // Dropping rows of a side that may be padded would add rows of NULLs.
@@ -204,36 +228,9 @@ impl ExecutionPlan for JoinExec {
         };
         let left =
             describe(JoinSide::Left, &self.left, matches!(condition.join_type, JoinType::Right | JoinType::Full))?;
-        let mut right =
+        let right =
             describe(JoinSide::Right, &self.right, matches!(condition.join_type, JoinType::Left | JoinType::Full))?;
-        if phase == FilterPushdownPhase::Post
-            && config.optimizer.enable_join_dynamic_filter_pushdown
-            && self.algorithm == Algorithm::Hash
-            && self.probe_filter.is_none()
-            && condition.null_equality == NullEquality::NullEqualsNothing
-            && !self.spec.needs_unmatched_right()
-        {
-            let [_, probe_keys] = self.keys();
-            right = right.with_self_filter(Arc::new(DynamicFilterPhysicalExpr::new(probe_keys, lit(true))));
-        }
         Ok(FilterDescription::new().with_child(left).with_child(right))
-    }
-
-    fn handle_child_pushdown_result(
-        &self,
-        _phase: FilterPushdownPhase,
-        result: ChildPushdownResult,
-        _config: &ConfigOptions,
-    ) -> Result<FilterPushdownPropagation<Plan>> {
-        let offered =
-            result.self_filters[1].first().and_then(|offered| Arc::downcast(Arc::clone(&offered.predicate) as _).ok());
-        let propagation = FilterPushdownPropagation::all_unsupported(result);
-        Ok(match offered {
-            Some(filter) => {
-                propagation.with_updated_node(Arc::new(Self { probe_filter: Some(filter), ..self.clone() }) as _)
-            }
-            None => propagation,
-        })
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

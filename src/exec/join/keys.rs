@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
-use datafusion::common::NullEquality;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
+use datafusion::common::{NullEquality, ScalarValue};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
 
@@ -77,9 +77,7 @@ impl Keys {
         let values = if self.is_exact {
             exact_codes(&keys[0])?
         } else {
-            let mut hashes = vec![0; keyed.num_rows()];
-            create_hashes(&keys, &RandomState::with_seed(SEED), &mut hashes)?;
-            hashes.into()
+            hashes(keys.iter().map(AsRef::as_ref), keyed.num_rows())?
         };
         Ok(Codes { values, nulls: self.nulls(&keys) })
     }
@@ -90,11 +88,34 @@ fn fits_i64(data_type: &DataType) -> bool {
     (data_type.is_integer() && *data_type != UInt64) || matches!(data_type, Date32 | Date64 | Timestamp(..))
 }
 
-pub fn exact_codes(key: &dyn Array) -> Result<ScalarBuffer<u64>> {
+fn hashes<'a>(keys: impl IntoIterator<Item = &'a dyn Array>, rows: usize) -> Result<ScalarBuffer<u64>> {
+    let mut hashes = vec![0; rows];
+    create_hashes(keys, &RandomState::with_seed(SEED), &mut hashes)?;
+    Ok(hashes.into())
+}
+
+/// The codes of one key by itself.
+pub fn codes_of(key: &dyn Array) -> Result<ScalarBuffer<u64>> {
+    if fits_i64(key.data_type()) { exact_codes(key) } else { hashes([key], key.len()) }
+}
+
+/// The least and greatest code of such a key, where codes are the values themselves.
+pub fn code_range([min, max]: &[ScalarValue; 2]) -> Result<Option<(u64, u64)>> {
+    if !fits_i64(&min.data_type()) {
+        return Ok(None);
+    }
+    Ok(Some((exact_codes(&min.to_array()?)?[0], exact_codes(&max.to_array()?)?[0])))
+}
+
+fn exact_codes(key: &dyn Array) -> Result<ScalarBuffer<u64>> {
     Ok(cast(key, &DataType::Int64)?.as_primitive::<Int64Type>().values().inner().clone().into())
 }
 
 impl Codes {
+    pub fn of_column(key: &dyn Array) -> Result<Self> {
+        Ok(Self { values: codes_of(key)?, nulls: key.logical_nulls() })
+    }
+
     /// Calls `visit` with the place and the code of each row that can match.
     #[inline]
     pub fn for_each(&self, mut visit: impl FnMut(u32, u64)) {
@@ -103,12 +124,4 @@ impl Codes {
             Some(nulls) => nulls.valid_indices().for_each(|place| visit(place as u32, self.values[place])),
         }
     }
-}
-
-/// Spreads a code over all 64 bits, since exact codes are often consecutive.
-#[inline]
-pub fn spread(code: u64) -> u64 {
-    let product = u128::from(code ^ SEED) * 0x9e37_79b9_7f4a_7c15;
-    let folded = (product >> 64) as u64 ^ product as u64;
-    folded.wrapping_mul(0xd6e8_feb8_6659_fd93)
 }

@@ -2,19 +2,24 @@
 //!
 //! An algorithm only finds candidate pairs of rows. What the join type makes of them is shared: `spec` checks pairs
 //! and writes output, `store` keeps a side's rows, and `probe` works through a batch's candidates a chunk at a time.
-//! The left input is the build side.
+//! The left input is the build side. For the hash and nested-loop joins, `build` gathers it into a `table` that each
+//! `partition` probes, or leaves both sides on disk for `spilled`.
 
+mod build;
 mod exec;
 mod hash;
 mod index;
+mod key_set;
 mod keys;
 mod nested_loop;
+mod partition;
 mod probe;
-mod shared_build;
 mod sort_merge;
 mod spec;
+mod spilled;
 mod store;
 mod symmetric_hash;
+mod table;
 
 pub use exec::JoinExec;
 pub use spec::Condition;

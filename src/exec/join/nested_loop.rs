@@ -5,12 +5,12 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 
 use super::probe::{Candidates, Run};
-use super::shared_build::{Built, Lookup};
 use super::store::RowStore;
+use super::table::{Lookup, Table};
 use crate::error::Result;
 
-pub fn build(rows: RowStore) -> Built {
-    Built { lookup: Box::new(AllRows(Run::of_rows(0..rows.len()))), rows: Arc::new(rows) }
+pub fn build(rows: RowStore) -> Table {
+    Table { lookup: Box::new(AllRows(Run::of_rows(0..rows.len()))), rows: Arc::new(rows) }
 }
 
 struct AllRows(Run);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use arrow::array::{BooleanBufferBuilder, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 
 use super::spec::{Lone, Pairs, Rows, Spec};
 use super::store::RowStore;
@@ -72,6 +73,19 @@ impl Probe {
 
     /// The batch's next output, or `None` when it is done. `list` is what listed runs point into.
     pub async fn next_output(&mut self, build: &RowStore, list: &[AtomicU32]) -> Result<Option<RecordBatch>> {
+        if let Some(output) = self.next_pairs(build, list).await? {
+            return Ok(Some(output));
+        }
+        self.finish().map_or(Ok(None), |(batch, matched)| self.spec.lone_output(&self.spec.right, &batch, matched))
+    }
+
+    /// Gives the batch back, with the rows that have matched.
+    pub fn finish(&mut self) -> Option<(RecordBatch, BooleanBuffer)> {
+        self.batch.take().map(|batch| (batch, self.matched.finish()))
+    }
+
+    /// `next_output`, without the batch's lone rows.
+    pub async fn next_pairs(&mut self, build: &RowStore, list: &[AtomicU32]) -> Result<Option<RecordBatch>> {
         while !self.candidates.is_empty() {
             checkpoint::pass().await;
             let output = self.match_chunk(build, list)?;
@@ -82,10 +96,7 @@ impl Probe {
                 return Ok(output);
             }
         }
-        match self.batch.take() {
-            Some(batch) => self.spec.lone_output(&self.spec.right, &batch, self.matched.finish()),
-            None => Ok(None),
-        }
+        Ok(None)
     }
 
     fn match_chunk(&mut self, build: &RowStore, list: &[AtomicU32]) -> Result<Option<RecordBatch>> {

@@ -24,7 +24,7 @@ pub struct Condition {
     pub on: Vec<(PhysicalExprRef, PhysicalExprRef)>,
     pub filter: Option<JoinFilter>,
     pub null_equality: NullEquality,
-    /// `NOT IN`: a left anti join in which a NULL key matches every key.
+    /// `NOT IN`: an anti join in which a NULL key matches every key.
     pub null_aware: bool,
 }
 

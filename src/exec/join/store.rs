@@ -7,17 +7,20 @@ use arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, RecordBatch, StringViewArray, StringViewBuilder, UInt32Array, make_array,
 };
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
-use arrow::compute::{concat_batches, interleave, take};
+use arrow::compute::{concat, concat_batches, interleave, take};
 use arrow::datatypes::{ArrowNativeType, DataType, SchemaRef};
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::execution::memory_pool::MemoryReservation;
 
 use crate::error::{ErrorKind, Result};
+use crate::runtime::checkpoint;
 
 /// Every block but the last has this many rows, so a row's number gives its block by a shift.
 pub const BLOCK_ROWS: usize = 8192;
 /// Longer strings are pointed at, not copied, when rows are gathered.
 const SHORT_STRING_BYTES: usize = 128;
+/// So many blocks are concatenated within a millisecond or two.
+const FEW_BLOCKS: usize = 32;
 
 pub fn locate(row: u32) -> (usize, usize) {
     (row as usize / BLOCK_ROWS, row as usize % BLOCK_ROWS)
@@ -43,6 +46,8 @@ enum Values {
     Bytes8(Vec<ScalarBuffer<u64>>),
     Bytes16(Vec<ScalarBuffer<i128>>),
     ShortStrings(Vec<StringViewArray>),
+    /// The views of all blocks, from which strings are gathered without a copy. No more rows may be added.
+    Whole(ArrayRef),
     Other,
 }
 
@@ -71,8 +76,42 @@ impl RowStore {
         &self.blocks
     }
 
-    /// Appends rows. A last block that is not full is copied to fill it.
-    pub fn push(&mut self, mut batch: RecordBatch) -> Result<()> {
+    /// `memory` already counts the blocks.
+    pub async fn of_blocks(
+        schema: &SchemaRef,
+        mut blocks: Vec<RecordBatch>,
+        memory: MemoryReservation,
+    ) -> Result<Self> {
+        let mut store = Self::new(schema, memory);
+        // Full blocks first, which need no copy.
+        blocks.sort_by_key(|block| block.num_rows() < BLOCK_ROWS);
+        for block in blocks {
+            checkpoint::pass().await;
+            store.append(block)?;
+        }
+        for (place, column) in store.columns.iter_mut().enumerate() {
+            if schema.field(place).data_type() == &DataType::Utf8View && (2..=FEW_BLOCKS).contains(&store.blocks.len())
+            {
+                checkpoint::pass().await;
+                let whole = concat(&store.blocks.iter().map(|block| block.column(place).as_ref()).collect::<Vec<_>>())?;
+                store.memory.grow(whole.len() * size_of::<u128>());
+                column.values = Values::Whole(whole);
+            }
+        }
+        Ok(store)
+    }
+
+    pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        let first_changed = self.len() / BLOCK_ROWS;
+        let bytes =
+            |blocks: &[RecordBatch]| blocks[first_changed..].iter().map(get_record_batch_memory_size).sum::<usize>();
+        let unchanged = self.memory.size() - bytes(&self.blocks);
+        self.append(batch)?;
+        Ok(self.memory.try_resize(unchanged + bytes(&self.blocks))?)
+    }
+
+    /// A last block that is not full is copied to fill it.
+    fn append(&mut self, mut batch: RecordBatch) -> Result<()> {
         // Below the maximum, so that one past any row's number fits too.
         if self.len() + batch.num_rows() >= u32::MAX as usize {
             return Err(ErrorKind::Exhausted.because("a join cannot hold more than 4 billion rows of one side"));
@@ -83,10 +122,8 @@ impl RowStore {
             let mut block = batch.slice(0, rows);
             batch = batch.slice(rows, batch.num_rows() - rows);
             if let Some(partial) = partial {
-                self.memory.shrink(get_record_batch_memory_size(&partial));
                 block = concat_batches(partial.schema_ref(), [&partial, &block])?;
             }
-            self.memory.try_grow(get_record_batch_memory_size(&block))?;
             for (column, array) in self.columns.iter_mut().zip(block.columns()) {
                 column.set_block(self.blocks.len(), array);
             }
@@ -107,7 +144,7 @@ impl RowStore {
                 Values::Bytes8(blocks) => drop(blocks.remove(0)),
                 Values::Bytes16(blocks) => drop(blocks.remove(0)),
                 Values::ShortStrings(blocks) => drop(blocks.remove(0)),
-                Values::Other => {}
+                Values::Whole(_) | Values::Other => {}
             }
         }
     }
@@ -134,13 +171,14 @@ impl RowStore {
         if self.blocks.len() == 1 {
             return Ok(take(first, rows, None)?);
         }
-        let rows = rows.values();
+        let (numbers, rows) = (rows, rows.values());
         let Column { values, nulls, has_nulls } = &self.columns[column];
         let values = match values {
             Values::Bytes4(blocks) => gather_fixed(blocks, rows),
             Values::Bytes8(blocks) => gather_fixed(blocks, rows),
             Values::Bytes16(blocks) => gather_fixed(blocks, rows),
             Values::ShortStrings(blocks) => return Ok(gather_strings(blocks, rows)),
+            Values::Whole(whole) => return Ok(take(whole, numbers, None)?),
             Values::Other => return self.gather_any(column, rows),
         };
         let is_valid = |place: usize| {
@@ -191,7 +229,7 @@ impl Column {
                 }
                 _ => self.values = Values::Other,
             },
-            Values::Other => {}
+            Values::Whole(_) | Values::Other => {}
         }
     }
 }

@@ -10,11 +10,11 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use super::keys::spread;
 use super::probe::CHUNK_PAIRS;
 use super::spec::{Lone, Pairs, Rows, Side, Spec};
 use super::store::{BLOCK_ROWS, RowStore, locate};
 use crate::error::Result;
+use crate::exec::spread;
 use crate::runtime::{BatchSource, checkpoint};
 
 const LEFT: usize = 0;

@@ -5,6 +5,7 @@
 //! that it holds in every operator and in constant folding.
 
 mod cost;
+mod like;
 mod operator;
 mod similar;
 mod sliced;

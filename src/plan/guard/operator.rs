@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, Like, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal};
 
+use super::like;
 use crate::runtime::new_batch;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -25,10 +27,7 @@ impl OperatorCall {
         use Operator::*;
         let (operator, operands) = match expr {
             Expr::BinaryExpr(binary) => (binary.op, [&*binary.left, &*binary.right]),
-            // With a constant pattern, LIKE takes linear time, and statistics can prune by it.
-            Expr::Like(like)
-                if !matches!(*like.pattern, Expr::Literal(..)) && like.escape_char.is_none_or(|c| c == '\\') =>
-            {
+            Expr::Like(like) if !is_simple(like) && like.escape_char.is_none_or(|c| c == '\\') => {
                 let operators = [[LikeMatch, NotLikeMatch], [ILikeMatch, NotILikeMatch]];
                 (
                     operators[usize::from(like.case_insensitive)][usize::from(like.negated)],
@@ -53,6 +52,16 @@ impl OperatorCall {
     }
 }
 
+/// With a constant pattern of one piece, LIKE is a plain search, and statistics can prune by it.
+fn is_simple(test: &Like) -> bool {
+    let pattern = if let Expr::Cast(cast) = &*test.pattern { &cast.expr } else { &test.pattern };
+    let Expr::Literal(value, _) = &**pattern else { return false };
+    match value.try_as_str().flatten().and_then(like::pieces).filter(|_| !test.case_insensitive) {
+        Some(pieces) => pieces.iter().filter(|piece| !piece.is_empty()).count() <= 1,
+        None => matches!(*test.pattern, Expr::Literal(..)),
+    }
+}
+
 impl ScalarUDFImpl for OperatorCall {
     fn name(&self) -> &str {
         self.name
@@ -74,6 +83,15 @@ impl ScalarUDFImpl for OperatorCall {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        if let (
+            Operator::LikeMatch | Operator::NotLikeMatch,
+            [ColumnarValue::Array(texts), ColumnarValue::Scalar(pattern)],
+        ) = (self.operator, &call.args[..])
+            && let Some((texts, pattern)) = texts.as_string_view_opt().zip(pattern.try_as_str().flatten())
+            && let Some(verdicts) = like::matches(texts, pattern, self.operator == Operator::NotLikeMatch)
+        {
+            return Ok(ColumnarValue::Array(Arc::new(verdicts)));
+        }
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
         let mut operand = |value: &ColumnarValue| -> PhysicalExprRef {
             match value {

@@ -3,7 +3,10 @@
 mod checked;
 mod distinct;
 mod floats;
+mod in_subquery;
+mod key_filters;
 mod operators;
+mod repeats;
 mod summaries;
 mod top_k;
 mod window_filter;
@@ -18,6 +21,7 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
 use super::guard::{self, GuardCostlyCalls};
+use super::order::OrderJoins;
 use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA};
 use checked::{CheckWhileResolving, Checked};
 use operators::{AddCheckpoints, UseOurOperators};
@@ -50,6 +54,7 @@ fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
     rules.insert(0, Arc::new(floats::PreferFloats));
     // After types are settled, and before the optimizer folds constants.
     rules.push(Arc::new(GuardCostlyCalls));
+    rules.push(Arc::new(in_subquery::SpellOutNullsOfIn));
     rules.into_iter().map(|rule| Arc::new(Checked(rule)) as _).collect()
 }
 
@@ -68,8 +73,14 @@ fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = Vec::new();
     for rule in PhysicalOptimizer::new().rules {
         match rule.name() {
-            // By then the build sides are chosen, and nothing relies yet on an order or partitioning that ours lack.
-            "EnsureRequirements" => rules.extend([Arc::new(UseOurOperators) as _, rule]),
+            "join_selection" => {}
+            // By then the scans have their filters, and nothing relies yet on an order or partitioning that ours lack.
+            "EnsureRequirements" => rules.extend([
+                Arc::new(UseOurOperators) as _,
+                Arc::new(repeats::ShareRepeats) as _,
+                Arc::new(OrderJoins) as _,
+                rule,
+            ]),
             // Before the sort hands its filter down.
             "PushdownSort" => rules.extend([rule, Arc::new(top_k::ShareTopK) as _]),
             // It yields only at the leaves, and by a count of batches.
@@ -77,6 +88,6 @@ fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
             _ => rules.push(rule),
         }
     }
-    rules.push(Arc::new(AddCheckpoints));
+    rules.extend([Arc::new(key_filters::PassKeyFilters) as _, Arc::new(AddCheckpoints) as _]);
     rules.into_iter().map(|rule| Arc::new(Checked(rule)) as _).collect()
 }

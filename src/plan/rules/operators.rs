@@ -14,8 +14,11 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrd
 
 use crate::exec::aggregate::HashAggregateExec;
 use crate::exec::join::{Algorithm, Condition, JoinExec};
-use crate::exec::{CheckpointedExec, SortExec, WindowExec};
+use crate::exec::{CheckpointedExec, SortExec, WindowExec, with_quick_decimals};
 use crate::plan::Options;
+use crate::plan::cost::Estimator;
+use crate::plan::rewrite::map_inputs;
+use datafusion::physical_plan::projection::ProjectionExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -28,7 +31,7 @@ pub struct UseOurOperators;
 
 impl PhysicalOptimizerRule for UseOurOperators {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let algorithm = config.extensions.get::<Options>().and_then(|options| options.join).unwrap_or(Algorithm::Hash);
+        let algorithm = Options::join_of(config);
         let replace = |plan: Plan| {
             let ours = match our_join(&plan, algorithm)? {
                 Some(join) => Some(join),
@@ -102,15 +105,10 @@ fn streams(aggregate: &AggregateExec) -> bool {
 pub struct AddCheckpoints;
 
 impl PhysicalOptimizerRule for AddCheckpoints {
-    fn optimize(&self, plan: Plan, _config: &ConfigOptions) -> Result<Plan> {
-        let wrap = |plan: Plan| {
-            let ours = match plan.downcast_ref::<stock::SortExec>() {
-                Some(sort) if needs_merge_sort(sort)? => Some(Arc::new(SortExec::replacing(sort)) as Plan),
-                _ => WindowExec::replacing(&plan).map(|window| Arc::new(window) as Plan),
-            };
-            Ok(Transformed::yes(CheckpointedExec::wrap(ours.unwrap_or(plan))))
-        };
-        plan.transform_up(wrap).data()
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let mut estimator =
+            config.extensions.get::<Options>().filter(|options| options.shows_estimates).map(|_| Estimator::default());
+        add_checkpoints(&plan, &mut estimator)
     }
 
     fn name(&self) -> &str {
@@ -120,6 +118,30 @@ impl PhysicalOptimizerRule for AddCheckpoints {
     fn schema_check(&self) -> bool {
         true
     }
+}
+
+fn add_checkpoints(plan: &Plan, estimator: &mut Option<Estimator>) -> Result<Plan> {
+    let estimated_rows = estimator.as_mut().map(|estimator| estimator.of(plan).rows as usize);
+    let plan = map_inputs(plan, |_, input| add_checkpoints(input, estimator))?;
+    let plan = match plan.downcast_ref::<ProjectionExec>() {
+        Some(projection) => with_quick_arithmetic(projection)?.unwrap_or(plan),
+        None => plan,
+    };
+    let ours = match plan.downcast_ref::<stock::SortExec>() {
+        Some(sort) if needs_merge_sort(sort)? => Some(Arc::new(SortExec::replacing(sort)) as Plan),
+        _ => WindowExec::replacing(&plan).map(|window| Arc::new(window) as Plan),
+    };
+    Ok(CheckpointedExec::wrap(ours.unwrap_or(plan), estimated_rows))
+}
+
+/// Only where there is no order to keep, since DataFusion cannot tell what our expressions make of one.
+fn with_quick_arithmetic(projection: &ProjectionExec) -> Result<Option<Plan>> {
+    let (input, items) = (projection.input(), projection.expr());
+    if input.output_ordering().is_some() || items.iter().all(|item| item.expr.children().is_empty()) {
+        return Ok(None);
+    }
+    let items = items.iter().map(|item| Ok((with_quick_decimals(&item.expr, &input.schema())?, item.alias.clone())));
+    Ok(Some(Arc::new(ProjectionExec::try_new(items.collect::<Result<Vec<_>>>()?, Arc::clone(input))?)))
 }
 
 fn needs_merge_sort(sort: &stock::SortExec) -> Result<bool> {

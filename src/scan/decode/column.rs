@@ -54,12 +54,7 @@ impl Column {
             return Ok(Self::Unopened);
         };
         let chunk = row_group.metadata().column(columns.leaves_of(column).start);
-        let pages = Pages::new(
-            loaded.bytes.clone(),
-            chunk.compression(),
-            values.width().is_none(),
-            byte_range(chunk, &row_group.file)?,
-        );
+        let pages = Pages::new(loaded.bytes.clone(), chunk.compression(), byte_range(chunk, &row_group.file)?);
         let is_nullable = chunk.column_descr().max_def_level() == 1;
         Ok(Self::Flat(Box::new(FlatColumn::new(values, is_nullable, pages, loaded.locations.get(&column).cloned()))))
     }

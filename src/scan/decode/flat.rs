@@ -13,6 +13,7 @@ use super::dictionary::Dictionary;
 use super::header::{Content, PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY};
 use super::hybrid::Hybrid;
 use super::pages::{Page, Pages, Scratch};
+use super::places::find_places;
 use super::values::{Picks, Values, find_strings};
 use super::{cut_short, malformed};
 use crate::error::{Error, Result};
@@ -173,12 +174,7 @@ impl FlatColumn {
             return Err(malformed("an index lies outside its dictionary"));
         }
         if let Some(nulls) = nulls {
-            let (mut next, last) = (0, (nulls.len() - nulls.null_count()).saturating_sub(1) as u32);
-            places.clear();
-            places.extend(nulls.iter().map(|is_valid| {
-                next += u32::from(is_valid);
-                (next - u32::from(is_valid)).min(last)
-            }));
+            find_places(nulls, places);
         }
         (self.window.rows, self.body) = (rows.clone(), Some(body));
         Ok(())
@@ -188,7 +184,7 @@ impl FlatColumn {
     fn advance(&mut self, rows: usize, body: &mut Body, wanted: bool) -> Option<()> {
         let (window, page) = (&mut self.window, &body.bytes[..]);
         let bits = if self.is_nullable { body.levels.read_bits(page, rows)? } else { None };
-        window.nulls = bits.map(|mut bits| NullBuffer::new(bits.finish())).filter(|nulls| nulls.null_count() > 0);
+        window.nulls = bits.map(NullBuffer::new).filter(|nulls| nulls.null_count() > 0);
         let count = rows - window.nulls.as_ref().map_or(0, NullBuffer::null_count);
         window.entries.resize(count, 0);
         window.position = body.position;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::{BooleanBuffer, Buffer};
 
 use super::header::varint;
 
@@ -35,16 +35,23 @@ impl Hybrid {
     }
 
     /// Up to `most` values of one run.
+    #[inline(always)]
     fn take(&mut self, page: &[u8], most: usize) -> Option<(Run, usize)> {
         while self.left == 0 {
             let mut bytes = page.get(self.rest.clone()).filter(|_| self.width <= 32)?;
-            let header = varint(&mut bytes)?;
+            let header = match bytes.split_first() {
+                Some((short, rest)) if *short < 0x80 => {
+                    bytes = rest;
+                    u64::from(*short)
+                }
+                _ => varint(&mut bytes)?,
+            };
             let (count, start) = (usize::try_from(u32::try_from(header >> 1).ok()?).ok()?, self.rest.end - bytes.len());
             let length = if header & 1 == 1 {
                 // Some writers leave out the padding of the last group.
                 let length = bytes.len().min(count * self.width);
-                (self.run, self.left) =
-                    (Run::Packed(8 * start), (8 * length).checked_div(self.width).unwrap_or(8 * count));
+                let values = if length == count * self.width { 8 * count } else { 8 * length / self.width };
+                (self.run, self.left) = (Run::Packed(8 * start), values);
                 length
             } else {
                 let value = bytes.get(..self.width.div_ceil(8))?;
@@ -82,29 +89,36 @@ impl Hybrid {
     }
 
     /// Reads values of one bit. The inner `None` means that all are ones.
-    pub fn read_bits(&mut self, page: &[u8], count: usize) -> Option<Option<BooleanBufferBuilder>> {
+    pub fn read_bits(&mut self, page: &[u8], count: usize) -> Option<Option<BooleanBuffer>> {
         let (mut bits, mut done) = (None, 0);
         while done < count {
             let (run, taken) = self.take(page, count - done)?;
-            if bits.is_some() || !matches!(run, Run::Repeated(1)) {
-                let bits = bits.get_or_insert_with(|| BooleanBufferBuilder::new(count));
-                bits.append_n(done - bits.len(), true);
-                match run {
-                    Run::Repeated(value) => bits.append_n(taken, value == 1),
-                    Run::Packed(bit) => bits.append_packed_range(bit..bit + taken, page),
-                }
+            for step in (0..taken).step_by(56).take_while(|_| !matches!(run, Run::Repeated(1))) {
+                let ones =
+                    if let Run::Packed(bit) = run { word_at(page, (bit + step) / 8) >> ((bit + step) % 8) } else { 0 };
+                let (zeros, place) = (!ones & ((1 << (taken - step).min(56)) - 1), done + step);
+                let bits = bits.get_or_insert_with(|| vec![u8::MAX; count / 8 + 8]);
+                let word = bits[place / 8..].first_chunk_mut()?;
+                *word = (u64::from_le_bytes(*word) & !(zeros << (place % 8))).to_le_bytes();
             }
             done += taken;
         }
-        Some(bits)
+        Some(bits.map(|bits| BooleanBuffer::new(Buffer::from_vec(bits), 0, count)))
     }
 }
 
+/// Beyond the page's end it has zeros.
+#[inline(always)]
+fn word_at(page: &[u8], byte: usize) -> u64 {
+    let rest = page.get(byte..).unwrap_or_default();
+    rest.first_chunk().map_or_else(
+        || rest.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)),
+        |word| u64::from_le_bytes(*word),
+    )
+}
+
 fn unpack(page: &[u8], mut bit: usize, width: usize, mut values: &mut [u32]) {
-    let unpack_one = |bit: usize| {
-        let bytes = page.iter().skip(bit / 8).take(5).rev();
-        (bytes.fold(0, |word, byte| word << 8 | u64::from(*byte)) >> (bit % 8) & ((1 << width) - 1)) as u32
-    };
+    let unpack_one = |bit: usize| (word_at(page, bit / 8) >> (bit % 8) & ((1 << width) - 1)) as u32;
     while !bit.is_multiple_of(8)
         && let Some(value) = values.split_off_first_mut()
     {

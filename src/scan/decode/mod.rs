@@ -10,6 +10,7 @@ mod general;
 mod header;
 mod hybrid;
 mod pages;
+mod places;
 mod sieve;
 pub(crate) mod snappy;
 mod values;

@@ -14,8 +14,6 @@ use crate::runtime::checkpoint;
 /// Most headers are this short. One with statistics of long values takes further tries.
 const HEADER_BYTES: usize = 256;
 const MAX_HEADER_BYTES: usize = 16 << 20;
-/// A longer page takes too long to decompress without a checkpoint.
-const UNBROKEN_BYTES: usize = 2 << 20;
 
 pub fn supports(codec: Compression) -> bool {
     matches!(codec, Compression::UNCOMPRESSED | Compression::SNAPPY | Compression::ZSTD(_) | Compression::LZ4_RAW)
@@ -37,7 +35,6 @@ pub struct Page {
 pub struct Pages {
     bytes: FileBytes,
     codec: Compression,
-    is_text: bool,
     /// What is left of the chunk.
     pub rest: Range<u64>,
     /// The last page's memory, which is used again unless a batch still points into it.
@@ -45,8 +42,8 @@ pub struct Pages {
 }
 
 impl Pages {
-    pub fn new(bytes: FileBytes, codec: Compression, is_text: bool, chunk: Range<u64>) -> Self {
-        Self { bytes, codec, is_text, rest: chunk, last: Bytes::new() }
+    pub fn new(bytes: FileBytes, codec: Compression, chunk: Range<u64>) -> Self {
+        Self { bytes, codec, rest: chunk, last: Bytes::new() }
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -94,8 +91,7 @@ impl Pages {
         start.copy_from_slice(levels);
         let written = match self.codec {
             _ if !is_compressed => Some(0),
-            Compression::SNAPPY if self.is_text || length > UNBROKEN_BYTES => snappy::decompress(source, target)?,
-            Compression::SNAPPY => snap::raw::Decoder::new().decompress(source, target).ok(),
+            Compression::SNAPPY => snappy::decompress(source, target)?,
             Compression::LZ4_RAW => lz4_flex::block::decompress_into(source, target).ok(),
             _ => scratch.zstd.get_or_insert_default().decompress_to_buffer(source, target).ok(),
         };

@@ -1,5 +1,6 @@
 //! Applies a scan's row filter to one window after another, reading only the columns and rows that it needs.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -71,7 +72,7 @@ struct Verdicts {
 struct Stage {
     step: Arc<Step>,
     /// With the step's generation. The inner `None` means that the dictionary could not be judged.
-    verdicts: Option<(u64, Option<Verdicts>)>,
+    verdicts: Option<(Option<u64>, Option<Verdicts>)>,
     /// How many windows an optional step is yet to sit out, and how many it did the last time.
     rest: (usize, usize),
 }
@@ -144,7 +145,7 @@ impl Stage {
         let generation = self.step.generation();
         if self.verdicts.as_ref().is_none_or(|(known, _)| *known != generation) {
             let is_worth_it = dictionary.len() <= SMALL_DICTIONARY
-                || (!self.step.is_optional && dictionary.len() <= 16 * selection.count);
+                || (generation.is_none() && dictionary.len() <= 16 * selection.count);
             if !is_worth_it {
                 return Ok(false);
             }
@@ -160,9 +161,9 @@ impl Stage {
         }
         match column.coded(window, scratch)? {
             Coded { indices, nulls: None } => selection.retain(|row| entries[indices[row] as usize]),
-            Coded { indices, nulls: Some((nulls, places)) } => selection.retain(|row| match nulls.is_valid(row) {
-                true => entries[indices[places[row] as usize] as usize],
-                false => *null,
+            Coded { indices: [], nulls: Some(_) } => selection.retain(|_| *null),
+            Coded { indices, nulls: Some((nulls, places)) } => selection.retain(|row| {
+                select_unpredictable(nulls.is_valid(row), entries[indices[places[row] as usize] as usize], *null)
             }),
         }
         Ok(true)

@@ -1,8 +1,8 @@
 //! Snappy's raw format, decompressed in steps with checkpoints between.
 //!
-//! In pages of text, literals and copies alternate at random, so the time goes to mispredicted branches. The fast loop
-//! therefore treats both alike: it moves 16 bytes from a place picked without a branch. In pages of numbers the branches
-//! are predictable, and the `snap` crate is faster. docs/benchmarks.md has the figures.
+//! In pages of text, literals and copies alternate at random, so the time goes to mispredicted branches. One fast loop
+//! therefore treats both alike: it moves 16 bytes from a place picked without a branch. In pages of 64-bit numbers, nearly
+//! every value is a literal of its low bytes and a copy of the rest, and another loop takes such a pair in one step.
 
 use std::hint::select_unpredictable;
 
@@ -13,6 +13,7 @@ use crate::runtime::checkpoint;
 const STEP_BYTES: usize = 256 << 10;
 /// The fast loop stays this far from both ends: an element's tag, offset and 64 bytes fit.
 const MARGIN: usize = 80;
+const STRETCH: usize = 256;
 
 /// How many bytes were written, or `None` if the source is malformed.
 pub fn decompress(mut source: &[u8], target: &mut [u8]) -> Result<Option<usize>> {
@@ -20,8 +21,14 @@ pub fn decompress(mut source: &[u8], target: &mut [u8]) -> Result<Option<usize>>
         return Ok(None);
     }
     let (mut read, mut written, mut next_check) = (0, 0, STEP_BYTES);
+    let mut misses = 0;
     while read < source.len() {
-        (read, written) = common_elements(source, read, target, written, next_check);
+        // Given up once a page has shown that it is not made of such pairs.
+        (read, written) = match misses < 64 + written / 32 {
+            true => pairs(source, read, target, written, next_check),
+            false => common_elements(source, read, target, written, next_check),
+        };
+        misses = if misses < 64 + written / 32 { misses + 1 } else { usize::MAX };
         let Some(next) = one_element(source, read, target, written) else {
             return Ok(None);
         };
@@ -50,6 +57,46 @@ const ELEMENTS: [(u8, u8, u16); 256] = {
     }
     elements
 };
+
+/// Goes on while a literal of up to four bytes and a copy make eight, short of the ends and of `pause`.
+#[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
+fn pairs(source: &[u8], mut read: usize, target: &mut [u8], mut written: usize, pause: usize) -> (usize, usize) {
+    let end = target.len().min(pause);
+    let target = &mut target[..end];
+    // Some source is left after the last pair of a stretch.
+    'stretches: while let Some(stretch) = source.get(read..).and_then(<[u8]>::first_chunk::<{ STRETCH + 9 }>) {
+        // The length of a pair at every place, found side by side, so that the next pair waits for only one load.
+        let mut lengths = [0_u8; STRETCH];
+        for (place, length) in lengths.iter_mut().enumerate() {
+            let after = |literal: usize| stretch[place + literal + 1] & 3;
+            let (shorter, longer) = (
+                select_unpredictable(stretch[place] & 4 == 0, after(1) + 3, after(2) + 4),
+                select_unpredictable(stretch[place] & 4 == 0, after(3) + 5, after(4) + 6),
+            );
+            *length = select_unpredictable(stretch[place] & 8 == 0, shorter, longer);
+        }
+        let mut place = 0;
+        while place < STRETCH {
+            let pair = stretch[place..].first_chunk().map_or(0, |pair| u64::from_le_bytes(*pair));
+            let literal_bits = 2 * (pair & 0xc) + 8;
+            let copy = pair >> 8 >> literal_bits;
+            let (length, high_bits, mask) = ELEMENTS[copy as usize & 0xff];
+            let offset = usize::from(high_bits) << 8 | usize::from((copy >> 8) as u16 & mask);
+            // A second literal and the rare kind of copy have an offset of zero here.
+            let is_pair = pair & 0xf3 == 0 && literal_bits + 8 * u64::from(length) == 64 && offset >= 8;
+            let Some(window) = target.get_mut(written.wrapping_sub(offset)..written + 8).filter(|_| is_pair) else {
+                read += place;
+                break 'stretches;
+            };
+            let copied = window.first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
+            let from_copy = u64::MAX << literal_bits;
+            window[offset..].copy_from_slice(&(copied & from_copy | (pair >> 8) & !from_copy).to_le_bytes());
+            (place, written) = (place + usize::from(lengths[place]), written + 8);
+        }
+        read += place;
+    }
+    (read, written)
+}
 
 /// Goes on until an element is rare or malformed, an end is near, or `pause` bytes are written. Some source is left.
 fn common_elements(

@@ -28,20 +28,20 @@ struct Bitmap {
 }
 
 impl Bitmap {
-    #[inline]
+    #[inline(always)]
     fn locate(&self, code: u64) -> (&AtomicU64, u32) {
         let offset = code.wrapping_sub(self.min);
         (&self.words[(offset / 32).min(self.words.len() as u64 - 1) as usize], 1 << (offset % 32))
     }
 
-    #[inline]
+    #[inline(always)]
     fn contains(&self, code: u64) -> bool {
         let (word, bit) = self.locate(code);
         word.load(Relaxed) as u32 & bit != 0
     }
 
     /// How many of the present keys are less than this one.
-    #[inline]
+    #[inline(always)]
     fn rank(&self, code: u64) -> usize {
         let (word, bit) = self.locate(code);
         let word = word.load(Relaxed);
@@ -96,18 +96,29 @@ impl Directory {
     }
 
     pub fn find(&self, codes: &Codes, list: &[AtomicU32], candidates: &mut Vec<Candidates>) {
-        let hits = select(codes, |code| self.bitmap.contains(code)).into_iter();
-        let hits = hits.map(|place| (place, self.bitmap.rank(codes.values[place as usize])));
-        match &self.starts {
-            None => candidates.extend(
-                hits.map(|(place, rank)| (place, Run { start: list[rank].load(Relaxed), len: 1, is_listed: false })),
-            ),
-            Some(starts) => candidates.extend(hits.map(|(place, rank)| {
-                let start = starts[rank].load(Relaxed);
-                (place, Run { start, len: starts[rank + 1].load(Relaxed) - start, is_listed: true })
-            })),
-        }
+        let hits = select(codes, |code| self.bitmap.contains(code));
+        // A pass for each step keeps the loops short, so that their cache misses overlap.
+        let mut found = ranks(&self.bitmap, &codes.values, &hits);
+        let Some(starts) = &self.starts else {
+            found.iter_mut().for_each(|rank| *rank = list[*rank as usize].load(Relaxed));
+            return candidates.extend(
+                hits.into_iter().zip(found).map(|(place, start)| (place, Run { start, len: 1, is_listed: false })),
+            );
+        };
+        candidates.extend(hits.into_iter().zip(found).map(|(place, rank)| {
+            let start = starts[rank as usize].load(Relaxed);
+            (place, Run { start, len: starts[rank as usize + 1].load(Relaxed) - start, is_listed: true })
+        }));
     }
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
+fn ranks(bitmap: &Bitmap, codes: &[u64], places: &[u32]) -> Vec<u32> {
+    let mut ranks = vec![0; places.len()];
+    for (rank, place) in ranks.iter_mut().zip(places) {
+        *rank = bitmap.rank(codes[*place as usize]) as u32;
+    }
+    ranks
 }
 
 /// By rank, where each key's rows end in the list, and then once more where the last does.

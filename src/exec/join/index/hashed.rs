@@ -8,14 +8,16 @@ use parking_lot::Mutex;
 
 use super::{List, STEP, Source, in_parallel, select};
 use crate::error::Result;
-use crate::exec::join::keys::{Codes, spread};
+use crate::exec::join::keys::Codes;
 use crate::exec::join::probe::{Candidates, Run};
+use crate::exec::spread;
 use crate::runtime::checkpoint;
 
 const PARTITION_ROWS: usize = 16 << 10;
 const MAX_PARTITIONS: usize = 1024;
 /// A partition's rows are kept in chunks, since one key may have nearly all and growing a vector copies it.
 const CHUNK_ROWS: usize = 1024;
+const PROBED_AT_ONCE: usize = 128;
 
 /// Codes with their rows' numbers.
 type Chunk = Vec<(u64, u32)>;
@@ -35,7 +37,7 @@ impl Directory {
         let rows = source.rows.len();
         let partitions = (rows / PARTITION_ROWS).next_power_of_two().min(MAX_PARTITIONS);
         let scratch = source.rows.memory.new_empty();
-        scratch.try_grow(rows * size_of::<(u64, u32)>())?;
+        source.reserve(&scratch, rows * size_of::<(u64, u32)>())?;
         let scatter = move |chunks: &mut Vec<Vec<Chunk>>, first_row: u32, codes: &Codes| {
             chunks.resize_with(partitions, Vec::new);
             codes.for_each(|place, code| {
@@ -77,12 +79,23 @@ impl Directory {
 
     pub fn find(&self, codes: &Codes, candidates: &mut Vec<Candidates>) {
         let table_of = |hash| &self.tables[partition_of(hash, self.tables.len())];
-        for place in select(codes, |code| table_of(spread(code)).may_contain(spread(code))) {
-            let code = codes.values[place as usize];
-            let table = table_of(spread(code));
-            let Slot { start, len, .. } = table.slots[table.slot_of(code)];
-            if len > 0 {
-                candidates.push((place, Run { start, len, is_listed: len > 1 }));
+        for places in select(codes, |code| table_of(spread(code)).may_contain(spread(code))).chunks(PROBED_AT_ONCE) {
+            // These loads depend on no branch, so their cache misses overlap.
+            let mut firsts = [Slot::default(); PROBED_AT_ONCE];
+            for (first, place) in firsts.iter_mut().zip(places) {
+                let hash = spread(codes.values[*place as usize]);
+                let slots = &table_of(hash).slots;
+                *first = slots[scale(hash, slots.len())];
+            }
+            for (first, place) in firsts.iter().zip(places) {
+                let code = codes.values[*place as usize];
+                let Slot { start, len, .. } = match first {
+                    slot if slot.code == code || slot.len == 0 => *slot,
+                    _ => table_of(spread(code)).slots[table_of(spread(code)).slot_of(code)],
+                };
+                if len > 0 {
+                    candidates.push((*place, Run { start, len, is_listed: len > 1 }));
+                }
             }
         }
     }

@@ -8,6 +8,8 @@ mod hashed;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
+use arrow::array::RecordBatch;
+use datafusion::execution::memory_pool::MemoryReservation;
 use futures::future::try_join_all;
 
 use super::keys::Codes;
@@ -73,12 +75,23 @@ pub struct Source {
     pub spec: Arc<Spec>,
     pub rows: Arc<RowStore>,
     pub threads: usize,
+    /// Otherwise the memory has been asked for already.
+    pub may_refuse: bool,
 }
 
 impl Source {
+    fn reserve(&self, memory: &MemoryReservation, bytes: usize) -> Result<()> {
+        if self.may_refuse {
+            memory.try_grow(bytes)?
+        } else {
+            memory.grow(bytes)
+        }
+        Ok(())
+    }
+
     /// Touching gigabytes of new memory takes the kernel seconds, so it is done in steps.
-    async fn zeroed<T: Default>(&self, length: usize) -> Result<Vec<T>> {
-        self.rows.memory.try_grow(length * size_of::<T>())?;
+    pub async fn zeroed<T: Default>(&self, length: usize) -> Result<Vec<T>> {
+        self.reserve(&self.rows.memory, length * size_of::<T>())?;
         let mut values = Vec::with_capacity(length);
         for step in slices(length, STEP) {
             checkpoint::pass().await;
@@ -87,7 +100,7 @@ impl Source {
         Ok(values)
     }
 
-    fn workers(&self) -> usize {
+    pub fn workers(&self) -> usize {
         (self.rows.blocks().len() / BLOCKS_PER_THREAD).clamp(1, self.threads)
     }
 
@@ -97,9 +110,20 @@ impl Source {
         workers: usize,
         visit: impl Fn(&mut State, u32, &Codes) + Clone + Send + 'static,
     ) -> Result<Vec<State>> {
+        let spec = Arc::clone(&self.spec);
+        self.each_block_by(workers, move |block| spec.left.keys.codes(block), visit).await
+    }
+
+    pub async fn each_block_by<State: Default + Send + 'static>(
+        &self,
+        workers: usize,
+        codes_of: impl Fn(&RecordBatch) -> Result<Codes> + Clone + Send + 'static,
+        visit: impl Fn(&mut State, u32, &Codes) + Clone + Send + 'static,
+    ) -> Result<Vec<State>> {
         let next_block = Arc::new(AtomicUsize::new(0));
         in_parallel(workers, || {
-            let (Self { spec, rows, .. }, next_block, visit) = (self.clone(), Arc::clone(&next_block), visit.clone());
+            let (rows, next_block) = (Arc::clone(&self.rows), Arc::clone(&next_block));
+            let (codes_of, visit) = (codes_of.clone(), visit.clone());
             async move {
                 let mut state = State::default();
                 loop {
@@ -108,7 +132,7 @@ impl Source {
                     let Some(block) = rows.blocks().get(number) else {
                         return Ok(state);
                     };
-                    visit(&mut state, (number * BLOCK_ROWS) as u32, &spec.left.keys.codes(block)?);
+                    visit(&mut state, (number * BLOCK_ROWS) as u32, &codes_of(block)?);
                 }
             }
         })

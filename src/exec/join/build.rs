@@ -1,0 +1,158 @@
+//! All threads gather the build side of a hash or nested-loop join: into one table, or if that does not fit, to disk.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use arrow::array::RecordBatch;
+use arrow::compute::BatchCoalescer;
+use datafusion::common::utils::memory::get_record_batch_memory_size;
+use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::ExecutionPlan;
+use futures::TryStreamExt;
+use parking_lot::Mutex;
+
+use super::index::Source;
+use super::spec::{Side, Spec};
+use super::spilled::Jobs;
+use super::store::{BLOCK_ROWS, RowStore};
+use super::table::Table;
+use super::{Algorithm, hash, nested_loop};
+use crate::error::{ErrorKind, Result};
+use crate::exec::compact::compact;
+use crate::exec::each_partition;
+use crate::exec::spill::{Bucket, Room, Scatter};
+use crate::scan::KeyFilter;
+
+/// What one execution of a join works with.
+pub struct Builder {
+    pub algorithm: Algorithm,
+    pub spec: Arc<Spec>,
+    pub room: Room,
+}
+
+#[derive(Clone)]
+pub enum Built {
+    Table(Arc<Table>),
+    /// Both sides are on disk.
+    Spilled(Arc<Jobs>),
+}
+
+/// The build side so far.
+struct Gathered {
+    blocks: Mutex<Vec<RecordBatch>>,
+    memory: MemoryReservation,
+    has_overflowed: AtomicBool,
+}
+
+impl Builder {
+    /// `filters` has an entry for each key, or none at all.
+    pub async fn run(
+        self: Arc<Self>,
+        [left, right]: [Arc<dyn ExecutionPlan>; 2],
+        context: Arc<TaskContext>,
+        filters: Vec<Option<Arc<KeyFilter>>>,
+    ) -> Result<Built> {
+        filters.iter().flatten().for_each(|filter| filter.publish(None));
+        let gathered = Arc::new(Gathered {
+            blocks: Mutex::default(),
+            memory: self.room.spillable(),
+            has_overflowed: false.into(),
+        });
+        let gather = |batches| Arc::clone(&self).gather(batches, Arc::clone(&gathered));
+        let mut parts: Vec<_> = each_partition(&left, &context, gather).await?.into_iter().flatten().collect();
+        if !gathered.has_overflowed.load(Relaxed) {
+            let (blocks, bytes) = (gathered.blocks.lock().clone(), gathered.memory.size());
+            let rows = RowStore::of_blocks(&self.spec.left.keys.schema, blocks, gathered.memory.split(bytes)).await?;
+            match self.index(rows, &filters, true).await {
+                Err(error) if error.kind == ErrorKind::Exhausted => gathered.memory.grow(bytes),
+                table => return Ok(Built::Table(Arc::new(table?))),
+            }
+        }
+        let mut rest = self.scatter(&self.spec.left, self.buckets(), 1);
+        gathered.drain_into(&mut rest).await?;
+        parts.push(rest.finish_on_disk().await?);
+
+        let scatter_probe_side = |mut batches: SendableRecordBatchStream| {
+            let (spec, mut scatter) = (Arc::clone(&self.spec), self.scatter(&self.spec.right, self.buckets(), 1));
+            async move {
+                while let Some(batch) = batches.try_next().await? {
+                    scatter.push(&spec.right.keys.append_to(&batch)?).await?;
+                }
+                scatter.finish_on_disk().await
+            }
+        };
+        let probe = Bucket::unite(each_partition(&right, &context, scatter_probe_side).await?).await;
+        Ok(Built::Spilled(Arc::new(Jobs::new(self, Bucket::unite(parts).await, probe))))
+    }
+
+    /// Where any two rows may match, as a NULL does in `NOT IN`, they cannot be parted by key.
+    pub fn buckets(&self) -> usize {
+        if self.algorithm == Algorithm::Hash && !self.spec.condition.null_aware { self.room.fan_out() } else { 1 }
+    }
+
+    pub fn scatter(&self, side: &Side, count: usize, depth: u64) -> Scatter {
+        Scatter::new(&self.room, side.keys.columns.clone(), count, depth)
+    }
+
+    /// Unless it `may_refuse`, the index takes its memory without asking.
+    pub async fn index(&self, rows: RowStore, filters: &[Option<Arc<KeyFilter>>], may_refuse: bool) -> Result<Table> {
+        if self.algorithm != Algorithm::Hash {
+            return Ok(nested_loop::build(rows));
+        }
+        // The jobs of a spilled join keep the other threads busy.
+        let threads = if may_refuse { self.room.threads } else { 1 };
+        hash::build(Source { spec: Arc::clone(&self.spec), rows: Arc::new(rows), threads, may_refuse }, filters).await
+    }
+
+    /// Reads one partition. Returns its buckets, if the memory has run out.
+    async fn gather(
+        self: Arc<Self>,
+        mut batches: SendableRecordBatchStream,
+        gathered: Arc<Gathered>,
+    ) -> Result<Option<Vec<Bucket>>> {
+        let keys = &self.spec.left.keys;
+        let mut coalescer = BatchCoalescer::new(Arc::clone(&keys.schema), BLOCK_ROWS);
+        while !gathered.has_overflowed.load(Relaxed)
+            && let Some(batch) = batches.try_next().await?
+        {
+            match keys.append_to(&batch)? {
+                whole if whole.num_rows() == BLOCK_ROWS => gathered.add(&whole)?,
+                keyed => coalescer.push_batch(keyed)?,
+            }
+            std::iter::from_fn(|| coalescer.next_completed_batch()).try_for_each(|block| gathered.add(&block))?;
+        }
+        coalescer.finish_buffered_batch()?;
+        coalescer.next_completed_batch().map(|block| gathered.add(&block)).transpose()?;
+        if !gathered.has_overflowed.load(Relaxed) {
+            return Ok(None);
+        }
+        let mut scatter = self.scatter(&self.spec.left, self.buckets(), 1);
+        gathered.drain_into(&mut scatter).await?;
+        while let Some(batch) = batches.try_next().await? {
+            scatter.push(&keys.append_to(&batch)?).await?;
+        }
+        scatter.finish_on_disk().await.map(Some)
+    }
+}
+
+impl Gathered {
+    fn add(&self, block: &RecordBatch) -> Result<()> {
+        let block = compact(block)?;
+        let (bytes, mut blocks) = (get_record_batch_memory_size(&block), self.blocks.lock());
+        if self.memory.try_grow(bytes).is_err() {
+            self.memory.grow(bytes);
+            self.has_overflowed.store(true, Relaxed);
+        }
+        blocks.push(block);
+        Ok(())
+    }
+
+    async fn drain_into(&self, scatter: &mut Scatter) -> Result<()> {
+        while let Some(block) = { self.blocks.lock().pop() } {
+            self.memory.shrink(get_record_batch_memory_size(&block));
+            scatter.push(&block).await?;
+        }
+        Ok(())
+    }
+}

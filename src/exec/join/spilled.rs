@@ -1,0 +1,182 @@
+//! A join whose sides are on disk, in buckets. The output partitions take one pair of buckets after another.
+//!
+//! A build bucket that does not fit is split again. Where that cannot help, as when one key has all its rows, it is
+//! loaded a part at a time, and the probe bucket is read once for each such round.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::BatchCoalescer;
+use datafusion::execution::memory_pool::MemoryReservation;
+use parking_lot::Mutex;
+
+use super::build::Builder;
+use super::probe::Probe;
+use super::spec::{Lone, Side};
+use super::store::{BLOCK_ROWS, RowStore};
+use super::table::Table;
+use crate::error::Result;
+use crate::exec::spill::{Bucket, Piece};
+use crate::runtime::checkpoint;
+
+/// The most that an index takes while it is built.
+const INDEX_BYTES_PER_ROW: usize = 56;
+const MOST_DEPTH: u64 = 6;
+/// A bucket that has kept more than this share of its rows through a split has mostly one key.
+const UNSPLIT_SHARE: f64 = 0.9;
+
+pub struct Jobs {
+    builder: Arc<Builder>,
+    waiting: Mutex<Vec<Job>>,
+}
+
+struct Job {
+    build: Bucket,
+    probe: Bucket,
+    can_split: bool,
+}
+
+impl Jobs {
+    pub fn new(builder: Arc<Builder>, build: Vec<Bucket>, probe: Vec<Bucket>) -> Self {
+        let jobs = Self { builder, waiting: Mutex::default() };
+        jobs.add(build, probe);
+        jobs
+    }
+
+    fn add(&self, build: Vec<Bucket>, probe: Vec<Bucket>) {
+        let (spec, all_rows) = (&self.builder.spec, build.iter().map(|bucket| bucket.rows).sum::<usize>());
+        let matters = |(build, probe): &(Bucket, Bucket)| {
+            (build.rows > 0 || spec.needs_unmatched_right()) && (probe.rows > 0 || spec.left.lone.includes_unmatched())
+        };
+        self.waiting.lock().extend(build.into_iter().zip(probe).filter(matters).map(|(build, probe)| {
+            let can_split = build.depth < MOST_DEPTH && (build.rows as f64) < UNSPLIT_SHARE * all_rows as f64;
+            Job { can_split: can_split && build.pieces.len() > 1, build, probe }
+        }));
+    }
+
+    async fn split(&self, Job { build, probe, .. }: Job) -> Result<()> {
+        let (builder, depth) = (&self.builder, build.depth + 1);
+        let count = (needed_bytes(&build.pieces) / builder.room.step_bytes).clamp(2, builder.buckets());
+        let split = async |side: &Side, bucket: Bucket| {
+            let mut scatter = builder.scatter(side, count, depth);
+            for piece in bucket.pieces {
+                scatter.push(&piece.read().await?).await?;
+            }
+            scatter.finish_on_disk().await
+        };
+        self.add(split(&builder.spec.left, build).await?, split(&builder.spec.right, probe).await?);
+        Ok(())
+    }
+}
+
+fn needed_bytes(pieces: &[Piece]) -> usize {
+    pieces.iter().map(|piece| piece.bytes + piece.rows * INDEX_BYTES_PER_ROW).sum()
+}
+
+pub struct Worker {
+    jobs: Arc<Jobs>,
+    /// The current job's build rows that no round has taken yet.
+    build: VecDeque<Piece>,
+    /// Its probe rows, with those that earlier rounds have matched.
+    probe: Vec<(Piece, Option<BooleanBuffer>)>,
+    round: Option<Round>,
+}
+
+struct Round {
+    table: Table,
+    probe: Probe,
+    /// How many probe pieces have been started, and how many build blocks finished.
+    started: usize,
+    finished: usize,
+}
+
+impl Worker {
+    pub fn new(jobs: Arc<Jobs>) -> Self {
+        Self { jobs, build: VecDeque::new(), probe: Vec::new(), round: None }
+    }
+
+    pub async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        loop {
+            if let Some(output) = self.next_of_round().await? {
+                return Ok(Some(output));
+            }
+            self.round = None;
+            let memory = self.jobs.builder.room.spillable();
+            if self.build.is_empty() && !self.take_job(&memory).await? {
+                return Ok(None);
+            }
+            self.round = Some(self.load(memory).await?);
+        }
+    }
+
+    /// Returns whether there was one.
+    async fn take_job(&mut self, memory: &MemoryReservation) -> Result<bool> {
+        self.probe.clear();
+        while let Some(job) = { self.jobs.waiting.lock().pop() } {
+            if job.can_split && memory.try_grow(needed_bytes(&job.build.pieces)).is_err() {
+                self.jobs.split(job).await?;
+                continue;
+            }
+            self.build = job.build.pieces.into();
+            self.probe = job.probe.pieces.into_iter().map(|piece| (piece, None)).collect();
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    /// Takes as many build pieces as fit, and at least one.
+    async fn load(&mut self, memory: MemoryReservation) -> Result<Round> {
+        let builder = &self.jobs.builder;
+        let schema = &builder.spec.left.keys.schema;
+        let (mut blocks, mut needed, mut bytes) = (BatchCoalescer::new(Arc::clone(schema), BLOCK_ROWS), 0, 0);
+        let mut fits = |piece: &mut Piece| {
+            let is_first = needed == 0;
+            needed += needed_bytes(std::slice::from_ref(piece));
+            is_first || needed <= memory.size() || memory.try_resize(needed).is_ok()
+        };
+        while let Some(piece) = self.build.pop_front_if(&mut fits) {
+            blocks.push_batch(piece.read().await?)?;
+            bytes += piece.bytes;
+        }
+        blocks.finish_buffered_batch()?;
+        memory.resize(bytes);
+        let rows = RowStore::of_blocks(schema, std::iter::from_fn(|| blocks.next_completed_batch()).collect(), memory);
+        let table = builder.index(rows.await?, &[], false).await?;
+        let probe = Probe::new(Arc::clone(&builder.spec), !table.lookup.is_exact());
+        Ok(Round { table, probe, started: 0, finished: 0 })
+    }
+
+    async fn next_of_round(&mut self) -> Result<Option<RecordBatch>> {
+        let Some(Round { table, probe, started, finished }) = &mut self.round else { return Ok(None) };
+        let spec = &self.jobs.builder.spec;
+        loop {
+            if let Some(output) = probe.next_pairs(&table.rows, table.lookup.list()).await? {
+                return Ok(Some(output));
+            }
+            if let Some((batch, matched)) = probe.finish().filter(|_| spec.right.lone != Lone::Never) {
+                let earlier = &mut self.probe[*started - 1].1;
+                let matched = earlier.take().map_or_else(|| matched.clone(), |earlier| &earlier | &matched);
+                if !self.build.is_empty() {
+                    *earlier = Some(matched);
+                } else if let Some(output) = spec.lone_output(&spec.right, &batch, matched)? {
+                    return Ok(Some(output));
+                }
+            }
+            let Some((piece, _)) = self.probe.get(*started) else { break };
+            let keyed = piece.read().await?;
+            table.lookup.find(&keyed, &mut probe.candidates)?;
+            probe.start(keyed);
+            *started += 1;
+        }
+        while spec.left.lone != Lone::Never && *finished < table.rows.blocks().len() {
+            checkpoint::pass().await;
+            *finished += 1;
+            if let Some(output) = spec.lone_output_of_block(&spec.left, &table.rows, *finished - 1)? {
+                return Ok(Some(output));
+            }
+        }
+        Ok(None)
+    }
+}

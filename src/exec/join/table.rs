@@ -1,0 +1,28 @@
+//! A build side in memory, with the means to find its rows.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
+use arrow::array::RecordBatch;
+
+use super::probe::Candidates;
+use super::store::RowStore;
+use crate::error::Result;
+
+/// How an algorithm finds the build rows that a probe row might match.
+pub trait Lookup: Send + Sync {
+    fn find(&self, keyed: &RecordBatch, candidates: &mut Vec<Candidates>) -> Result<()>;
+
+    /// What listed runs point into.
+    fn list(&self) -> &[AtomicU32] {
+        &[]
+    }
+
+    /// Whether candidates are known to have equal keys.
+    fn is_exact(&self) -> bool;
+}
+
+pub struct Table {
+    pub rows: Arc<RowStore>,
+    pub lookup: Box<dyn Lookup>,
+}

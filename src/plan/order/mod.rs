@@ -1,0 +1,57 @@
+//! The order of joins, and which side of each is built.
+//!
+//! `flatten` takes adjacent joins apart into a `graph` of relations and conditions, `search` finds the cheapest tree
+//! for it, and `assemble` makes that a plan again.
+
+mod assemble;
+mod flatten;
+mod graph;
+mod search;
+
+use std::sync::Arc;
+
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::Options;
+use super::cost::Estimator;
+use super::rewrite::map_inputs;
+use crate::exec::join::Algorithm;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+#[derive(Debug)]
+pub struct OrderJoins;
+
+impl PhysicalOptimizerRule for OrderJoins {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        if !config.optimizer.join_reordering {
+            return Ok(plan);
+        }
+        Orderer { estimator: Estimator::default(), algorithm: Options::join_of(config) }.order(&plan)
+    }
+
+    fn name(&self) -> &str {
+        "OrderJoins"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+struct Orderer {
+    estimator: Estimator,
+    algorithm: Algorithm,
+}
+
+impl Orderer {
+    fn order(&mut self, plan: &Plan) -> Result<Plan> {
+        match flatten::flatten(plan, self)? {
+            Some(graph) => assemble::assemble(&graph, &*search::cheapest(&graph)?, &plan.schema(), self.algorithm),
+            None => map_inputs(plan, |_, input| self.order(input)),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! How a join tells the scans under its probe side which keys its build side has.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use arrow::array::{Array, ArrayRef};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::cast;
+use arrow::datatypes::Schema;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::{BinaryExpr, Column, InListExpr, lit};
+use parking_lot::Mutex;
+
+use crate::error::Result;
+
+pub trait KeySet: Send + Sync {
+    /// May be true of a value that is no key, but never false of a key.
+    fn may_contain(&self, values: &dyn Array) -> Result<BooleanBuffer>;
+}
+
+/// The values of one key of a join. A row with any other value, or NULL, cannot affect the join's result.
+#[derive(Clone)]
+pub struct BuildKeys {
+    pub range: Option<[ScalarValue; 2]>,
+    /// All of them, where they are few: those prune partition folders exactly.
+    pub listed: Option<ArrayRef>,
+    /// It goes with the join's table, which the plan outlives.
+    pub set: Weak<dyn KeySet>,
+}
+
+/// A join fills this before it starts its probe side, so a scan never waits for it.
+#[derive(Default)]
+pub struct KeyFilter(Mutex<Option<BuildKeys>>);
+
+impl KeyFilter {
+    pub fn publish(&self, keys: Option<BuildKeys>) {
+        *self.0.lock() = keys;
+    }
+
+    pub(super) fn set(&self) -> Option<Arc<dyn KeySet>> {
+        self.0.lock().as_ref()?.set.upgrade()
+    }
+
+    /// What statistics and folders are compared with. The column may be a narrower integer than the key.
+    pub(super) fn conditions(&self, column: &Column, schema: &Schema) -> Vec<PhysicalExprRef> {
+        let Some(BuildKeys { range, listed, .. }) = self.0.lock().clone() else { return Vec::new() };
+        let (key, data_type): (PhysicalExprRef, _) =
+            (Arc::new(column.clone()), schema.field(column.index()).data_type());
+        let bounds =
+            range.into_iter().flatten().zip([Operator::GtEq, Operator::LtEq]).filter_map(|(bound, operator)| {
+                Some(Arc::new(BinaryExpr::new(Arc::clone(&key), operator, lit(bound.cast_to(data_type).ok()?))) as _)
+            });
+        let list = listed.and_then(|values| {
+            let list = InListExpr::try_new_from_array(Arc::clone(&key), cast(&values, data_type).ok()?, false, schema);
+            Some(Arc::new(list.ok()?) as _)
+        });
+        bounds.chain(list).collect()
+    }
+}
+
+impl fmt::Debug for KeyFilter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("KeyFilter")
+    }
+}

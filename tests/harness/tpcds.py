@@ -1,0 +1,51 @@
+"""TPC-DS's files and queries, from DuckDB's extension, which PyPI has only for an older DuckDB than our reference."""
+
+import math
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+GENERATOR = ["duckdb==1.5.5", "duckdb-extension-tpcds==1.5.5"]
+# SQL leaves both to the engine.
+DUCKDB_AS_ALULA = "SET integer_division = true; SET default_null_order = 'nulls_last_on_asc_first_on_desc'"
+
+
+def generate(folder: Path, scale: float) -> tuple[dict[str, Path], dict[int, str]]:
+    """Returns each table's file and each query's text, and makes them unless they are there from an earlier run."""
+    if not (folder / "99.sql").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory() as packages:
+            subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", packages, *GENERATOR], check=True)
+            script = Path(__file__).with_name("tpcds_files.py")
+            subprocess.run([sys.executable, "-P", script, folder, str(scale)], env={"PYTHONPATH": packages}, check=True)
+    tables = {file.stem: file for file in folder.glob("*.parquet")}
+    return tables, {int(file.stem): file.read_text() for file in sorted(folder.glob("*.sql"))}
+
+
+def difference(actual: Sequence[Sequence[Any]], expected: Sequence[Sequence[Any]]) -> str | None:
+    """Many queries leave the order of some rows open, so each row is matched with the nearest that equals it."""
+    if len(actual) != len(expected):
+        return f"{len(actual)} rows, not {len(expected)}"
+    unmatched = list(expected)
+    for row in actual:
+        twins = (place for place, other in enumerate(unmatched) if same_row(row, other))
+        place = next(twins, None)
+        if place is None:
+            return f"{row} is not expected; the next that is, is {unmatched[0]}"
+        del unmatched[place]
+    return None
+
+
+def same_row(a: Sequence[Any], b: Sequence[Any]) -> bool:
+    return len(a) == len(b) and all(map(same_value, a, b))
+
+
+def same_value(a: Any, b: Any) -> bool:
+    """DuckDB divides decimals as floats. Alula cuts the quotient off after six places or more."""
+    if isinstance(a, int | float | Decimal) and isinstance(b, int | float | Decimal):
+        return math.isclose(a, b, rel_tol=1e-6, abs_tol=1e-4)
+    return bool(a == b)

@@ -6,14 +6,16 @@ use std::sync::{Arc, Weak};
 use arrow::array::{Array, ArrayRef};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Field, Schema};
 use datafusion::common::ScalarValue;
+use datafusion::common::cast::as_boolean_array;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, InListExpr, lit};
 use parking_lot::Mutex;
 
 use crate::error::Result;
+use crate::runtime::new_batch;
 
 pub trait KeySet: Send + Sync {
     /// May be true of a value that is no key, but never false of a key.
@@ -41,6 +43,22 @@ impl KeyFilter {
 
     pub(super) fn set(&self) -> Option<Arc<dyn KeySet>> {
         self.0.lock().as_ref()?.set.upgrade()
+    }
+
+    /// Whether each value has got past the filter wherever a scan may have applied it.
+    pub fn passes(&self, values: &ArrayRef) -> Result<BooleanBuffer> {
+        let schema = Arc::new(Schema::new(vec![Field::new("key", values.data_type().clone(), true)]));
+        let (rows, mut passed) = (values.len(), BooleanBuffer::new_set(values.len()));
+        if let Some(set) = self.set() {
+            passed = set.may_contain(values)?;
+        }
+        for condition in self.conditions(&Column::new("key", 0), &schema) {
+            let verdicts =
+                condition.evaluate(&new_batch(&schema, vec![Arc::clone(values)], rows)?)?.into_array(rows)?;
+            let (verdicts, nulls) = as_boolean_array(&verdicts)?.clone().into_parts();
+            passed = &passed & &nulls.map_or_else(|| verdicts.clone(), |nulls| &verdicts & nulls.inner());
+        }
+        Ok(passed)
     }
 
     /// What statistics and folders are compared with. The column may be a narrower integer than the key.

@@ -3,6 +3,8 @@
 import re
 
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from adbc_driver_manager import Error
 
@@ -66,6 +68,17 @@ def test_keys_filter_a_scan_through_joins_and_aggregates(server):
     )
     (scan,) = (operator for operator in operators(server, sql) if "table=lineitem" in operator)
     assert 0 < count(scan) < count(scan, "rows_decoded") / 20
+
+
+def test_a_key_filter_leaves_no_partial_group_to_fail_on(tmp_path):
+    """The filter rests in the first row group and prunes the second, which leaves key 7 with a sum of 0."""
+    keys, values = [1] * 100_000 + [7, 7], [1] * 100_000 + [0, 5]
+    pq.write_table(pa.table({"k": keys, "v": values}), tmp_path / "t.parquet", row_group_size=100_001)
+    sql = "SELECT r FROM (VALUES (1)) s(k) JOIN (SELECT k, 500000 / sum(v) AS r FROM t GROUP BY k) g USING (k)"
+    with Server("--threads=1", tables={"t": tmp_path}) as server:
+        assert server.rows(sql) == [(5,)]
+        (aggregate,) = (operator for operator in operators(server, sql) if "HashAggregateExec" in operator)
+        assert count(aggregate) == 2
 
 
 def test_text_keys_filter_by_a_bloom_filter(server):

@@ -191,3 +191,18 @@ fn snappy_agrees_with_the_reference_on_good_and_damaged_input() {
         }
     }
 }
+
+#[test]
+fn numbers_of_every_width_are_unpacked_from_any_bit() {
+    let mut random = StdRng::seed_from_u64(2);
+    for (width, first) in (0..=32).flat_map(|width| [0, 1, 5, 8].map(|first| (width, first))) {
+        let count = random.random_range(0..300);
+        let page: Vec<u8> = (0..usize::div_ceil((first + count) * width, 8)).map(|_| random.random()).collect();
+        let bit = |place: usize| u32::from(page[place / 8] >> (place % 8) & 1);
+        let expected =
+            (first..first + count).map(|value| (0..width).map(|at| bit(value * width + at) << at).sum::<u32>());
+        let mut values = vec![u32::MAX; count];
+        crate::scan::decode::unpack::unpack(&page, first * width, width, &mut values);
+        assert_eq!(values, expected.collect::<Vec<_>>(), "{width} bits from value {first}");
+    }
+}

@@ -242,7 +242,14 @@ async fn windows() {
     let by_peers = "percent_rank() OVER w, cume_dist() OVER w, rank() OVER w, dense_rank() OVER w";
     let by_rows = "ntile(7) OVER w, ntile(9999) OVER w, row_number() OVER w, lag(text, 2, 'x') OVER w, lead(v) OVER w, \
                    lag(v) IGNORE NULLS OVER w, lead(v, 2) IGNORE NULLS OVER w, last_value(v) OVER w, nth_value(v, 3) OVER w";
+    let running = "sum(v) OVER w, sum(money) OVER w, min(money) OVER w, max(nullif(v, 49)) OVER w, row_number() OVER w";
     for partition in ["", "PARTITION BY dense"] {
+        queries.push(format!(
+            "SELECT id, rank() OVER w, dense_rank() OVER w FROM t WINDOW w AS ({partition} ORDER BY v, few)"
+        ));
+        queries.push(format!(
+            "SELECT id, {running} FROM t WINDOW w AS ({partition} ORDER BY id ROWS UNBOUNDED PRECEDING)"
+        ));
         queries.push(format!("SELECT id, {by_peers} FROM t WINDOW w AS ({partition} ORDER BY v)"));
         queries.push(format!("SELECT id, {by_rows} FROM t WINDOW w AS ({partition} ORDER BY id)"));
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::compute::{BatchCoalescer, partition};
+use arrow::compute::BatchCoalescer;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::utils::memory::get_record_batch_memory_size;
@@ -21,6 +21,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Inp
 use futures::TryStreamExt;
 
 use super::functions::{Function, Kind};
+use super::running::{Changes, Runner, Running};
 use crate::error::{Error, Result};
 use crate::exec::{concat, evaluate, new_batch};
 use crate::runtime::{BatchSource, checkpoint};
@@ -37,10 +38,11 @@ pub struct WindowExec {
 }
 
 impl WindowExec {
-    /// `None` unless `plan` is a window operator that may work long on one batch, and whose functions we can drive.
+    /// `None` unless `plan` is a window operator that we can run quicker, or that may work long on one batch.
     pub fn replacing(plan: &Plan) -> Option<Self> {
         let windows = match plan.downcast_ref::<BoundedWindowAggExec>() {
             Some(bounded) if bounded.input_order_mode != InputOrderMode::Sorted => return None,
+            Some(bounded) if running(bounded.window_expr()).is_some() => bounded.window_expr(),
             Some(bounded) if bounded.window_expr().iter().all(|window| streams_briskly(window.as_ref())) => {
                 return None;
             }
@@ -54,6 +56,10 @@ impl WindowExec {
             metrics: ExecutionPlanMetricsSet::new(),
         })
     }
+}
+
+fn running(windows: &[Arc<dyn WindowExpr>]) -> Option<Vec<Running>> {
+    windows.iter().map(|window| Running::of(window.as_ref())).collect()
 }
 
 /// Whether a row's value takes constant time and few rows around it. DataFusion then need not hold the partition.
@@ -123,11 +129,17 @@ impl ExecutionPlan for WindowExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
+        let partitions = Changes::of(self.windows[0].partition_by().to_vec());
+        if let Some(functions) = running(&self.windows) {
+            let runner =
+                Runner { input: self.input.execute(partition, context)?, schema: self.schema(), partitions, functions };
+            return Ok(runner.into_stream(self.schema(), BaselineMetrics::new(&self.metrics, partition)));
+        }
         let windower = Windower {
             windows: self.windows.clone(),
             schema: self.schema(),
             pieces: VecDeque::new(),
-            last_key: None,
+            partitions,
             functions: Vec::new(),
             position: 0,
             output: BatchCoalescer::new(self.schema(), context.session_config().batch_size()),
@@ -152,8 +164,7 @@ struct Windower {
     /// `None` once it has ended.
     input: Option<SendableRecordBatchStream>,
     pieces: VecDeque<Piece>,
-    /// The `PARTITION BY` values of the last row read.
-    last_key: Option<Vec<ArrayRef>>,
+    partitions: Changes,
     /// Set up for the partition of the first piece, which is this far into it.
     functions: Vec<Function>,
     position: usize,
@@ -174,22 +185,14 @@ impl Windower {
         // The arguments are held a second time, concatenated.
         let reserved = 2 * get_record_batch_memory_size(&batch);
         self.memory.try_grow(reserved)?;
-        let keys = evaluate(self.windows[0].partition_by(), &batch)?;
-        let row_of_keys = |row| keys.iter().map(|key| key.slice(row, 1)).collect::<Vec<_>>();
-        let continues = match self.last_key.replace(row_of_keys(batch.num_rows() - 1)) {
-            Some(last) => {
-                let seam = last.into_iter().zip(row_of_keys(0)).map(|(last, first)| concat(&[last, first]));
-                keys.is_empty() || partition(&seam.collect::<Result<Vec<_>>>()?)?.len() == 1
-            }
-            None => false,
-        };
-        let ranges =
-            if keys.is_empty() { std::iter::once(0..batch.num_rows()).collect() } else { partition(&keys)?.ranges() };
-        for range in ranges {
+        let starts = self.partitions.within(&batch)?;
+        let mut range = 0..0;
+        for rows in starts.chunk_by(|_, starts| !starts) {
+            range = range.end..range.end + rows.len();
             checkpoint::pass().await;
             self.pieces.push_back(Piece {
                 rows: batch.slice(range.start, range.len()),
-                starts_partition: range.start > 0 || !continues,
+                starts_partition: rows[0],
                 reserved: if range.end == batch.num_rows() { reserved } else { 0 },
             });
         }

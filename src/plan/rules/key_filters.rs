@@ -5,16 +5,18 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::Schema;
-use datafusion::common::JoinSide;
+use arrow::array::BooleanArray;
+use arrow::datatypes::{DataType, Schema};
+use datafusion::common::{JoinSide, JoinType};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use datafusion::physical_expr::expressions::{CastExpr, Column};
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr, conjunction_opt};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
@@ -55,14 +57,40 @@ fn offer(plan: &Plan, mut offers: Offers) -> Result<Plan> {
         return Ok(Arc::new(scan.with_key_filters(offers)));
     }
     if let Some(join) = plan.downcast_ref::<JoinExec>() {
-        return offer_through_join(plan, join, &offers);
+        let joined = offer_through_join(plan, join, &offers)?;
+        let only_loses_rows =
+            matches!(join.condition().join_type, JoinType::Inner | JoinType::LeftSemi | JoinType::RightSemi);
+        return if only_loses_rows { Ok(joined) } else { without_strays(joined, offers) };
     }
-    map_inputs(plan, |_, input| {
+    let passed_on = map_inputs(plan, |_, input| {
         let schema = input.schema();
         let passed =
             offers.iter().filter_map(|(column, filter)| Some((source_of(plan, *column, &schema)?, Arc::clone(filter))));
         offer(input, passed.collect())
-    })
+    })?;
+    let Some(aggregate) = plan.downcast_ref::<HashAggregateExec>() else { return Ok(passed_on) };
+    offers.retain(|(column, _)| *column < aggregate.group_by().expr().len());
+    without_strays(passed_on, offers)
+}
+
+/// Scans drop only some of the rows that do not matter, which leaves partial sums and padded rows that the query does not
+/// have. They must go before an expression can fail on one.
+fn without_strays(plan: Plan, offers: Offers) -> Result<Plan> {
+    let schema = plan.schema();
+    let tests = offers.into_iter().map(|(column, filter)| {
+        let field = schema.field(column);
+        let passes = move |keys: &[ColumnarValue]| {
+            Ok(ColumnarValue::Array(Arc::new(BooleanArray::from(filter.passes(&keys[0].to_array(1)?)?))))
+        };
+        let types = vec![field.data_type().clone()];
+        let function = create_udf("key_filter", types, DataType::Boolean, Volatility::Volatile, Arc::new(passes));
+        let key = Arc::new(Column::new(field.name(), column));
+        Ok(Arc::new(ScalarFunctionExpr::try_new(Arc::new(function), vec![key], &schema, Arc::default())?) as _)
+    });
+    match conjunction_opt(tests.collect::<Result<Vec<_>>>()?) {
+        Some(test) => Ok(Arc::new(FilterExecBuilder::new(test, plan).build()?)),
+        None => Ok(plan),
+    }
 }
 
 /// The column of the input that an output column copies.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use arrow::buffer::{BooleanBuffer, Buffer};
 
 use super::header::varint;
+use super::unpack::{unpack, word_at};
 
 /// A position among the runs. The page is passed to each call, and a `None` means that it ends too soon.
 #[derive(Debug, Default)]
@@ -105,49 +106,4 @@ impl Hybrid {
         }
         Some(bits.map(|bits| BooleanBuffer::new(Buffer::from_vec(bits), 0, count)))
     }
-}
-
-/// Beyond the page's end it has zeros.
-#[inline(always)]
-fn word_at(page: &[u8], byte: usize) -> u64 {
-    let rest = page.get(byte..).unwrap_or_default();
-    rest.first_chunk().map_or_else(
-        || rest.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)),
-        |word| u64::from_le_bytes(*word),
-    )
-}
-
-fn unpack(page: &[u8], mut bit: usize, width: usize, mut values: &mut [u32]) {
-    let unpack_one = |bit: usize| (word_at(page, bit / 8) >> (bit % 8) & ((1 << width) - 1)) as u32;
-    while !bit.is_multiple_of(8)
-        && let Some(value) = values.split_off_first_mut()
-    {
-        *value = unpack_one(bit);
-        bit += width;
-    }
-    macro_rules! by_width {
-        ($($width:literal)*) => {
-            match width {
-                $($width => unpack_groups::<$width>(&page[bit / 8..], values),)*
-                _ => 0,
-            }
-        };
-    }
-    let done = by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
-    for (place, value) in values.iter_mut().enumerate().skip(done) {
-        *value = unpack_one(bit + place * width);
-    }
-}
-
-/// Unpacks groups of eight for as long as a whole word can be read for each value. Returns how many values that made.
-fn unpack_groups<const WIDTH: usize>(bytes: &[u8], values: &mut [u32]) -> usize {
-    let groups = bytes.windows(WIDTH + 8).step_by(WIDTH).zip(values.as_chunks_mut::<8>().0);
-    let done = 8 * groups.len();
-    for (bytes, group) in groups {
-        for (place, value) in group.iter_mut().enumerate() {
-            let word = bytes[place * WIDTH / 8..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
-            *value = (word >> (place * WIDTH % 8) & ((1 << WIDTH) - 1)) as u32;
-        }
-    }
-    done
 }

@@ -13,6 +13,7 @@ mod pages;
 mod places;
 mod sieve;
 pub(crate) mod snappy;
+pub(crate) mod unpack;
 mod values;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -4,6 +4,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Mapping
+from itertools import groupby
 from typing import Any
 
 import engines
@@ -13,11 +14,24 @@ from harness.server import rows_of
 Rows = list[tuple[Any, ...]]
 
 
+def difference_but_for_ties(actual: Rows, expected: Rows) -> str | None:
+    """Above scale 1, query 11 has rows that tie in its last column, by which it is ordered."""
+
+    def untied(rows: Rows) -> Rows:
+        return [
+            row
+            for _, ties in groupby(rows, key=lambda row: row[-1])
+            for row in sorted(ties, key=lambda row: str(row[0]))
+        ]
+
+    return tpch.difference(actual, expected) and tpch.difference(untied(actual), untied(expected))
+
+
 def measure(
     contenders: Mapping[str, engines.Engine],
     sql: str,
     runs: int,
-    difference: Callable[[Rows, Rows], str | None] = tpch.difference,
+    difference: Callable[[Rows, Rows], str | None] = difference_but_for_ties,
     reference: str = "duckdb",
 ) -> tuple[dict[str, float], dict[str, str]]:
     """Returns each engine's time, and how its answer differs from the reference's, if it does."""

@@ -8,18 +8,13 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter_pushdown::ChildFilterDescription;
 
-/// Hands `child` the filters that use only `columns`: each an output column, with the child's column that it copies.
+/// Hands `child` the filters that use only `columns`: output columns that copy the child's of their name.
 pub fn pass_down(
     filters: &[PhysicalExprRef],
-    parent: &dyn ExecutionPlan,
     child: &Arc<dyn ExecutionPlan>,
-    columns: impl Iterator<Item = (usize, usize)>,
+    columns: impl Iterator<Item = usize>,
 ) -> Result<ChildFilterDescription> {
-    // DataFusion finds the child's column by name, which is the wrong one where a join has left two of that name.
-    let (output, input) = (parent.schema(), child.schema());
-    let found_by_name =
-        columns.filter(|(ours, theirs)| input.index_of(output.field(*ours).name()).ok() == Some(*theirs));
-    let allowed: HashSet<_> = found_by_name.map(|(ours, _)| ours).collect();
+    let allowed: HashSet<_> = columns.collect();
     // A filter with no columns at all must not pass to an input whose rows it does not speak of.
     if allowed.is_empty() {
         return Ok(ChildFilterDescription::all_unsupported(filters));

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::compute::BatchCoalescer;
 use datafusion::physical_plan::metrics::Time;
 
-use super::decode::Decoder;
+use super::decode::{Decoder, Scratch};
 use super::queue::{Job, RowGroupQueue};
 use super::request::Request;
 use super::summary;
@@ -21,6 +21,8 @@ const FULL_ROWS: usize = 2048;
 pub(super) struct Gathered {
     decoder: Option<Decoder>,
     small: Option<BatchCoalescer>,
+    /// What the decoder leaves when it is done.
+    scratch: Scratch,
 }
 
 impl Gathered {
@@ -28,7 +30,11 @@ impl Gathered {
         // An operator that tightens the filter needs the first rows at once.
         let gathers = !request.filter.is_empty() && !request.pruner.may_tighten();
         let small = BatchCoalescer::new(Arc::clone(&request.output.decoded), request.batch_rows);
-        Self { decoder: Some(decoder), small: gathers.then(|| small.with_biggest_coalesce_batch_size(Some(FULL_ROWS))) }
+        Self {
+            scratch: Scratch::default(),
+            decoder: Some(decoder),
+            small: gathers.then(|| small.with_biggest_coalesce_batch_size(Some(FULL_ROWS))),
+        }
     }
 
     pub async fn next_batch(&mut self, decoding: &Time) -> Result<Option<RecordBatch>> {
@@ -45,6 +51,7 @@ impl Gathered {
                 (Some(batch), None) => return Ok(Some(batch)),
                 (None, small) => {
                     small.as_mut().map(BatchCoalescer::finish_buffered_batch).transpose()?;
+                    self.scratch = std::mem::take(&mut decoder.scratch);
                     self.decoder = None;
                 }
             }
@@ -68,13 +75,14 @@ impl BatchSource for ScanPartition {
     async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         let request = &self.queue.request;
         loop {
+            let mut scratch = Scratch::default();
             if let Some(batches) = &mut self.batches {
                 match (batches.next_batch(&self.decoding).await?, &request.output.parts) {
                     (Some(batch), Some(parts)) => {
                         return summary::of_rows(&batch, parts, &request.output.schema).map(Some);
                     }
                     (Some(batch), None) => return Ok(Some(batch)),
-                    (None, _) => self.batches = None,
+                    (None, _) => (scratch, self.batches) = (std::mem::take(&mut batches.scratch), None),
                 }
             }
             checkpoint::pass().await;
@@ -82,7 +90,9 @@ impl BatchSource for ScanPartition {
                 Some(Job::Decode(share)) => {
                     // Another partition may have been waiting for the queue, and the first pages take milliseconds.
                     checkpoint::give_way().await;
-                    self.batches = Some(Gathered::new(request, Decoder::start(request, share).await?))
+                    let mut decoder = Decoder::start(request, share).await?;
+                    decoder.scratch = scratch;
+                    self.batches = Some(Gathered::new(request, decoder));
                 }
                 Some(Job::Deliver(batch)) => return Ok(Some(batch)),
                 None => return Ok(None),

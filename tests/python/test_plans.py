@@ -94,6 +94,27 @@ def test_a_repeated_subplan_is_computed_once(server):
     assert [count(scan, "files") for scan in plan if "table=lineitem" in scan] == [1, 1]
 
 
+def test_joins_that_differ_only_in_their_columns_are_computed_once(server):
+    assert sum(operator.startswith("SharedExec") for operator in operators(server, tpch.query(11, SCALE))) == 2
+
+
+def test_a_limit_above_columns_of_one_name_prunes_by_the_right_one(server):
+    sql = (
+        "SELECT s.k, b.k, s.k + b.k FROM (SELECT l_orderkey AS k, l_linenumber AS n FROM lineitem) b "
+        "JOIN (SELECT r_regionkey AS k FROM region) s ON b.n = s.k ORDER BY s.k, b.k DESC LIMIT 1"
+    )
+    ((last,),) = server.rows("SELECT max(l_orderkey) FROM lineitem")
+    assert server.rows(sql) == [(1, last, last + 1)]
+
+
+def test_nested_not_in_is_refused_before_it_multiplies(server):
+    sql = "SELECT n_nationkey FROM nation"
+    for _ in range(14):
+        sql = f"SELECT n_nationkey FROM nation WHERE n_regionkey = 1 OR nullif(n_nationkey, 0) NOT IN ({sql})"
+    with pytest.raises(Error, match="use NOT EXISTS"):
+        server.rows(sql)
+
+
 def test_subplans_that_differ_or_are_random_are_not_shared(server):
     part = "(SELECT n_regionkey AS k, {} AS a FROM nation GROUP BY 1)"
     differing = f"SELECT count(*) FROM {part} x JOIN {part} y ON x.k = y.k AND x.a <> y.a"

@@ -160,8 +160,9 @@ impl ExecutionPlan for HashAggregateExec {
         _: &ConfigOptions,
     ) -> Result<FilterDescription> {
         let keys = self.spec.group_by.expr().iter().enumerate().filter(|_| !self.spec.group_by.has_grouping_set());
-        let columns = keys.filter_map(|(place, (key, _))| Some((place, key.downcast_ref::<Column>()?.index())));
-        Ok(FilterDescription::new().with_child(pass_down(&filters, self, &self.input, columns)?))
+        let columns =
+            keys.filter(|(_, (key, name))| key.downcast_ref::<Column>().is_some_and(|key| key.name() == name));
+        Ok(FilterDescription::new().with_child(pass_down(&filters, &self.input, columns.map(|(place, _)| place))?))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

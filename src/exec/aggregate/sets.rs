@@ -53,7 +53,8 @@ impl Sets {
     /// Takes states that are grouped by `all_keys`.
     pub async fn expand(&self, states: RecordBatch, scatter: &mut Scatter) -> Result<()> {
         let all = vec![false; self.spec.group_by.expr().len()];
-        let mut sources = vec![(&all, states)];
+        // The sets that are kept as sources take no more memory than the table did.
+        let (mut spare_rows, mut sources) = (states.num_rows(), vec![(&all, states)]);
         for (place, (is_null, id)) in self.sets.iter().enumerate() {
             let has_keys =
                 |lacking: &[bool], of: &[bool]| lacking.iter().zip(of).all(|(lacks, is_null)| *is_null || !lacks);
@@ -64,8 +65,8 @@ impl Sets {
             let states =
                 if place == 0 && *is_null == all { source.clone() } else { self.coarsen(source, is_null, id).await? };
             scatter.push(&states).await?;
-            // A set that is not much smaller than its source would only take memory.
-            if 2 * states.num_rows() <= source.num_rows() {
+            if 2 * states.num_rows() <= source.num_rows() && states.num_rows() <= spare_rows {
+                spare_rows -= states.num_rows();
                 sources.push((is_null, states));
             }
         }

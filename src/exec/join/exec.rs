@@ -224,7 +224,7 @@ impl ExecutionPlan for JoinExec {
         // Dropping rows of a side that may be padded would add rows of NULLs.
         let describe = |side, child, is_padded: bool| {
             let columns = self.spec.output.iter().enumerate().filter(|(_, source)| source.side == side && !is_padded);
-            pass_down(&filters, self, child, columns.map(|(column, source)| (column, source.index)))
+            pass_down(&filters, child, columns.map(|(column, _)| column))
         };
         let left =
             describe(JoinSide::Left, &self.left, matches!(condition.join_type, JoinType::Right | JoinType::Full))?;

@@ -1,5 +1,6 @@
 //! DataFusion as Alula configures it: its rules, and where ours go among them.
 
+mod alike;
 mod checked;
 mod distinct;
 mod floats;
@@ -9,6 +10,7 @@ mod operators;
 mod repeats;
 mod summaries;
 mod top_k;
+mod unambiguous;
 mod window_filter;
 
 use std::sync::Arc;
@@ -65,7 +67,7 @@ fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
             .then(|| Arc::new(distinct::DistinctAsGroups) as _);
         rules.extend([rule].into_iter().chain(follower));
     }
-    rules.push(Arc::new(summaries::UseSummaries));
+    rules.extend([Arc::new(summaries::UseSummaries) as _, Arc::new(alike::UniteAlikeJoins) as _]);
     rules.into_iter().map(|rule| Arc::new(Checked(rule)) as _).collect()
 }
 
@@ -73,7 +75,9 @@ fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = Vec::new();
     for rule in PhysicalOptimizer::new().rules {
         match rule.name() {
+            // `OrderJoins` chooses the sides.
             "join_selection" => {}
+            "FilterPushdown" | "FilterPushdown(Post)" => rules.push(Arc::new(unambiguous::WhereUnambiguous(rule))),
             // By then the scans have their filters, and nothing relies yet on an order or partitioning that ours lack.
             "EnsureRequirements" => rules.extend([
                 Arc::new(UseOurOperators) as _,

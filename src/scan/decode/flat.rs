@@ -85,7 +85,7 @@ impl FlatColumn {
     }
 
     pub fn held_bytes(&self) -> usize {
-        self.pages.held_bytes() + self.dictionary.as_ref().map_or(0, Dictionary::held_bytes)
+        self.pages.last_page_bytes + self.dictionary.as_ref().map_or(0, Dictionary::held_bytes)
     }
 
     /// Moves to the page that holds `row`, and returns where that ends. `None` if its encoding is left to the library.

@@ -24,7 +24,7 @@ use arrow::array::RecordBatch;
 use column::Column;
 pub(super) use column::flat_values;
 use general::GeneralColumn;
-use pages::Scratch;
+pub(super) use pages::Scratch;
 use sieve::Sieve;
 
 use super::budget::Holding;
@@ -53,7 +53,7 @@ pub(super) struct Decoder {
     loaded: Arc<Loaded>,
     columns: Vec<Column>,
     sieve: Sieve,
-    scratch: Scratch,
+    pub scratch: Scratch,
     batch_rows: usize,
     holding: Holding,
 }

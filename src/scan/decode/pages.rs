@@ -1,5 +1,6 @@
 //! Walks the pages of one column chunk, and decompresses those that are asked for.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use bytes::{Bytes, BytesMut};
@@ -14,16 +15,36 @@ use crate::runtime::checkpoint;
 /// Most headers are this short. One with statistics of long values takes further tries.
 const HEADER_BYTES: usize = 256;
 const MAX_HEADER_BYTES: usize = 16 << 20;
+const RECENT_PAGES: usize = 64;
+const SPARE_PAGES: usize = 8;
+const REUSED_PAGE_BYTES: usize = 2 << 20;
 
 pub fn supports(codec: Compression) -> bool {
     matches!(codec, Compression::UNCOMPRESSED | Compression::SNAPPY | Compression::ZSTD(_) | Compression::LZ4_RAW)
 }
 
-/// What all columns of a decoder share.
+/// What all columns of a decoder share, and what it hands on to the next.
 #[derive(Default)]
 pub struct Scratch {
     stored: Vec<u8>,
     zstd: Option<zstd::bulk::Decompressor<'static>>,
+    /// The memory of recent pages. Each is used again once nothing points into it, which saves zeroing it.
+    pages: VecDeque<Bytes>,
+}
+
+impl Scratch {
+    /// At least so many bytes, of any content.
+    fn memory(&mut self, length: usize) -> BytesMut {
+        let free = self.pages.iter().enumerate().filter(|(_, page)| page.is_unique());
+        // A much larger one would be kept alive by a few strings. If none fits, a free one makes way.
+        let fits = |page: &Bytes| (length..=length + length / 4).contains(&page.len());
+        let place = free.clone().find(|(_, page)| fits(page)).map(|(place, _)| place);
+        let surplus =
+            || (free.clone().count() >= SPARE_PAGES).then(|| free.clone().next()).flatten().map(|(place, _)| place);
+        let taken = place.or_else(surplus).or((self.pages.len() >= RECENT_PAGES).then_some(0));
+        let page = taken.and_then(|place| self.pages.remove(place)).filter(fits);
+        page.and_then(|page| page.try_into_mut().ok()).unwrap_or_else(|| BytesMut::zeroed(length + length / 16))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -37,17 +58,12 @@ pub struct Pages {
     codec: Compression,
     /// What is left of the chunk.
     pub rest: Range<u64>,
-    /// The last page's memory, which is used again unless a batch still points into it.
-    last: Bytes,
+    pub last_page_bytes: usize,
 }
 
 impl Pages {
     pub fn new(bytes: FileBytes, codec: Compression, chunk: Range<u64>) -> Self {
-        Self { bytes, codec, rest: chunk, last: Bytes::new() }
-    }
-
-    pub fn held_bytes(&self) -> usize {
-        self.last.len()
+        Self { bytes, codec, rest: chunk, last_page_bytes: 0 }
     }
 
     pub fn next(&mut self, scratch: &mut Scratch) -> Result<Page> {
@@ -70,10 +86,6 @@ impl Pages {
 
     /// Drop the previous result first, so that its memory can be used again.
     pub fn body(&mut self, Page { header, body_offset }: &Page, scratch: &mut Scratch) -> Result<Bytes> {
-        let stored = self.bytes.read(*body_offset, header.stored_bytes, &mut scratch.stored)?;
-        if header.checksum.is_some_and(|checksum| checksum != crc32fast::hash(stored)) {
-            return Err(malformed("a page fails its checksum"));
-        }
         let (verbatim, is_compressed) = match header.content {
             Content::DataV2 { repetition_bytes, definition_bytes, is_compressed } => {
                 (repetition_bytes + definition_bytes, is_compressed)
@@ -82,10 +94,15 @@ impl Pages {
         };
         let is_compressed = is_compressed && self.codec != Compression::UNCOMPRESSED && verbatim != header.plain_bytes;
         let (verbatim, length) =
-            if is_compressed { (verbatim, header.plain_bytes) } else { (stored.len(), stored.len()) };
-        let reusable = std::mem::take(&mut self.last).try_into_mut().ok().filter(|memory| memory.len() >= length);
-        let mut memory = reusable.unwrap_or_else(|| BytesMut::zeroed(length));
-
+            if is_compressed { (verbatim, header.plain_bytes) } else { (header.stored_bytes, header.stored_bytes) };
+        if self.bytes.available(*body_offset..*body_offset + header.stored_bytes as u64) < header.stored_bytes {
+            return Err(malformed("an offset points outside the data"));
+        }
+        let mut memory = scratch.memory(length);
+        let stored = self.bytes.read(*body_offset, header.stored_bytes, &mut scratch.stored)?;
+        if header.checksum.is_some_and(|checksum| checksum != crc32fast::hash(stored)) {
+            return Err(malformed("a page fails its checksum"));
+        }
         let parts = stored.split_at_checked(verbatim).zip(memory[..length].split_at_mut_checked(verbatim));
         let ((levels, source), (start, target)) = parts.ok_or_else(|| malformed("a page's levels overrun it"))?;
         start.copy_from_slice(levels);
@@ -99,7 +116,9 @@ impl Pages {
             return Err(malformed("a page does not decompress"));
         }
         checkpoint::check()?;
-        self.last = memory.freeze();
-        Ok(self.last.slice(..length))
+        let memory = memory.freeze();
+        self.last_page_bytes = length;
+        scratch.pages.extend((length <= REUSED_PAGE_BYTES).then(|| memory.clone()));
+        Ok(memory.slice(..length))
     }
 }

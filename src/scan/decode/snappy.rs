@@ -13,6 +13,7 @@ use crate::runtime::checkpoint;
 const STEP_BYTES: usize = 256 << 10;
 /// The fast loop stays this far from both ends: an element's tag, offset and 64 bytes fit.
 const MARGIN: usize = 80;
+/// So many bytes of pairs are measured at once.
 const STRETCH: usize = 256;
 
 /// How many bytes were written, or `None` if the source is malformed.
@@ -23,12 +24,10 @@ pub fn decompress(mut source: &[u8], target: &mut [u8]) -> Result<Option<usize>>
     let (mut read, mut written, mut next_check) = (0, 0, STEP_BYTES);
     let mut misses = 0;
     while read < source.len() {
-        // Given up once a page has shown that it is not made of such pairs.
-        (read, written) = match misses < 64 + written / 32 {
-            true => pairs(source, read, target, written, next_check),
-            false => common_elements(source, read, target, written, next_check),
-        };
-        misses = if misses < 64 + written / 32 { misses + 1 } else { usize::MAX };
+        (read, written) = pairs(source, read, target, written, next_check, &mut misses);
+        if has_given_up(misses, written) {
+            (read, written) = common_elements(source, read, target, written, next_check);
+        }
         let Some(next) = one_element(source, read, target, written) else {
             return Ok(None);
         };
@@ -58,13 +57,38 @@ const ELEMENTS: [(u8, u8, u16); 256] = {
     elements
 };
 
-/// Goes on while a literal of up to four bytes and a copy make eight, short of the ends and of `pause`.
+/// Whether a page has shown that it is not made of pairs.
+fn has_given_up(misses: usize, written: usize) -> bool {
+    misses > 64 + written / 32
+}
+
+/// By a copy's tag, from high to low: the mask of its offset's own bytes, the bits that the tag adds to the offset, and the
+/// tag of the literal with which it makes eight bytes. Where none does it is zero, which makes the offset zero.
+const PARTNERS: [u32; 256] = {
+    let (mut partners, mut tag) = ([0; 256], 0);
+    while tag < 256 {
+        if let (length @ 4..=7, high_bits, mask @ 1..) = ELEMENTS[tag] {
+            partners[tag] = (mask as u32) << 16 | (high_bits as u32) << 8 | (7 - length as u32) << 2;
+        }
+        tag += 1;
+    }
+    partners
+};
+
+/// Goes on while most elements pair up as a literal and a copy of eight bytes together. Some source is left.
 #[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
-fn pairs(source: &[u8], mut read: usize, target: &mut [u8], mut written: usize, pause: usize) -> (usize, usize) {
-    let end = target.len().min(pause);
-    let target = &mut target[..end];
-    // Some source is left after the last pair of a stretch.
-    'stretches: while let Some(stretch) = source.get(read..).and_then(<[u8]>::first_chunk::<{ STRETCH + 9 }>) {
+fn pairs(
+    source: &[u8],
+    mut read: usize,
+    target: &mut [u8],
+    mut written: usize,
+    pause: usize,
+    misses: &mut usize,
+) -> (usize, usize) {
+    while !has_given_up(*misses, written)
+        && written < pause
+        && let Some(stretch) = source.get(read..).and_then(<[u8]>::first_chunk::<{ STRETCH + 9 }>)
+    {
         // The length of a pair at every place, found side by side, so that the next pair waits for only one load.
         let mut lengths = [0_u8; STRETCH];
         for (place, length) in lengths.iter_mut().enumerate() {
@@ -80,18 +104,25 @@ fn pairs(source: &[u8], mut read: usize, target: &mut [u8], mut written: usize, 
             let pair = stretch[place..].first_chunk().map_or(0, |pair| u64::from_le_bytes(*pair));
             let literal_bits = 2 * (pair & 0xc) + 8;
             let copy = pair >> 8 >> literal_bits;
-            let (length, high_bits, mask) = ELEMENTS[copy as usize & 0xff];
-            let offset = usize::from(high_bits) << 8 | usize::from((copy >> 8) as u16 & mask);
-            // A second literal and the rare kind of copy have an offset of zero here.
-            let is_pair = pair & 0xf3 == 0 && literal_bits + 8 * u64::from(length) == 64 && offset >= 8;
-            let Some(window) = target.get_mut(written.wrapping_sub(offset)..written + 8).filter(|_| is_pair) else {
-                read += place;
-                break 'stretches;
-            };
-            let copied = window.first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
-            let from_copy = u64::MAX << literal_bits;
-            window[offset..].copy_from_slice(&(copied & from_copy | (pair >> 8) & !from_copy).to_le_bytes());
-            (place, written) = (place + usize::from(lengths[place]), written + 8);
+            let partner = PARTNERS[copy as usize & 0xff];
+            let offset = ((copy >> 8) as u32 & partner >> 16 | partner & 0xff00) as usize;
+            if pair as u8 == partner as u8
+                && offset >= 8
+                && let Some(window) = target.get_mut(written.wrapping_sub(offset)..written + 8)
+                && let Some(&copied) = window.first_chunk()
+                && let Some(word) = window.last_chunk_mut()
+            {
+                let from_copy = u64::MAX << literal_bits;
+                *word = (u64::from_le_bytes(copied) & from_copy | (pair >> 8) & !from_copy).to_le_bytes();
+                (place, written) = (place + usize::from(lengths[place]), written + 8);
+                continue;
+            }
+            let next = common_elements(source, read + place, target, written, written + 1);
+            *misses += 1;
+            if next.1 == written {
+                return next;
+            }
+            (place, written) = (next.0 - read, next.1);
         }
         read += place;
     }

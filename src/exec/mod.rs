@@ -1,4 +1,5 @@
-//! Our operators. Each replaces one of DataFusion's that works for too long without returning to the runtime.
+//! Our operators. Most replace one of DataFusion's that is slower, cannot spill, or works for too long without returning
+//! to the runtime.
 
 pub mod aggregate;
 mod checkpointed;

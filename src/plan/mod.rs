@@ -1,6 +1,7 @@
 //! From SQL to a physical plan.
 //!
-//! Parsing and optimizing cannot yield, so they run off the CPU pool, on threads of their own.
+//! Parsing and optimizing cannot yield, so they run off the CPU pool, on threads of their own. `rules` lists
+//! what is done to a plan; among that, `order` chooses the order of joins by the estimates of `cost`.
 
 mod balance;
 mod cost;

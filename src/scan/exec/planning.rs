@@ -1,0 +1,50 @@
+//! What our own rules ask of a scan, and give it.
+
+use std::sync::Arc;
+
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::Column;
+
+use super::ScanExec;
+use crate::scan::estimate::profiles;
+use crate::scan::request::Output;
+use crate::scan::{KeyFilter, Profile};
+
+impl ScanExec {
+    /// The rows before any filter, and what each column that is read is like. Nothing is known of a summary's.
+    pub fn profile(&self) -> (f64, &[Profile]) {
+        let rows = self.statistics.num_rows.get_value().map_or(0.0, |rows| *rows as f64);
+        let find = || if self.output.parts.is_some() { Vec::new() } else { profiles(&self.survey, &self.output, rows) };
+        (self.limit.map_or(rows, |limit| rows.min(limit as f64)), self.profiles.get_or_init(find))
+    }
+
+    /// What it has taken over, in terms of the columns that are read.
+    pub fn conditions(&self) -> &[PhysicalExprRef] {
+        &self.required
+    }
+
+    /// Their places among the columns that are read.
+    pub fn delivered_columns(&self) -> &[usize] {
+        &self.output.projection
+    }
+
+    /// Two scans of a query with the same identity and conditions give the same rows.
+    pub fn identity(&self) -> Option<String> {
+        let Output { columns, projection, parts, schema, .. } = &*self.output;
+        let identity = (Arc::as_ptr(&self.survey), columns, projection, parts, schema.fields().len(), &self.hints);
+        self.limit.is_none().then(|| format!("{identity:?}"))
+    }
+
+    /// Each filter comes with the place of its column in the output.
+    pub fn with_key_filters(&self, filters: Vec<(usize, Arc<KeyFilter>)>) -> Self {
+        let filters = filters.into_iter().filter(|_| self.limit.is_none() && self.output.parts.is_none());
+        let filters = filters.filter_map(|(column, filter)| {
+            let wanted = self.output.projection[column];
+            let column = Column::new(self.output.wanted.field(wanted).name(), wanted);
+            let is_allowed =
+                self.order.as_ref().is_none_or(|order| order.allows_early(&(Arc::new(column.clone()) as _)));
+            is_allowed.then_some((column, filter))
+        });
+        Self { key_filters: filters.collect(), ..self.clone() }
+    }
+}

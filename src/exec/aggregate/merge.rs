@@ -55,7 +55,12 @@ impl Merge {
         let mut table = Table::for_states(&self.spec, bucket.rows.min(MAX_ROWS))?;
         for states in bucket.pieces {
             table.merge(&states.read().await?)?;
-            self.memory.try_resize(table.bytes())?;
+            // Buckets are split down to a step, so only a few huge groups make a larger table. Any other must not fail
+            // because a join above has gone past the limit on its way to disk.
+            match table.bytes() {
+                bytes if bytes <= 4 * self.room.step_bytes => self.memory.resize(bytes),
+                bytes => self.memory.try_resize(bytes)?,
+            }
         }
         table.into_results().await
     }

@@ -1,9 +1,17 @@
+import duckdb
 import pytest
 
 from harness import stores, tpch
 from harness.server import Server
 
 SCALE = 0.05
+
+
+def duckdb_over(tables):
+    connection = duckdb.connect()
+    for name, path in tables.items():
+        connection.read_parquet(str(path)).create_view(name)
+    return connection
 
 
 @pytest.fixture(scope="session")

@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from decimal import Decimal
 
-import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from conftest import duckdb_over
 from harness.server import Server, rows_of
 
 # Each table's rows, and how many values its keys are drawn from.
@@ -54,10 +54,7 @@ def files(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def reference(files):
-    connection = duckdb.connect()
-    for name, path in files.items():
-        connection.read_parquet(str(path)).create_view(name)
-    return connection
+    return duckdb_over(files)
 
 
 class Query:

@@ -1,8 +1,8 @@
 """All 99 TPC-DS queries through ADBC, against DuckDB on the same files."""
 
-import duckdb
 import pytest
 
+from conftest import duckdb_over
 from harness import tpcds
 from harness.server import Server
 
@@ -12,10 +12,8 @@ SCALE = 0.1
 @pytest.fixture(scope="module")
 def suite(tmp_path_factory):
     tables, queries = tpcds.generate(tmp_path_factory.mktemp("tpcds"), SCALE)
-    reference = duckdb.connect()
+    reference = duckdb_over(tables)
     reference.execute(tpcds.DUCKDB_AS_ALULA)
-    for name, path in tables.items():
-        reference.read_parquet(str(path)).create_view(name)
     with Server("--threads=3", tables=tables) as server:
         yield server, reference, queries
 

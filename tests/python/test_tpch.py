@@ -1,19 +1,15 @@
 """All 22 TPC-H queries through ADBC, against DuckDB on the same files."""
 
-import duckdb
 import pytest
 
-from conftest import SCALE
+from conftest import SCALE, duckdb_over
 from harness import tpch
 from harness.server import Server
 
 
 @pytest.fixture(scope="module")
 def reference(tpch_files):
-    connection = duckdb.connect()
-    for name, path in tpch_files.items():
-        connection.read_parquet(str(path)).create_view(name)
-    return connection
+    return duckdb_over(tpch_files)
 
 
 @pytest.fixture(scope="module")

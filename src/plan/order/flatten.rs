@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{JoinSide, JoinType, NullEquality};
 use datafusion::error::Result;
@@ -142,7 +142,7 @@ impl Flattener<'_> {
         }
         let mark = matches!(join_type, LeftMark | RightMark).then(|| {
             let facts = Profile::unknown(&DataType::Boolean, 2.0).into();
-            self.add_column(&Arc::new(Field::new("mark", DataType::Boolean, false)), facts, last)
+            self.add_column("mark", facts, last)
         });
         let output = join.output().iter().map(|source| match &mark {
             Some(mark) if source.side == JoinSide::None => Arc::clone(mark),
@@ -154,7 +154,7 @@ impl Flattener<'_> {
     fn add_relation(&mut self, plan: &Plan) -> Result<Exprs> {
         let plan = self.orderer.order(plan)?;
         let (estimate, schema) = (self.orderer.estimator.of(&plan), plan.schema());
-        let (first, owner) = (self.graph.fields.len(), self.graph.relations.len());
+        let (first, owner) = (self.graph.facts.len(), self.graph.relations.len());
         self.graph.relations.push(Relation {
             plan,
             rows: estimate.rows,
@@ -166,14 +166,13 @@ impl Flattener<'_> {
             .fields()
             .iter()
             .zip(&estimate.columns)
-            .map(|(field, facts)| self.add_column(field, *facts, owner))
+            .map(|(field, facts)| self.add_column(field.name(), *facts, owner))
             .collect())
     }
 
-    fn add_column(&mut self, field: &FieldRef, facts: Facts, owner: usize) -> PhysicalExprRef {
-        self.graph.fields.push(Arc::clone(field));
+    fn add_column(&mut self, name: &str, facts: Facts, owner: usize) -> PhysicalExprRef {
         self.graph.facts.push(facts);
         self.graph.owners.push(owner);
-        Arc::new(Column::new(field.name(), self.graph.fields.len() - 1))
+        Arc::new(Column::new(name, self.graph.facts.len() - 1))
     }
 }

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use arrow::datatypes::FieldRef;
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExprRef;
@@ -80,7 +79,6 @@ impl Predicate {
 #[derive(Default)]
 pub struct Graph {
     pub relations: Vec<Relation>,
-    pub fields: Vec<FieldRef>,
     pub facts: Vec<Facts>,
     /// Each column's relation.
     pub owners: Vec<usize>,

@@ -33,7 +33,7 @@ pub struct ShareRepeats;
 
 impl PhysicalOptimizerRule for ShareRepeats {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        if plan.children().is_empty() || !has_several_leaves(&plan) {
+        if !has_several_leaves(&plan) {
             return Ok(plan);
         }
         let mut repeats = Repeats { partitions: config.execution.target_partitions, ..Repeats::default() };

@@ -95,7 +95,7 @@ impl Pages {
         let is_compressed = is_compressed && self.codec != Compression::UNCOMPRESSED && verbatim != header.plain_bytes;
         let (verbatim, length) =
             if is_compressed { (verbatim, header.plain_bytes) } else { (header.stored_bytes, header.stored_bytes) };
-        if self.bytes.available(*body_offset..*body_offset + header.stored_bytes as u64) < header.stored_bytes {
+        if !self.bytes.holds(&(*body_offset..*body_offset + header.stored_bytes as u64)) {
             return Err(malformed("an offset points outside the data"));
         }
         let mut memory = scratch.memory(length);

@@ -7,7 +7,7 @@ from pathlib import Path
 import engines
 from harness import tpch
 from harness.server import Server
-from tpch import measure, print_row
+from tpch import comparison, measure, print_row
 
 STRINGS = 30_000_000
 STRING_QUERIES = {
@@ -30,7 +30,7 @@ def compare(server: Server, other: tuple[str, engines.Engine], queries: dict[str
     print(f"{'':5} {'limited':>8} {other[0]:>12} {'ratio':>5}")
     totals = dict.fromkeys(contenders, 0.0)
     for label, sql in queries.items():
-        times, problems = measure(contenders, sql, runs, reference=other[0])
+        times, problems = measure(contenders, sql, runs, comparison(label), reference=other[0])
         if problems:
             sys.exit(f"{label}: {problems}")
         print_row(label, times)

@@ -4,7 +4,7 @@ import sys
 
 import engines
 from harness import tpch
-from tpch import measure, print_row
+from tpch import comparison, measure, print_row
 
 
 def main() -> None:
@@ -15,7 +15,8 @@ def main() -> None:
         print(f"{'':5} {'reversed':>8} {'as written':>12} {'ratio':>5}")
         totals = dict.fromkeys(contenders, 0.0)
         for number in range(1, 23):
-            times, problems = measure(contenders, tpch.query(number, args.scale), args.runs, reference="as written")
+            sql = tpch.query(number, args.scale)
+            times, problems = measure(contenders, sql, args.runs, comparison(f"Q{number}"), reference="as written")
             if problems:
                 sys.exit(f"Q{number}: {problems}")
             print_row(f"Q{number}", times)

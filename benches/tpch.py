@@ -27,11 +27,15 @@ def difference_but_for_ties(actual: Rows, expected: Rows) -> str | None:
     return tpch.difference(actual, expected) and tpch.difference(untied(actual), untied(expected))
 
 
+def comparison(label: str) -> Callable[[Rows, Rows], str | None]:
+    return difference_but_for_ties if label == "Q11" else tpch.difference
+
+
 def measure(
     contenders: Mapping[str, engines.Engine],
     sql: str,
     runs: int,
-    difference: Callable[[Rows, Rows], str | None] = difference_but_for_ties,
+    difference: Callable[[Rows, Rows], str | None] = tpch.difference,
     reference: str = "duckdb",
 ) -> tuple[dict[str, float], dict[str, str]]:
     """Returns each engine's time, and how its answer differs from the reference's, if it does."""
@@ -73,7 +77,7 @@ def main() -> None:
         totals = dict.fromkeys(contenders, 0.0)
         wrong = []
         for number in args.queries:
-            times, problems = measure(contenders, tpch.query(number, args.scale), args.runs)
+            times, problems = measure(contenders, tpch.query(number, args.scale), args.runs, comparison(f"Q{number}"))
             print_row(f"Q{number}", times)
             totals = {name: total + times[name] for name, total in totals.items()}
             wrong += [(name, number, problem) for name, problem in problems.items()]

@@ -14,9 +14,11 @@ pub enum ErrorKind {
     Invalid,
     /// Fix the name: no such table, path, ticket or query.
     NotFound,
+    /// Choose another name, or replace what has this one.
+    Exists,
     /// Valid, but Alula does not do it.
     Unsupported,
-    /// Fix the credentials.
+    /// Fix the credentials, or the roots that are allowed.
     Denied,
     /// Fix the files.
     BadData,

@@ -35,3 +35,26 @@ pub fn printable(text: &str) -> String {
     }
     shown
 }
+
+/// Blanks the quoted strings of a statement that are likely to be credentials: a URL with a password or a signature,
+/// and all that follow an option that is named like a secret. Alula refuses both, but they were sent.
+pub fn without_secrets(sql: &str) -> String {
+    const SECRETS: [&str; 7] = ["secret", "password", "token", "access_key", "account_key", "sas_key", "credential"];
+    let lower = sql.to_ascii_lowercase();
+    let start = lower.trim_start();
+    let options = ["set", "create secret"].iter().any(|words| start.starts_with(words)).then_some(0);
+    let options = options.or_else(|| lower.find("options").filter(|_| start.starts_with("create")));
+    let first_secret =
+        options.and_then(|at| SECRETS.iter().filter_map(|name| Some(at + lower[at..].find(name)?)).min());
+    let (mut at, mut parts) = (0, Vec::new());
+    for (place, (part, lower)) in sql.split('\'').zip(lower.split('\'')).enumerate() {
+        let is_signed = lower.split_once("://").is_some_and(|(_, rest)| {
+            rest.split_once('@').is_some_and(|(user, _)| user.contains(':'))
+                || ["sig=", "signature="].iter().any(|word| rest.contains(word))
+        });
+        let is_secret = is_signed || first_secret.is_some_and(|first| first < at);
+        parts.push(if place % 2 == 1 && is_secret { "…" } else { part });
+        at += part.len() + 1;
+    }
+    parts.join("'")
+}

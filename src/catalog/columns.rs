@@ -1,24 +1,36 @@
 //! The columns that a table declares, written as in `CREATE TABLE`.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::DFSchema;
-use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::ExprSchemable;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use crate::error::{Error, Result};
+use super::{DEFAULT_TIME_ZONE, SqlTypes};
+use crate::error::{Error, Result, suggest};
 
 /// Brackets in one definition. The parser follows a type's nesting by recursion, with no limit of its own.
 const MAX_BRACKETS: usize = 200;
 
+static TYPE_PLANNER: LazyLock<SessionState> = LazyLock::new(|| {
+    SessionStateBuilder::new().with_type_planner(Arc::new(SqlTypes { time_zone: DEFAULT_TIME_ZONE.into() })).build()
+});
+
+/// Reads a name and a type. Also gives them as text.
+pub fn parse_column(parser: &mut Parser<'_>) -> Result<(Field, String)> {
+    let (name, sql_type, no_columns) = (parser.parse_identifier()?.value, parser.parse_data_type()?, DFSchema::empty());
+    let null = TYPE_PLANNER.create_logical_expr(&format!("CAST(NULL AS {sql_type})"), &no_columns)?;
+    let text = format!("\"{}\" {sql_type}", name.replace('"', "\"\""));
+    Ok((Field::new(name, null.get_type(&no_columns)?, true), text))
+}
+
 /// Each text is one column, such as `day DATE`, or several with commas between.
-pub(super) fn parse(texts: &[String]) -> Result<SchemaRef> {
-    let (state, no_columns) = (SessionStateBuilder::new().build(), DFSchema::empty());
+pub(super) fn schema_of(texts: &[String]) -> Result<SchemaRef> {
     let mut fields = Vec::new();
     let mut parse_one = |text: &str| -> Result<()> {
         if text.matches(['<', '[']).count() > MAX_BRACKETS {
@@ -28,9 +40,7 @@ pub(super) fn parse(texts: &[String]) -> Result<SchemaRef> {
         }
         let mut parser = Parser::new(&GenericDialect).try_with_sql(text)?;
         while parser.peek_token().token != Token::EOF {
-            let (name, sql_type) = (parser.parse_identifier()?.value, parser.parse_data_type()?);
-            let null = state.create_logical_expr(&format!("CAST(NULL AS {sql_type})"), &no_columns)?;
-            fields.push(Field::new(name, null.get_type(&no_columns)?, true));
+            fields.push(parse_column(&mut parser)?.0);
             if !parser.consume_token(&Token::Comma) {
                 parser.expect_token(&Token::EOF)?;
             }
@@ -41,10 +51,23 @@ pub(super) fn parse(texts: &[String]) -> Result<SchemaRef> {
         let hint = |error: Error| Error::invalid(format!("{error}; write a name and a type, such as \"day DATE\""));
         parse_one(text).map_err(|error| hint(error).about(format_args!("'{}'", crate::text::abridge(text, 80))))?;
     }
+    distinct(fields)
+}
+
+pub fn distinct(fields: Vec<Field>) -> Result<SchemaRef> {
     let mut names = HashSet::new();
     match fields.iter().find(|field| !names.insert(field.name())) {
         Some(twice) => Err(Error::invalid(format!("'{}' is declared twice", twice.name()))),
-        None if fields.is_empty() => Err(Error::invalid("there are none")),
+        None if fields.is_empty() => Err(Error::invalid("a table needs a column, and there are none")),
         None => Ok(Arc::new(Schema::new(fields))),
     }
+}
+
+/// An exact match wins over one that differs in case.
+pub fn column_named(schema: &Schema, name: &str) -> Result<usize> {
+    let names = || schema.fields().iter().map(|field| field.name());
+    let folded = || names().position(|column| column.to_lowercase() == name.to_lowercase());
+    names().position(|column| column == name).or_else(folded).ok_or_else(|| {
+        Error::invalid(format!("there is no column '{name}'{}", suggest(name, &names().collect::<Vec<_>>())))
+    })
 }

@@ -1,105 +1,157 @@
-//! Which tables exist.
+//! Which tables and views exist: those that are configured, those that SQL has defined for all sessions (`shared`),
+//! and a session's own (`temporary`).
 
 mod columns;
+mod definition;
+mod relation;
+mod rows;
+mod shared;
+mod temporary;
+mod types;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use datafusion::catalog::{SchemaProvider, TableProvider};
-use datafusion::logical_expr::TableType;
-use parking_lot::Mutex;
+use moka::sync::Cache;
 
-use crate::config::{Config, TableConfig};
-use crate::error::{Error, Result};
-use crate::lake::{Lake, Location, RequestBound};
-use crate::scan::{Needs, OpenTable, ScanBudget, Table};
+pub use columns::{column_named, distinct, parse_column};
+pub use definition::{Definition, Source};
+pub use relation::{Edit, Entry, IfExists, Kind, Relation, View};
+pub use rows::{RowMemory, Rows, RowsBuilder};
+pub use shared::{Freshness, UndoLog};
+pub use temporary::Temporary;
+pub use types::{DEFAULT_TIME_ZONE, SqlTypes};
+
+use crate::config::{Config, TableConfig, TableOptions};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lake::{Document, Fence, Lake, Location};
+use crate::scan::{ScanBudget, Table};
+use shared::Shared;
 
 pub const CATALOG_NAME: &str = "alula";
 pub const DEFAULT_SCHEMA: &str = "public";
+pub const SYSTEM_SCHEMA: &str = "system";
+pub const INFORMATION_SCHEMA: &str = "information_schema";
+pub const SCHEMAS: [&str; 3] = [INFORMATION_SCHEMA, DEFAULT_SCHEMA, SYSTEM_SCHEMA];
 
-#[derive(Debug)]
+/// So many calls of `read_parquet` keep what queries have learnt of their columns.
+const REMEMBERED_URL_LISTS: u64 = 1000;
+
+/// By lower-case name, since names match without regard to case.
+type Entries = BTreeMap<String, Arc<Entry>>;
+
 pub struct Catalog {
-    /// By lower-case name, since names match without regard to case.
-    tables: BTreeMap<String, Arc<Table>>,
+    configured: Entries,
+    shared: Shared,
+    tables: Arc<TableMaker>,
+    unnamed: Cache<Vec<String>, Arc<Table>>,
+}
+
+/// Makes the tables whose paths come from a statement.
+struct TableMaker {
+    lake: Arc<Lake>,
+    budget: Arc<ScanBudget>,
+    fence: Arc<Fence>,
+}
+
+impl TableMaker {
+    fn make(&self, name: &str, paths: &[String], options: &TableOptions) -> Result<Arc<Table>> {
+        let locations = paths.iter().map(|path| self.fence.admit(path)).collect::<Result<_>>()?;
+        table(name, (&self.lake, &self.budget), locations, options)
+    }
+}
+
+fn table(
+    name: &str,
+    shared: (&Arc<Lake>, &Arc<ScanBudget>),
+    locations: Vec<Location>,
+    options: &TableOptions,
+) -> Result<Arc<Table>> {
+    let declared =
+        options.columns.as_deref().map(columns::schema_of).transpose().map_err(|error| error.about("columns"))?;
+    Ok(Arc::new(Table::new(name.to_owned(), shared, locations, declared, options.clone())))
 }
 
 impl Catalog {
     pub fn new(lake: &Arc<Lake>, config: &Config) -> Result<Self> {
-        let (mut tables, budget) = (BTreeMap::new(), Arc::new(ScanBudget::new(config.memory_limit)));
+        let budget = Arc::new(ScanBudget::new(config.memory_limit));
+        let (mut configured, mut roots) = (Entries::new(), Vec::new());
         for TableConfig { name, paths, base, options } in &config.tables {
             let about = |error: Error| error.about(format_args!("table '{name}'"));
-            let locations =
+            let locations: Vec<_> =
                 paths.iter().map(|path| Location::parse(path, base)).collect::<Result<_>>().map_err(about)?;
-            let declared = options
-                .columns
-                .as_deref()
-                .map(columns::parse)
-                .transpose()
-                .map_err(|error| about(error.about("columns")))?;
-            let table = Table::new(name.clone(), (lake, &budget), locations, declared, options.clone());
-            if tables.insert(name.to_lowercase(), Arc::new(table)).is_some() {
+            roots.extend_from_slice(&locations);
+            let relation = Relation::Files(table(name, (lake, &budget), locations, options).map_err(about)?);
+            let entry = Entry { name: name.clone(), relation, definition: None, is_temporary: false };
+            if configured.insert(name.to_lowercase(), Arc::new(entry)).is_some() {
                 return Err(Error::invalid(format!(
                     "table '{name}' is defined twice; give one definition all its paths"
                 )));
             }
         }
-        Ok(Self { tables })
+        let fence = Arc::new(Fence::new(&config.allow, roots, config.working_dir.clone())?);
+        let tables = Arc::new(TableMaker { lake: Arc::clone(lake), budget, fence });
+        let document = config
+            .catalog
+            .as_ref()
+            .map(|url| Document::new(lake, &Location::parse(&url.text, &url.base)?, definition::FILE_NAME));
+        let shared = Shared::new(document.transpose().map_err(|error| error.about("--catalog"))?, Arc::clone(&tables));
+        Ok(Self { configured, shared, tables, unnamed: Cache::new(REMEMBERED_URL_LISTS) })
     }
 
-    pub fn for_query(self: &Arc<Self>) -> Arc<QueryTables> {
-        Arc::new(QueryTables { catalog: Arc::clone(self), bound: RequestBound::default(), opened: Mutex::default() })
-    }
-}
-
-/// The tables as one query sees them: wherever it names one, it gets the same survey.
-#[derive(Debug)]
-pub struct QueryTables {
-    catalog: Arc<Catalog>,
-    bound: RequestBound,
-    opened: Mutex<HashMap<String, Arc<OpenTable>>>,
-}
-
-impl QueryTables {
-    pub fn find(&self, name: &str) -> Option<Arc<Table>> {
-        self.catalog.tables.get(&name.to_lowercase()).cloned()
+    /// Reads the stored definitions, so that a wrong `--catalog` stops the start.
+    pub async fn load(&self) -> Result<()> {
+        self.shared.entries(Freshness::Latest).await.map(drop).map_err(|error| error.about("--catalog"))
     }
 
-    pub fn has_opened_ordered_table(&self) -> bool {
-        self.opened.lock().values().any(|table| table.is_ordered())
-    }
-
-    /// Surveys a table, in place of any earlier survey.
-    pub async fn open(&self, name: &str, needs: Needs) -> Result<Option<Arc<OpenTable>>> {
-        let Some(table) = self.find(name) else {
-            return Ok(None);
-        };
-        let open = table.open(needs, &self.bound).await;
-        let open = Arc::new(open.map_err(|error| error.about(format_args!("table '{}'", table.name)))?);
-        self.opened.lock().insert(name.to_lowercase(), Arc::clone(&open));
-        Ok(Some(open))
-    }
-}
-
-#[async_trait]
-impl SchemaProvider for QueryTables {
-    fn table_names(&self) -> Vec<String> {
-        self.catalog.tables.values().map(|table| table.name.clone()).collect()
-    }
-
-    fn table_exist(&self, name: &str) -> bool {
-        self.catalog.tables.contains_key(&name.to_lowercase())
-    }
-
-    /// Lets `SHOW TABLES` answer without listing any files.
-    async fn table_type(&self, name: &str) -> datafusion::error::Result<Option<TableType>> {
-        Ok(self.table_exist(name).then_some(TableType::Base))
-    }
-
-    async fn table(&self, name: &str) -> datafusion::error::Result<Option<Arc<dyn TableProvider>>> {
-        if let Some(open) = self.opened.lock().get(&name.to_lowercase()) {
-            return Ok(Some(open.clone()));
+    /// Among those that all sessions see.
+    pub async fn find(&self, name: &str, freshness: Freshness) -> Result<Option<Arc<Entry>>> {
+        let key = name.to_lowercase();
+        if let Some(entry) = self.configured.get(&key) {
+            return Ok(Some(Arc::clone(entry)));
         }
-        Ok(self.open(name, Needs::default()).await?.map(|open| open as _))
+        self.shared.find(&key, freshness).await
+    }
+
+    /// All that a session sees, by name.
+    pub async fn list(&self, temporary: &Temporary, freshness: Freshness) -> Result<Vec<Arc<Entry>>> {
+        let shared = self.shared.entries(freshness).await?;
+        let visible: BTreeMap<_, _> = shared.iter().chain(&self.configured).chain(temporary.entries()).collect();
+        Ok(visible.into_values().cloned().collect())
+    }
+
+    /// The table that `read_parquet` stands for.
+    pub fn unnamed_table(&self, urls: Vec<String>) -> Result<Arc<Table>> {
+        let make = || self.tables.make("read_parquet", &urls, &TableOptions::default());
+        self.unnamed.try_get_with_by_ref(&urls, make).map_err(Arc::unwrap_or_clone)
+    }
+
+    /// What a statement defines. It is in no catalog yet.
+    pub fn draft(&self, name: String, mut source: Source, is_temporary: bool) -> Result<Entry> {
+        if let Source::Table { paths, .. } = &mut source {
+            paths.iter_mut().for_each(|path| *path = self.tables.fence.absolute(path));
+        }
+        let entry = Entry { is_temporary, ..Definition::new(name, source).into_entry(&self.tables) };
+        if let Relation::Broken(error) = &entry.relation { Err(error.clone()) } else { Ok(entry) }
+    }
+
+    /// Changes what all sessions see. When this returns, the change is stored.
+    pub async fn edit(&self, edit: &Edit, undo: Option<&UndoLog>) -> Result<()> {
+        match (self.configured.get(&edit.name().to_lowercase()), edit) {
+            (None, _) => self.shared.edit(edit, undo).await,
+            (Some(_), Edit::Put { if_exists: IfExists::Keep, .. }) => Ok(()),
+            (Some(entry), _) => {
+                let kind = if matches!(edit, Edit::Put { .. }) { ErrorKind::Exists } else { ErrorKind::Denied };
+                Err(kind.because(format!(
+                    "table '{}' exists in the server's settings, which SQL cannot change",
+                    entry.name
+                )))
+            }
+        }
+    }
+
+    /// Takes back all the edits in the log, or none.
+    pub async fn undo(&self, log: &UndoLog) -> Result<()> {
+        self.shared.undo(log).await
     }
 }

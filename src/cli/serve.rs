@@ -93,7 +93,10 @@ async fn serve(mut config: Config, shutdown: CancellationToken) -> Result<()> {
     let listeners = Listeners::bind(&config).await?;
     let demo = config.demo.map(Demo::new).transpose()?;
     config.tables.extend(demo.iter().flat_map(Demo::tables));
-    let server = Server::new(&config, Arc::new(Lake::new(&config)))?;
+    let Some(server) = shutdown.run_until_cancelled(Server::new(&config, Arc::new(Lake::new(&config)))).await else {
+        return Ok(());
+    };
+    let server = server?;
     if let Some(demo) = &demo {
         let generated = shutdown.run_until_cancelled(demo.generate()).await;
         if shutdown.is_cancelled() {
@@ -106,7 +109,7 @@ async fn serve(mut config: Config, shutdown: CancellationToken) -> Result<()> {
     let mut banner = format!("Flight SQL: grpc://{flight}\nHTTP: http://{http}\n");
     if demo.is_some() {
         banner.push_str(&Demo::invitation(flight));
-    } else if config.tables.is_empty() {
+    } else if config.tables.is_empty() && config.allow.is_empty() {
         tracing::warn!("there are no tables; add one with --table NAME=URL, or try --demo");
     }
     // A closed standard output is no reason not to serve.

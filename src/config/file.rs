@@ -18,6 +18,7 @@ pub(super) struct ConfigFile {
     /// Each value as it would be typed after its flag.
     pub values: HashMap<&'static str, String>,
     pub tables: Vec<TableConfig>,
+    pub allow: Vec<String>,
 }
 
 impl ConfigFile {
@@ -64,6 +65,8 @@ impl ConfigFile {
                     self.add_table(name, paths, TableOptions::default());
                 }
             }
+            (Some(&"allow"), Value::Array(none)) if none.is_empty() => {}
+            (Some(&"allow"), _) => self.allow = strings(value).map_err(|error| error.about(key))?,
             (Some(_), Value::Array(_) | Value::Table(_)) => {
                 return Err(Error::invalid(format!("'{key}' takes a single value")));
             }
@@ -107,21 +110,8 @@ fn table_options(definition: &Value) -> Result<TableOptions> {
         let wrong = || Error::invalid(format!("{key}: expected one quoted name"));
         definition.get(key).map(|value| value.as_str().ok_or_else(wrong)).transpose()
     };
-    let (sorted_by, version) = (list("sorted_by", r#"["host", "ts"]"#)?.unwrap_or_default(), word("version")?);
-    let is_among = |name: &str, keys: &[String]| keys.iter().any(|key| key.eq_ignore_ascii_case(name));
-    if let Some(place) = (0..sorted_by.len()).find(|place| sorted_by[..*place].contains(&sorted_by[*place])) {
-        return Err(Error::invalid(format!("sorted_by: '{}' is given twice", sorted_by[place])));
-    }
-    if version.is_some_and(|version| sorted_by.is_empty() || is_among(version, &sorted_by)) {
-        return Err(Error::invalid("version needs sorted_by, which names the key, and must not be a part of that"));
-    }
-    let matches_by_name = match word("match_by")?.unwrap_or("id") {
-        "id" => false,
-        "name" => true,
-        other => return Err(Error::invalid(format!("match_by: '{other}' is neither \"id\" nor \"name\""))),
-    };
-    let columns = list("columns", r#"["id BIGINT", "day DATE"]"#)?;
-    Ok(TableOptions { columns, sorted_by, version: version.map(str::to_owned), matches_by_name })
+    let sorted_by = list("sorted_by", r#"["host", "ts"]"#)?.unwrap_or_default();
+    TableOptions::new(list("columns", r#"["id BIGINT", "day DATE"]"#)?, sorted_by, word("version")?, word("match_by")?)
 }
 
 fn strings(value: &Value) -> Result<Vec<String>> {

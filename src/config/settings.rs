@@ -30,6 +30,8 @@ impl Setting {
 pub const SETTINGS: &[Setting] = &[
     Setting::new("config", "FILE", "Read settings and tables from this TOML file"),
     Setting::new("table", "NAME=URL[,URL…]", "Serve these files, folders or globs as a table; may be repeated"),
+    Setting::new("allow", "URL", "Let SQL define and read tables within this folder or bucket; may be repeated"),
+    Setting::new("catalog", "URL", "Keep the tables and views that SQL defines in this folder or bucket"),
     Setting::switch("demo", "Generate the TPC-H tables and serve them"),
     Setting::new("demo-scale", "FACTOR", "The demo's size; 1 has six million line items").or("0.1"),
     Setting::new("listen", "ADDR", "Where to serve Flight SQL; port 0 picks a free one").or("127.0.0.1:50051"),
@@ -42,6 +44,7 @@ pub const SETTINGS: &[Setting] = &[
     Setting::new("listing-lifetime", "TIME", "How long queries share a bucket's listing; 0s for never").or("10s"),
     Setting::new("query-timeout", "TIME", "Stop any query that runs for longer, such as 30s"),
     Setting::new("idle-timeout", "TIME", "Stop a query whose client reads nothing for this long").or("5m"),
+    Setting::new("session-timeout", "TIME", "Drop the temporary tables of a session unused for this long").or("24h"),
     Setting::new("keep-alive", "TIME", "Ping a silent client after this long, and drop it after as long again")
         .or("15s"),
 ];

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::file::ConfigFile;
 use super::values::parse_table;
-use super::{SETTINGS, Setting, TableConfig, TableOptions};
+use super::{SETTINGS, Setting, TableConfig, TableOptions, Url};
 use crate::error::{Error, Result, nearest};
 
 /// What the process was started with.
@@ -74,21 +74,39 @@ impl<'a> Sources<'a> {
         self.value(name).map(|value| value.base.join(value.text))
     }
 
+    pub fn url(&self, name: &'static str) -> Option<Url> {
+        self.value(name).map(|value| url(value.text, value.base))
+    }
+
+    /// Only the strongest source counts, so that a flag can also take a root away.
+    pub fn allowed_roots(&self) -> Vec<Url> {
+        let variable = self.variable_parts("allow").map(|value| url(value.text, value.base));
+        let strongest_first: [Vec<Url>; 3] = [
+            self.flags("allow").map(|value| url(value.text, value.base)).collect(),
+            variable.collect(),
+            self.file.allow.iter().map(|text| url(text, self.file.folder())).collect(),
+        ];
+        strongest_first.into_iter().find(|roots| !roots.is_empty()).unwrap_or_default()
+    }
+
+    /// The values in the variable of a flag that may be repeated.
+    fn variable_parts(&self, name: &'static str) -> impl Iterator<Item = Value<'a>> {
+        let variable = SETTINGS.iter().find(|setting| setting.name == name).and_then(|setting| self.variable(setting));
+        variable.into_iter().flat_map(|value| {
+            let parts = value.text.split([';', '\n']).filter(|text| !text.trim().is_empty());
+            parts.map(move |text| Value { text, origin: value.origin.clone(), base: value.base })
+        })
+    }
+
     /// The tables of all sources. Of two with one name, the stronger source's stays.
     pub fn tables(&self) -> Result<Vec<TableConfig>> {
         let parse = |Value { text, origin, base }: Value<'_>| {
             let (name, paths) = parse_table(text.trim()).map_err(|error| error.about(origin))?;
             Ok(TableConfig { name, paths, base: base.to_owned(), options: TableOptions::default() })
         };
-        let variable =
-            SETTINGS.iter().filter(|setting| setting.name == "table").filter_map(|table| self.variable(table));
-        let in_variable = variable.flat_map(|value| {
-            let definitions = value.text.split([';', '\n']).filter(|text| !text.trim().is_empty());
-            definitions.map(move |text| Value { text, origin: value.origin.clone(), base: value.base })
-        });
         let strongest_first: [Vec<TableConfig>; 3] = [
             self.flags("table").map(parse).collect::<Result<_>>()?,
-            in_variable.map(parse).collect::<Result<_>>()?,
+            self.variable_parts("table").map(parse).collect::<Result<_>>()?,
             self.file.tables.clone(),
         ];
         let mut tables: Vec<TableConfig> = Vec::new();
@@ -98,6 +116,10 @@ impl<'a> Sources<'a> {
         }
         Ok(tables)
     }
+}
+
+fn url(text: &str, base: &Path) -> Url {
+    Url { text: text.trim().to_owned(), base: base.to_owned() }
 }
 
 fn check_variables(variables: &HashMap<String, String>) -> Result<()> {

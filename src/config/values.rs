@@ -66,11 +66,16 @@ pub fn parse_lifetime(text: &str) -> Result<Duration> {
     }
 }
 
-/// Splits `NAME=URL[,URL…]`. A comma within a glob's braces does not end a URL.
+/// Splits `NAME=URL[,URL…]`.
 pub fn parse_table(text: &str) -> Result<(String, Vec<String>)> {
     // Without a name, the first `=` would be a partition folder's.
     let named = text.split_once('=').filter(|(name, urls)| !name.contains('/') && !name.is_empty() && !urls.is_empty());
     let (name, urls) = named.ok_or_else(|| Error::invalid("write NAME=URL, such as trips=s3://lake/trips/"))?;
+    Ok((name.trim().to_owned(), split_urls(urls)))
+}
+
+/// A comma within a glob's braces does not end a URL.
+fn split_urls(urls: &str) -> Vec<String> {
     let mut depth = 0_usize;
     let ends_url = |c: char| {
         match c {
@@ -80,5 +85,5 @@ pub fn parse_table(text: &str) -> Result<(String, Vec<String>)> {
         }
         c == ',' && depth == 0
     };
-    Ok((name.trim().to_owned(), urls.split(ends_url).map(|url| url.trim().to_owned()).collect()))
+    urls.split(ends_url).map(|url| url.trim().to_owned()).collect()
 }

@@ -14,6 +14,7 @@ mod spill;
 mod window;
 
 pub use checkpointed::CheckpointedExec;
+pub use compact::{compact_column, used_bytes};
 pub use concat::concat;
 pub use decimals::with_quick_decimals;
 pub use shared::SharedExec;
@@ -37,7 +38,7 @@ fn evaluate<'a>(exprs: impl IntoIterator<Item = &'a PhysicalExprRef>, batch: &Re
 }
 
 /// `0..length` in steps of at most `step`.
-fn slices(length: usize, step: usize) -> impl Iterator<Item = std::ops::Range<usize>> + Send {
+pub fn slices(length: usize, step: usize) -> impl Iterator<Item = std::ops::Range<usize>> + Send {
     (0..length).step_by(step).map(move |start| start..length.min(start + step))
 }
 

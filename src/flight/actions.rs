@@ -1,9 +1,10 @@
-//! `DoAction`: preparing statements, cancelling queries and closing sessions.
+//! `DoAction`: preparing statements, cancelling queries, a session's options and its transactions.
 
 use std::time::Duration;
 
-use arrow::datatypes::Schema;
-use arrow_flight::sql::{ActionCancelQueryResult, ActionCreatePreparedStatementResult, Command};
+use arrow_flight::sql::{
+    ActionBeginTransactionResult, ActionCancelQueryResult, ActionCreatePreparedStatementResult, Command, EndTransaction,
+};
 use arrow_flight::{Action, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightInfo};
 use bytes::Bytes;
 use prost::Message;
@@ -11,28 +12,40 @@ use prost::Message;
 use super::call::Call;
 use super::encode::schema_bytes;
 use super::handles::{decode, decode_command, encode_command, unsupported};
-use super::proto::{CloseSessionResult, PreparedStatement, QueryTicket, close_session_result};
-use super::wire;
+use super::proto::session_option_value::OptionValue;
+use super::proto::set_session_options_result::{self, ErrorValue};
+use super::proto::{
+    CloseSessionResult, GetSessionOptionsResult, PreparedStatement, QueryTicket, SessionOptionValue,
+    SetSessionOptionsRequest, SetSessionOptionsResult, close_session_result,
+};
+use super::wire::Wire;
 use crate::error::{Error, ErrorKind, Result, suggest};
-use crate::query::{Registry, State};
+use crate::plan::{Change, Options};
+use crate::query::{Engine, Registry, State};
+use crate::session::Session;
 
-pub(super) const ACTIONS: [(&str, &str); 5] = [
+pub(super) const ACTIONS: [(&str, &str); 9] = [
     ("CreatePreparedStatement", "Finds a statement's columns and parameters, and returns a handle"),
     ("ClosePreparedStatement", "Does nothing, since the server keeps nothing for a handle"),
     ("CancelFlightInfo", "Stops the query that a FlightInfo stands for"),
     ("CancelQuery", "The older form of CancelFlightInfo"),
-    ("CloseSession", "Stops the session's queries and forgets its options"),
+    ("SetSessionOptions", "Sets catalog, schema, timezone or alula.join"),
+    ("GetSessionOptions", "Returns the session's options"),
+    ("BeginTransaction", "Starts to note how the session's changes can be undone"),
+    ("EndTransaction", "Keeps those changes, or undoes them"),
+    ("CloseSession", "Stops the session's queries, and forgets its options and tables"),
 ];
 
 /// A cancel waits this long for the query to stop, and then answers that it is still stopping.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Returns the body of the action's result, if it has one.
-pub(super) async fn perform(action: Action, call: &Call<'_>, registry: &Registry) -> Result<Option<Bytes>> {
+pub(super) async fn perform(action: Action, call: &Call<'_>, engine: &Engine) -> Result<Option<Bytes>> {
+    let registry = &engine.registry;
     let body = match action.r#type.as_str() {
         "CreatePreparedStatement" => match decode_command(action.body)? {
             Command::ActionCreatePreparedStatementRequest(request) => {
-                encode_command(&prepare(request.query, call).await?)
+                encode_command(&prepare(request.query, call, engine).await?)
             }
             other => return Err(unsupported(&other)),
         },
@@ -50,6 +63,22 @@ pub(super) async fn perform(action: Action, call: &Call<'_>, registry: &Registry
             }
             other => return Err(unsupported(&other)),
         },
+        "SetSessionOptions" => set_options(decode(action.body, "request")?, &call.session).encode_to_vec().into(),
+        "GetSessionOptions" => get_options(&call.session.options()).encode_to_vec().into(),
+        "BeginTransaction" => {
+            encode_command(&ActionBeginTransactionResult { transaction_id: call.session.begin().into() })
+        }
+        "EndTransaction" => {
+            let Command::ActionEndTransactionRequest(request) = decode_command(action.body)? else {
+                return Err(Error::invalid("expected an ActionEndTransactionRequest"));
+            };
+            match request.action() {
+                EndTransaction::Commit => call.session.commit(Some(&request.transaction_id)),
+                EndTransaction::Rollback => call.session.roll_back(Some(&request.transaction_id)).await?,
+                EndTransaction::Unspecified => return Err(Error::invalid("say whether to commit or to roll back")),
+            }
+            return Ok(None);
+        }
         "CloseSession" => {
             call.session.close();
             CloseSessionResult { status: close_session_result::Status::Closed.into() }.encode_to_vec().into()
@@ -62,15 +91,39 @@ pub(super) async fn perform(action: Action, call: &Call<'_>, registry: &Registry
     Ok(Some(body))
 }
 
-async fn prepare(sql: String, call: &Call<'_>) -> Result<ActionCreatePreparedStatementResult> {
-    let description = call.session.describe(&sql, call.deadline).await?;
-    // JDBC takes a statement with no columns for an update.
-    let columns = description.columns.map_or_else(|| Schema::empty().into(), |columns| wire::schema(&columns));
+async fn prepare(sql: String, call: &Call<'_>, engine: &Engine) -> Result<ActionCreatePreparedStatementResult> {
+    let description = engine.describe(call.session.request(&sql, call.deadline)).await?;
     Ok(ActionCreatePreparedStatementResult {
         prepared_statement_handle: PreparedStatement::unbound(sql).to_handle(),
-        dataset_schema: schema_bytes(&columns)?,
-        parameter_schema: schema_bytes(&wire::parameter_schema(&description.parameters))?,
+        dataset_schema: schema_bytes(&call.wire.schema_or_empty(description.columns), call.wire)?,
+        parameter_schema: schema_bytes(&Wire::parameter_schema(&description.parameters), Wire::Arrow)?,
     })
+}
+
+fn set_options(request: SetSessionOptionsRequest, session: &Session<'_>) -> SetSessionOptionsResult {
+    let set = |name: &str, value: Option<OptionValue>| {
+        Options::proper_name(name).map_err(|_| ErrorValue::InvalidName)?;
+        let text = match value {
+            Some(OptionValue::StringValue(text)) => Some(text),
+            Some(_) => return Err(ErrorValue::InvalidValue),
+            None => None,
+        };
+        let change = Change::parse(name, text.as_deref()).map_err(|_| ErrorValue::InvalidValue)?;
+        session.set_for_good(&change);
+        Ok(())
+    };
+    let refusal = |(name, value): (String, SessionOptionValue)| {
+        let error = set_session_options_result::Error { value: set(&name, value.option_value).err()?.into() };
+        Some((name, error))
+    };
+    SetSessionOptionsResult { errors: request.session_options.into_iter().filter_map(refusal).collect() }
+}
+
+fn get_options(options: &Options) -> GetSessionOptionsResult {
+    let text = |value: &str| SessionOptionValue { option_value: Some(OptionValue::StringValue(value.to_owned())) };
+    GetSessionOptionsResult {
+        session_options: options.values().map(|(name, value, _)| (name.to_owned(), text(value))).into(),
+    }
 }
 
 async fn cancel(info: FlightInfo, registry: &Registry, action: &str) -> Result<CancelStatus> {

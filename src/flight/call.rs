@@ -1,4 +1,4 @@
-//! What the headers of one call say: whose session it belongs to, and when its client stops waiting.
+//! What the headers of one call say: whose session it belongs to, which driver makes it, and when its client stops waiting.
 
 use std::time::Duration;
 
@@ -6,6 +6,7 @@ use tokio::time::Instant;
 use tonic::Response;
 use tonic::metadata::MetadataMap;
 
+use super::wire::Wire;
 use crate::session::{Session, Sessions};
 
 const COOKIE: &str = "arrow_flight_session_id";
@@ -14,6 +15,7 @@ const HEAD_START: Duration = Duration::from_millis(5);
 
 pub(super) struct Call<'a> {
     pub session: Session<'a>,
+    pub wire: Wire,
     pub deadline: Option<Instant>,
 }
 
@@ -27,6 +29,7 @@ impl<'a> Call<'a> {
         let timeout = values("grpc-timeout").find_map(parse_timeout);
         Self {
             session: sessions.resume(bearers.chain(cookies)),
+            wire: values("user-agent").next().map(Wire::of).unwrap_or_default(),
             deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout - HEAD_START.min(timeout / 4))),
         }
     }

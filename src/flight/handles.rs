@@ -1,21 +1,18 @@
 //! Commands, tickets and prepared statements' handles: the bytes that clients send, decoded with care.
 
-use std::panic::AssertUnwindSafe;
-
-use arrow_flight::decode::FlightRecordBatchStream;
+use arrow_flight::Ticket;
 use arrow_flight::sql::{Any, Command, ProstMessageExt, TicketStatementQuery};
-use arrow_flight::{FlightData, Ticket};
 use bytes::Bytes;
-use datafusion::common::ScalarValue;
-use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use prost::Message;
-use tonic::Status;
 
 use super::proto::{PreparedStatement, QueryTicket};
+use super::upload::{Decoder, Upload};
 use crate::error::{Error, ErrorKind, Result};
+use crate::query::Parameters;
 
 /// The handle carries them back to the client, whose messages may be limited to 16 MiB.
-const MAX_PARAMETER_BYTES: usize = 8 << 20;
+pub(super) const MAX_QUERY_PARAMETER_BYTES: usize = 8 << 20;
+pub(super) const MAX_UPDATE_PARAMETER_BYTES: usize = 64 << 20;
 
 pub(super) fn decode<M: Message + Default>(bytes: Bytes, what: &str) -> Result<M> {
     M::decode(bytes).map_err(|error| Error::invalid(format!("the {what} is malformed: {error}")))
@@ -60,43 +57,34 @@ impl PreparedStatement {
     }
 
     /// Keeps an upload as the statement's parameters.
-    pub async fn bind(&mut self, mut upload: impl Stream<Item = Result<FlightData, Status>> + Unpin) -> Result<()> {
+    pub async fn bind(&mut self, mut upload: Upload, most_bytes: usize) -> Result<()> {
         self.parameters.clear();
         let mut bytes = 0;
-        while let Some(data) = upload.try_next().await.map_err(|status| Error::invalid(status.message()))? {
-            let message = FlightData { flight_descriptor: None, ..data };
+        while let Some(message) = upload.next().await? {
             bytes += message.encoded_len();
-            if bytes > MAX_PARAMETER_BYTES {
-                let limit = MAX_PARAMETER_BYTES >> 20;
-                return Err(ErrorKind::Exhausted.because(format!("the parameters are over the limit of {limit} MiB")));
-            }
-            if !message.data_header.is_empty() {
-                self.parameters.push(message.encode_to_vec().into());
-            }
+            check_size(bytes, most_bytes)?;
+            self.parameters.push(message.encode_to_vec().into());
         }
-        self.values().await.map(drop)
+        Ok(())
     }
 
-    /// A statement without parameters may be bound to a batch with no columns, or to nothing.
-    pub async fn values(&self) -> Result<Vec<ScalarValue>> {
-        let messages = self.parameters.iter().map(|message| decode::<FlightData>(message.clone(), "handle"));
-        let messages: Vec<_> = messages.collect::<Result<_>>()?;
-        let batches =
-            FlightRecordBatchStream::new_from_flight_data(stream::iter(messages).map(Ok)).try_collect::<Vec<_>>();
-        // Arrow's reader panics on some malformed messages.
-        let mut batches =
-            AssertUnwindSafe(batches).catch_unwind().await.ok().and_then(Result::ok).ok_or_else(malformed)?;
-        batches.retain(|batch| batch.num_rows() > 0 && batch.num_columns() > 0);
-        match batches.as_slice() {
-            [] => Ok(Vec::new()),
-            [row] if row.num_rows() == 1 => {
-                row.columns().iter().map(|column| Ok(ScalarValue::try_from_array(column, 0)?)).collect()
-            }
-            _ => Err(ErrorKind::Unsupported.because("bind one row of parameters at a time")),
+    pub fn values(&self) -> Result<Parameters> {
+        let (mut decoder, mut batches, mut bytes) = (Decoder::default(), Vec::new(), 0);
+        for message in &self.parameters {
+            let batch = decoder.decode(decode(message.clone(), "handle")?)?;
+            // They may have come compressed.
+            bytes += crate::exec::used_bytes(&batch);
+            check_size(bytes, 2 * MAX_UPDATE_PARAMETER_BYTES)?;
+            batches.push(batch);
         }
+        Ok(Parameters::new(batches))
     }
 }
 
-fn malformed() -> Error {
-    Error::invalid("the parameters are not well-formed Arrow data")
+fn check_size(bytes: usize, most_bytes: usize) -> Result<()> {
+    if bytes > most_bytes {
+        let limit = most_bytes >> 20;
+        return Err(ErrorKind::Exhausted.because(format!("the parameters are over the limit of {limit} MiB")));
+    }
+    Ok(())
 }

@@ -4,10 +4,14 @@ mod actions;
 mod call;
 mod encode;
 mod handles;
+mod metadata;
+mod polls;
 mod results;
 mod service;
 mod sql_info;
 mod status;
+mod type_info;
+mod upload;
 mod wire;
 
 use std::sync::Arc;
@@ -18,7 +22,7 @@ use tonic::service::Routes;
 use crate::error::{Error, Result};
 use crate::query::Engine;
 
-/// `tonic`'s default of 4 MiB would refuse large parameters.
+/// `tonic`'s default of 4 MiB would refuse most uploads.
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 
 const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/flight_descriptors.bin"));
@@ -34,6 +38,7 @@ pub fn routes(engine: Arc<Engine>) -> Result<Routes> {
         .add_service(reflection().build_v1alpha().map_err(broken)?))
 }
 
+#[allow(clippy::enum_variant_names, reason = "the specification names them")]
 mod proto {
     include!(concat!(env!("OUT_DIR"), "/alula.v1.rs"));
     include!(concat!(env!("OUT_DIR"), "/arrow.flight.protocol.rs"));

@@ -1,5 +1,6 @@
 //! The response to `DoGet`: a short channel from the query's task to the client.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,9 +14,9 @@ use tokio::time::{Instant, timeout};
 use tonic::Status;
 
 use super::encode::{Messages, batch_message, schema_message};
-use super::wire;
+use super::wire::Wire;
 use crate::error::{ErrorKind, Result};
-use crate::query::{Attachment, Engine, ResultSink};
+use crate::query::{Attachment, Engine, Query, ResultSink};
 use crate::runtime::checkpoint;
 
 /// All that a query may run ahead of its client, beyond what HTTP/2 has in flight.
@@ -30,23 +31,17 @@ enum Message {
     Rows(FlightData),
 }
 
-/// Runs a submitted query. Dropping the stream cancels it.
-pub(super) fn fetch(engine: &Engine, query_id: &str, deadline: Option<Instant>) -> Result<ResultStream> {
-    let (sender, messages) = mpsc::channel(BUFFERED_MESSAGES);
-    let sink = ChannelSink { sender, schema: Arc::new(Schema::empty()), idle_timeout: engine.idle_timeout };
-    let response = Response { call: engine.fetch(query_id, Box::new(sink), deadline)?, messages, schema: None };
-    let next = |mut response: Response| async { Ok(response.next().await?.map(|message| (message, response))) };
-    Ok(stream::try_unfold(response, next).boxed())
-}
-
 /// A result that is already whole.
-pub(super) fn constant(batch: &RecordBatch) -> Result<ResultStream> {
-    let rows = (batch.num_rows() > 0).then(|| batch_message(batch)).transpose()?;
-    Ok(stream::iter([schema_message(batch.schema_ref())].into_iter().chain(rows).map(Ok)).boxed())
+pub(super) fn constant(batch: RecordBatch) -> ResultStream {
+    let (schema, mut messages) =
+        (schema_message(batch.schema_ref(), Wire::Arrow), Messages::new(batch.clone(), batch.schema_ref()));
+    let rows = std::iter::from_fn(move || messages.next().map_err(Status::from).transpose());
+    stream::iter([Ok(schema)].into_iter().chain(rows)).boxed()
 }
 
 struct ChannelSink {
     sender: mpsc::Sender<Message>,
+    wire: Wire,
     schema: SchemaRef,
     idle_timeout: Duration,
 }
@@ -63,7 +58,7 @@ impl ChannelSink {
 #[async_trait]
 impl ResultSink for ChannelSink {
     async fn start(&mut self, schema: SchemaRef) -> Result<()> {
-        self.schema = wire::schema(&schema);
+        self.schema = self.wire.schema(&schema);
         self.put(Message::Schema(Arc::clone(&self.schema))).await
     }
 
@@ -77,14 +72,50 @@ impl ResultSink for ChannelSink {
     }
 }
 
-struct Response {
+/// A running query's messages. Dropping it cancels the query.
+pub(super) struct Response {
     /// Dropped before the channel, so that the query ends with the reason that this gives.
     call: Attachment,
     messages: mpsc::Receiver<Message>,
+    /// Taken from the channel to see whether rows are ready.
+    peeked: VecDeque<Message>,
+    wire: Wire,
     schema: Option<SchemaRef>,
 }
 
 impl Response {
+    /// Runs a submitted query.
+    pub fn start(engine: &Engine, query_id: &str, wire: Wire, deadline: Option<Instant>) -> Result<Self> {
+        let (sender, messages) = mpsc::channel(BUFFERED_MESSAGES);
+        let sink = ChannelSink { sender, wire, schema: Arc::new(Schema::empty()), idle_timeout: engine.idle_timeout };
+        let call = engine.fetch(query_id, Box::new(sink), deadline)?;
+        Ok(Self { call, messages, peeked: VecDeque::new(), wire, schema: None })
+    }
+
+    pub fn query(&self) -> &Arc<Query> {
+        &self.call.query
+    }
+
+    pub fn into_stream(self) -> ResultStream {
+        let next = |mut response: Self| async { Ok(response.next().await?.map(|message| (message, response))) };
+        stream::try_unfold(self, next).boxed()
+    }
+
+    /// Waits until there are rows, or the query has ended.
+    pub async fn until_ready(&mut self) -> Result<()> {
+        while !matches!(self.peeked.back(), Some(Message::Rows(_))) {
+            tokio::select! {
+                biased;
+                Err(error) = self.call.query.ended() => return Err(error),
+                message = self.messages.recv() => match message {
+                    Some(message) => self.peeked.push_back(message),
+                    None => return self.call.query.ended().await,
+                },
+            }
+        }
+        Ok(())
+    }
+
     /// The stream ends cleanly only if the query finished: a clean end passes for a complete result.
     async fn next(&mut self) -> Result<Option<FlightData>> {
         let query = &self.call.query;
@@ -92,10 +123,13 @@ impl Response {
             let message = tokio::select! {
                 biased;
                 Err(error) = query.ended() => return Err(error),
+                Some(peeked) = async { self.peeked.pop_front() } => Ok(Some(peeked)),
                 message = timeout(HEARTBEAT, self.messages.recv()) => message,
             };
             return match (message, &self.schema) {
-                (Ok(Some(Message::Schema(schema))), _) => Ok(Some(schema_message(self.schema.insert(schema)))),
+                (Ok(Some(Message::Schema(schema))), _) => {
+                    Ok(Some(schema_message(self.schema.insert(schema), self.wire)))
+                }
                 (Ok(Some(Message::Rows(rows))), _) => Ok(Some(rows)),
                 (Ok(None), _) => query.ended().await.map(|()| None),
                 (Err(_), Some(schema)) => batch_message(&RecordBatch::new_empty(Arc::clone(schema))).map(Some),

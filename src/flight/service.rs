@@ -18,12 +18,16 @@ use tonic::{Request, Response, Status, Streaming};
 use super::actions::{self, ACTIONS};
 use super::call::Call;
 use super::encode::schema_bytes;
-use super::handles::{decode_command, unsupported};
+use super::handles::{MAX_QUERY_PARAMETER_BYTES, MAX_UPDATE_PARAMETER_BYTES, decode_command, unsupported};
+use super::metadata;
+use super::polls::{Polled, Polls, not_polled};
 use super::proto::{PreparedStatement, QueryTicket};
-use super::{results, sql_info, wire};
+use super::results::{self, ResultStream};
+use super::upload::{Upload, ingest};
+use super::wire::Wire;
 use crate::error::{Error, Result};
-use crate::query::Engine;
-use crate::session::Sessions;
+use crate::query::{Engine, Query};
+use crate::session::{Outcome, Sessions};
 
 type Reply<T> = Result<Response<T>, Status>;
 type Replies<T> = BoxStream<'static, Result<T, Status>>;
@@ -35,39 +39,95 @@ fn replies<T: Send + 'static>(messages: impl IntoIterator<Item = T>) -> Replies<
 pub(super) struct Service {
     engine: Arc<Engine>,
     sessions: Sessions,
+    polls: Polls,
+}
+
+/// What a descriptor asks for.
+enum Wanted {
+    Statement(PreparedStatement),
+    Metadata(Box<Command>),
+}
+
+impl Wanted {
+    fn of(command: Command) -> Result<Self> {
+        Ok(match command {
+            Command::CommandStatementQuery(command) => Self::Statement(PreparedStatement::unbound(command.query)),
+            Command::CommandPreparedStatementQuery(command) => {
+                Self::Statement(PreparedStatement::from_handle(command.prepared_statement_handle)?)
+            }
+            other => Self::Metadata(Box::new(other)),
+        })
+    }
 }
 
 impl Service {
     pub fn new(engine: Arc<Engine>) -> Self {
-        Self { sessions: Sessions::new(Arc::clone(&engine)), engine }
+        Self { sessions: Sessions::new(Arc::clone(&engine)), engine, polls: Polls::default() }
     }
 
     fn call<T>(&self, request: &Request<T>) -> Call<'_> {
         Call::new(&self.sessions, request.metadata())
     }
 
-    /// A statement with an effect takes it here, since clients often never fetch the ticket.
-    async fn submit(call: &Call<'_>, statement: PreparedStatement) -> Result<FlightInfo> {
-        let (query, columns) = call.session.submit(&statement.sql, statement.values().await?, call.deadline).await?;
-        let ticket = QueryTicket { query_id: query.id.clone(), has_rows: columns.is_some() };
-        let schema = columns.map_or_else(|| Schema::empty().into(), |columns| wire::schema(&columns));
-        Ok(flight_info(&schema, ticket.to_ticket())?.with_app_metadata(ticket.query_id))
+    async fn submit(call: &Call<'_>, statement: PreparedStatement) -> Result<(Arc<Query>, Outcome)> {
+        let mut request = call.session.request(&statement.sql, call.deadline);
+        request.parameters = statement.values()?;
+        call.session.submit(request).await
     }
 
-    /// Runs a statement whose caller wants no rows.
-    async fn update(&self, call: &Call<'_>, statement: PreparedStatement) -> Result<Vec<u8>, Status> {
-        let (query, columns) = call.session.submit(&statement.sql, statement.values().await?, call.deadline).await?;
-        if columns.is_some() {
-            results::fetch(&self.engine, &query.id, call.deadline)?.try_for_each(|_| async { Ok(()) }).await?;
+    /// Also gives the query, if one waits to be fetched. A statement with an effect takes it here, since clients often
+    /// never fetch the ticket.
+    async fn info(call: &Call<'_>, descriptor: FlightDescriptor) -> Result<(FlightInfo, Option<Arc<Query>>)> {
+        let (info, query) = match Wanted::of(decode_command(descriptor.cmd.clone())?)? {
+            Wanted::Statement(statement) => {
+                let (query, outcome) = Self::submit(call, statement).await?;
+                let columns = if let Outcome::Rows(columns) = outcome { Some(columns) } else { None };
+                let ticket = QueryTicket { query_id: query.id.clone(), has_rows: columns.is_some() };
+                let info = flight_info(&call.wire.schema_or_empty(columns), call.wire, ticket.to_ticket())?;
+                (info.with_app_metadata(ticket.query_id), ticket.has_rows.then_some(query))
+            }
+            Wanted::Metadata(command) => (
+                flight_info(metadata::schema(*command)?.as_ref(), call.wire, Ticket::new(descriptor.cmd.clone()))?,
+                None,
+            ),
+        };
+        Ok((info.with_descriptor(descriptor), query))
+    }
+
+    fn fetch(&self, call: &Call<'_>, query_id: &str) -> Result<ResultStream> {
+        let polled =
+            self.polls.take(query_id).inspect(|polled| polled.response.query().set_call_deadline(call.deadline));
+        let start = || results::Response::start(&self.engine, query_id, call.wire, call.deadline);
+        Ok(polled.map_or_else(start, |polled| Ok(polled.response))?.into_stream())
+    }
+
+    /// Runs a statement whose caller wants no rows, and returns how many it has added.
+    async fn update(&self, call: &Call<'_>, statement: PreparedStatement) -> Result<u64, Status> {
+        match Self::submit(call, statement).await? {
+            (_, Outcome::Done(rows)) => Ok(rows),
+            (query, Outcome::Rows(_)) => self.fetch(call, &query.id)?.try_fold(0, |_, _| async { Ok(0) }).await,
         }
-        // Never -1, on which JDBC runs the statement again.
-        Ok(DoPutUpdateResult { record_count: 0 }.encode_to_vec())
+    }
+
+    async fn poll(&self, call: &Call<'_>, descriptor: FlightDescriptor) -> Result<PollInfo> {
+        let polled = if let Command::TicketStatementQuery(command) = decode_command(descriptor.cmd.clone())? {
+            let query = self.engine.registry.find(&QueryTicket::from_command(command)?.query_id)?;
+            self.polls.take(&query.id).ok_or_else(|| query.failure().cloned().unwrap_or_else(not_polled))?
+        } else {
+            match Self::info(call, descriptor).await? {
+                (info, Some(query)) => {
+                    Polled { info, response: results::Response::start(&self.engine, &query.id, call.wire, None)? }
+                }
+                (info, None) => return Ok(PollInfo { info: Some(info), progress: Some(1.0), ..PollInfo::default() }),
+            }
+        };
+        self.polls.poll(polled, call.deadline, self.engine.idle_timeout).await
     }
 }
 
 /// The endpoint has no location, since a server in a container does not know its outside address.
-fn flight_info(schema: &Schema, ticket: Ticket) -> Result<FlightInfo> {
-    let info = FlightInfo { schema: schema_bytes(schema)?, ..FlightInfo::new() };
+fn flight_info(schema: &Schema, wire: Wire, ticket: Ticket) -> Result<FlightInfo> {
+    let info = FlightInfo { schema: schema_bytes(schema, wire)?, ..FlightInfo::new() };
     Ok(info.with_endpoint(FlightEndpoint::new().with_ticket(ticket)).with_total_records(-1).with_total_bytes(-1))
 }
 
@@ -83,39 +143,42 @@ impl FlightService for Service {
 
     /// Nobody has to log in, but a client that was given a password expects a token for it.
     async fn handshake(&self, _request: Request<Streaming<HandshakeRequest>>) -> Reply<Self::HandshakeStream> {
-        let call = Call { session: self.sessions.resume([]), deadline: None };
+        let call = Call { session: self.sessions.resume([]), wire: Wire::default(), deadline: None };
         Ok(call.respond(replies([HandshakeResponse::default()])))
     }
 
     async fn get_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<FlightInfo> {
         let call = self.call(&request);
-        let descriptor = request.into_inner();
-        let info = match decode_command(descriptor.cmd.clone())? {
-            Command::CommandStatementQuery(command) => {
-                Self::submit(&call, PreparedStatement::unbound(command.query)).await?
+        Ok(call.respond(Self::info(&call, request.into_inner()).await?.0))
+    }
+
+    async fn poll_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<PollInfo> {
+        let call = self.call(&request);
+        Ok(call.respond(self.poll(&call, request.into_inner()).await?))
+    }
+
+    async fn get_schema(&self, request: Request<FlightDescriptor>) -> Reply<SchemaResult> {
+        let call = self.call(&request);
+        let schema = match Wanted::of(decode_command(request.into_inner().cmd)?)? {
+            Wanted::Statement(statement) => {
+                let description = self.engine.describe(call.session.request(&statement.sql, call.deadline)).await?;
+                call.wire.schema_or_empty(description.columns)
             }
-            Command::CommandPreparedStatementQuery(command) => {
-                Self::submit(&call, PreparedStatement::from_handle(command.prepared_statement_handle)?).await?
-            }
-            Command::CommandGetSqlInfo(command) => {
-                flight_info(sql_info::answer(command)?.schema_ref(), Ticket::new(descriptor.cmd.clone()))?
-            }
-            other => return Err(unsupported(&other).into()),
+            Wanted::Metadata(command) => metadata::schema(*command)?,
         };
-        Ok(call.respond(info.with_descriptor(descriptor)))
+        Ok(call.respond(SchemaResult { schema: schema_bytes(&schema, call.wire)? }))
     }
 
     async fn do_get(&self, request: Request<Ticket>) -> Reply<Self::DoGetStream> {
         let call = self.call(&request);
         let stream = match decode_command(request.into_inner().ticket)? {
             Command::TicketStatementQuery(command) => match QueryTicket::from_command(command)? {
-                QueryTicket { query_id, has_rows: true } => results::fetch(&self.engine, &query_id, call.deadline)?,
+                QueryTicket { query_id, has_rows: true } => self.fetch(&call, &query_id)?,
                 QueryTicket { has_rows: false, .. } => {
-                    results::constant(&RecordBatch::new_empty(Schema::empty().into()))?
+                    results::constant(RecordBatch::new_empty(Schema::empty().into()))
                 }
             },
-            Command::CommandGetSqlInfo(command) => results::constant(&sql_info::answer(command)?)?,
-            other => return Err(unsupported(&other).into()),
+            other => results::constant(metadata::answer(other, &call, &self.engine).await?),
         };
         Ok(call.respond(stream))
     }
@@ -124,31 +187,37 @@ impl FlightService for Service {
         let call = self.call(&request);
         let mut rest = request.into_inner();
         let first = rest.message().await?.unwrap_or_default();
-        let descriptor =
-            first.flight_descriptor.clone().ok_or_else(|| Error::invalid("the upload has no descriptor"))?;
-        let upload = stream::iter([Ok(first)]).chain(rest);
-        let answer = match decode_command(descriptor.cmd)? {
+        let empty =
+            || Error::invalid("the upload is empty or has no descriptor; ADBC needs a batch, even one of no rows");
+        let descriptor = first.flight_descriptor.clone().ok_or_else(empty)?;
+        let upload = Upload { first: Some(first), rest, patience: self.engine.idle_timeout };
+        let answer = |message: Vec<u8>| call.respond(replies([PutResult { app_metadata: message.into() }]));
+        let rows = match decode_command(descriptor.cmd)? {
             Command::CommandPreparedStatementQuery(command) => {
                 let mut statement = PreparedStatement::from_handle(command.prepared_statement_handle)?;
-                statement.bind(upload).await?;
-                DoPutPreparedStatementResult { prepared_statement_handle: Some(statement.to_handle()) }.encode_to_vec()
+                statement.bind(upload, MAX_QUERY_PARAMETER_BYTES).await?;
+                statement.values()?;
+                let bound = DoPutPreparedStatementResult { prepared_statement_handle: Some(statement.to_handle()) };
+                return Ok(answer(bound.encode_to_vec()));
             }
             Command::CommandPreparedStatementUpdate(command) => {
                 let mut statement = PreparedStatement::from_handle(command.prepared_statement_handle)?;
-                statement.bind(upload).await?;
+                statement.bind(upload, MAX_UPDATE_PARAMETER_BYTES).await?;
                 self.update(&call, statement).await?
             }
             Command::CommandStatementUpdate(command) => {
                 self.update(&call, PreparedStatement::unbound(command.query)).await?
             }
+            Command::CommandStatementIngest(command) => ingest(command, upload, &call, &self.engine).await?,
             other => return Err(unsupported(&other).into()),
         };
-        Ok(call.respond(replies([PutResult { app_metadata: answer.into() }])))
+        // Never -1, on which JDBC runs the statement again.
+        Ok(answer(DoPutUpdateResult { record_count: rows as i64 }.encode_to_vec()))
     }
 
     async fn do_action(&self, request: Request<Action>) -> Reply<Self::DoActionStream> {
         let call = self.call(&request);
-        let body = actions::perform(request.into_inner(), &call, &self.engine.registry).await?;
+        let body = actions::perform(request.into_inner(), &call, &self.engine).await?;
         Ok(call.respond(replies(body.map(arrow_flight::Result::new))))
     }
 
@@ -159,14 +228,6 @@ impl FlightService for Service {
 
     async fn list_flights(&self, _request: Request<Criteria>) -> Reply<Self::ListFlightsStream> {
         Err(Status::unimplemented("ListFlights is not supported; run SHOW TABLES"))
-    }
-
-    async fn poll_flight_info(&self, _request: Request<FlightDescriptor>) -> Reply<PollInfo> {
-        Err(Status::unimplemented("PollFlightInfo is not supported; call GetFlightInfo"))
-    }
-
-    async fn get_schema(&self, _request: Request<FlightDescriptor>) -> Reply<SchemaResult> {
-        Err(Status::unimplemented("GetSchema is not supported; prepare the statement to learn its schema"))
     }
 
     async fn do_exchange(&self, _request: Request<Streaming<FlightData>>) -> Reply<Self::DoExchangeStream> {

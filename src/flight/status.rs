@@ -12,6 +12,7 @@ impl From<Error> for Status {
         let code = match error.kind {
             ErrorKind::Invalid => Code::InvalidArgument,
             ErrorKind::NotFound => Code::NotFound,
+            ErrorKind::Exists => Code::AlreadyExists,
             ErrorKind::Unsupported => Code::Unimplemented,
             ErrorKind::Denied => Code::PermissionDenied,
             ErrorKind::BadData => Code::FailedPrecondition,

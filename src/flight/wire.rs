@@ -6,52 +6,97 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 
+use super::type_info;
 use crate::error::Result;
 use crate::runtime::new_batch;
 
-/// Every field is nullable: the schema is announced before the optimizer has settled which can be.
-pub(super) fn schema(planned: &Schema) -> SchemaRef {
-    Arc::new(Schema::new(planned.fields().iter().map(field).collect::<Fields>()))
+/// Which client the types are for. JDBC misreads some that other drivers read well.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Wire {
+    #[default]
+    Arrow,
+    Jdbc,
+    /// Before version 19 the driver does not name itself, so this is any other client in Java.
+    OldJdbc,
 }
 
-/// JDBC binds exactly the announced type, and writes milliseconds into any timestamp.
-pub(super) fn parameter_schema(inferred: &Schema) -> Schema {
-    let announce = |parameter: &FieldRef| {
-        let data_type = match data_type(parameter.data_type()) {
-            DataType::Null => DataType::Utf8,
-            DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Millisecond, zone),
-            other => other,
-        };
-        Field::new(parameter.name(), data_type, true)
-    };
-    Schema::new(inferred.fields().iter().map(announce).collect::<Fields>())
-}
-
-fn field(planned: &FieldRef) -> FieldRef {
-    Arc::new(Field::new(planned.name(), data_type(planned.data_type()), true))
-}
-
-fn data_type(planned: &DataType) -> DataType {
-    use DataType::*;
-    match planned {
-        Utf8View => Utf8,
-        BinaryView => Binary,
-        Float16 => Float32,
-        Decimal32(precision, scale) | Decimal64(precision, scale) => Decimal128(*precision, *scale),
-        Dictionary(_, values) => data_type(values),
-        RunEndEncoded(_, values) => data_type(values.data_type()),
-        List(item) | ListView(item) | LargeList(item) | LargeListView(item) => List(field(item)),
-        FixedSizeList(item, size) => FixedSizeList(field(item), *size),
-        Struct(fields) => Struct(fields.iter().map(field).collect()),
-        Map(entries, sorted) => {
-            let Struct(pair) = entries.data_type() else {
-                return planned.clone();
-            };
-            // Arrow requires that entries and keys are never null.
-            let pair = pair.iter().enumerate().map(|(place, part)| Field::clone(&field(part)).with_nullable(place > 0));
-            Map(Arc::new(Field::new(entries.name(), Struct(pair.collect()), false)), *sorted)
+impl Wire {
+    pub fn of(user_agent: &str) -> Self {
+        match (user_agent.contains("grpc-java"), user_agent.contains("JDBC")) {
+            (false, _) => Self::Arrow,
+            (true, true) => Self::Jdbc,
+            (true, false) => Self::OldJdbc,
         }
-        other => other.clone(),
+    }
+
+    /// Every field is nullable: the schema is announced before the optimizer has settled which can be.
+    pub fn schema(self, planned: &Schema) -> SchemaRef {
+        let column = |planned| {
+            let field = self.field(planned);
+            Field::clone(&field).with_metadata(type_info::digits(field.data_type()))
+        };
+        Arc::new(Schema::new(planned.fields().iter().map(column).collect::<Fields>()))
+    }
+
+    /// JDBC takes a statement with no columns for an update.
+    pub fn schema_or_empty(self, planned: Option<SchemaRef>) -> SchemaRef {
+        planned.map_or_else(|| Schema::empty().into(), |planned| self.schema(&planned))
+    }
+
+    /// JDBC binds exactly the announced type. It writes milliseconds into any time, and days into any date.
+    pub fn parameter_schema(inferred: &Schema) -> Schema {
+        let announce = |parameter: &FieldRef| {
+            let data_type = match Self::default().data_type(parameter.data_type()) {
+                DataType::Null => DataType::Utf8,
+                DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Millisecond, zone),
+                DataType::Time32(_) | DataType::Time64(_) => DataType::Time32(TimeUnit::Millisecond),
+                DataType::Date64 => DataType::Date32,
+                // A number that the column cannot hold would wrap around.
+                integer if integer.is_integer() => DataType::Int64,
+                other => other,
+            };
+            Field::new(parameter.name(), data_type, true)
+        };
+        Schema::new(inferred.fields().iter().map(announce).collect::<Fields>())
+    }
+
+    fn field(self, planned: &FieldRef) -> FieldRef {
+        Arc::new(Field::new(planned.name(), self.data_type(planned.data_type()), true))
+    }
+
+    fn data_type(self, planned: &DataType) -> DataType {
+        use DataType::*;
+        let is_jdbc = self != Self::Arrow;
+        match planned {
+            Utf8View => Utf8,
+            BinaryView => Binary,
+            Float16 => Float32,
+            Decimal32(precision, scale) | Decimal64(precision, scale) => Decimal128(*precision, *scale),
+            // Java would read the upper half of each as negative.
+            UInt8 if is_jdbc => Int16,
+            UInt16 if is_jdbc => Int32,
+            UInt32 if is_jdbc => Int64,
+            UInt64 if is_jdbc => Decimal128(20, 0),
+            // It finds the instant by way of the local time, and so gets it wrong in any other zone.
+            Timestamp(unit, Some(_)) if is_jdbc => Timestamp(*unit, Some("UTC".into())),
+            Dictionary(_, values) => self.data_type(values),
+            RunEndEncoded(_, values) => self.data_type(values.data_type()),
+            List(item) | ListView(item) | LargeList(item) | LargeListView(item) => List(self.field(item)),
+            FixedSizeList(item, size) => FixedSizeList(self.field(item), *size),
+            Struct(fields) => Struct(fields.iter().map(|field| self.field(field)).collect()),
+            Map(entries, sorted) => {
+                let Struct(pair) = entries.data_type() else {
+                    return planned.clone();
+                };
+                // Arrow requires that entries and keys are never null.
+                let part = |(place, part)| Field::clone(&self.field(part)).with_nullable(place > 0);
+                Map(
+                    Arc::new(Field::new(entries.name(), Struct(pair.iter().enumerate().map(part).collect()), false)),
+                    *sorted,
+                )
+            }
+            other => other.clone(),
+        }
     }
 }
 

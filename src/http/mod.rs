@@ -7,18 +7,18 @@ use axum::Router;
 use axum::routing::get;
 use datafusion::execution::memory_pool::MemoryPool;
 
-use crate::query::{Registry, State};
+use crate::query::{Engine, State};
 
 /// Tables open lazily, so a server that listens is also ready.
-pub fn routes(registry: Arc<Registry>) -> Router {
+pub fn routes(engine: Arc<Engine>) -> Router {
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(async || "ok\n"))
-        .route("/metrics", get(async move || metrics(&registry)))
+        .route("/metrics", get(async move || metrics(&engine)))
 }
 
 /// Prometheus's text format.
-fn metrics(registry: &Registry) -> String {
+fn metrics(Engine { registry, row_memory, .. }: &Engine) -> String {
     let queries = registry.queries();
     let gauges = [
         (
@@ -32,6 +32,7 @@ fn metrics(registry: &Registry) -> String {
             "Memory reserved by all queries",
             queries.iter().map(|query| query.memory.reserved()).sum(),
         ),
+        ("session_table_bytes", "Memory held by all sessions' tables", row_memory.used()),
     ];
     let mut text = String::new();
     // Writing to a string cannot fail.

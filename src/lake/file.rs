@@ -9,10 +9,10 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 use parquet::file::reader::ChunkReader;
 
-use super::FileBytes;
 use super::listing::Source;
 use super::names::split_folder;
 use super::store::{Entry, Store, Version, changed, io_error, version_of};
+use super::{Fence, FileBytes};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{self, Task};
 
@@ -125,7 +125,8 @@ impl DataFile {
     }
 
     fn open(&self) -> Result<File> {
-        File::open(self.url()).map_err(|error| self.failed(io_error(&error)))
+        let path = Fence::follow(self.source.listing.location.fence.as_deref(), &self.url())?;
+        File::open(path).map_err(|error| self.failed(io_error(&error)))
     }
 
     /// Opens a local file whose `ranges` the kernel has cached, to be read page by page by the thread that decodes

@@ -1,6 +1,8 @@
 //! From URLs to files: stores, listing, partitions, footers, and their caches.
 
 mod bytes;
+mod document;
+mod fence;
 mod file;
 mod footer;
 mod glob;
@@ -12,6 +14,8 @@ pub(crate) mod store;
 use std::sync::Arc;
 
 pub use bytes::FileBytes;
+pub use document::{Document, Edition, Fetched};
+pub use fence::Fence;
 pub use file::DataFile;
 pub use footer::{Footer, OpenFile, map_children};
 pub use listing::{Files, FolderFilter, Sources};

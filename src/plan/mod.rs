@@ -1,12 +1,17 @@
 //! From SQL to a physical plan.
 //!
-//! Parsing and optimizing cannot yield, so they run off the CPU pool, on threads of their own. `rules` lists
-//! what is done to a plan; among that, `order` chooses the order of joins by the estimates of `cost`.
+//! `parse` reads a statement, `expand` finds the tables and views that it names, and `resolve` makes a logical plan of
+//! it. `rules` lists what is then done to a plan; among that, `order` chooses the order of joins by the estimates of
+//! `cost`. Parsing and optimizing cannot yield, so they run off the CPU pool, on threads of their own.
 
-mod balance;
+mod browse;
+mod context;
 mod cost;
+mod describe;
+mod effects;
+mod expand;
 mod guard;
-mod limits;
+mod information;
 mod names;
 mod options;
 mod order;
@@ -18,5 +23,9 @@ mod resolve;
 mod rewrite;
 pub mod rules;
 
+pub use browse::{Listed, TableType};
+pub use describe::Description;
+pub use effects::{Columns, Fill, FillSource, TransactionStep, name_to_create};
 pub use options::{Change, Options};
-pub use planner::{Description, Planned, Planner, QueryPlanner};
+pub use parse::MAX_STATEMENT_BYTES;
+pub use planner::{Planned, Planner, QueryPlanner};

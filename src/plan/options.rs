@@ -1,57 +1,132 @@
 //! What a session can `SET`.
 
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
 use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 
+use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA, DEFAULT_TIME_ZONE, SCHEMAS};
 use crate::error::{Error, Result, suggest};
 use crate::exec::join::Algorithm;
 
 const JOIN: &str = "alula.join";
+const CATALOG: &str = "catalog";
+const SCHEMA: &str = "schema";
+const TIME_ZONE: &str = "timezone";
 const AUTO: &str = "auto";
 
+/// What other databases call them.
+const ALIASES: [(&str, &str); 5] = [
+    ("database", CATALOG),
+    ("search_path", SCHEMA),
+    ("time_zone", TIME_ZONE),
+    ("time.zone", TIME_ZONE),
+    ("datafusion.execution.time_zone", TIME_ZONE),
+];
+
 /// Travels to the optimizer's rules as an extension of DataFusion's own options.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
     /// The algorithm to use wherever it can apply, or `None` to let the planner choose.
     join: Option<Algorithm>,
+    schema: Option<&'static str>,
+    /// Until one is set, each column keeps the zone that its files give it.
+    pub(super) time_zone: Option<Arc<str>>,
     /// Set by the planner, for `EXPLAIN ANALYZE`.
     pub(super) shows_estimates: bool,
 }
 
-/// A `SET` that has been checked, for the session to carry out.
+/// A `SET` that has been checked, for the session to carry out. `None` restores the default.
 #[derive(Clone, Debug)]
 pub enum Change {
     Join(Option<Algorithm>),
+    Schema(Option<&'static str>),
+    TimeZone(Option<Arc<str>>),
+    /// There is only one.
+    Catalog,
+    ResetAll,
 }
 
 impl Change {
-    pub(super) fn parse(name: &str, value: &str) -> Result<Self> {
-        if name != JOIN {
-            return Err(Error::invalid(format!("unknown option '{name}'{}", suggest(name, &[JOIN]))));
-        }
-        let choices: Vec<_> = join_choices().collect();
-        match choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(value)) {
-            Some((_, algorithm)) => Ok(Self::Join(*algorithm)),
-            None => {
-                let names: Vec<_> = choices.iter().map(|(choice, _)| choice).collect();
-                Err(Error::invalid(format!("{JOIN} cannot be '{value}'{}", suggest(value, &names))))
-            }
-        }
+    pub fn parse(name: &str, value: Option<&str>) -> Result<Self> {
+        let name = Options::proper_name(name)?;
+        Ok(match name {
+            JOIN => Self::Join(value.map(|value| choose(name, value, join_choices())).transpose()?.flatten()),
+            SCHEMA => Self::Schema(value.map(|value| choose(name, value, SCHEMAS.map(|s| (s, s)))).transpose()?),
+            TIME_ZONE => Self::TimeZone(value.map(time_zone).transpose()?),
+            _ => choose(name, value.unwrap_or(CATALOG_NAME), [(CATALOG_NAME, Self::Catalog)])?,
+        })
     }
+}
+
+fn choose<T>(name: &str, value: &str, choices: impl IntoIterator<Item = (&'static str, T)>) -> Result<T> {
+    let mut names = Vec::new();
+    for (choice, meaning) in choices {
+        if choice.eq_ignore_ascii_case(value) {
+            return Ok(meaning);
+        }
+        names.push(choice);
+    }
+    Err(Error::invalid(format!("{name} cannot be '{value}'{}", suggest(value, &names))))
 }
 
 fn join_choices() -> impl Iterator<Item = (&'static str, Option<Algorithm>)> {
     [(AUTO, None)].into_iter().chain(Algorithm::NAMED.map(|(name, algorithm)| (name, Some(algorithm))))
 }
 
+/// It ends up in the types of results, so it is spelled as every client reads it.
+fn time_zone(text: &str) -> Result<Arc<str>> {
+    let zone = match text.split_at_checked(3).filter(|_| text.starts_with(['+', '-'])) {
+        Some((hours, "")) => format!("{hours}:00"),
+        Some((hours, minutes)) => format!("{hours}:{}", minutes.strip_prefix(':').unwrap_or(minutes)),
+        None if text.eq_ignore_ascii_case(DEFAULT_TIME_ZONE) => DEFAULT_TIME_ZONE.to_owned(),
+        None => text.to_owned(),
+    };
+    let unknown = |_| Error::invalid(format!("'{text}' is not a time zone, such as 'Europe/Berlin' or '+05:30'"));
+    zone.parse::<Tz>().map(|_| zone.into()).map_err(unknown)
+}
+
 impl Options {
+    pub fn proper_name(name: &str) -> Result<&'static str> {
+        let names = [JOIN, CATALOG, SCHEMA, TIME_ZONE];
+        let mut spellings = names.map(|name| (name, name)).into_iter().chain(ALIASES);
+        let found = spellings.find(|(spelling, _)| spelling.eq_ignore_ascii_case(name));
+        found
+            .map(|(_, name)| name)
+            .ok_or_else(|| Error::invalid(format!("unknown option '{name}'{}", suggest(name, &names))))
+    }
+
     pub(super) fn join_of(config: &ConfigOptions) -> Algorithm {
         config.extensions.get::<Self>().and_then(|options| options.join).unwrap_or(Algorithm::Hash)
+    }
+
+    pub(super) fn schema(&self) -> &'static str {
+        self.schema.unwrap_or(DEFAULT_SCHEMA)
+    }
+
+    pub(super) fn time_zone(&self) -> &str {
+        self.time_zone.as_deref().unwrap_or(DEFAULT_TIME_ZONE)
     }
 
     pub fn apply(&mut self, change: Change) {
         match change {
             Change::Join(algorithm) => self.join = algorithm,
+            Change::Schema(schema) => self.schema = schema,
+            Change::TimeZone(zone) => self.time_zone = zone,
+            Change::Catalog => {}
+            Change::ResetAll => *self = Self::default(),
         }
+    }
+
+    /// Each option's name, value and meaning.
+    pub fn values(&self) -> [(&'static str, &str, &'static str); 4] {
+        let join = join_choices().find(|(_, algorithm)| *algorithm == self.join).map_or(AUTO, |(name, _)| name);
+        [
+            (JOIN, join, "The join algorithm to use wherever it can apply"),
+            (CATALOG, CATALOG_NAME, "The catalog of a table that is named without one"),
+            (SCHEMA, self.schema(), "The schema of a table that is named without one"),
+            (TIME_ZONE, self.time_zone(), "The zone in which instants are read, shown and taken apart"),
+        ]
     }
 }
 
@@ -73,17 +148,17 @@ impl ExtensionOptions for Options {
     }
 
     fn set(&mut self, key: &str, value: &str) -> datafusion::error::Result<()> {
-        self.apply(Change::parse(&format!("{}.{key}", Self::PREFIX), value)?);
+        self.apply(Change::parse(&format!("{}.{key}", Self::PREFIX), Some(value))?);
         Ok(())
     }
 
-    /// What `SHOW alula.join` reads.
+    /// What `SHOW` reads.
     fn entries(&self) -> Vec<ConfigEntry> {
-        let value = join_choices().find(|(_, algorithm)| *algorithm == self.join).map(|(name, _)| name.to_owned());
-        vec![ConfigEntry {
-            key: JOIN.to_owned(),
-            value,
-            description: "The join algorithm to use wherever it can apply",
-        }]
+        let entry = |(key, value, description): (&str, &str, _)| ConfigEntry {
+            key: key.to_owned(),
+            value: Some(value.to_owned()),
+            description,
+        };
+        self.values().map(entry).into()
     }
 }

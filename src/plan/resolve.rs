@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 
-use arrow::datatypes::SchemaRef;
-use datafusion::execution::SessionState;
+use arrow::datatypes::FieldRef;
+use datafusion::error::DataFusionError;
 use datafusion::execution::context::SQLOptions;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::Statement;
-use futures::executor::block_on;
+use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 
+use super::context::Context;
 use super::names::{missing_column, respell_all, respell_missing};
 use super::parse::{explained, read_only};
 use super::repair::repair;
@@ -29,15 +30,16 @@ impl From<Error> for Unresolved {
     }
 }
 
-/// `tables` are the schemas of the statement's tables, which are open.
+/// `types` are those of the parameters, as far as they are known.
 pub(super) fn resolve(
-    state: &SessionState,
+    context: &Context<'_>,
     statement: &Statement,
-    tables: &[SchemaRef],
+    types: &[Option<FieldRef>],
 ) -> Result<LogicalPlan, Unresolved> {
-    let (mut state, mut statement, mut respellings) = (Cow::Borrowed(state), Cow::Borrowed(statement), 0);
+    let (mut statement, mut respellings) = (Cow::Borrowed(statement), 0);
     let plan = loop {
-        let failure = match block_on(state.statement_to_plan(statement.as_ref().clone())) {
+        // After the first respelling, an error says where the name stands.
+        let failure = match attempt(context, statement.as_ref().clone(), types, respellings > 0) {
             Ok(plan) => break plan,
             Err(failure) => failure,
         };
@@ -45,9 +47,7 @@ pub(super) fn resolve(
         if let Some(inner) = explained(statement.to_mut()).filter(|_| lacks_column && respellings < MAX_RESPELLINGS) {
             respellings += 1;
             if respellings == 1 {
-                respell_all(inner, tables);
-                // From now on an error says where the name stands.
-                state.to_mut().config_mut().options_mut().sql_parser.collect_spans = true;
+                respell_all(inner, &context.tables.values().map(|table| table.schema()).collect::<Vec<_>>());
                 continue;
             }
             if respell_missing(inner, &failure)? {
@@ -63,4 +63,21 @@ pub(super) fn resolve(
     let reads_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
     reads_only.verify_plan(&plan).map_err(|_| read_only())?;
     Ok(plan)
+}
+
+fn attempt(
+    context: &Context<'_>,
+    statement: Statement,
+    types: &[Option<FieldRef>],
+    collects_spans: bool,
+) -> Result<LogicalPlan, DataFusionError> {
+    let options = ParserOptions::from(&context.state.config_options().sql_parser).with_collect_spans(collects_spans);
+    let planner = SqlToRel::new_with_options(context, options);
+    match statement {
+        Statement::Statement(inner) => {
+            let mut typed = PlannerContext::new().with_prepare_param_data_types(types.to_vec());
+            planner.sql_statement_to_plan_with_context(*inner, &mut typed)
+        }
+        other => planner.statement_to_plan(other),
+    }
 }

@@ -7,9 +7,10 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use datafusion::common::ScalarValue;
 use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryPool, UnboundedMemoryPool};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use futures::StreamExt;
+use futures::stream::BoxStream;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -18,21 +19,24 @@ use tokio_util::task::TaskTracker;
 use super::supervise::Supervisor;
 use super::system::SystemTables;
 use super::work::{Work, find_schema};
-use super::{Attachment, Query, Registry};
-use crate::catalog::Catalog;
+use super::{Attachment, Parameters, Query, Registry};
+use crate::catalog::{Catalog, Edit, RowMemory, Temporary, UndoLog};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::SpillFolder;
 use crate::lake::Lake;
-use crate::plan::{Change, Description, Options, Planner, QueryPlanner};
+use crate::plan::{Change, Description, Fill, Listed, Options, Planner, TransactionStep};
 use crate::runtime::{CpuPool, MemoryAccount, Scope};
 
 /// A statement, with what its session hands down.
 pub struct Request {
     pub sql: Arc<str>,
-    pub parameters: Vec<ScalarValue>,
+    pub parameters: Parameters,
     pub session: Arc<str>,
     pub options: Options,
+    pub temporary: Temporary,
+    /// Present within a transaction.
+    pub undo: Option<Arc<UndoLog>>,
     /// When the client stops waiting for this call.
     pub deadline: Option<Instant>,
 }
@@ -40,10 +44,17 @@ pub struct Request {
 pub enum Submitted {
     /// The query waits for `fetch`.
     Rows(SchemaRef),
-    /// The session is to change.
+    Effect(Effect),
+}
+
+/// What is left for the session to do when a statement without rows has run.
+pub enum Effect {
+    None,
     Set(Change),
-    /// The statement has had its effect.
-    Done,
+    /// With the number of rows that it adds.
+    EditOwn(Edit, u64),
+    EditedShared,
+    Transaction(TransactionStep),
 }
 
 /// Where a result goes. It is called on the CPU pool, and holds the query back while the client is behind.
@@ -55,7 +66,10 @@ pub trait ResultSink: Send {
 
 pub struct Engine {
     pub registry: Arc<Registry>,
+    pub catalog: Arc<Catalog>,
+    pub row_memory: Arc<RowMemory>,
     pub idle_timeout: Duration,
+    pub session_timeout: Duration,
     query_timeout: Option<Duration>,
     spill_dir: PathBuf,
     planner: Planner,
@@ -75,12 +89,17 @@ impl Engine {
         if config.memory_limit.is_some() && !config.spill_dir.is_dir() {
             return Err(Error::invalid(format!("--spill-dir: {} is not a folder", config.spill_dir.display())));
         }
+        let (registry, catalog) = (Arc::<Registry>::default(), Arc::new(Catalog::new(&lake, config)?));
+        let system = Arc::new(SystemTables(Arc::clone(&registry)));
         Ok(Self {
-            registry: Arc::default(),
+            registry,
+            row_memory: Arc::new(RowMemory::new(&memory)),
+            session_timeout: config.session_timeout,
             idle_timeout: config.idle_timeout,
             query_timeout: config.query_timeout,
             spill_dir: config.spill_dir.clone(),
-            planner: Planner::new(Catalog::new(&lake, config)?, config.threads),
+            planner: Planner::new(Arc::clone(&catalog), system, config.threads),
+            catalog,
             resources: RuntimeEnvBuilder::new().with_memory_pool(memory).build_arc()?,
             token: CancellationToken::new(),
             supervisors: TaskTracker::new(),
@@ -98,28 +117,59 @@ impl Engine {
 
     /// Finds a statement's columns and parameters without running it.
     pub async fn describe(&self, request: Request) -> Result<Description> {
-        let (call, planner) = self.register(&request)?;
-        let ((answer, description), patience) = (oneshot::channel(), self.idle_timeout);
-        self.supervise(&call.query, true, async move {
-            let _ = answer.send(find_schema(patience, planner.describe(request.sql)).await?);
+        let describe =
+            |work: Work| async move { find_schema(work.idle_timeout, work.planner.describe(work.request.sql)).await };
+        self.run(request, true, describe).await
+    }
+
+    /// The tables that `choose` keeps. Only with `wants_columns` are they opened.
+    pub async fn browse(
+        &self,
+        request: Request,
+        choose: impl FnOnce(Vec<Listed>) -> Result<Vec<Listed>> + Send + 'static,
+        wants_columns: bool,
+    ) -> Result<Vec<(Listed, Option<Result<SchemaRef>>)>> {
+        self.run(request, true, |Work { planner, .. }| async move {
+            let tables = choose(planner.list().await?)?;
+            Ok(match wants_columns {
+                true => planner.with_columns(tables).map(|(table, columns)| (table, Some(columns))).collect().await,
+                false => tables.into_iter().map(|table| (table, None)).collect(),
+            })
+        })
+        .await
+    }
+
+    /// Collects an upload for one of the session's tables.
+    pub async fn ingest(
+        &self,
+        request: Request,
+        fill: Fill,
+        batches: BoxStream<'static, Result<RecordBatch>>,
+    ) -> Result<Effect> {
+        self.run(request, false, |work| work.ingest(fill, batches)).await
+    }
+
+    /// Runs a query that lasts no longer than its call.
+    async fn run<T: Send + 'static, Running: Future<Output = Result<T>> + Send + 'static>(
+        &self,
+        request: Request,
+        forget_success: bool,
+        start: impl FnOnce(Work) -> Running,
+    ) -> Result<T> {
+        let ((call, work), (answer, answered)) = (self.register(request)?, oneshot::channel());
+        let running = start(work);
+        self.supervise(&call.query, forget_success, async move {
+            let _ = answer.send(running.await?);
             Ok(())
         });
         call.query.ended().await?;
-        description.await.map_err(|_| no_answer())
+        answered.await.map_err(|_| no_answer())
     }
 
     /// Plans a statement, or carries it out if it only has an effect.
     pub async fn submit(&self, request: Request) -> Result<(Arc<Query>, Submitted)> {
-        let (call, planner) = self.register(&request)?;
-        let (answer, submitted) = oneshot::channel();
-        let work = Work {
-            query: Arc::clone(&call.query),
-            registry: Arc::clone(&self.registry),
-            resources: Arc::clone(&self.resources),
-            idle_timeout: self.idle_timeout,
-            planner,
-        };
-        self.supervise(&call.query, false, work.run(request, answer));
+        let ((call, work), (answer, submitted)) = (self.register(request)?, oneshot::channel());
+        self.supervise(&call.query, false, work.run(answer));
         let submitted = tokio::select! {
             biased;
             Err(error) = call.query.ended() => return Err(error),
@@ -146,8 +196,8 @@ impl Engine {
         Ok(query.attach(deadline))
     }
 
-    fn register(&self, request: &Request) -> Result<(Attachment, QueryPlanner)> {
-        let planner = self.planner.for_query(&request.options, Arc::new(SystemTables(Arc::clone(&self.registry))))?;
+    fn register(&self, request: Request) -> Result<(Attachment, Work)> {
+        let planner = self.planner.for_query(request.options.clone(), request.temporary.clone())?;
         let scope = Scope::new(self.cpu.pools().clone(), self.token.child_token());
         let memory = MemoryAccount::new(Arc::clone(&self.resources.memory_pool));
         let query = Arc::new(Query::new(
@@ -158,7 +208,10 @@ impl Engine {
             SpillFolder::new(self.spill_dir.clone()),
         ));
         self.registry.add(Arc::clone(&query));
-        Ok((query.attach(request.deadline), planner))
+        let call = query.attach(request.deadline);
+        let (registry, resources) = (Arc::clone(&self.registry), Arc::clone(&self.resources));
+        let (row_memory, idle_timeout) = (Arc::clone(&self.row_memory), self.idle_timeout);
+        Ok((call, Work { query, request, registry, resources, row_memory, idle_timeout, planner }))
     }
 
     fn supervise(

@@ -9,9 +9,11 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
 use super::ResultSink;
+use super::progress::Progress;
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::SpillFolder;
 use crate::runtime::{MemoryAccount, Scope};
+use crate::text::{abridge, without_secrets};
 
 /// The registry keeps this much of each statement.
 const SHOWN_SQL_BYTES: usize = 16 << 10;
@@ -60,6 +62,7 @@ pub struct Query {
     pub memory: Arc<MemoryAccount>,
     pub spills: Arc<SpillFolder>,
     pub(super) rows: AtomicU64,
+    pub(super) progress: Mutex<Progress>,
     /// Becomes final only when no task is left.
     pub(super) state: watch::Sender<State>,
     pub(super) verdict: OnceLock<Verdict>,
@@ -83,7 +86,7 @@ impl Query {
     ) -> Self {
         Self {
             id: uuid::Uuid::new_v4().to_string(),
-            sql: crate::text::abridge(sql, SHOWN_SQL_BYTES),
+            sql: without_secrets(&abridge(sql, SHOWN_SQL_BYTES)),
             session,
             started_at: SystemTime::now(),
             began: Instant::now(),
@@ -91,6 +94,7 @@ impl Query {
             memory: Arc::new(memory),
             spills: Arc::new(spills),
             rows: AtomicU64::new(0),
+            progress: Mutex::default(),
             state: watch::Sender::new(State::Running),
             verdict: OnceLock::new(),
             time_to_stop: OnceLock::new(),
@@ -130,8 +134,12 @@ impl Query {
 
     /// Ties the query to a client's call: it stops if the result is dropped, or at the call's deadline.
     pub(super) fn attach(self: &Arc<Self>, deadline: Option<Instant>) -> Attachment {
-        self.call_deadline.send_if_modified(|current| std::mem::replace(current, deadline) != deadline);
+        self.set_call_deadline(deadline);
         Attachment { query: Arc::clone(self), is_attached: true }
+    }
+
+    pub fn set_call_deadline(&self, deadline: Option<Instant>) {
+        self.call_deadline.send_if_modified(|current| std::mem::replace(current, deadline) != deadline);
     }
 }
 
@@ -148,7 +156,7 @@ impl Attachment {
     /// Lets the query outlive the call.
     pub(super) fn detach(mut self) -> Arc<Query> {
         self.is_attached = false;
-        self.query.call_deadline.send_if_modified(|deadline| deadline.take().is_some());
+        self.query.set_call_deadline(None);
         Arc::clone(&self.query)
     }
 }

@@ -1,6 +1,6 @@
 //! The queries that are live, and those that ended last.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -56,6 +56,16 @@ impl Registry {
     /// How many queries have ever ended in `state`.
     pub fn total(&self, state: State) -> u64 {
         self.0.lock().totals.get(state.name()).copied().unwrap_or(0)
+    }
+
+    pub fn busy_sessions(&self) -> HashSet<Arc<str>> {
+        let entries = self.0.lock();
+        entries
+            .by_id
+            .values()
+            .filter(|query| !query.state().is_final())
+            .map(|query| Arc::clone(&query.session))
+            .collect()
     }
 
     pub fn cancel_session(&self, session: &str) {

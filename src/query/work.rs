@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use arrow::datatypes::DataType;
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
@@ -13,9 +13,10 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use tokio::sync::oneshot;
 
-use super::{Query, Registry, Request, ResultSink, State, Submitted};
-use crate::error::{ErrorKind, Result};
-use crate::plan::{Planned, QueryPlanner};
+use super::{Effect, Query, Registry, Request, ResultSink, State, Submitted};
+use crate::catalog::RowMemory;
+use crate::error::{Error, ErrorKind, Result};
+use crate::plan::{FillSource, Planned, QueryPlanner};
 use crate::runtime::checkpoint;
 
 const MAX_ATTEMPTS: usize = 4;
@@ -39,68 +40,118 @@ fn columns_of(schema: &DFSchema) -> Vec<(&String, &DataType)> {
 /// What a query does on the CPU pool.
 pub(super) struct Work {
     pub query: Arc<Query>,
+    pub request: Request,
     pub registry: Arc<Registry>,
     pub resources: Arc<RuntimeEnv>,
+    pub row_memory: Arc<RowMemory>,
     pub idle_timeout: Duration,
     pub planner: QueryPlanner,
 }
 
 impl Work {
-    pub async fn run(self, request: Request, answer: oneshot::Sender<Submitted>) -> Result<()> {
-        // A caller that is gone has cancelled the query, so a failure to answer needs no handling.
-        match find_schema(self.idle_timeout, self.planner.plan(request.sql.clone(), request.parameters.clone())).await?
-        {
-            Planned::Set(change) => drop(answer.send(Submitted::Set(change))),
+    pub async fn run(self, answer: oneshot::Sender<Submitted>) -> Result<()> {
+        let effect = match find_schema(self.idle_timeout, self.plan(self.request.parameters.first()?)).await? {
+            Planned::Rows(plan) => return self.serve(plan, answer).await,
+            Planned::Fill(fill, source) => self.fill(fill, source).await?,
+            Planned::Edit { edit, is_temporary: true } => Effect::EditOwn(edit, 0),
+            Planned::Edit { edit, is_temporary: false } => {
+                self.planner.catalog.edit(&edit, self.request.undo.as_deref()).await?;
+                Effect::EditedShared
+            }
+            Planned::Set(change) => Effect::Set(change),
+            Planned::Transaction(step) => Effect::Transaction(step),
             Planned::Kill(id) => {
                 let victim = self.registry.find(&id)?;
                 victim.cancel("KILL QUERY");
                 let _ = victim.ended().await;
-                drop(answer.send(Submitted::Done));
+                Effect::None
             }
             Planned::Refresh(table) => {
                 table.refresh();
-                drop(answer.send(Submitted::Done));
+                Effect::None
             }
-            Planned::Rows(plan) => {
-                let (reader, sink) = oneshot::channel();
-                *self.query.reader.lock() = Some(reader);
-                self.query.state.send_replace(State::Queued);
-                drop(answer.send(Submitted::Rows(Arc::clone(plan.schema().inner()))));
-                let Ok(Ok(sink)) = tokio::time::timeout(self.idle_timeout, sink).await else {
-                    return Err(ErrorKind::Cancelled
-                        .because("the query was cancelled: nobody fetched it within --idle-timeout"));
-                };
-                self.query.state.send_replace(State::Running);
-                self.execute(&request, plan, sink).await?;
-            }
+            Planned::Nothing => Effect::None,
+        };
+        // A caller that is gone has cancelled the query, so a failure to answer needs no handling.
+        drop(answer.send(Submitted::Effect(effect)));
+        Ok(())
+    }
+
+    async fn plan(&self, values: Vec<ScalarValue>) -> Result<Planned> {
+        self.planner.plan(Arc::clone(&self.request.sql), values).await
+    }
+
+    async fn serve(&self, plan: Box<LogicalPlan>, answer: oneshot::Sender<Submitted>) -> Result<()> {
+        let (reader, sink) = oneshot::channel();
+        *self.query.reader.lock() = Some(reader);
+        self.query.state.send_replace(State::Queued);
+        drop(answer.send(Submitted::Rows(Arc::clone(plan.schema().inner()))));
+        let Ok(Ok(mut sink)) = tokio::time::timeout(self.idle_timeout, sink).await else {
+            return Err(
+                ErrorKind::Cancelled.because("the query was cancelled: nobody fetched it within --idle-timeout")
+            );
+        };
+        self.query.state.send_replace(State::Running);
+        self.execute(plan, sink.as_mut(), true).await
+    }
+
+    /// Runs the statement for each row of parameters. `first` is its plan for the first.
+    pub(super) async fn execute(
+        &self,
+        first: Box<LogicalPlan>,
+        sink: &mut dyn ResultSink,
+        ends_query: bool,
+    ) -> Result<()> {
+        let (announced, parameters) = (Arc::clone(first.schema()), &self.request.parameters);
+        sink.start(Arc::clone(announced.inner())).await?;
+        let (mut first, runs) = (Some(first), parameters.runs());
+        for (run, values) in (1..).zip(parameters.rows()) {
+            let values = values?;
+            let plan = match first.take() {
+                Some(plan) => plan,
+                None => self.plan_alike(&values, &announced).await?.ok_or_else(|| {
+                    Error::invalid(format!("row {run} of the parameters gives other columns or types than the first"))
+                })?,
+            };
+            self.execute_once(plan, &values, sink, ends_query && run == runs).await?;
         }
         Ok(())
     }
 
-    /// If files turn out to have changed before any row has left, the query starts over, unless its columns then differ.
-    async fn execute(
+    /// `None` if its columns are not the `announced` ones.
+    async fn plan_alike(&self, values: &[ScalarValue], announced: &DFSchema) -> Result<Option<Box<LogicalPlan>>> {
+        let (Planned::Rows(plan) | Planned::Fill(_, FillSource::Query(plan))) = self.plan(values.to_vec()).await?
+        else {
+            return Ok(None);
+        };
+        Ok(Some(plan).filter(|plan| columns_of(plan.schema()) == columns_of(announced)))
+    }
+
+    /// If files turn out to have changed before any row has left, the run starts over, unless its columns then differ.
+    async fn execute_once(
         &self,
-        request: &Request,
         mut plan: Box<LogicalPlan>,
-        mut sink: Box<dyn ResultSink>,
+        values: &[ScalarValue],
+        sink: &mut dyn ResultSink,
+        ends_query: bool,
     ) -> Result<()> {
-        let announced = Arc::clone(plan.schema());
-        sink.start(Arc::clone(announced.inner())).await?;
-        let mut attempts = 1;
+        let rows_sent = || self.query.rows.load(Ordering::Relaxed);
+        let (announced, rows_before, mut attempts) = (Arc::clone(plan.schema()), rows_sent(), 1);
         loop {
             let mut batches = self.start(self.planner.optimize(plan).await?)?;
-            let outcome = self.deliver(&mut batches, sink.as_mut()).await;
-            let is_untouched = attempts < MAX_ATTEMPTS && self.query.rows.load(Ordering::Relaxed) == 0;
+            let outcome = self.deliver(&mut batches, sink).await;
+            let is_untouched = attempts < MAX_ATTEMPTS && rows_sent() == rows_before;
             if outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Changed && is_untouched)
-                && let Planned::Rows(again) = self.planner.plan(request.sql.clone(), request.parameters.clone()).await?
-                && columns_of(again.schema()) == columns_of(&announced)
+                && let Some(again) = self.plan_alike(values, &announced).await?
             {
                 (plan, attempts) = (again, attempts + 1);
                 self.query.scope.discard(batches);
                 continue;
             }
             // The verdict comes first, or tasks that lose their reader could fail before it.
-            self.query.end(outcome.clone());
+            if ends_query || outcome.is_err() {
+                self.query.end(outcome.clone());
+            }
             self.query.scope.discard(batches);
             return outcome;
         }
@@ -109,6 +160,7 @@ impl Work {
     fn start(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Running> {
         let resources = RuntimeEnv { memory_pool: self.query.memory.clone(), ..RuntimeEnv::clone(&self.resources) };
         let context = self.query.spills.attach(self.planner.task_context(resources))?;
+        self.query.progress.lock().plan = Some(Arc::downgrade(&plan));
         Ok((execute_stream(Arc::clone(&plan), Arc::new(context))?, plan))
     }
 

@@ -46,8 +46,10 @@ pub struct Server {
 
 impl Server {
     /// Checks the tables' definitions, and lists nothing. Must be called on the I/O runtime.
-    pub fn new(config: &Config, lake: Arc<Lake>) -> Result<Self> {
-        Ok(Self { engine: Arc::new(Engine::start(config, lake)?), keep_alive: config.keep_alive })
+    pub async fn new(config: &Config, lake: Arc<Lake>) -> Result<Self> {
+        let engine = Arc::new(Engine::start(config, lake)?);
+        engine.catalog.load().await?;
+        Ok(Self { engine, keep_alive: config.keep_alive })
     }
 
     /// Serves until `shutdown` is cancelled, and then cancels every query.
@@ -65,7 +67,7 @@ impl Server {
                 TcpIncoming::from(listeners.flight).with_nodelay(Some(true)),
                 shutdown.cancelled(),
             );
-        let http = axum::serve(listeners.http, crate::http::routes(Arc::clone(&self.engine.registry)))
+        let http = axum::serve(listeners.http, crate::http::routes(Arc::clone(&self.engine)))
             .with_graceful_shutdown(shutdown.clone().cancelled_owned());
         let serve = async {
             tokio::try_join!(async { flight.await.map_err(|error| broken(&error)) }, async {

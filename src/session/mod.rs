@@ -1,43 +1,76 @@
-//! Who is asking, and with which options.
+//! Who is asking, with which options and tables of their own.
 //!
 //! A session is named by a token that the client sends back. The server stores nothing for it until it changes
-//! an option, so clients that never return their token cost nothing.
+//! something, so clients that never return their token cost nothing.
+
+mod state;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::common::ScalarValue;
+use arrow::datatypes::SchemaRef;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use crate::error::Result;
-use crate::plan::{Description, Options};
-use crate::query::{Engine, Query, Request, Submitted};
+use crate::catalog::Temporary;
+use crate::error::{Error, ErrorKind, Result};
+use crate::plan::{Change, Options, TransactionStep};
+use crate::query::{Effect, Engine, Parameters, Query, Request, Submitted};
+use crate::runtime::{self, Task};
+use state::{Own, State};
 
 const TOKEN_PREFIX: &str = "alula-";
 const MAX_SESSIONS: u64 = 100_000;
-const SESSION_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+/// Options cost little to keep, and losing a time zone would change answers.
+const LEAST_OPTIONS_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(60);
+
+type States = Cache<Arc<str>, Arc<Mutex<State>>>;
 
 pub struct Sessions {
     engine: Arc<Engine>,
-    options: Cache<Arc<str>, Options>,
+    states: States,
+    _sweeper: Task<()>,
 }
 
 impl Sessions {
     pub fn new(engine: Arc<Engine>) -> Self {
-        let cache = Cache::builder().max_capacity(MAX_SESSIONS).time_to_idle(SESSION_LIFETIME);
-        Self { engine, options: cache.eviction_policy(EvictionPolicy::lru()).build() }
+        let lifetime = engine.session_timeout.max(LEAST_OPTIONS_LIFETIME);
+        let states = Cache::builder().max_capacity(MAX_SESSIONS).time_to_idle(lifetime);
+        let states = states.eviction_policy(EvictionPolicy::lru()).build();
+        Self { _sweeper: runtime::spawn(sweep(Arc::clone(&engine), states.clone())), engine, states }
     }
 
     /// The session that one of `tokens` names, or a new one. A token of another form could be shared by many clients.
     pub fn resume<'a>(&self, tokens: impl IntoIterator<Item = &'a str>) -> Session<'_> {
         let is_ours = |token: &&str| token.strip_prefix(TOKEN_PREFIX).is_some_and(|rest| Uuid::try_parse(rest).is_ok());
         match tokens.into_iter().find(is_ours) {
-            Some(token) => Session { sessions: self, token: token.into(), is_new: false },
+            Some(token) => {
+                self.states.get(token).inspect(|state| state.lock().last_used = Instant::now());
+                Session { sessions: self, token: token.into(), is_new: false }
+            }
             None => Session { sessions: self, token: format!("{TOKEN_PREFIX}{}", Uuid::new_v4()).into(), is_new: true },
         }
+    }
+}
+
+/// Frees the tables of sessions whose clients have left without closing them.
+async fn sweep(engine: Arc<Engine>, states: States) -> Result<()> {
+    loop {
+        tokio::time::sleep((engine.session_timeout / 4).min(LONGEST_SWEEP_PAUSE)).await;
+        let busy = engine.registry.busy_sessions();
+        for (token, state) in &states {
+            let mut state = state.lock();
+            if busy.contains(token.as_ref()) {
+                state.last_used = Instant::now();
+            } else if state.last_used.elapsed() > engine.session_timeout {
+                state.now_and_at_start().for_each(|own| own.temporary = Temporary::default());
+            }
+        }
+        states.run_pending_tasks();
     }
 }
 
@@ -48,40 +81,100 @@ pub struct Session<'a> {
     pub is_new: bool,
 }
 
+pub enum Outcome {
+    /// They wait to be fetched.
+    Rows(SchemaRef),
+    /// The statement has had its effect, on so many rows.
+    Done(u64),
+}
+
 impl Session<'_> {
-    pub async fn describe(&self, sql: &str, deadline: Option<Instant>) -> Result<Description> {
-        self.sessions.engine.describe(self.request(sql, Vec::new(), deadline)).await
+    /// A statement, with a snapshot of the session.
+    pub fn request(&self, sql: &str, deadline: Option<Instant>) -> Request {
+        let stored = self.sessions.states.get(&self.token).map(|state| {
+            let state = state.lock();
+            (state.own.clone(), state.transaction.as_ref().map(|open| Arc::clone(&open.undo)))
+        });
+        let ((Own { options, temporary }, undo), session) = (stored.unwrap_or_default(), Arc::clone(&self.token));
+        Request { sql: sql.into(), parameters: Parameters::default(), session, options, temporary, undo, deadline }
     }
 
-    /// Returns the query, and the schema of its rows if it has any to fetch.
-    pub async fn submit(
-        &self,
-        sql: &str,
-        parameters: Vec<ScalarValue>,
-        deadline: Option<Instant>,
-    ) -> Result<(Arc<Query>, Option<arrow::datatypes::SchemaRef>)> {
-        let (query, submitted) = self.sessions.engine.submit(self.request(sql, parameters, deadline)).await?;
-        match submitted {
-            Submitted::Rows(schema) => return Ok((query, Some(schema))),
-            Submitted::Set(change) => {
-                self.sessions.options.entry(Arc::clone(&self.token)).and_upsert_with(|stored| {
-                    let mut options = stored.map(moka::Entry::into_value).unwrap_or_default();
-                    options.apply(change);
-                    options
-                });
+    pub async fn submit(&self, request: Request) -> Result<(Arc<Query>, Outcome)> {
+        Ok(match self.sessions.engine.submit(request).await? {
+            (query, Submitted::Rows(schema)) => (query, Outcome::Rows(schema)),
+            (query, Submitted::Effect(effect)) => (query, Outcome::Done(self.apply(effect).await?)),
+        })
+    }
+
+    /// Returns how many rows it has added.
+    pub async fn apply(&self, effect: Effect) -> Result<u64> {
+        let note_change = |state: &mut State| state.has_lasting_change = state.transaction.is_none();
+        match effect {
+            Effect::None => {}
+            Effect::Set(change) => self.change(|state| state.own.options.apply(change)),
+            Effect::EditedShared => self.change(note_change),
+            Effect::EditOwn(edit, rows) => {
+                return self
+                    .change(|state| state.own.temporary.edit(&edit).map(|()| note_change(state)))
+                    .map(|()| rows);
             }
-            Submitted::Done => {}
+            Effect::Transaction(TransactionStep::Begin) => self.change(|state| _ = state.begin(false)),
+            Effect::Transaction(TransactionStep::Commit) => self.commit(None),
+            Effect::Transaction(TransactionStep::Rollback) => self.roll_back(None).await?,
         }
-        Ok((query, None))
+        Ok(0)
+    }
+
+    pub fn options(&self) -> Options {
+        self.request("", None).options
+    }
+
+    /// A setting of the connection, which no rollback takes back.
+    pub fn set_for_good(&self, change: &Change) {
+        self.change(|state| state.now_and_at_start().for_each(|own| own.options.apply(change.clone())));
+    }
+
+    /// Returns the transaction's id.
+    pub fn begin(&self) -> String {
+        self.change(|state| state.begin(true).id.clone())
+    }
+
+    /// `id` is the driver's. All changes have taken effect, so even an unknown one is committed.
+    pub fn commit(&self, id: Option<&[u8]>) {
+        self.change(|state| state.end(id.is_some()));
+    }
+
+    /// Undoes all that the transaction did, or fails and undoes nothing.
+    pub async fn roll_back(&self, id: Option<&[u8]>) -> Result<()> {
+        let nothing_undone = |error: Error| error.about("nothing was rolled back");
+        let open = self.change(|state| match (&state.transaction, id) {
+            (open, Some(id)) if open.as_ref().is_none_or(|open| open.id.as_bytes() != id) => {
+                Err(ErrorKind::NotFound.because("the transaction has ended, or is another session's or server's"))
+            }
+            (None, _) if std::mem::take(&mut state.has_lasting_change) => {
+                Err(Error::invalid("no transaction is open, so each change was committed when it was made"))
+            }
+            (open, _) => Ok(open.clone()),
+        });
+        if let Some(open) = open.map_err(nothing_undone)? {
+            self.sessions.engine.catalog.undo(&open.undo).await.map_err(nothing_undone)?;
+            self.change(|state| {
+                state.own = open.start;
+                state.end(id.is_some());
+            });
+        }
+        Ok(())
     }
 
     pub fn close(&self) {
-        self.sessions.options.invalidate(&self.token);
+        // The cache lets go of a value only some time later.
+        if let Some(state) = self.sessions.states.remove(&self.token) {
+            *state.lock() = State::default();
+        }
         self.sessions.engine.registry.cancel_session(&self.token);
     }
 
-    fn request(&self, sql: &str, parameters: Vec<ScalarValue>, deadline: Option<Instant>) -> Request {
-        let options = self.sessions.options.get(&self.token).unwrap_or_default();
-        Request { sql: sql.into(), parameters, session: Arc::clone(&self.token), options, deadline }
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        change(&mut self.sessions.states.entry_by_ref(&self.token).or_default().into_value().lock())
     }
 }

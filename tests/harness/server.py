@@ -62,6 +62,10 @@ class Server:
         with urllib.request.urlopen(self.http + path) as response:
             return str(response.read().decode())
 
+    def metric(self, name: str) -> int:
+        samples = dict(line.split() for line in self.get("/metrics").splitlines() if not line.startswith("#"))
+        return int(samples[f"alula_{name}"])
+
     def peak_megabytes(self) -> float:
         """The most that has been resident."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()

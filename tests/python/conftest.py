@@ -2,9 +2,15 @@ import duckdb
 import pytest
 
 from harness import stores, tpch
-from harness.server import Server
+from harness.java import Java
+from harness.server import Server, rows_of
 
 SCALE = 0.05
+
+
+def run(cursor, sql, parameters=None):
+    """The rows of a statement; none if it only has an effect."""
+    return rows_of(cursor.execute(sql, parameters).fetch_arrow_table())
 
 
 def duckdb_over(tables):
@@ -56,3 +62,15 @@ def azure():
 @pytest.fixture(scope="session")
 def disk(tmp_path_factory):
     return stores.local(tmp_path_factory.mktemp("disk"))
+
+
+@pytest.fixture(scope="session")
+def java():
+    with Java() as java:
+        yield java
+
+
+@pytest.fixture
+def jdbc(java, server):
+    with java.connect(server) as connection:
+        yield connection

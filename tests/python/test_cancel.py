@@ -2,19 +2,17 @@
 
 import base64
 import json
-import os
 import subprocess
 import sys
 import threading
 import uuid
-from pathlib import Path
 
 import psutil
 import pyarrow as pa
 import pytest
 from adbc_driver_manager import Error
 
-from harness.install import JDBC_DRIVER
+from harness.java import java_command, jdbc_url
 from harness.server import REPOSITORY, Server
 
 SILENT = "SELECT sum(a.value + b.value) FROM range(20000) a, range(1000000000000) b"
@@ -78,10 +76,7 @@ def test_adbcs_fetch_timeout(server):
 
 def test_jdbc_cancel(server):
     query = Watched(server)
-    url = server.url.replace("grpc", "jdbc:arrow-flight-sql") + "/?useEncryption=false"
-    jar = Path(os.environ["CACHE"]) / JDBC_DRIVER
-    options = ["--add-opens=java.base/java.nio=ALL-UNNAMED", "-cp", jar]
-    command = ["java", *options, REPOSITORY / "tests/java/Cancel.java", url, query.sql]
+    command = java_command(REPOSITORY / "tests/java/Cancel.java", jdbc_url(server), query.sql)
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as client:
         query.running()
         assert client.communicate("\n")[0].split("\n") == ["no row", "sort_merge", ""]

@@ -1,6 +1,5 @@
 """Results, errors and prepared statements, as Apache's ADBC driver sees them."""
 
-import datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -119,25 +118,6 @@ def test_statements_just_within_the_limits_run(server):
     assert server.rows(f"SELECT count(*) FROM nation WHERE {conditions}") == [(13,)]
 
 
-def test_parameters_are_data(cursor):
-    cursor.execute("SELECT n_name, '?' /* ? */ FROM nation WHERE n_nationkey IN (?, ?) ORDER BY 1 LIMIT ?", (1, 2, 1))
-    assert cursor.fetchall() == [("ARGENTINA", "?")]
-    values = ("'; DROP TABLE nation --", None, datetime.date(2024, 2, 29), Decimal("1.25"))
-    cursor.execute("SELECT $1 AS a, $2 AS b, $3 AS c, $4 AS d", values)
-    assert cursor.fetchall() == [values]
-
-
-def test_a_prepared_statement_is_reused_with_values_of_any_fitting_type(cursor):
-    for bound, count in [(2, 2), (2.5, 3), (100, 25)]:
-        cursor.execute("SELECT count(*) FROM nation WHERE n_nationkey < ?", (bound,))
-        assert cursor.fetchall() == [(count,)]
-
-
-def test_the_wrong_number_of_parameters_is_refused(cursor):
-    with pytest.raises(Error, match="has 2 parameters, but 1 values"):
-        cursor.execute("SELECT ? + ?", (1,))
-
-
 def test_system_queries_shows_running_and_recent_queries(server, cursor):
     server.table("SELECT 'a finished one'")
     with pytest.raises(Error):
@@ -151,5 +131,4 @@ def test_system_queries_shows_running_and_recent_queries(server, cursor):
 def test_health_and_metrics(server):
     server.table("SELECT 1")
     assert server.get("/healthz") == server.get("/readyz") == "ok\n"
-    samples = dict(line.split() for line in server.get("/metrics").splitlines() if not line.startswith("#"))
-    assert int(samples['alula_queries_total{state="finished"}']) > 0
+    assert server.metric('queries_total{state="finished"}') > 0

@@ -35,7 +35,7 @@ impl TestServer {
         let config = Config::load(&Given { flags, working_dir: "/".into(), ..Given::default() }).unwrap();
         let (lake, store) = (Arc::new(Lake::new(&config)), Arc::new(TestStore::default()));
         lake.stores.mount("test", store.clone());
-        let (server, listeners) = (Server::new(&config, lake).unwrap(), Listeners::bind(&config).await.unwrap());
+        let (server, listeners) = (Server::new(&config, lake).await.unwrap(), Listeners::bind(&config).await.unwrap());
         let url = format!("http://{}", listeners.flight_address);
         let (engine, shutdown) = (Arc::clone(&server.engine), CancellationToken::new());
         tokio::spawn(server.run(listeners, shutdown.clone()));

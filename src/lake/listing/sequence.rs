@@ -81,7 +81,8 @@ impl Reader {
         let traffic = Arc::clone(&self.traffic);
         async move {
             let Span { prefix, by_folder, .. } = sequence.span.clone();
-            let request = PageRequest { root: listing.location.folder(), prefix, by_folder, start };
+            let (root, fence) = (listing.location.folder(), listing.location.fence.clone());
+            let request = PageRequest { root, prefix, by_folder, start, fence };
             let page = listing.store.page(request, &traffic).await;
             let mut state = sequence.state.lock();
             state.loads.remove(&ticket.id);

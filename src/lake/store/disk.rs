@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::{Cursor, Entry, Page, PageRequest, Start, Traffic, Version, changed, denied};
 use crate::error::{Error, ErrorKind, Result};
+use crate::lake::Fence;
 use crate::lake::names::{has_parquet_extension, split_folder};
 use crate::runtime::{self, checkpoint};
 
@@ -30,7 +31,7 @@ pub(super) async fn page(request: PageRequest, traffic: &Traffic) -> Result<Page
             return page.get_or_insert_with(|| read_page(entries.take(), folder, stem)).clone();
         }
         let path = format!("/{}{folder}", request.root);
-        match fs::read_dir(&path) {
+        match fs::read_dir(Fence::follow(request.fence.as_deref(), &path)?) {
             Err(error) if is_absent(&error) => read_page(None, folder, stem),
             Err(error) => Err(io_error(&error).about(path)),
             Ok(entries) => read_page(Some(entries), folder, stem),

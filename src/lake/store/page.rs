@@ -22,6 +22,7 @@ pub struct PageRequest {
     /// Gives each folder as one entry, in place of all that is in it. The disk always does.
     pub by_folder: bool,
     pub start: Start,
+    pub fence: Option<Arc<crate::lake::Fence>>,
 }
 
 pub enum Start {

@@ -11,7 +11,7 @@ use datafusion::physical_plan::metrics::Count;
 use futures::future::{BoxFuture, FutureExt, Shared};
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
+use object_store::{GetOptions, ObjectMeta, ObjectStoreExt, PutMode, UpdateVersion};
 
 use super::client::{self, Client};
 use super::gate::Gate;
@@ -19,6 +19,7 @@ use super::{Cursor, Entry, Page, PageRequest, Start, Traffic, Version, changed, 
 use crate::error::{Error, ErrorKind, Result};
 use crate::lake::location::Bucket;
 use crate::lake::names::split_folder;
+use crate::lake::{Edition, Fetched};
 use crate::runtime::Task;
 
 /// A person is waiting: these are about 5 s of pauses, and about 25 s for a store that is there but busy.
@@ -64,7 +65,7 @@ impl Remote {
 
     /// A store that refuses the request's offset gives an `Unsupported` error.
     pub(super) async fn page(&self, request: &PageRequest, traffic: &Traffic) -> Result<Page> {
-        let PageRequest { root, prefix, by_folder, start } = request;
+        let PageRequest { root, prefix, by_folder, start, .. } = request;
         let sent_prefix = format!("{root}{}", if self.is_express { split_folder(prefix).0 } else { prefix });
         let mut options = PaginatedListOptions { delimiter: by_folder.then(|| "/".into()), ..Default::default() };
         match start {
@@ -114,6 +115,35 @@ impl Remote {
         };
         let bytes = self.send(traffic, &traffic.gets, get).await.map_err(|error| store_error(&error))?;
         bytes.inspect(|bytes| traffic.bytes.add(bytes.len())).ok_or_else(changed)
+    }
+
+    /// A whole object, unless it still has the `known` version.
+    pub async fn fetch(&self, key: &str, known: Option<&UpdateVersion>, traffic: &Traffic) -> Result<Fetched> {
+        let (client, path) = (self.client.clone().await?, path_of(key)?);
+        let options = GetOptions { if_none_match: known.and_then(|known| known.e_tag.clone()), ..Default::default() };
+        let get = || async {
+            let reply = client.get_opts(&path, options.clone()).await?;
+            let version = UpdateVersion { e_tag: reply.meta.e_tag.clone(), version: reply.meta.version.clone() };
+            Ok(Fetched::New(reply.bytes().await?, Edition::Object(version)))
+        };
+        match self.send(traffic, &traffic.gets, get).await {
+            Err(object_store::Error::NotModified { .. }) => Ok(Fetched::Unchanged),
+            Err(error) if error.to_string().contains("NoSuchBucket") => Err(no_bucket()),
+            Err(object_store::Error::NotFound { .. }) => Ok(Fetched::Absent),
+            other => other.map_err(|error| store_error(&error)),
+        }
+    }
+
+    /// Writes an object, and returns whether the condition held.
+    pub async fn put(&self, key: &str, bytes: Bytes, condition: PutMode, traffic: &Traffic) -> Result<bool> {
+        let (client, path) = (self.client.clone().await?, path_of(key)?);
+        let put = || client.put_opts(&path, bytes.clone().into(), condition.clone().into());
+        match self.send(traffic, &Count::new(), put).await {
+            Ok(_) => Ok(true),
+            Err(object_store::Error::Precondition { .. } | object_store::Error::AlreadyExists { .. }) => Ok(false),
+            Err(object_store::Error::NotFound { .. }) => Err(no_bucket()),
+            Err(error) => Err(store_error(&error)),
+        }
     }
 
     async fn send<T, F>(&self, traffic: &Traffic, count: &Count, request: impl Fn() -> F) -> object_store::Result<T>
@@ -202,7 +232,11 @@ fn store_error(error: &object_store::Error) -> Error {
         (Precondition { .. } | NotFound { .. }, _) | (_, Some(416)) => changed(),
         (PermissionDenied { .. } | Unauthenticated { .. }, _) | (_, Some(401 | 403)) => denied(),
         (InvalidPath { source }, _) => ErrorKind::BadData.because(format!("a key cannot be read; rename it: {source}")),
-        (_, Some(404)) => ErrorKind::NotFound.because("the bucket does not exist"),
+        (_, Some(404)) => no_bucket(),
         _ => ErrorKind::Unavailable.because(error.to_string()),
     }
+}
+
+fn no_bucket() -> Error {
+    ErrorKind::NotFound.because("the bucket does not exist")
 }

@@ -9,6 +9,7 @@ mod key_filters;
 mod operators;
 mod repeats;
 mod summaries;
+mod times;
 mod top_k;
 mod unambiguous;
 mod window_filter;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::planner::ExprPlanner;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::{Analyzer, AnalyzerRule, Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
@@ -24,21 +26,20 @@ use datafusion::prelude::SessionConfig;
 
 use super::guard::{self, GuardCostlyCalls};
 use super::order::OrderJoins;
-use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA};
+use crate::catalog::{CATALOG_NAME, DEFAULT_TIME_ZONE};
 use checked::{CheckWhileResolving, Checked};
 use operators::{AddCheckpoints, UseOurOperators};
 
 /// The state that every query's own is copied from.
 pub fn template(threads: usize) -> SessionState {
-    let mut config = SessionConfig::new()
-        .with_target_partitions(threads)
-        .with_default_catalog_and_schema(CATALOG_NAME, DEFAULT_SCHEMA)
-        .with_create_default_catalog_and_schema(false)
-        .with_information_schema(true);
+    let mut config = SessionConfig::new().with_target_partitions(threads).with_create_default_catalog_and_schema(false);
+    config.options_mut().catalog.default_catalog = CATALOG_NAME.to_owned();
+    config.options_mut().execution.time_zone = Some(DEFAULT_TIME_ZONE.to_owned());
     // As floats, 0.06 + 0.01 is less than 0.07.
     config.options_mut().sql_parser.parse_float_as_decimal = true;
 
-    let ours: [Arc<dyn ExprPlanner>; 2] = [Arc::new(CheckWhileResolving), Arc::new(window_filter::FilterAsCase)];
+    let ours: [Arc<dyn ExprPlanner>; 3] =
+        [Arc::new(CheckWhileResolving), Arc::new(times::AlignTimes), Arc::new(window_filter::FilterAsCase)];
     SessionStateBuilder::new()
         .with_config(config)
         .with_default_features()
@@ -51,9 +52,13 @@ pub fn template(threads: usize) -> SessionState {
         .build()
 }
 
+pub(super) fn coercion_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
+    vec![Arc::new(floats::PreferFloats), Arc::new(times::AlignTimes), Arc::new(TypeCoercion::new())]
+}
+
 fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
     let mut rules = Analyzer::new().rules;
-    rules.insert(0, Arc::new(floats::PreferFloats));
+    rules.splice(0..0, [Arc::new(floats::PreferFloats) as _, Arc::new(times::AlignTimes) as _]);
     // After types are settled, and before the optimizer folds constants.
     rules.push(Arc::new(GuardCostlyCalls));
     rules.push(Arc::new(in_subquery::SpellOutNullsOfIn));

@@ -1,4 +1,4 @@
-//! What our own rules ask of a scan, and give it.
+//! What our own rules ask of a scan and give it, and how far it has come.
 
 use std::sync::Arc;
 
@@ -33,6 +33,20 @@ impl ScanExec {
         let Output { columns, projection, parts, schema, .. } = &*self.output;
         let identity = (Arc::as_ptr(&self.survey), columns, projection, parts, schema.fields().len(), &self.hints);
         self.limit.is_none().then(|| format!("{identity:?}"))
+    }
+
+    /// About how many of its rows it has decoded or ruled out so far, and how many there are.
+    pub fn progress(&self) -> (f64, f64) {
+        let (rows, metrics) =
+            (self.statistics.num_rows.get_value().map_or(0, |rows| *rows), self.metrics.clone_inner());
+        let sum = |names: &[&str]| {
+            names.iter().filter_map(|name| metrics.sum_by_name(name)).map(|n| n.as_usize()).sum::<usize>()
+        };
+        let sampled: usize = self.survey.sample.iter().map(|open| open.footer.metadata().num_row_groups()).sum();
+        let row_groups = (sampled as f64 * self.survey.scale).max(1.0);
+        let skipped = sum(&["row_groups_pruned", "row_groups_from_footers"]) as f64 / row_groups * rows as f64;
+        let passed = sum(&["rows_decoded", "rows_pruned_by_bloom_filter", "rows_pruned_by_page_index"]) as f64;
+        ((skipped + passed).min(rows as f64), rows as f64)
     }
 
     /// Each filter comes with the place of its column in the output.

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::error::{Error, ErrorKind, Result};
 
-const MAX_STATEMENT_BYTES: usize = 1 << 20;
+pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
 /// Levels of brackets and `CASE`.
 pub(super) const MAX_NESTING: usize = 200;
 

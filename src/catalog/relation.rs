@@ -1,0 +1,135 @@
+//! What a name stands for, and the edits that change that.
+
+use std::sync::Arc;
+
+use super::{Definition, Entries, Rows, Source};
+use crate::error::{Error, ErrorKind, Result};
+use crate::scan::Table;
+
+const MAX_NAME_BYTES: usize = 1024;
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub name: String,
+    pub relation: Relation,
+    /// Present if a statement gave its paths or its query.
+    pub definition: Option<Definition>,
+    pub is_temporary: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Relation {
+    Files(Arc<Table>),
+    View(View),
+    Rows(Arc<Rows>),
+    /// A stored table that this server may not read, since its roots are not those of the one that defined it.
+    Broken(Error),
+}
+
+#[derive(Clone, Debug)]
+pub struct View {
+    pub sql: Arc<str>,
+    /// New names for the first of the query's columns.
+    pub columns: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Table,
+    View,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Table => "table",
+            Self::View => "view",
+        }
+    }
+}
+
+impl Entry {
+    pub fn kind(&self) -> Kind {
+        if matches!(self.relation, Relation::View(_)) { Kind::View } else { Kind::Table }
+    }
+
+    /// About how much text its definition has.
+    pub(super) fn bytes(&self) -> usize {
+        self.name.len()
+            + self.definition.as_ref().map_or(0, |definition| match &definition.source {
+                Source::View { sql, .. } => sql.len(),
+                Source::Table { paths, .. } => paths.iter().map(String::len).sum(),
+            })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfExists {
+    Fail,
+    Keep,
+    Replace,
+    /// Only for rows.
+    Append,
+}
+
+#[derive(Clone, Debug)]
+pub enum Edit {
+    Put { entry: Arc<Entry>, if_exists: IfExists },
+    Drop { name: String, kind: Kind, may_be_absent: bool },
+}
+
+impl IfExists {
+    /// Whether a new table or view is to be put where `old` is, if anything is.
+    pub fn admits(self, kind: Kind, old: Option<&Entry>) -> Result<bool> {
+        match (self, old) {
+            (Self::Keep, Some(_)) => Ok(false),
+            (_, Some(old)) if self == Self::Fail || old.kind() != kind => {
+                Err(ErrorKind::Exists.because(format!("{} '{}' already exists", old.kind().name(), old.name)))
+            }
+            _ => Ok(true),
+        }
+    }
+}
+
+impl Edit {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Put { entry, .. } => &entry.name,
+            Self::Drop { name, .. } => name,
+        }
+    }
+
+    /// Returns whether anything has changed. After an error nothing has.
+    pub(super) fn apply(&self, entries: &mut Entries, most_entries: usize) -> Result<bool> {
+        let key = self.name().to_lowercase();
+        let old = entries.get(&key).map(Arc::as_ref);
+        match (self, old) {
+            (Self::Put { entry, if_exists }, _) if !if_exists.admits(entry.kind(), old)? => return Ok(false),
+            (Self::Put { entry, if_exists: IfExists::Append }, Some(old)) => {
+                let (Relation::Rows(first), Relation::Rows(more)) = (&old.relation, &entry.relation) else {
+                    return Err(ErrorKind::Changed.because(format!("table '{}' was replaced meanwhile", old.name)));
+                };
+                let relation = Relation::Rows(Arc::new(first.followed_by(more)?));
+                entries.insert(key, Arc::new(Entry { relation, ..old.clone() }));
+            }
+            (Self::Put { .. }, None) if key.is_empty() || key.len() > MAX_NAME_BYTES => {
+                return Err(Error::invalid(format!("a name must have from 1 to {MAX_NAME_BYTES} bytes")));
+            }
+            (Self::Put { .. }, None) if entries.len() >= most_entries => {
+                let message = format!("there are {most_entries} tables and views, which is the limit; drop some");
+                return Err(ErrorKind::Exhausted.because(message));
+            }
+            (Self::Put { entry, .. }, _) => drop(entries.insert(key, Arc::clone(entry))),
+            (Self::Drop { may_be_absent: true, .. }, None) => return Ok(false),
+            (Self::Drop { name, kind, .. }, None) => {
+                return Err(ErrorKind::NotFound.because(format!("there is no {} '{name}'", kind.name())));
+            }
+            (Self::Drop { name, kind, .. }, Some(old)) if old.kind() != *kind => {
+                let kind = old.kind().name();
+                return Err(Error::invalid(format!("'{name}' is a {kind}; write DROP {}", kind.to_uppercase())));
+            }
+            (Self::Drop { .. }, Some(_)) => drop(entries.remove(&key)),
+        }
+        Ok(true)
+    }
+}

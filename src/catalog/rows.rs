@@ -1,0 +1,194 @@
+//! The rows of a session's table, in memory and counted against `--memory-limit`.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
+use arrow::compute::{CastOptions, cast, cast_with_options, concat_batches, take};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::MemTable;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
+
+use super::columns::{column_named, distinct};
+use crate::error::{Error, ErrorKind, Result};
+use crate::exec::{compact_column, slices, used_bytes};
+use crate::runtime::{checkpoint, new_batch};
+
+const PIECE_ROWS: usize = 8192;
+/// Smaller pieces are joined, so that many small inserts do not make as many batches.
+const SMALL_PIECE_BYTES: usize = 128 << 10;
+
+/// All sessions' rows. They get half of the limit at most, so that queries still run.
+#[derive(Debug)]
+pub struct RowMemory {
+    reservation: MemoryReservation,
+    used: AtomicUsize,
+    most: usize,
+}
+
+impl RowMemory {
+    pub fn new(pool: &Arc<dyn MemoryPool>) -> Self {
+        let most = if let MemoryLimit::Finite(limit) = pool.memory_limit() { limit / 2 } else { usize::MAX };
+        Self { reservation: MemoryConsumer::new("session tables").register(pool), used: AtomicUsize::new(0), most }
+    }
+
+    pub fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+
+    /// The queries that hold the rest of the memory are not asked: they spill when they next want more.
+    fn hold(self: &Arc<Self>, batch: RecordBatch) -> Arc<Piece> {
+        let bytes = batch.get_array_memory_size();
+        self.used.fetch_add(bytes, Relaxed);
+        self.reservation.grow(bytes);
+        Arc::new(Piece { batch, bytes, memory: Arc::clone(self) })
+    }
+
+    fn check(&self, more: usize) -> Result<()> {
+        if self.used().saturating_add(more) <= self.most {
+            return Ok(());
+        }
+        Err(ErrorKind::Exhausted.because(format!(
+            "all sessions' tables together may take {}, which is half of --memory-limit; drop some, or keep fewer rows",
+            bytesize::ByteSize(self.most as u64)
+        )))
+    }
+}
+
+#[derive(Debug)]
+struct Piece {
+    batch: RecordBatch,
+    bytes: usize,
+    memory: Arc<RowMemory>,
+}
+
+impl Drop for Piece {
+    fn drop(&mut self) {
+        self.memory.reservation.shrink(self.bytes);
+        self.memory.used.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+/// It never changes. A table that has grown shares its pieces with the one before.
+#[derive(Clone, Debug)]
+pub struct Rows {
+    pub schema: SchemaRef,
+    pieces: Vec<Arc<Piece>>,
+}
+
+impl Rows {
+    /// The memory stays counted only as long as `self` lives.
+    pub fn as_table(&self) -> Result<MemTable> {
+        let batches = self.pieces.iter().map(|piece| piece.batch.clone()).collect();
+        Ok(MemTable::try_new(Arc::clone(&self.schema), vec![batches])?)
+    }
+
+    pub(super) fn followed_by(&self, more: &Self) -> Result<Self> {
+        if self.schema != more.schema {
+            return Err(ErrorKind::Changed.because("the table was replaced meanwhile by one with other columns"));
+        }
+        let mut all = self.clone();
+        more.pieces.iter().try_for_each(|piece| all.push(Arc::clone(piece)))?;
+        Ok(all)
+    }
+
+    /// Only pieces of like size are joined, so a row is copied a few times at most.
+    fn push(&mut self, mut piece: Arc<Piece>) -> Result<()> {
+        while let Some(last) = self.pieces.pop_if(|last| {
+            let (rows, more) = (last.batch.num_rows(), piece.batch.num_rows());
+            rows <= 2 * more && rows + more <= PIECE_ROWS && last.bytes.max(piece.bytes) < SMALL_PIECE_BYTES
+        }) {
+            piece = last.memory.hold(concat_batches(&self.schema, [&last.batch, &piece.batch])?);
+        }
+        self.pieces.push(piece);
+        Ok(())
+    }
+}
+
+/// Collects rows from batches with other columns and types.
+pub struct RowsBuilder {
+    rows: Rows,
+    /// For each column, which of the batches' columns fills it.
+    sources: Vec<Option<usize>>,
+    memory: Arc<RowMemory>,
+    pub count: u64,
+}
+
+impl RowsBuilder {
+    /// The columns of a table that is to hold such batches.
+    pub fn columns_for(source: &Schema) -> Result<SchemaRef> {
+        fn plain(data_type: &DataType) -> DataType {
+            match data_type {
+                DataType::Dictionary(_, values) => plain(values),
+                DataType::RunEndEncoded(_, values) => plain(values.data_type()),
+                DataType::ListView(item) => DataType::List(Arc::clone(item)),
+                DataType::LargeListView(item) => DataType::LargeList(Arc::clone(item)),
+                other => other.clone(),
+            }
+        }
+        let fields = source.fields().iter().map(|field| Field::new(field.name(), plain(field.data_type()), true));
+        distinct(fields.collect())
+    }
+
+    /// `names` are the columns that the batches fill, in their order. The others are NULL.
+    pub fn new(schema: SchemaRef, names: &[String], memory: &Arc<RowMemory>) -> Result<Self> {
+        let mut sources = vec![None; schema.fields().len()];
+        for (source, name) in names.iter().enumerate() {
+            let is_in_place = schema.fields().get(source).is_some_and(|field| field.name() == name);
+            let column = if is_in_place { source } else { column_named(&schema, name)? };
+            if sources[column].replace(source).is_some() {
+                return Err(Error::invalid(format!("column '{name}' is given twice")));
+            }
+        }
+        Ok(Self { rows: Rows { schema, pieces: Vec::new() }, sources, memory: Arc::clone(memory), count: 0 })
+    }
+
+    pub async fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+        let row_bytes = used_bytes(batch) / batch.num_rows().max(1);
+        for rows in slices(batch.num_rows(), ((4 << 20) / row_bytes.max(1)).clamp(1, PIECE_ROWS)) {
+            checkpoint::pass().await;
+            self.memory.check(row_bytes * rows.len())?;
+            // A copy, since a slice would keep a whole page or message alive.
+            let own = UInt32Array::from_iter_values(rows.start as u32..rows.end as u32);
+            let column = |(field, source): (&Arc<Field>, &Option<usize>)| {
+                let column = match source {
+                    Some(source) => convert(&take(batch.column(*source), &own, None)?, field.data_type())?,
+                    None => new_null_array(field.data_type(), rows.len()),
+                };
+                if !field.is_nullable() && column.logical_null_count() > 0 {
+                    return Err(Error::invalid("it is NOT NULL, and was given a NULL"));
+                }
+                Ok(column)
+            };
+            let columns = self
+                .rows
+                .schema
+                .fields()
+                .iter()
+                .zip(&self.sources)
+                .map(|pair| column(pair).map_err(|error| error.about(format_args!("column '{}'", pair.0.name()))));
+            let piece = new_batch(&self.rows.schema, columns.collect::<Result<_>>()?, rows.len())?;
+            self.memory.check(piece.get_array_memory_size())?;
+            self.rows.push(self.memory.hold(piece))?;
+            self.count += rows.len() as u64;
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Rows {
+        self.rows
+    }
+}
+
+fn convert(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let (from, exact) = (column.data_type(), CastOptions { safe: false, ..CastOptions::default() });
+    // By way of its digits, a decimal becomes the nearest float.
+    let digits = (from.is_decimal() && to.is_floating()).then(|| cast(column, &DataType::Utf8)).transpose()?;
+    let converted = cast_with_options(digits.as_ref().unwrap_or(column), to, &exact)?;
+    // The cast would cut it off.
+    let may_have_fraction = from.is_numeric() && !from.is_integer() && to.is_integer();
+    if may_have_fraction && cast_with_options(&converted, from, &exact)?.as_ref() != column.as_ref() {
+        return Err(Error::invalid("it holds integers, and was given a number with a fraction"));
+    }
+    compact_column(&converted)
+}

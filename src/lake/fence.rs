@@ -1,0 +1,96 @@
+//! The roots within which a statement may name files: those of `--allow`, and the configured tables' own.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Location;
+use super::location::Bucket;
+use super::names::is_hidden_folder;
+use crate::config::Url;
+use crate::error::{Error, ErrorKind, Result};
+
+#[derive(Debug)]
+pub struct Fence {
+    allowed: Vec<Location>,
+    tables: Vec<Location>,
+    working_dir: PathBuf,
+}
+
+impl Fence {
+    pub fn new(allow: &[Url], tables: Vec<Location>, working_dir: PathBuf) -> Result<Self> {
+        let parse = |Url { text, base }: &Url| match Location::parse(text, base)? {
+            root if root.glob.is_some() => Err(Error::invalid(format!("'{text}' is a glob; name a folder"))),
+            root => Ok(root),
+        };
+        let allowed = allow.iter().map(parse).collect::<Result<_>>().map_err(|error| error.about("--allow"))?;
+        Ok(Self { allowed, tables, working_dir })
+    }
+
+    /// The path as it would be written from any working folder.
+    pub fn absolute(&self, text: &str) -> String {
+        let is_relative = !text.is_empty() && !text.contains("://") && !text.starts_with("~/");
+        if is_relative { self.working_dir.join(text).to_string_lossy().into_owned() } else { text.to_owned() }
+    }
+
+    /// Judges a URL by its text, so that the answer does not tell what exists outside. `follow` judges the links.
+    pub fn admit(self: &Arc<Self>, text: &str) -> Result<Location> {
+        let location = Location::parse(text, &self.working_dir);
+        let decoded = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
+        if decoded.split(['/', '{', ',', '}']).any(|part| part == "..") {
+            return Err(ErrorKind::Denied.because("a path in a statement may not hold '..'"));
+        }
+        let location = location?;
+        let is_a_table = |table: &Location| table.to_string() == location.to_string();
+        // A folder may have been allowed by way of a link, and be named here without it.
+        let is_within = |root: &Location, opens_hidden| {
+            let spellings = || [Some(root_path(root)), resolved_root(root)].into_iter().flatten();
+            root.bucket == location.bucket && spellings().any(|root| holds(&root, &root_path(&location), opens_hidden))
+        };
+        if !self.tables.iter().any(is_a_table) && !self.roots().any(|(root, all)| is_within(root, all)) {
+            return Err(outside(&location.to_string()));
+        }
+        Ok(Location { fence: Some(Arc::clone(self)), ..location })
+    }
+
+    /// The path by which to open a local file or folder. Behind a fence it has no links, and lies within the roots.
+    pub(super) fn follow(fence: Option<&Self>, path: &str) -> Result<PathBuf> {
+        // What cannot be resolved cannot be opened either, and fails there.
+        let Some((fence, Ok(target))) = fence.map(|fence| (fence, Path::new(path).canonicalize())) else {
+            return Ok(path.into());
+        };
+        let within_glob = |table: &Location| {
+            let below = resolved_root(table).and_then(|root| target.strip_prefix(root).ok()?.to_str());
+            below.is_some_and(
+                |name| if path.ends_with('/') { table.may_hold_data(name) } else { table.is_data_file(name) },
+            )
+        };
+        let within = |(root, opens_hidden)| resolved_root(root).is_some_and(|root| holds(&root, &target, opens_hidden));
+        if fence.roots().any(within) || fence.tables.iter().filter(|table| table.glob.is_some()).any(within_glob) {
+            return Ok(target);
+        }
+        Err(outside(&format!("where the link at or above {path} leads")))
+    }
+
+    /// Each with whether it opens the hidden files below it, which are no part of a table.
+    fn roots(&self) -> impl Iterator<Item = (&Location, bool)> {
+        let tables = self.tables.iter().filter(|table| table.glob.is_none());
+        self.allowed.iter().map(|root| (root, true)).chain(tables.map(|root| (root, false)))
+    }
+}
+
+fn root_path(location: &Location) -> PathBuf {
+    format!("/{}", location.root).into()
+}
+
+fn resolved_root(location: &Location) -> Option<PathBuf> {
+    (location.bucket == Bucket::Local).then(|| root_path(location).canonicalize().ok())?
+}
+
+fn holds(root: &Path, path: &Path, opens_hidden: bool) -> bool {
+    let is_hidden = |below: &Path| below.to_string_lossy().split('/').any(is_hidden_folder);
+    path.strip_prefix(root).is_ok_and(|below| opens_hidden || !is_hidden(below))
+}
+
+fn outside(place: &str) -> Error {
+    ErrorKind::Denied.because(format!("{place} is outside the server's tables and the roots that its --allow names"))
+}

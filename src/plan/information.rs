@@ -1,0 +1,231 @@
+//! `information_schema`. DataFusion's own opens every table for any question about columns, and fails with the first
+//! that is broken, so only its tables of functions and settings are used.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray, UInt64Array};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef, TimeUnit};
+use async_trait::async_trait;
+use datafusion::catalog::information_schema::InformationSchemaProvider;
+use datafusion::catalog::{MemoryCatalogProviderList, SchemaProvider, Session, TableProvider};
+use datafusion::common::DFSchema;
+use datafusion::error::Result as DfResult;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{self, Expr, TableProviderFilterPushDown};
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{Listed, QueryPlanner, TableType};
+use crate::catalog::{CATALOG_NAME, Relation, SCHEMAS};
+use crate::error::Result;
+
+const NAMES: [&str; 3] = ["table_catalog", "table_schema", "table_name"];
+
+pub(super) async fn table(planner: &QueryPlanner, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+    let rows: Rows = match name {
+        "schemata" => |_| schemata(),
+        "tables" => tables,
+        "views" => views,
+        "columns" => columns,
+        _ => {
+            let theirs = InformationSchemaProvider::new(Arc::new(MemoryCatalogProviderList::new()));
+            return Ok(theirs.with_table_functions(planner.state.table_functions().clone()).table(name).await?);
+        }
+    };
+    let (schema, opens_tables) = (rows(&[])?.schema(), name == "columns");
+    Ok(Some(Arc::new(Information { planner: planner.clone(), schema, rows, opens_tables, wanted: None })))
+}
+
+/// Each table comes with its columns, if they are needed and could be found.
+type Rows = fn(&[(Listed, Option<SchemaRef>)]) -> Result<RecordBatch>;
+
+#[derive(Clone)]
+struct Information {
+    planner: QueryPlanner,
+    schema: SchemaRef,
+    rows: Rows,
+    opens_tables: bool,
+    /// A condition on the first three columns, which spares opening the other tables.
+    wanted: Option<PhysicalExprRef>,
+}
+
+impl fmt::Debug for Information {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Information")
+    }
+}
+
+#[async_trait]
+impl TableProvider for Information {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> logical_expr::TableType {
+        logical_expr::TableType::View
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> DfResult<Vec<TableProviderFilterPushDown>> {
+        let verdict = |filter: &&Expr| match filter.column_refs().iter().all(|column| NAMES.contains(&column.name())) {
+            true if self.opens_tables => TableProviderFilterPushDown::Inexact,
+            _ => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(verdict).collect())
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _limit: Option<usize>,
+    ) -> DfResult<Arc<dyn ExecutionPlan>> {
+        let names = DFSchema::try_from(tables(&[])?.schema())?;
+        let wanted = conjunction(filters.iter().cloned().map(unnormalize_col));
+        let wanted = wanted.map(|filter| state.create_physical_expr(filter, &names)).transpose()?;
+        let source = Arc::new(Self { wanted, ..self.clone() });
+        Ok(Arc::new(StreamingTableExec::try_new(
+            TableProvider::schema(self),
+            vec![source],
+            projection,
+            None,
+            false,
+            None,
+        )?))
+    }
+}
+
+impl PartitionStream for Information {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let Self { planner, rows, opens_tables, wanted, .. } = self.clone();
+        let batches = async move {
+            let mut listed: Vec<_> = planner.list().await?.into_iter().map(|table| (table, None)).collect();
+            if !opens_tables {
+                return Result::<_>::Ok(stream::iter([rows(&listed)]).boxed());
+            }
+            if let Some(wanted) = wanted {
+                let verdicts = wanted.evaluate(&tables(&listed)?)?.into_array(listed.len())?;
+                let mut verdicts = verdicts.as_boolean().iter();
+                listed.retain(|_| verdicts.next() == Some(Some(true)));
+            }
+            let opened = planner.with_columns(listed.into_iter().map(|(table, _)| table).collect());
+            Ok(opened.map(move |(table, columns)| rows(&[(table, columns.ok())])).boxed())
+        };
+        Box::pin(RecordBatchStreamAdapter::new(
+            Arc::clone(&self.schema),
+            stream::once(batches).try_flatten().err_into(),
+        ))
+    }
+}
+
+fn texts<T: AsRef<str>>(values: impl Iterator<Item = Option<T>>) -> ArrayRef {
+    Arc::new(values.collect::<StringArray>())
+}
+
+/// The three names of each table, and then the `other` columns.
+fn batch<'a>(tables: impl Iterator<Item = &'a Listed> + Clone, other: Vec<(&str, ArrayRef)>) -> Result<RecordBatch> {
+    let names = [
+        texts(tables.clone().map(|_| Some(CATALOG_NAME))),
+        texts(tables.clone().map(|table| Some(table.schema))),
+        texts(tables.map(|table| Some(&table.name))),
+    ];
+    let columns = NAMES.into_iter().zip(names).chain(other);
+    Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, values)| (name, values, true)))?)
+}
+
+fn schemata() -> Result<RecordBatch> {
+    let absent = [
+        "schema_owner",
+        "default_character_set_catalog",
+        "default_character_set_schema",
+        "default_character_set_name",
+        "sql_path",
+    ];
+    let columns = [("catalog_name", SCHEMAS.map(|_| Some(CATALOG_NAME))), ("schema_name", SCHEMAS.map(Some))];
+    let columns = columns.into_iter().chain(absent.map(|name| (name, SCHEMAS.map(|_| None))));
+    Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, values)| (name, texts(values.into_iter()), true)))?)
+}
+
+fn tables(tables: &[(Listed, Option<SchemaRef>)]) -> Result<RecordBatch> {
+    let tables = tables.iter().map(|(table, _)| table);
+    let types = tables.clone().map(|table| match table.table_type {
+        TableType::Table => Some("BASE TABLE"),
+        TableType::View | TableType::System => Some("VIEW"),
+        TableType::Temporary => Some("LOCAL TEMPORARY"),
+    });
+    batch(tables, vec![("table_type", texts(types))])
+}
+
+fn views(tables: &[(Listed, Option<SchemaRef>)]) -> Result<RecordBatch> {
+    let views = tables.iter().filter_map(|(table, _)| match &table.entry.as_ref()?.relation {
+        Relation::View(view) => Some((table, &view.sql)),
+        _ => None,
+    });
+    let queries = texts(views.clone().map(|(_, sql)| Some(sql)));
+    batch(views.map(|(table, _)| table), vec![("definition", Arc::clone(&queries)), ("view_definition", queries)])
+}
+
+fn columns(tables: &[(Listed, Option<SchemaRef>)]) -> Result<RecordBatch> {
+    let mut all: Vec<(&Listed, u64, &FieldRef)> = Vec::new();
+    for (table, schema) in tables {
+        all.extend(
+            schema.iter().flat_map(|schema| schema.fields()).zip(1..).map(|(field, place)| (table, place, field)),
+        );
+    }
+    let fields = || all.iter().map(|(_, _, field)| field);
+    let numbers = |of: fn(&DataType) -> Option<u64>| -> ArrayRef {
+        Arc::new(fields().map(|field| of(field.data_type())).collect::<UInt64Array>())
+    };
+    let other = vec![
+        ("column_name", texts(fields().map(|field| Some(field.name())))),
+        ("ordinal_position", Arc::new(UInt64Array::from_iter_values(all.iter().map(|(_, place, _)| *place))) as _),
+        ("column_default", texts(fields().map(|_| None::<&str>))),
+        ("is_nullable", texts(fields().map(|field| Some(if field.is_nullable() { "YES" } else { "NO" })))),
+        ("data_type", texts(fields().map(|field| Some(field.data_type().to_string())))),
+        ("character_maximum_length", numbers(|_| None)),
+        ("character_octet_length", numbers(|_| None)),
+        ("numeric_precision", numbers(|data_type| Some(digits(data_type)?.0))),
+        ("numeric_precision_radix", numbers(|data_type| Some(digits(data_type)?.1))),
+        ("numeric_scale", numbers(|data_type| digits(data_type)?.2)),
+        ("datetime_precision", numbers(digits_of_second)),
+        ("interval_type", texts(fields().map(|_| None::<&str>))),
+    ];
+    batch(all.iter().map(|(table, ..)| *table), other)
+}
+
+/// A number's precision, its radix, and its scale.
+fn digits(data_type: &DataType) -> Option<(u64, u64, Option<u64>)> {
+    use DataType::*;
+    match data_type {
+        Decimal32(precision, scale)
+        | Decimal64(precision, scale)
+        | Decimal128(precision, scale)
+        | Decimal256(precision, scale) => Some((u64::from(*precision), 10, u64::try_from(*scale).ok())),
+        Float16 => Some((11, 2, None)),
+        Float32 => Some((24, 2, None)),
+        Float64 => Some((53, 2, None)),
+        other => Some((8 * other.primitive_width().filter(|_| other.is_integer())? as u64, 2, Some(0))),
+    }
+}
+
+fn digits_of_second(data_type: &DataType) -> Option<u64> {
+    let (DataType::Timestamp(unit, _) | DataType::Time32(unit) | DataType::Time64(unit)) = data_type else {
+        return None;
+    };
+    Some(match unit {
+        TimeUnit::Second => 0,
+        TimeUnit::Millisecond => 3,
+        TimeUnit::Microsecond => 6,
+        TimeUnit::Nanosecond => 9,
+    })
+}

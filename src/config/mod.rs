@@ -35,6 +35,7 @@ pub struct Config {
     pub listing_lifetime: Duration,
     /// For listings and footers together.
     pub cache_size: usize,
+    pub page_cache: usize,
     /// Where the relative paths in a statement start.
     pub working_dir: PathBuf,
 }
@@ -110,6 +111,7 @@ impl Config {
             keep_alive: sources.require("keep-alive", values::parse_duration)?,
             listing_lifetime: sources.require("listing-lifetime", values::parse_lifetime)?,
             cache_size: sources.require("cache-size", values::parse_memory)?,
+            page_cache: sources.require("page-cache", values::parse_memory_or_zero)?,
         };
         if !sources.require("allow-anonymous", values::parse_switch)? && !config.listen.ip().is_loopback() {
             return Err(Error::invalid(format!(

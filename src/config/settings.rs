@@ -41,6 +41,8 @@ pub const SETTINGS: &[Setting] = &[
     Setting::new("memory-limit", "SIZE", "Memory for all queries' sorts, joins and aggregates, such as 4GiB"),
     Setting::new("spill-dir", "DIR", "Where queries spill to [default: the system's temporary folder]"),
     Setting::new("cache-size", "SIZE", "Memory for cached listings and footers, half for each").or("256MiB"),
+    Setting::new("page-cache", "SIZE", "Memory for the pages that lookups read from local files; 0 for none")
+        .or("256MiB"),
     Setting::new("listing-lifetime", "TIME", "How long queries share a bucket's listing; 0s for never").or("10s"),
     Setting::new("query-timeout", "TIME", "Stop any query that runs for longer, such as 30s"),
     Setting::new("idle-timeout", "TIME", "Stop a query whose client reads nothing for this long").or("5m"),

@@ -45,6 +45,10 @@ pub fn parse_memory(text: &str) -> Result<usize> {
     bytes.ok_or_else(|| Error::invalid(format!("'{text}' is not a size of 16MiB or more, such as 512MiB or 4GiB")))
 }
 
+pub fn parse_memory_or_zero(text: &str) -> Result<usize> {
+    if text.parse() == Ok(bytesize::ByteSize(0)) { Ok(0) } else { parse_memory(text) }
+}
+
 pub fn parse_duration(text: &str) -> Result<Duration> {
     match humantime::parse_duration(text) {
         Ok(duration) if !duration.is_zero() && duration <= MAX_DURATION => Ok(duration),

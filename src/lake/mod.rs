@@ -9,6 +9,7 @@ mod glob;
 pub(crate) mod listing;
 mod location;
 mod names;
+mod pages;
 pub(crate) mod store;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub use footer::{Footer, OpenFile, map_children};
 pub use listing::{Files, FolderFilter, Sources};
 pub use location::Location;
 pub use names::{Partition, partitions};
+pub use pages::CachedPages;
 pub use store::{QUERY_REQUESTS, RequestBound, Traffic};
 
 use crate::config::Config;
@@ -32,6 +34,7 @@ pub struct Lake {
     pub stores: store::Stores,
     listings: Arc<listing::ListingCache>,
     footers: footer::FooterCache,
+    pages: pages::PageCache,
 }
 
 impl Lake {
@@ -41,6 +44,7 @@ impl Lake {
             stores: store::Stores::default(),
             listings: Arc::new(listing::ListingCache::new(half, config.listing_lifetime)),
             footers: footer::FooterCache::new(half),
+            pages: pages::PageCache::new(config.page_cache as u64),
         }
     }
 
@@ -56,6 +60,10 @@ impl Lake {
     /// Keeps a file that came whole with its footer for a moment, for the next query that opens it.
     pub fn set_aside(&self, open: &OpenFile) {
         self.footers.set_aside(open);
+    }
+
+    pub fn cached_pages(&self, file: &DataFile) -> Option<CachedPages> {
+        self.pages.of(file)
     }
 
     /// Reads a file's footer, unless it is cached, with a first request for the last `tail_bytes`.

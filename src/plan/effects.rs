@@ -125,6 +125,11 @@ impl QueryPlanner {
             Columns::InOrder(names) if names.is_empty() => names_of(&schema),
             Columns::InOrder(names) => names.clone(),
         };
+        if matches!(fill.columns, Columns::ByName) {
+            // ADBC asks for this code: a table is in the way, and it is not the one that the upload is for.
+            let in_the_way = |error: Error| ErrorKind::Exists.because(format!("table '{}': {error}", fill.name));
+            names.iter().try_for_each(|name| column_named(&schema, name).map(drop)).map_err(in_the_way)?;
+        }
         if names.len() != source.fields().len() {
             let (wanted, given) = (names.len(), source.fields().len());
             return Err(Error::invalid(format!("{wanted} columns are to be filled, but the rows have {given}")));

@@ -13,6 +13,8 @@ use super::prune::Pruner;
 use super::summary::Part;
 use super::survey::Survey;
 
+const LOOKUP_ROW_GROUPS: usize = 4;
+
 /// The columns that a scan reads and delivers.
 #[derive(Clone, Debug)]
 pub(super) struct Output {
@@ -50,6 +52,16 @@ impl Request {
     pub fn should_fetch_page_index(&self) -> bool {
         let chances = self.index_chances.fetch_add(1, Relaxed);
         chances < 4 || chances.is_multiple_of(16) || self.counters.rows_pruned_by_page_index.value() > 0
+    }
+
+    /// Whether the scan has so far read little and ruled out much. Larger scans would only flush the page cache.
+    pub fn is_lookup(&self) -> bool {
+        let Counters {
+            row_groups_read, row_groups_pruned, rows_pruned_by_page_index, rows_pruned_by_bloom_filter, ..
+        } = &self.counters;
+        let has_narrowed = row_groups_pruned.value() > row_groups_read.value()
+            || rows_pruned_by_page_index.value() + rows_pruned_by_bloom_filter.value() > 0;
+        has_narrowed && row_groups_read.value() <= LOOKUP_ROW_GROUPS
     }
 
     pub fn hold(&self) -> Holding {

@@ -164,3 +164,15 @@ def test_apache_files_read_as_pyarrow_reads_them(apache_server, file):
         assert ours[name].equals(theirs[name].cast(ours[name].type)) or comparable(
             ours[name].to_pylist()
         ) == comparable(theirs[name].to_pylist())
+
+
+@pytest.mark.parametrize("cache", ["0", "16MiB"])
+def test_a_lookup_never_sees_the_pages_of_an_older_file(tmp_path, cache):
+    """Both versions have their pages at the same offsets, and are larger than the cache."""
+    file, keys = tmp_path / "t.parquet", range(400_000)
+    with Server(f"--page-cache={cache}", tables={"t": file}) as server:
+        for letter in "ab":
+            table = pa.table({"k": keys, "v": [f"{letter}{key:060}" for key in keys]})
+            pq.write_table(table, file, row_group_size=20_000, compression="none", write_page_index=True)
+            for key in 2 * list(keys[::9973]):
+                assert server.rows("SELECT v FROM t WHERE k = ?", (key,)) == [(f"{letter}{key:060}",)]

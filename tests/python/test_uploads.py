@@ -41,7 +41,7 @@ def test_the_modes(cursor):
         ("t", one, "append", "NOT_FOUND", "there is no table 't'"),
         ("t", one, "create_append", None, None),
         ("T", one, "create", "ALREADY_EXISTS", "table 't' already exists"),
-        ("t", pa.table({"c": [1]}), "append", "INVALID_ARGUMENT", "there is no column 'c'"),
+        ("t", pa.table({"c": [1]}), "append", "ALREADY_EXISTS", "there is no column 'c'"),
         ("t", pa.table({"a": ["one"]}), "append", "INVALID_ARGUMENT", "column 'a'.*'one'"),
         ("t", pa.table({"B": ["y"], "a": pa.array([2], pa.int8())}), "create_append", None, None),
         ("t", pa.table({"a": [3]}), "append", None, None),

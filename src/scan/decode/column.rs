@@ -12,6 +12,7 @@ use super::general::GeneralColumn;
 use super::pages::{self, Pages, Scratch};
 use super::values::{Picks, Values};
 use crate::error::{Error, Result};
+use crate::lake::CachedPages;
 use crate::scan::columns::{ColumnMap, Source};
 use crate::scan::row_group::{Loaded, RowGroup, byte_range};
 
@@ -45,7 +46,7 @@ pub fn flat_values(columns: &ColumnMap, row_group: usize, column: usize) -> Opti
 }
 
 impl Column {
-    pub fn new(row_group: &RowGroup, loaded: &Loaded, column: usize) -> Result<Self> {
+    pub fn new(row_group: &RowGroup, loaded: &Loaded, column: usize, cache: Option<CachedPages>) -> Result<Self> {
         let columns = &row_group.columns;
         if let Source::Constant(value) = columns.source(column) {
             return Ok(Self::Constant(value.clone()));
@@ -54,7 +55,7 @@ impl Column {
             return Ok(Self::Unopened);
         };
         let chunk = row_group.metadata().column(columns.leaves_of(column).start);
-        let pages = Pages::new(loaded.bytes.clone(), chunk.compression(), byte_range(chunk, &row_group.file)?);
+        let pages = Pages::new(loaded.bytes.clone(), chunk.compression(), byte_range(chunk, &row_group.file)?, cache);
         let is_nullable = chunk.column_descr().max_def_level() == 1;
         Ok(Self::Flat(Box::new(FlatColumn::new(values, is_nullable, pages, loaded.locations.get(&column).cloned()))))
     }

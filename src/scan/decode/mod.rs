@@ -71,10 +71,16 @@ impl Decoder {
         let wanted = 0..map.wanted.fields().len();
         // Wide rows make for shorter batches, which bounds both a batch's memory and the time to decode it.
         let row_bytes = wanted.clone().map(cost_of).fold(1, usize::saturating_add);
+        let cache = request.is_lookup().then(|| request.survey.table.lake.cached_pages(&row_group.file)).flatten();
+        let rows = loaded.rows.iter().map(|rows| rows.len()).sum();
         Ok(Self {
             request: Arc::clone(request),
-            columns: wanted.map(|column| Column::new(row_group, &loaded, column)).collect::<Result<_>>()?,
-            sieve: Sieve::new(&request.filter, |column| cost_of(column).saturating_sub(DECODED_VALUE_BYTES - 2) as f64),
+            columns: wanted
+                .map(|column| Column::new(row_group, &loaded, column, cache.clone()))
+                .collect::<Result<_>>()?,
+            sieve: Sieve::new(&request.filter, rows, |column| {
+                cost_of(column).saturating_sub(DECODED_VALUE_BYTES - 2) as f64
+            }),
             scratch: Scratch::default(),
             batch_rows: (BATCH_BYTES / row_bytes).clamp(1, request.batch_rows),
             holding: request.hold(),

@@ -9,7 +9,7 @@ use parquet::basic::Compression;
 use super::header::{self, Content, Header};
 use super::{malformed, snappy};
 use crate::error::Result;
-use crate::lake::FileBytes;
+use crate::lake::{CachedPages, FileBytes};
 use crate::runtime::checkpoint;
 
 /// Most headers are this short. One with statistics of long values takes further tries.
@@ -56,14 +56,15 @@ pub struct Page {
 pub struct Pages {
     bytes: FileBytes,
     codec: Compression,
+    cache: Option<CachedPages>,
     /// What is left of the chunk.
     pub rest: Range<u64>,
     pub last_page_bytes: usize,
 }
 
 impl Pages {
-    pub fn new(bytes: FileBytes, codec: Compression, chunk: Range<u64>) -> Self {
-        Self { bytes, codec, rest: chunk, last_page_bytes: 0 }
+    pub fn new(bytes: FileBytes, codec: Compression, chunk: Range<u64>, cache: Option<CachedPages>) -> Self {
+        Self { bytes, codec, cache, rest: chunk, last_page_bytes: 0 }
     }
 
     pub fn next(&mut self, scratch: &mut Scratch) -> Result<Page> {
@@ -85,7 +86,16 @@ impl Pages {
     }
 
     /// Drop the previous result first, so that its memory can be used again.
-    pub fn body(&mut self, Page { header, body_offset }: &Page, scratch: &mut Scratch) -> Result<Bytes> {
+    pub fn body(&mut self, page: &Page, scratch: &mut Scratch) -> Result<Bytes> {
+        let body = match self.cache.as_ref().and_then(|cache| cache.get(page.body_offset)) {
+            Some(body) => body,
+            None => self.decompress(page, scratch)?,
+        };
+        self.last_page_bytes = body.len();
+        Ok(body)
+    }
+
+    fn decompress(&self, Page { header, body_offset }: &Page, scratch: &mut Scratch) -> Result<Bytes> {
         let (verbatim, is_compressed) = match header.content {
             Content::DataV2 { repetition_bytes, definition_bytes, is_compressed } => {
                 (repetition_bytes + definition_bytes, is_compressed)
@@ -98,7 +108,7 @@ impl Pages {
         if !self.bytes.holds(&(*body_offset..*body_offset + header.stored_bytes as u64)) {
             return Err(malformed("an offset points outside the data"));
         }
-        let mut memory = scratch.memory(length);
+        let mut memory = if self.cache.is_some() { BytesMut::zeroed(length) } else { scratch.memory(length) };
         let stored = self.bytes.read(*body_offset, header.stored_bytes, &mut scratch.stored)?;
         if header.checksum.is_some_and(|checksum| checksum != crc32fast::hash(stored)) {
             return Err(malformed("a page fails its checksum"));
@@ -117,8 +127,10 @@ impl Pages {
         }
         checkpoint::check()?;
         let memory = memory.freeze();
-        self.last_page_bytes = length;
-        scratch.pages.extend((length <= REUSED_PAGE_BYTES).then(|| memory.clone()));
+        match &self.cache {
+            Some(cache) => cache.keep(*body_offset, memory.clone()),
+            None => scratch.pages.extend((length <= REUSED_PAGE_BYTES).then(|| memory.clone())),
+        }
         Ok(memory.slice(..length))
     }
 }

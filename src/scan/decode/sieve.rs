@@ -75,6 +75,8 @@ struct Stage {
     verdicts: Option<(Option<u64>, Option<Verdicts>)>,
     /// How many windows an optional step is yet to sit out, and how many it did the last time.
     rest: (usize, usize),
+    /// How many rows it will see at most. Judging a larger dictionary would take longer than judging them.
+    rows: usize,
 }
 
 pub struct Sieve {
@@ -83,8 +85,9 @@ pub struct Sieve {
 }
 
 impl Sieve {
-    pub fn new(filter: &RowFilter, cost_of: impl Fn(usize) -> f64) -> Self {
-        let stages = filter.in_order(cost_of).into_iter().map(|step| Stage { step, verdicts: None, rest: (0, 0) });
+    pub fn new(filter: &RowFilter, rows: usize, cost_of: impl Fn(usize) -> f64) -> Self {
+        let stages =
+            filter.in_order(cost_of).into_iter().map(|step| Stage { step, verdicts: None, rest: (0, 0), rows });
         Self { stages: stages.collect(), selection: Selection::default() }
     }
 
@@ -145,7 +148,7 @@ impl Stage {
         let generation = self.step.generation();
         if self.verdicts.as_ref().is_none_or(|(known, _)| *known != generation) {
             let is_worth_it = dictionary.len() <= SMALL_DICTIONARY
-                || (generation.is_none() && dictionary.len() <= 16 * selection.count);
+                || (generation.is_none() && dictionary.len() <= self.rows.min(16 * selection.count));
             if !is_worth_it {
                 return Ok(false);
             }

@@ -159,6 +159,8 @@ impl VisitorMut for Rewriter {
                 .split_once('-')
                 .and_then(|(year, _)| year.parse().ok())
                 .is_some_and(|year| !NANOSECOND_YEARS.contains(&year))
+            // Whoever writes nanoseconds gets them, or an error.
+            && text.split_once('.').is_none_or(|(_, part)| part.bytes().take_while(u8::is_ascii_digit).count() <= 6)
         {
             *digits = Some(6);
         }

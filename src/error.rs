@@ -18,7 +18,9 @@ pub enum ErrorKind {
     Exists,
     /// Valid, but Alula does not do it.
     Unsupported,
-    /// Fix the credentials, or the roots that are allowed.
+    /// Log in, or log in again.
+    Unauthenticated,
+    /// Ask an administrator, or fix the store's credentials or the roots that are allowed.
     Denied,
     /// Fix the files.
     BadData,

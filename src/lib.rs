@@ -30,6 +30,7 @@ mod runtime;
 mod config;
 
 mod error;
+mod machine;
 mod text;
 
 pub use cli::main;

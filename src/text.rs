@@ -41,8 +41,9 @@ pub fn printable(text: &str) -> String {
 pub fn without_secrets(sql: &str) -> String {
     const SECRETS: [&str; 7] = ["secret", "password", "token", "access_key", "account_key", "sas_key", "credential"];
     let lower = sql.to_ascii_lowercase();
-    let start = lower.trim_start();
-    let options = ["set", "create secret"].iter().any(|words| start.starts_with(words)).then_some(0);
+    let start = without_leading_comments(&lower);
+    let names_secret = start.starts_with("create") && start.split_whitespace().take(5).any(|word| word == "secret");
+    let options = (start.starts_with("set") || names_secret).then_some(0);
     let options = options.or_else(|| lower.find("options").filter(|_| start.starts_with("create")));
     let first_secret =
         options.and_then(|at| SECRETS.iter().filter_map(|name| Some(at + lower[at..].find(name)?)).min());
@@ -57,4 +58,13 @@ pub fn without_secrets(sql: &str) -> String {
         at += part.len() + 1;
     }
     parts.join("'")
+}
+
+fn without_leading_comments(mut sql: &str) -> &str {
+    loop {
+        sql = sql.trim_start();
+        let comment = [("--", "\n"), ("/*", "*/")].into_iter().find(|(opening, _)| sql.starts_with(opening));
+        let Some((_, rest)) = comment.and_then(|(_, closing)| sql.split_once(closing)) else { return sql };
+        sql = rest;
+    }
 }

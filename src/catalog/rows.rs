@@ -18,39 +18,51 @@ const PIECE_ROWS: usize = 8192;
 /// Smaller pieces are joined, so that many small inserts do not make as many batches.
 const SMALL_PIECE_BYTES: usize = 128 << 10;
 
-/// All sessions' rows. They get half of the limit at most, so that queries still run.
+/// One user's way to the memory for all sessions' rows. That is half of the limit at most, so that queries still run.
 #[derive(Debug)]
 pub struct RowMemory {
-    reservation: MemoryReservation,
-    used: AtomicUsize,
-    most: usize,
+    of_all: Arc<MemoryReservation>,
+    most_of_all: usize,
+    own: AtomicUsize,
+    most_own: usize,
 }
 
 impl RowMemory {
     pub fn new(pool: &Arc<dyn MemoryPool>) -> Self {
         let most = if let MemoryLimit::Finite(limit) = pool.memory_limit() { limit / 2 } else { usize::MAX };
-        Self { reservation: MemoryConsumer::new("session tables").register(pool), used: AtomicUsize::new(0), most }
+        let of_all = Arc::new(MemoryConsumer::new("session tables").register(pool));
+        Self { of_all, most_of_all: most, own: AtomicUsize::new(0), most_own: most }
     }
 
+    /// For one of several users, who must leave some to the others.
+    pub fn share(&self) -> Self {
+        Self { of_all: Arc::clone(&self.of_all), own: AtomicUsize::new(0), most_own: self.most_of_all / 2, ..*self }
+    }
+
+    /// By all users.
     pub fn used(&self) -> usize {
-        self.used.load(Relaxed)
+        self.of_all.size()
     }
 
     /// The queries that hold the rest of the memory are not asked: they spill when they next want more.
     fn hold(self: &Arc<Self>, batch: RecordBatch) -> Arc<Piece> {
         let bytes = batch.get_array_memory_size();
-        self.used.fetch_add(bytes, Relaxed);
-        self.reservation.grow(bytes);
+        self.own.fetch_add(bytes, Relaxed);
+        self.of_all.grow(bytes);
         Arc::new(Piece { batch, bytes, memory: Arc::clone(self) })
     }
 
     fn check(&self, more: usize) -> Result<()> {
-        if self.used().saturating_add(more) <= self.most {
+        let (whose, most, share) = if self.used().saturating_add(more) > self.most_of_all {
+            ("all sessions' tables together", self.most_of_all, "half")
+        } else if self.own.load(Relaxed).saturating_add(more) > self.most_own {
+            ("one user's tables", self.most_own, "a quarter")
+        } else {
             return Ok(());
-        }
+        };
         Err(ErrorKind::Exhausted.because(format!(
-            "all sessions' tables together may take {}, which is half of --memory-limit; drop some, or keep fewer rows",
-            bytesize::ByteSize(self.most as u64)
+            "{whose} may take {}, which is {share} of --memory-limit; drop some, or keep fewer rows",
+            bytesize::ByteSize(most as u64)
         )))
     }
 }
@@ -64,8 +76,8 @@ struct Piece {
 
 impl Drop for Piece {
     fn drop(&mut self) {
-        self.memory.reservation.shrink(self.bytes);
-        self.memory.used.fetch_sub(self.bytes, Relaxed);
+        self.memory.of_all.shrink(self.bytes);
+        self.memory.own.fetch_sub(self.bytes, Relaxed);
     }
 }
 

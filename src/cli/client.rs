@@ -1,11 +1,11 @@
 //! The Flight SQL client behind `alula sql`.
 
 use arrow::datatypes::SchemaRef;
-use arrow_flight::FlightDescriptor;
 use arrow_flight::decode::FlightRecordBatchStream;
 use arrow_flight::error::FlightError;
 use arrow_flight::flight_service_client::FlightServiceClient;
 use arrow_flight::sql::{CommandStatementQuery, ProstMessageExt};
+use arrow_flight::{Action, FlightDescriptor};
 use futures::TryStreamExt;
 use prost::Message;
 use tonic::metadata::AsciiMetadataValue;
@@ -13,17 +13,31 @@ use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tonic::{Request, Status};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::flight::QueryProgress;
 
 const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 
+#[derive(Default)]
+pub struct Login {
+    pub authorization: Option<AsciiMetadataValue>,
+    pub tls: ClientTlsConfig,
+}
+
+pub struct Rows {
+    pub query_id: String,
+    pub schema: SchemaRef,
+    /// Dropping it cancels the query.
+    pub batches: FlightRecordBatchStream,
+}
+
 pub struct Client {
     flight: FlightServiceClient<Channel>,
-    /// Names the session, so that `SET` lasts.
+    /// At first the credentials. Then a token that also names the session, so that `SET` lasts.
     authorization: Option<AsciiMetadataValue>,
 }
 
 impl Client {
-    pub async fn connect(url: &str) -> Result<Self> {
+    pub async fn connect(url: &str, Login { authorization, tls }: Login) -> Result<Self> {
         let (scheme, address) = url.split_once("://").unwrap_or(("grpc", url));
         if address.contains('@') {
             return Err(Error::invalid("--url takes no user name or password"));
@@ -31,24 +45,26 @@ impl Client {
         let bad_url = || Error::invalid(format!("--url: '{url}' is not of the form grpc://HOST:PORT"));
         let endpoint = match scheme {
             "grpc" | "grpc+tcp" | "http" => Endpoint::from_shared(format!("http://{address}")),
-            "grpc+tls" | "https" => Endpoint::from_shared(format!("https://{address}"))
-                .and_then(|endpoint| endpoint.tls_config(ClientTlsConfig::new().with_native_roots())),
+            "grpc+tls" | "https" => {
+                Endpoint::from_shared(format!("https://{address}")).and_then(|endpoint| endpoint.tls_config(tls))
+            }
             _ => return Err(bad_url()),
         };
-        let endpoint = endpoint.map_err(|_| bad_url())?.connect_timeout(CONNECT_TIMEOUT);
+        let endpoint = endpoint
+            .map_err(|error| match root_cause(&error) {
+                cause if cause.contains("URI") || cause.contains("uri") || cause.contains("authority") => bad_url(),
+                cause => Error::invalid(format!("cannot use {url}: {cause}")),
+            })?
+            .connect_timeout(CONNECT_TIMEOUT);
         let channel = endpoint.connect().await.map_err(|error| {
-            let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source()).last();
-            let cause = cause.map(ToString::to_string).unwrap_or_default();
+            let cause = root_cause(&error);
             ErrorKind::Unavailable.because(format!("cannot connect to {url}: {cause}; is `alula serve` running there?"))
         })?;
-        Ok(Self {
-            flight: FlightServiceClient::new(channel).max_decoding_message_size(usize::MAX),
-            authorization: None,
-        })
+        Ok(Self { flight: FlightServiceClient::new(channel).max_decoding_message_size(usize::MAX), authorization })
     }
 
-    /// Returns the result, unless the statement only has an effect. Dropping the stream cancels the query.
-    pub async fn execute(&mut self, sql: &str) -> Result<Option<(SchemaRef, FlightRecordBatchStream)>> {
+    /// Returns the result, unless the statement only has an effect.
+    pub async fn execute(&mut self, sql: &str) -> Result<Option<Rows>> {
         let command = CommandStatementQuery { query: sql.to_owned(), transaction_id: None };
         let request = self.request(FlightDescriptor::new_cmd(command.as_any().encode_to_vec()));
         let response = self.flight.get_flight_info(request).await.map_err(refusal)?;
@@ -57,13 +73,21 @@ impl Client {
         }
         let info = response.into_inner();
         let ticket = info.endpoint.first().and_then(|endpoint| endpoint.ticket.clone());
+        let query_id = String::from_utf8_lossy(&info.app_metadata).into_owned();
         let schema = info.try_decode_schema()?;
         let Some(ticket) = ticket.filter(|_| !schema.fields().is_empty()) else {
             return Ok(None);
         };
         let request = self.request(ticket);
         let messages = self.flight.do_get(request).await.map_err(refusal)?.into_inner();
-        Ok(Some((schema.into(), FlightRecordBatchStream::new_from_flight_data(messages.map_err(FlightError::from)))))
+        let batches = FlightRecordBatchStream::new_from_flight_data(messages.map_err(FlightError::from));
+        Ok(Some(Rows { query_id, schema: schema.into(), batches }))
+    }
+
+    pub async fn progress(&mut self, query_id: &str) -> Option<QueryProgress> {
+        let request = self.request(Action::new("GetProgress", query_id.to_owned()));
+        let result = self.flight.do_action(request).await.ok()?.into_inner().message().await.ok()??;
+        QueryProgress::decode(result.body).ok()
     }
 
     fn request<T>(&self, message: T) -> Request<T> {
@@ -73,6 +97,10 @@ impl Client {
         }
         request
     }
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 fn refusal(status: Status) -> Error {

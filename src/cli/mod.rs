@@ -2,11 +2,14 @@
 
 pub mod client;
 mod demo;
+mod login;
 mod output;
+mod progress;
 mod script;
 mod serve;
 mod shell;
 mod sql;
+mod telemetry;
 
 use std::process::ExitCode;
 
@@ -29,6 +32,8 @@ enum Command {
     Serve(serve::Flags),
     /// Run one statement, a script from standard input, or an interactive shell
     Sql(sql::Flags),
+    /// Read a password, and print the hash of it for a password_hash in the TOML file
+    HashPassword,
     /// What `serve --demo` runs to make its files
     #[command(name = demo::COMMAND, hide = true)]
     GenerateDemo(demo::Flags),
@@ -39,6 +44,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(flags) => serve::run(flags),
         Command::Sql(flags) => sql::run(&flags),
+        Command::HashPassword => login::print_hash(),
         Command::GenerateDemo(flags) => demo::generate(&flags),
     };
     let Err(error) = outcome else {

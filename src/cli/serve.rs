@@ -1,19 +1,18 @@
 //! `alula serve`.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::sync::Arc;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
 
 use super::Doing;
 use super::demo::Demo;
+use super::telemetry::Telemetry;
 use crate::config::{Config, Given, SETTINGS, Setting};
 use crate::error::Result;
 use crate::lake::Lake;
-use crate::server::{Listeners, Server};
+use crate::server::{Listeners, Server, Shutdown};
 
 const SIGXFSZ: std::ffi::c_int = 25;
 
@@ -56,62 +55,74 @@ impl FromArgMatches for Flags {
 
 pub fn run(flags: Flags) -> Result<()> {
     crate::runtime::allocator::leave_trimming_to_the_reaper();
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,alula=info"));
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-    logger.with_ansi(std::io::stderr().is_terminal()).log_internal_errors(false).init();
-
-    // Each scan of local files holds a few open, and the usual soft limit is 1,024.
-    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
-        tracing::warn!("cannot raise the limit on open files: {error}");
-    }
     let variables =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let working_dir = std::env::current_dir().doing("find the working folder")?;
     let config = Config::load(&Given { flags: flags.0, variables: variables.collect(), working_dir })?;
     let runtime = crate::runtime::io_runtime().doing("start threads")?;
+    let telemetry = runtime.block_on(async { Telemetry::start(&config) })?;
+    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    // Each scan of local files holds a few open, and the usual soft limit is 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
     let outcome = runtime.block_on(async {
-        let shutdown = CancellationToken::new();
+        let shutdown = Shutdown::default();
         let mut interrupt = signal(SignalKind::interrupt()).doing("handle signals")?;
         let mut terminate = signal(SignalKind::terminate()).doing("handle signals")?;
         // Past `ulimit -f`, a spill should fail as on a full disk, and not end the process.
         let _file_too_large = signal(SignalKind::from_raw(SIGXFSZ)).doing("handle signals")?;
         // On a worker, so that accepting a connection does not have to wake another thread.
         let mut serving = crate::runtime::spawn(serve(config, shutdown.clone()));
-        tokio::select! {
-            outcome = &mut serving => return outcome,
-            _ = interrupt.recv() => shutdown.cancel(),
-            _ = terminate.recv() => shutdown.cancel(),
+        loop {
+            tokio::select! {
+                outcome = &mut serving => return outcome,
+                _ = interrupt.recv() => shutdown.stop.cancel(),
+                _ = terminate.recv() => match shutdown.drain.is_cancelled() {
+                    true => shutdown.stop.cancel(),
+                    false => shutdown.drain.cancel(),
+                },
+            }
         }
-        serving.await
     });
+    drop(telemetry);
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(mut config: Config, shutdown: CancellationToken) -> Result<()> {
+async fn serve(mut config: Config, shutdown: Shutdown) -> Result<()> {
     // Every mistake in the settings is reported before the demo's files take their time.
     let listeners = Listeners::bind(&config).await?;
     let demo = config.demo.map(Demo::new).transpose()?;
     config.tables.extend(demo.iter().flat_map(Demo::tables));
-    let Some(server) = shutdown.run_until_cancelled(Server::new(&config, Arc::new(Lake::new(&config)))).await else {
+    let Some(server) = shutdown.drain.run_until_cancelled(Server::new(&config, Arc::new(Lake::new(&config)))).await
+    else {
         return Ok(());
     };
     let server = server?;
     if let Some(demo) = &demo {
-        let generated = shutdown.run_until_cancelled(demo.generate()).await;
-        if shutdown.is_cancelled() {
+        let generated = shutdown.drain.run_until_cancelled(demo.generate()).await;
+        if shutdown.drain.is_cancelled() {
             return Ok(());
         }
         generated.transpose()?;
     }
 
     let (flight, http) = (listeners.flight_address, listeners.http_address);
-    let mut banner = format!("Flight SQL: grpc://{flight}\nHTTP: http://{http}\n");
-    if demo.is_some() {
+    let (grpc, web) = if config.tls.is_some() { ("grpc+tls", "https") } else { ("grpc", "http") };
+    let mut banner = format!("Flight SQL: {grpc}://{flight}\nHTTP: {web}://{http}\n");
+    // The lines to paste hold no credentials.
+    if demo.is_some() && config.tls.is_none() && config.users.is_empty() {
         banner.push_str(&Demo::invitation(flight));
     } else if config.tables.is_empty() && config.allow.is_empty() {
         tracing::warn!("there are no tables; add one with --table NAME=URL, or try --demo");
     }
+    tracing::info!(
+        threads = config.threads,
+        memory_limit = config.memory_limit,
+        max_queries = config.max_queries,
+        "serving"
+    );
     // A closed standard output is no reason not to serve.
     let _ = std::io::stdout().write_all(banner.as_bytes());
     server.run(listeners, shutdown).await

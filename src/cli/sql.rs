@@ -5,9 +5,10 @@ use std::io::{IsTerminal, Read, stdin, stdout};
 use futures::TryStreamExt;
 use tokio::runtime::Runtime;
 
-use super::client::Client;
+use super::client::{Client, Rows};
 use super::output::{Format, Output};
-use super::{Doing, interrupted, script, shell};
+use super::progress::Bar;
+use super::{Doing, interrupted, login, script, shell};
 use crate::error::{Error, Result};
 
 #[derive(clap::Args)]
@@ -15,6 +16,8 @@ pub struct Flags {
     /// The server
     #[arg(long, env = "ALULA_URL", hide_env_values = true, default_value = "grpc://127.0.0.1:50051")]
     url: String,
+    #[command(flatten)]
+    login: login::Flags,
     /// How results are written to standard output
     #[arg(long, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
@@ -32,7 +35,7 @@ pub fn run(flags: &Flags) -> Result<()> {
     // A worker keeps the connection answering pings while the shell waits for a line.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().doing("start threads")?;
-    let client = runtime.block_on(Client::connect(&flags.url))?;
+    let client = runtime.block_on(Client::connect(&flags.url, flags.login.login()?))?;
     let mut connection = Connection { client, runtime, flags, has_written: false };
     let text = match &flags.sql {
         Some(sql) => sql.clone(),
@@ -75,20 +78,32 @@ impl Connection<'_> {
     pub fn execute(&mut self, sql: &str) -> Result<Option<usize>> {
         let Self { client, runtime, flags, has_written } = self;
         let work = async {
-            let Some((schema, mut batches)) = client.execute(sql).await? else {
+            let Some(Rows { query_id, schema, mut batches }) = client.execute(sql).await? else {
                 return Ok(None);
             };
             if std::mem::replace(has_written, true) && flags.format == Format::Parquet {
                 return Err(Error::invalid("a Parquet file holds one result, and this is a second"));
             }
             let mut output = Output::start(flags.format, flags.verbatim, schema).doing(WRITING)?;
-            let mut rows = 0;
-            while let Some(batch) = batches.try_next().await? {
-                rows += batch.num_rows();
-                output.write(&batch).doing(WRITING)?;
-                // Batches may always be ready, and Ctrl-C must still get its turn.
-                tokio::task::yield_now().await;
-            }
+            let (bar, shares_terminal) = (Bar::default(), stdout().is_terminal());
+            let write = async {
+                let mut rows = 0;
+                while let Some(batch) = batches.try_next().await? {
+                    rows += batch.num_rows();
+                    if shares_terminal {
+                        bar.erase();
+                    }
+                    output.write(&batch).doing(WRITING)?;
+                    // Batches may always be ready, and Ctrl-C must still get its turn.
+                    tokio::task::yield_now().await;
+                }
+                Ok::<_, Error>(rows)
+            };
+            let rows = tokio::select! {
+                rows = write => rows?,
+                never = bar.follow(client, &query_id) => match never {},
+            };
+            bar.erase();
             output.finish().doing(WRITING)?;
             Ok(Some(rows))
         };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use toml::Value;
 
 use super::values::parse_table;
-use super::{SETTINGS, TableConfig, TableOptions};
+use super::{SETTINGS, TableConfig, TableOptions, UserConfig};
 use crate::error::{Error, Result, suggest};
 
 const TABLE_KEYS: [&str; 5] = ["paths", "columns", "sorted_by", "version", "match_by"];
@@ -19,6 +19,7 @@ pub(super) struct ConfigFile {
     pub values: HashMap<&'static str, String>,
     pub tables: Vec<TableConfig>,
     pub allow: Vec<String>,
+    pub users: Vec<UserConfig>,
 }
 
 impl ConfigFile {
@@ -52,8 +53,15 @@ impl ConfigFile {
                 }
             }
             (None, _) if key == "tables" => return Err(Error::invalid("write each table as [tables.NAME]")),
+            (None, Value::Table(users)) if key == "users" => {
+                for (name, section) in users {
+                    let user = UserConfig::from_section(name, section);
+                    self.users.push(user.map_err(|error| error.about(format_args!("[users.{name}]")))?);
+                }
+            }
+            (None, _) if key == "users" => return Err(Error::invalid("write each user as [users.NAME]")),
             (None, _) => {
-                let hint = suggest(&spelled_as_flag, &[&keys[..], &["tables"]].concat());
+                let hint = suggest(&spelled_as_flag, &[&keys[..], &["tables", "users"]].concat());
                 return Err(Error::invalid(format!("unknown key '{key}'{hint}")));
             }
             (Some(&"table"), Value::Table(_)) => {
@@ -90,15 +98,18 @@ fn table_paths(definition: &Value) -> Result<Vec<String>> {
         return strings(definition);
     };
     if let Some(key) = keys.keys().find(|key| !TABLE_KEYS.contains(&key.as_str())) {
-        let is_setting = SETTINGS.iter().any(|setting| setting.name == key.replace('_', "-"));
-        let problem = match is_setting {
-            true => format!("'{key}' is not a table's key; move it above the first [tables.…] line"),
-            false => format!("unknown key '{key}'{}", suggest(key, &TABLE_KEYS)),
-        };
-        return Err(Error::invalid(problem));
+        refuse_setting_in_section(key, "table")?;
+        return Err(Error::invalid(format!("unknown key '{key}'{}", suggest(key, &TABLE_KEYS))));
     }
     let paths = keys.get("paths").ok_or_else(|| Error::invalid("'paths' is missing"))?;
     strings(paths).map_err(|error| error.about("paths"))
+}
+
+pub(super) fn refuse_setting_in_section(key: &str, kind: &str) -> Result<()> {
+    if SETTINGS.iter().any(|setting| setting.name == key.replace('_', "-")) {
+        return Err(Error::invalid(format!("'{key}' is not a {kind}'s key; move it above the first [{kind}s.…] line")));
+    }
+    Ok(())
 }
 
 fn table_options(definition: &Value) -> Result<TableOptions> {
@@ -138,7 +149,7 @@ fn syntax_error(text: &str, error: &toml::de::Error) -> Error {
 }
 
 /// Reads UTF-8, or the UTF-16 that Windows tools write, with any line ends.
-fn read_text(path: &Path) -> Result<String> {
+pub fn read_text(path: &Path) -> Result<String> {
     use std::io::Read;
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));

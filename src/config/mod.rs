@@ -1,5 +1,6 @@
 //! The server's settings, from flags, `ALULA_*` variables and a TOML file, in that order of precedence.
 
+mod access;
 mod file;
 mod settings;
 mod sources;
@@ -9,12 +10,19 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use access::{Password, Secret, TlsFiles, UserConfig};
+pub use file::read_text;
 pub use settings::{SETTINGS, Setting};
 pub use sources::Given;
 pub use values::parse_scale;
 
 use crate::error::{Error, Result};
+use crate::machine;
 use sources::Sources;
+
+const CACHE_BYTES: usize = 256 << 20;
+/// What the program and its connections take, whatever the queries do.
+const BASE_BYTES: usize = 128 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -25,9 +33,24 @@ pub struct Config {
     pub demo: Option<f64>,
     pub listen: SocketAddr,
     pub http: SocketAddr,
+    pub tls: Option<TlsFiles>,
+    /// With none, nobody has to log in.
+    pub users: Vec<UserConfig>,
+    pub allows_anonymous: bool,
+    pub cluster_secret: Option<Secret>,
+    pub token_lifetime: Duration,
     pub threads: usize,
+    pub max_queries: usize,
+    pub max_queued: usize,
+    /// Absent only if it is not given and the machine's memory is not known.
     pub memory_limit: Option<usize>,
     pub spill_dir: PathBuf,
+    pub spill_limit: usize,
+    pub shutdown_grace: Duration,
+    pub logs_json: bool,
+    pub otlp_endpoint: Option<String>,
+    /// To be logged, which cannot be done before the log's format is known.
+    pub warnings: Vec<String>,
     pub query_timeout: Option<Duration>,
     pub idle_timeout: Duration,
     pub session_timeout: Duration,
@@ -92,9 +115,13 @@ impl TableOptions {
 
 impl Config {
     pub fn load(given: &Given) -> Result<Self> {
+        let unknown = sources::check_variables(&given.variables)?;
         let sources = Sources::read(given)?;
         let demo_scale = sources.require("demo-scale", parse_scale)?;
-        let config = Self {
+        let threads = sources.get("threads", values::parse_threads)?.unwrap_or_else(machine::cores);
+        let memory_limit = sources.get("memory-limit", values::parse_memory)?;
+        let cache_bytes = machine::memory().map_or(CACHE_BYTES, |memory| CACHE_BYTES.min(memory / 16));
+        let mut config = Self {
             tables: sources.tables()?,
             allow: sources.allowed_roots(),
             catalog: sources.url("catalog"),
@@ -102,27 +129,56 @@ impl Config {
             demo: sources.require("demo", values::parse_switch)?.then_some(demo_scale),
             listen: sources.require("listen", values::parse_address)?,
             http: sources.require("http", values::parse_address)?,
-            threads: sources.get("threads", values::parse_threads)?.unwrap_or_else(cores),
-            memory_limit: sources.get("memory-limit", values::parse_memory)?,
+            tls: TlsFiles::new(sources.path("tls-cert"), sources.path("tls-key"), sources.path("tls-client-ca"))?,
+            users: sources.users()?,
+            allows_anonymous: sources.require("allow-anonymous", values::parse_switch)?,
+            cluster_secret: access::secret_variable(&given.variables, "ALULA_CLUSTER_SECRET"),
+            token_lifetime: sources.require("token-lifetime", values::parse_duration)?,
+            threads,
+            max_queries: sources.get("max-queries", values::parse_count(1))?.unwrap_or((4 * threads).max(32)),
+            max_queued: sources.require("max-queued", values::parse_count(0))?,
+            memory_limit: memory_limit.or_else(|| machine::memory().map(share_for_queries)),
+            spill_limit: sources.require("spill-limit", values::parse_memory)?,
+            shutdown_grace: sources.require("shutdown-grace", values::parse_lifetime)?,
+            logs_json: sources.require("log-format", values::parse_is_json)?,
+            otlp_endpoint: sources.get("otlp-endpoint", values::parse_endpoint)?,
+            warnings: unknown.iter().map(|name| format!("ignoring the unknown variable {name}")).collect(),
             spill_dir: sources.path("spill-dir").unwrap_or_else(std::env::temp_dir),
             query_timeout: sources.get("query-timeout", values::parse_duration)?,
             idle_timeout: sources.require("idle-timeout", values::parse_duration)?,
             session_timeout: sources.require("session-timeout", values::parse_duration)?,
             keep_alive: sources.require("keep-alive", values::parse_duration)?,
             listing_lifetime: sources.require("listing-lifetime", values::parse_lifetime)?,
-            cache_size: sources.require("cache-size", values::parse_memory)?,
-            page_cache: sources.require("page-cache", values::parse_memory_or_zero)?,
+            cache_size: sources.get("cache-size", values::parse_memory)?.unwrap_or(cache_bytes),
+            page_cache: sources.get("page-cache", values::parse_memory_or_zero)?.unwrap_or(cache_bytes),
         };
-        if !sources.require("allow-anonymous", values::parse_switch)? && !config.listen.ip().is_loopback() {
+        if !config.spill_dir.is_dir() {
+            let problem = format!("--spill-dir: {} is not a folder", config.spill_dir.display());
+            if memory_limit.is_some() {
+                return Err(Error::invalid(problem));
+            }
+            config.warnings.push(format!("{problem}, so a query that has to spill will fail"));
+        }
+        if !config.may_serve(config.listen) {
             return Err(Error::invalid(format!(
-                "anyone who reaches {} could read every table; pass --allow-anonymous if that is meant",
+                "anyone who reaches {} could read every table; set ALULA_USER and ALULA_PASSWORD, or pass \
+                 --allow-anonymous if that is meant",
                 config.listen
             )));
         }
+        if !config.users.is_empty() && config.tls.is_none() && !config.listen.ip().is_loopback() {
+            config.warnings.push("passwords and tokens cross the network in the clear; see --tls-cert".to_owned());
+        }
         Ok(config)
+    }
+
+    /// Whether data may be served at an address.
+    pub fn may_serve(&self, address: SocketAddr) -> bool {
+        address.ip().is_loopback() || self.allows_anonymous || !self.users.is_empty()
     }
 }
 
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+/// The rest is for the caches, batches on their way, and what the allocator keeps.
+fn share_for_queries(memory: usize) -> usize {
+    (memory.saturating_sub(BASE_BYTES) / 5 * 3).max(memory / 4)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::file::ConfigFile;
 use super::values::parse_table;
-use super::{SETTINGS, Setting, TableConfig, TableOptions, Url};
+use super::{SETTINGS, Setting, TableConfig, TableOptions, Url, UserConfig};
 use crate::error::{Error, Result, nearest};
 
 /// What the process was started with.
@@ -30,7 +30,6 @@ struct Value<'a> {
 
 impl<'a> Sources<'a> {
     pub fn read(given: &'a Given) -> Result<Self> {
-        check_variables(&given.variables)?;
         let mut sources = Self { given, file: ConfigFile::default() };
         if let Some(path) = sources.path("config") {
             sources.file = ConfigFile::read(&path).map_err(|error| error.about(path.display()))?;
@@ -89,6 +88,14 @@ impl<'a> Sources<'a> {
         strongest_first.into_iter().find(|roots| !roots.is_empty()).unwrap_or_default()
     }
 
+    /// The administrator of the variables takes the place of a user of that name in the file.
+    pub fn users(&self) -> Result<Vec<UserConfig>> {
+        let first = UserConfig::from_variables(&self.given.variables)?;
+        let others = self.file.users.iter().filter(|user| first.as_ref().is_none_or(|first| first.name != user.name));
+        let users: Vec<_> = first.iter().chain(others).cloned().collect();
+        super::access::check_tokens(&users).map(|()| users)
+    }
+
     /// The values in the variable of a flag that may be repeated.
     fn variable_parts(&self, name: &'static str) -> impl Iterator<Item = Value<'a>> {
         let variable = SETTINGS.iter().find(|setting| setting.name == name).and_then(|setting| self.variable(setting));
@@ -122,21 +129,22 @@ fn url(text: &str, base: &Path) -> Url {
     Url { text: text.trim().to_owned(), base: base.to_owned() }
 }
 
-fn check_variables(variables: &HashMap<String, String>) -> Result<()> {
+/// Returns those that are unknown, and harmless.
+pub(super) fn check_variables(variables: &HashMap<String, String>) -> Result<Vec<String>> {
     const PREFIX: &str = "ALULA_";
-    let known: Vec<String> = SETTINGS.iter().map(Setting::variable).chain(["ALULA_URL".to_owned()]).collect();
+    // They are secrets, which have no flag, or belong to `alula sql`.
+    let others = ["USER", "PASSWORD", "CLUSTER_SECRET", "URL", "TOKEN", "CA"].map(|name| format!("{PREFIX}{name}"));
+    let (known, mut unknown): (Vec<_>, _) =
+        (SETTINGS.iter().map(Setting::variable).chain(others).collect(), Vec::new());
     for name in variables.keys().filter(|name| !known.contains(name)) {
         let Some(rest) = name.strip_prefix(PREFIX) else { continue };
-        if matches!(rest, "USER" | "PASSWORD") {
-            return Err(Error::invalid(format!("{name} is set, but this version cannot ask anyone to log in")));
-        }
         // Kubernetes sets ALULA_PORT and the like for a service named alula, so only a likely slip is an error.
         match nearest(rest, known.iter().map(|known| &known[PREFIX.len()..])) {
             Some(meant) => {
                 return Err(Error::invalid(format!("unknown variable {name}; did you mean {PREFIX}{meant}?")));
             }
-            None => tracing::warn!("ignoring the unknown variable {name}"),
+            None => unknown.push(name.clone()),
         }
     }
-    Ok(())
+    Ok(unknown)
 }

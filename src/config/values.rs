@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::error::{Error, Result, suggest};
 
 const MAX_THREADS: usize = 1024;
+const MAX_COUNT: usize = 10_000;
 const MIN_MEMORY_BYTES: u64 = 16 << 20;
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -32,6 +33,27 @@ pub fn parse_address(text: &str) -> Result<SocketAddr> {
 pub fn parse_threads(text: &str) -> Result<usize> {
     let threads = text.parse().ok().filter(|threads| (1..=MAX_THREADS).contains(threads));
     threads.ok_or_else(|| Error::invalid(format!("'{text}' is not a whole number from 1 to {MAX_THREADS}")))
+}
+
+pub fn parse_count(least: usize) -> impl Fn(&str) -> Result<usize> {
+    move |text| {
+        let count = text.parse().ok().filter(|count| (least..=MAX_COUNT).contains(count));
+        count.ok_or_else(|| Error::invalid(format!("'{text}' is not a whole number from {least} to {MAX_COUNT}")))
+    }
+}
+
+pub fn parse_is_json(text: &str) -> Result<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "json" => Ok(true),
+        "text" => Ok(false),
+        _ => Err(Error::invalid(format!("'{text}' is neither text nor json"))),
+    }
+}
+
+pub fn parse_endpoint(text: &str) -> Result<String> {
+    let is_fit = |url: url::Url| matches!(url.scheme(), "http" | "https") && url.password().is_none();
+    let wrong = || Error::invalid("write a URL without a password, such as http://collector:4317");
+    url::Url::parse(text).is_ok_and(is_fit).then(|| text.to_owned()).ok_or_else(wrong)
 }
 
 pub fn parse_scale(text: &str) -> Result<f64> {

@@ -19,7 +19,7 @@ pub use concat::concat;
 pub use decimals::with_quick_decimals;
 pub use shared::SharedExec;
 pub use sort::SortExec;
-pub use spill::SpillFolder;
+pub use spill::{SpillFolder, SpillSpace};
 pub use window::WindowExec;
 
 use std::sync::Arc;

@@ -15,20 +15,21 @@ use super::handles::{decode, decode_command, encode_command, unsupported};
 use super::proto::session_option_value::OptionValue;
 use super::proto::set_session_options_result::{self, ErrorValue};
 use super::proto::{
-    CloseSessionResult, GetSessionOptionsResult, PreparedStatement, QueryTicket, SessionOptionValue,
+    CloseSessionResult, GetSessionOptionsResult, PreparedStatement, QueryProgress, QueryTicket, SessionOptionValue,
     SetSessionOptionsRequest, SetSessionOptionsResult, close_session_result,
 };
 use super::wire::Wire;
 use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::plan::{Change, Options};
-use crate::query::{Engine, Registry, State};
+use crate::query::{Caller, Engine, Registry, State};
 use crate::session::Session;
 
-pub(super) const ACTIONS: [(&str, &str); 9] = [
+pub(super) const ACTIONS: [(&str, &str); 10] = [
     ("CreatePreparedStatement", "Finds a statement's columns and parameters, and returns a handle"),
     ("ClosePreparedStatement", "Does nothing, since the server keeps nothing for a handle"),
     ("CancelFlightInfo", "Stops the query that a FlightInfo stands for"),
     ("CancelQuery", "The older form of CancelFlightInfo"),
+    ("GetProgress", "Takes a query's id, and returns an alula.v1.QueryProgress"),
     ("SetSessionOptions", "Sets catalog, schema, timezone or alula.join"),
     ("GetSessionOptions", "Returns the session's options"),
     ("BeginTransaction", "Starts to note how the session's changes can be undone"),
@@ -40,8 +41,8 @@ pub(super) const ACTIONS: [(&str, &str); 9] = [
 const CANCEL_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Returns the body of the action's result, if it has one.
-pub(super) async fn perform(action: Action, call: &Call<'_>, engine: &Engine) -> Result<Option<Bytes>> {
-    let registry = &engine.registry;
+pub(super) async fn perform(action: Action, call: &Call, engine: &Engine) -> Result<Option<Bytes>> {
+    let (registry, caller) = (engine.registry(), &call.session.caller);
     let body = match action.r#type.as_str() {
         "CreatePreparedStatement" => match decode_command(action.body)? {
             Command::ActionCreatePreparedStatementRequest(request) => {
@@ -52,17 +53,23 @@ pub(super) async fn perform(action: Action, call: &Call<'_>, engine: &Engine) ->
         "ClosePreparedStatement" => return Ok(None),
         "CancelFlightInfo" => {
             let request: CancelFlightInfoRequest = decode(action.body, "cancel request")?;
-            let status = cancel(request.info.unwrap_or_default(), registry, "CancelFlightInfo").await?;
+            let status = cancel(request.info.unwrap_or_default(), registry, caller, "CancelFlightInfo").await?;
             CancelFlightInfoResult::new(status).encode_to_vec().into()
         }
         "CancelQuery" => match decode_command(action.body)? {
             Command::ActionCancelQueryRequest(request) => {
                 // The two actions number their results alike.
-                let status = cancel(decode(request.info, "FlightInfo")?, registry, "CancelQuery").await?;
+                let status = cancel(decode(request.info, "FlightInfo")?, registry, caller, "CancelQuery").await?;
                 encode_command(&ActionCancelQueryResult { result: status.into() })
             }
             other => return Err(unsupported(&other)),
         },
+        "GetProgress" => {
+            let query = registry.find(&String::from_utf8_lossy(&action.body), caller)?;
+            QueryProgress { progress: query.progress(), is_queued: query.state() == State::Queued }
+                .encode_to_vec()
+                .into()
+        }
         "SetSessionOptions" => set_options(decode(action.body, "request")?, &call.session).encode_to_vec().into(),
         "GetSessionOptions" => get_options(&call.session.options()).encode_to_vec().into(),
         "BeginTransaction" => {
@@ -91,16 +98,16 @@ pub(super) async fn perform(action: Action, call: &Call<'_>, engine: &Engine) ->
     Ok(Some(body))
 }
 
-async fn prepare(sql: String, call: &Call<'_>, engine: &Engine) -> Result<ActionCreatePreparedStatementResult> {
+async fn prepare(sql: String, call: &Call, engine: &Engine) -> Result<ActionCreatePreparedStatementResult> {
     let description = engine.describe(call.session.request(&sql, call.deadline)).await?;
     Ok(ActionCreatePreparedStatementResult {
-        prepared_statement_handle: PreparedStatement::unbound(sql).to_handle(),
+        prepared_statement_handle: PreparedStatement::sealed(sql, &call.session).to_handle(),
         dataset_schema: schema_bytes(&call.wire.schema_or_empty(description.columns), call.wire)?,
         parameter_schema: schema_bytes(&Wire::parameter_schema(&description.parameters), Wire::Arrow)?,
     })
 }
 
-fn set_options(request: SetSessionOptionsRequest, session: &Session<'_>) -> SetSessionOptionsResult {
+fn set_options(request: SetSessionOptionsRequest, session: &Session) -> SetSessionOptionsResult {
     let set = |name: &str, value: Option<OptionValue>| {
         Options::proper_name(name).map_err(|_| ErrorValue::InvalidName)?;
         let text = match value {
@@ -126,9 +133,9 @@ fn get_options(options: &Options) -> GetSessionOptionsResult {
     }
 }
 
-async fn cancel(info: FlightInfo, registry: &Registry, action: &str) -> Result<CancelStatus> {
-    let query = registry.find(&query_id(info)?)?;
-    query.cancel(action);
+async fn cancel(info: FlightInfo, registry: &Registry, caller: &Caller, action: &str) -> Result<CancelStatus> {
+    let query = registry.find(&query_id(info)?, caller)?;
+    query.cancel_for(caller, action);
     let _ = tokio::time::timeout(CANCEL_PATIENCE, query.ended()).await;
     Ok(match query.state() {
         State::Cancelled => CancelStatus::Cancelled,

@@ -46,10 +46,13 @@ fn with_empty_zones(encoded: &[u8], start: usize) -> Bytes {
 }
 
 /// The batch must have no dictionaries, as no wire type does.
-pub(super) fn batch_message(batch: &RecordBatch) -> Result<FlightData> {
-    let (mut dictionaries, mut context) = (DictionaryTracker::new(false), IpcWriteContext::default());
-    let encoded =
-        IpcDataGenerator::default().encode(batch, &mut dictionaries, &IpcWriteOptions::default(), &mut context);
+pub(super) fn batch_message(batch: &RecordBatch, context: &mut IpcWriteContext) -> Result<FlightData> {
+    let encoded = IpcDataGenerator::default().encode(
+        batch,
+        &mut DictionaryTracker::new(false),
+        &IpcWriteOptions::default(),
+        context,
+    );
     Ok(encoded?.1.into())
 }
 
@@ -65,11 +68,11 @@ impl Messages {
         Self { schema: Arc::clone(wire_schema), pending: Vec::from_iter((batch.num_rows() > 0).then_some(batch)) }
     }
 
-    pub fn next(&mut self) -> Result<Option<FlightData>> {
+    pub fn next(&mut self, context: &mut IpcWriteContext) -> Result<Option<FlightData>> {
         while let Some(batch) = self.pending.pop() {
             let rows = batch.num_rows();
             if rows == 1 || batch.columns().iter().map(|column| wire::size(column)).sum::<usize>() <= MESSAGE_BYTES {
-                let message = batch_message(&wire::convert(&batch, &self.schema)?)?;
+                let message = batch_message(&wire::convert(&batch, &self.schema)?, context)?;
                 if rows == 1 || message.data_body.len() <= MESSAGE_BYTES + MESSAGE_BYTES / 2 {
                     return Ok(Some(message));
                 }

@@ -1,18 +1,27 @@
 //! Commands, tickets and prepared statements' handles: the bytes that clients send, decoded with care.
 
+use std::sync::LazyLock;
+
 use arrow_flight::Ticket;
 use arrow_flight::sql::{Any, Command, ProstMessageExt, TicketStatementQuery};
 use bytes::Bytes;
 use prost::Message;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::proto::{PreparedStatement, QueryTicket};
 use super::upload::{Decoder, Upload};
 use crate::error::{Error, ErrorKind, Result};
 use crate::query::Parameters;
+use crate::session::Session;
 
 /// The handle carries them back to the client, whose messages may be limited to 16 MiB.
 pub(super) const MAX_QUERY_PARAMETER_BYTES: usize = 8 << 20;
 pub(super) const MAX_UPDATE_PARAMETER_BYTES: usize = 64 << 20;
+const FEW_PARAMETER_BYTES: usize = 64 << 10;
+
+/// For all calls together. Parameters arrive before their query, and so are in no account.
+static PARAMETER_BYTES: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(MAX_UPDATE_PARAMETER_BYTES.max(crate::machine::largest_batch_bytes() as usize)));
 
 pub(super) fn decode<M: Message + Default>(bytes: Bytes, what: &str) -> Result<M> {
     M::decode(bytes).map_err(|error| Error::invalid(format!("the {what} is malformed: {error}")))
@@ -45,30 +54,46 @@ impl QueryTicket {
 
 impl PreparedStatement {
     pub fn unbound(sql: String) -> Self {
-        Self { sql, parameters: Vec::new() }
+        Self { sql, parameters: Vec::new(), seal: Bytes::new() }
     }
 
-    pub fn from_handle(handle: Bytes) -> Result<Self> {
-        decode(handle, "prepared statement's handle")
+    pub fn sealed(sql: String, session: &Session) -> Self {
+        Self { seal: session.seal(&sql).into(), ..Self::unbound(sql) }
+    }
+
+    pub fn from_handle(handle: Bytes, session: &Session) -> Result<Self> {
+        let statement: Self = decode(handle, "prepared statement's handle")?;
+        session.check_seal(&statement.sql, &statement.seal).map(|()| statement)
     }
 
     pub fn to_handle(&self) -> Bytes {
         self.encode_to_vec().into()
     }
 
-    /// Keeps an upload as the statement's parameters.
-    pub async fn bind(&mut self, mut upload: Upload, most_bytes: usize) -> Result<()> {
+    /// Keeps an upload as the statement's parameters. Returns its room among all uploads, to be held while they are used.
+    pub async fn bind(&mut self, mut upload: Upload, most_bytes: usize) -> Result<Vec<SemaphorePermit<'static>>> {
         self.parameters.clear();
-        let mut bytes = 0;
+        let (mut bytes, mut room) = (0, Vec::new());
         while let Some(message) = upload.next().await? {
             bytes += message.encoded_len();
             check_size(bytes, most_bytes)?;
+            let busy = |_| ErrorKind::Exhausted.because("the server has too many parameters in flight; try again");
+            room.push(PARAMETER_BYTES.try_acquire_many(message.encoded_len() as u32).map_err(busy)?);
             self.parameters.push(message.encode_to_vec().into());
         }
-        Ok(())
+        Ok(room)
     }
 
-    pub fn values(&self) -> Result<Parameters> {
+    /// Many are decoded off the I/O threads.
+    pub async fn values(&self) -> Result<Parameters> {
+        if self.parameters.iter().map(Bytes::len).sum::<usize>() < FEW_PARAMETER_BYTES {
+            return self.decode_values();
+        }
+        let statement = self.clone();
+        crate::runtime::spawn_blocking(move || statement.decode_values()).await
+    }
+
+    fn decode_values(&self) -> Result<Parameters> {
         let (mut decoder, mut batches, mut bytes) = (Decoder::default(), Vec::new(), 0);
         for message in &self.parameters {
             let batch = decoder.decode(decode(message.clone(), "handle")?)?;

@@ -39,7 +39,7 @@ pub(super) fn schema(command: Command) -> Result<SchemaRef> {
     }
 }
 
-pub(super) async fn answer(command: Command, call: &Call<'_>, engine: &Engine) -> Result<RecordBatch> {
+pub(super) async fn answer(command: Command, call: &Call, engine: &Engine) -> Result<RecordBatch> {
     match command {
         Command::CommandGetTables(command) => tables(command, call, engine).await,
         other => constant(other),
@@ -102,7 +102,7 @@ fn foreign_key_fields() -> Vec<Field> {
     fields
 }
 
-async fn tables(command: CommandGetTables, call: &Call<'_>, engine: &Engine) -> Result<RecordBatch> {
+async fn tables(command: CommandGetTables, call: &Call, engine: &Engine) -> Result<RecordBatch> {
     let (wants_columns, request) = (command.include_schema, call.session.request("-- GetTables", call.deadline));
     let mut builder = GetTablesBuilder::new(None::<&str>, None::<&str>, None::<&str>, [""; 0], wants_columns);
     for (table, columns) in engine.browse(request, move |tables| choose(tables, &command), wants_columns).await? {

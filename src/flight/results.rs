@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
+use arrow::ipc::writer::IpcWriteContext;
 use arrow_flight::FlightData;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
@@ -13,6 +14,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 use tonic::Status;
 
+use super::call::Call;
 use super::encode::{Messages, batch_message, schema_message};
 use super::wire::Wire;
 use crate::error::{ErrorKind, Result};
@@ -35,7 +37,8 @@ enum Message {
 pub(super) fn constant(batch: RecordBatch) -> ResultStream {
     let (schema, mut messages) =
         (schema_message(batch.schema_ref(), Wire::Arrow), Messages::new(batch.clone(), batch.schema_ref()));
-    let rows = std::iter::from_fn(move || messages.next().map_err(Status::from).transpose());
+    let rows =
+        std::iter::from_fn(move || messages.next(&mut IpcWriteContext::default()).map_err(Status::from).transpose());
     stream::iter([Ok(schema)].into_iter().chain(rows)).boxed()
 }
 
@@ -43,6 +46,7 @@ struct ChannelSink {
     sender: mpsc::Sender<Message>,
     wire: Wire,
     schema: SchemaRef,
+    encoding: IpcWriteContext,
     idle_timeout: Duration,
 }
 
@@ -59,12 +63,14 @@ impl ChannelSink {
 impl ResultSink for ChannelSink {
     async fn start(&mut self, schema: SchemaRef) -> Result<()> {
         self.schema = self.wire.schema(&schema);
+        // Each message then starts with the room that the last one needed.
+        self.encoding.set_reserve_scratch(true);
         self.put(Message::Schema(Arc::clone(&self.schema))).await
     }
 
     async fn send(&mut self, batch: RecordBatch) -> Result<()> {
         let mut messages = Messages::new(batch, &self.schema);
-        while let Some(message) = messages.next()? {
+        while let Some(message) = messages.next(&mut self.encoding)? {
             self.put(Message::Rows(message)).await?;
             checkpoint::pass().await;
         }
@@ -85,10 +91,16 @@ pub(super) struct Response {
 
 impl Response {
     /// Runs a submitted query.
-    pub fn start(engine: &Engine, query_id: &str, wire: Wire, deadline: Option<Instant>) -> Result<Self> {
-        let (sender, messages) = mpsc::channel(BUFFERED_MESSAGES);
-        let sink = ChannelSink { sender, wire, schema: Arc::new(Schema::empty()), idle_timeout: engine.idle_timeout };
-        let call = engine.fetch(query_id, Box::new(sink), deadline)?;
+    pub fn start(engine: &Engine, query_id: &str, call: &Call, deadline: Option<Instant>) -> Result<Self> {
+        let ((sender, messages), wire) = (mpsc::channel(BUFFERED_MESSAGES), call.wire);
+        let sink = ChannelSink {
+            sender,
+            wire,
+            schema: Arc::new(Schema::empty()),
+            encoding: IpcWriteContext::default(),
+            idle_timeout: engine.shared.idle_timeout,
+        };
+        let call = engine.fetch(query_id, &call.session.caller, Box::new(sink), deadline)?;
         Ok(Self { call, messages, peeked: VecDeque::new(), wire, schema: None })
     }
 
@@ -132,7 +144,10 @@ impl Response {
                 }
                 (Ok(Some(Message::Rows(rows))), _) => Ok(Some(rows)),
                 (Ok(None), _) => query.ended().await.map(|()| None),
-                (Err(_), Some(schema)) => batch_message(&RecordBatch::new_empty(Arc::clone(schema))).map(Some),
+                (Err(_), Some(schema)) => {
+                    batch_message(&RecordBatch::new_empty(Arc::clone(schema)), &mut IpcWriteContext::default())
+                        .map(Some)
+                }
                 (Err(_), None) => continue,
             };
         }

@@ -27,7 +27,7 @@ use super::upload::{Upload, ingest};
 use super::wire::Wire;
 use crate::error::{Error, Result};
 use crate::query::{Engine, Query};
-use crate::session::{Outcome, Sessions};
+use crate::session::Outcome;
 
 type Reply<T> = Result<Response<T>, Status>;
 type Replies<T> = BoxStream<'static, Result<T, Status>>;
@@ -38,7 +38,6 @@ fn replies<T: Send + 'static>(messages: impl IntoIterator<Item = T>) -> Replies<
 
 pub(super) struct Service {
     engine: Arc<Engine>,
-    sessions: Sessions,
     polls: Polls,
 }
 
@@ -49,11 +48,11 @@ enum Wanted {
 }
 
 impl Wanted {
-    fn of(command: Command) -> Result<Self> {
+    fn of(command: Command, call: &Call) -> Result<Self> {
         Ok(match command {
             Command::CommandStatementQuery(command) => Self::Statement(PreparedStatement::unbound(command.query)),
             Command::CommandPreparedStatementQuery(command) => {
-                Self::Statement(PreparedStatement::from_handle(command.prepared_statement_handle)?)
+                Self::Statement(PreparedStatement::from_handle(command.prepared_statement_handle, &call.session)?)
             }
             other => Self::Metadata(Box::new(other)),
         })
@@ -62,23 +61,19 @@ impl Wanted {
 
 impl Service {
     pub fn new(engine: Arc<Engine>) -> Self {
-        Self { sessions: Sessions::new(Arc::clone(&engine)), engine, polls: Polls::default() }
+        Self { engine, polls: Polls::default() }
     }
 
-    fn call<T>(&self, request: &Request<T>) -> Call<'_> {
-        Call::new(&self.sessions, request.metadata())
-    }
-
-    async fn submit(call: &Call<'_>, statement: PreparedStatement) -> Result<(Arc<Query>, Outcome)> {
+    async fn submit(call: &Call, statement: PreparedStatement) -> Result<(Arc<Query>, Outcome)> {
         let mut request = call.session.request(&statement.sql, call.deadline);
-        request.parameters = statement.values()?;
+        request.parameters = statement.values().await?;
         call.session.submit(request).await
     }
 
     /// Also gives the query, if one waits to be fetched. A statement with an effect takes it here, since clients often
     /// never fetch the ticket.
-    async fn info(call: &Call<'_>, descriptor: FlightDescriptor) -> Result<(FlightInfo, Option<Arc<Query>>)> {
-        let (info, query) = match Wanted::of(decode_command(descriptor.cmd.clone())?)? {
+    async fn info(call: &Call, descriptor: FlightDescriptor) -> Result<(FlightInfo, Option<Arc<Query>>)> {
+        let (info, query) = match Wanted::of(decode_command(descriptor.cmd.clone())?, call)? {
             Wanted::Statement(statement) => {
                 let (query, outcome) = Self::submit(call, statement).await?;
                 let columns = if let Outcome::Rows(columns) = outcome { Some(columns) } else { None };
@@ -94,34 +89,36 @@ impl Service {
         Ok((info.with_descriptor(descriptor), query))
     }
 
-    fn fetch(&self, call: &Call<'_>, query_id: &str) -> Result<ResultStream> {
+    fn fetch(&self, call: &Call, query_id: &str) -> Result<ResultStream> {
+        self.engine.registry().find_own(query_id, &call.session.caller)?;
         let polled =
             self.polls.take(query_id).inspect(|polled| polled.response.query().set_call_deadline(call.deadline));
-        let start = || results::Response::start(&self.engine, query_id, call.wire, call.deadline);
+        let start = || results::Response::start(&self.engine, query_id, call, call.deadline);
         Ok(polled.map_or_else(start, |polled| Ok(polled.response))?.into_stream())
     }
 
     /// Runs a statement whose caller wants no rows, and returns how many it has added.
-    async fn update(&self, call: &Call<'_>, statement: PreparedStatement) -> Result<u64, Status> {
+    async fn update(&self, call: &Call, statement: PreparedStatement) -> Result<u64, Status> {
         match Self::submit(call, statement).await? {
             (_, Outcome::Done(rows)) => Ok(rows),
             (query, Outcome::Rows(_)) => self.fetch(call, &query.id)?.try_fold(0, |_, _| async { Ok(0) }).await,
         }
     }
 
-    async fn poll(&self, call: &Call<'_>, descriptor: FlightDescriptor) -> Result<PollInfo> {
+    async fn poll(&self, call: &Call, descriptor: FlightDescriptor) -> Result<PollInfo> {
         let polled = if let Command::TicketStatementQuery(command) = decode_command(descriptor.cmd.clone())? {
-            let query = self.engine.registry.find(&QueryTicket::from_command(command)?.query_id)?;
+            let query =
+                self.engine.registry().find_own(&QueryTicket::from_command(command)?.query_id, &call.session.caller)?;
             self.polls.take(&query.id).ok_or_else(|| query.failure().cloned().unwrap_or_else(not_polled))?
         } else {
             match Self::info(call, descriptor).await? {
                 (info, Some(query)) => {
-                    Polled { info, response: results::Response::start(&self.engine, &query.id, call.wire, None)? }
+                    Polled { info, response: results::Response::start(&self.engine, &query.id, call, None)? }
                 }
                 (info, None) => return Ok(PollInfo { info: Some(info), progress: Some(1.0), ..PollInfo::default() }),
             }
         };
-        self.polls.poll(polled, call.deadline, self.engine.idle_timeout).await
+        self.polls.poll(polled, call.deadline, self.engine.shared.idle_timeout).await
     }
 }
 
@@ -141,36 +138,35 @@ impl FlightService for Service {
     type DoActionStream = Replies<arrow_flight::Result>;
     type ListActionsStream = Replies<ActionType>;
 
-    /// Nobody has to log in, but a client that was given a password expects a token for it.
+    /// The credentials have come in the headers, and the token goes back in them.
     async fn handshake(&self, _request: Request<Streaming<HandshakeRequest>>) -> Reply<Self::HandshakeStream> {
-        let call = Call { session: self.sessions.resume([]), wire: Wire::default(), deadline: None };
-        Ok(call.respond(replies([HandshakeResponse::default()])))
+        Ok(Response::new(replies([HandshakeResponse::default()])))
     }
 
-    async fn get_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<FlightInfo> {
-        let call = self.call(&request);
-        Ok(call.respond(Self::info(&call, request.into_inner()).await?.0))
+    async fn get_flight_info(&self, mut request: Request<FlightDescriptor>) -> Reply<FlightInfo> {
+        let call = Call::of(&mut request)?;
+        Ok(Response::new(Self::info(&call, request.into_inner()).await?.0))
     }
 
-    async fn poll_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<PollInfo> {
-        let call = self.call(&request);
-        Ok(call.respond(self.poll(&call, request.into_inner()).await?))
+    async fn poll_flight_info(&self, mut request: Request<FlightDescriptor>) -> Reply<PollInfo> {
+        let call = Call::of(&mut request)?;
+        Ok(Response::new(self.poll(&call, request.into_inner()).await?))
     }
 
-    async fn get_schema(&self, request: Request<FlightDescriptor>) -> Reply<SchemaResult> {
-        let call = self.call(&request);
-        let schema = match Wanted::of(decode_command(request.into_inner().cmd)?)? {
+    async fn get_schema(&self, mut request: Request<FlightDescriptor>) -> Reply<SchemaResult> {
+        let call = Call::of(&mut request)?;
+        let schema = match Wanted::of(decode_command(request.into_inner().cmd)?, &call)? {
             Wanted::Statement(statement) => {
                 let description = self.engine.describe(call.session.request(&statement.sql, call.deadline)).await?;
                 call.wire.schema_or_empty(description.columns)
             }
             Wanted::Metadata(command) => metadata::schema(*command)?,
         };
-        Ok(call.respond(SchemaResult { schema: schema_bytes(&schema, call.wire)? }))
+        Ok(Response::new(SchemaResult { schema: schema_bytes(&schema, call.wire)? }))
     }
 
-    async fn do_get(&self, request: Request<Ticket>) -> Reply<Self::DoGetStream> {
-        let call = self.call(&request);
+    async fn do_get(&self, mut request: Request<Ticket>) -> Reply<Self::DoGetStream> {
+        let call = Call::of(&mut request)?;
         let stream = match decode_command(request.into_inner().ticket)? {
             Command::TicketStatementQuery(command) => match QueryTicket::from_command(command)? {
                 QueryTicket { query_id, has_rows: true } => self.fetch(&call, &query_id)?,
@@ -180,29 +176,29 @@ impl FlightService for Service {
             },
             other => results::constant(metadata::answer(other, &call, &self.engine).await?),
         };
-        Ok(call.respond(stream))
+        Ok(Response::new(stream))
     }
 
-    async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Reply<Self::DoPutStream> {
-        let call = self.call(&request);
+    async fn do_put(&self, mut request: Request<Streaming<FlightData>>) -> Reply<Self::DoPutStream> {
+        let call = Call::of(&mut request)?;
         let mut rest = request.into_inner();
         let first = rest.message().await?.unwrap_or_default();
         let empty =
             || Error::invalid("the upload is empty or has no descriptor; ADBC needs a batch, even one of no rows");
         let descriptor = first.flight_descriptor.clone().ok_or_else(empty)?;
-        let upload = Upload { first: Some(first), rest, patience: self.engine.idle_timeout };
-        let answer = |message: Vec<u8>| call.respond(replies([PutResult { app_metadata: message.into() }]));
+        let upload = Upload { first: Some(first), rest, patience: self.engine.shared.idle_timeout };
+        let answer = |message: Vec<u8>| Response::new(replies([PutResult { app_metadata: message.into() }]));
         let rows = match decode_command(descriptor.cmd)? {
             Command::CommandPreparedStatementQuery(command) => {
-                let mut statement = PreparedStatement::from_handle(command.prepared_statement_handle)?;
-                statement.bind(upload, MAX_QUERY_PARAMETER_BYTES).await?;
-                statement.values()?;
+                let mut statement = PreparedStatement::from_handle(command.prepared_statement_handle, &call.session)?;
+                let _room = statement.bind(upload, MAX_QUERY_PARAMETER_BYTES).await?;
+                statement.values().await?;
                 let bound = DoPutPreparedStatementResult { prepared_statement_handle: Some(statement.to_handle()) };
                 return Ok(answer(bound.encode_to_vec()));
             }
             Command::CommandPreparedStatementUpdate(command) => {
-                let mut statement = PreparedStatement::from_handle(command.prepared_statement_handle)?;
-                statement.bind(upload, MAX_UPDATE_PARAMETER_BYTES).await?;
+                let mut statement = PreparedStatement::from_handle(command.prepared_statement_handle, &call.session)?;
+                let _room = statement.bind(upload, MAX_UPDATE_PARAMETER_BYTES).await?;
                 self.update(&call, statement).await?
             }
             Command::CommandStatementUpdate(command) => {
@@ -215,10 +211,10 @@ impl FlightService for Service {
         Ok(answer(DoPutUpdateResult { record_count: rows as i64 }.encode_to_vec()))
     }
 
-    async fn do_action(&self, request: Request<Action>) -> Reply<Self::DoActionStream> {
-        let call = self.call(&request);
+    async fn do_action(&self, mut request: Request<Action>) -> Reply<Self::DoActionStream> {
+        let call = Call::of(&mut request)?;
         let body = actions::perform(request.into_inner(), &call, &self.engine).await?;
-        Ok(call.respond(replies(body.map(arrow_flight::Result::new))))
+        Ok(Response::new(replies(body.map(arrow_flight::Result::new))))
     }
 
     async fn list_actions(&self, _request: Request<Empty>) -> Reply<Self::ListActionsStream> {

@@ -14,6 +14,7 @@ impl From<Error> for Status {
             ErrorKind::NotFound => Code::NotFound,
             ErrorKind::Exists => Code::AlreadyExists,
             ErrorKind::Unsupported => Code::Unimplemented,
+            ErrorKind::Unauthenticated => Code::Unauthenticated,
             ErrorKind::Denied => Code::PermissionDenied,
             ErrorKind::BadData => Code::FailedPrecondition,
             ErrorKind::Changed => Code::Aborted,

@@ -23,7 +23,6 @@ use crate::plan::{Columns, Fill, name_to_create};
 use crate::query::Engine;
 
 /// A few bytes can claim any size, and a failed allocation would end the process.
-const MAX_UNPACKED_BYTES: u64 = 1 << 30;
 const MAX_MESSAGE_ROWS: i64 = 1 << 30;
 
 pub(super) struct Upload {
@@ -110,10 +109,13 @@ fn check_claims(batch: &arrow::ipc::RecordBatch<'_>, body: &[u8]) -> Result<()> 
     };
     let compressed = batch.buffers().filter(|_| batch.compression().is_some()).into_iter().flatten();
     let mut lengths = batch.nodes().into_iter().flatten().map(|node| node.length()).chain([batch.length()]);
-    if compressed.filter_map(unpacked).fold(0, u64::saturating_add) > MAX_UNPACKED_BYTES
+    let most_bytes = crate::machine::largest_batch_bytes();
+    if compressed.filter_map(unpacked).fold(0, u64::saturating_add) > most_bytes
         || lengths.any(|length| !(0..=MAX_MESSAGE_ROWS).contains(&length))
     {
-        return Err(ErrorKind::Exhausted.because("one batch is over the limit of 1 GiB or 2^30 values when unpacked"));
+        let limit = bytesize::ByteSize(most_bytes);
+        return Err(ErrorKind::Exhausted
+            .because(format!("one batch is over the limit of {limit} or 2^30 values when unpacked")));
     }
     Ok(())
 }
@@ -122,7 +124,7 @@ fn check_claims(batch: &arrow::ipc::RecordBatch<'_>, body: &[u8]) -> Result<()> 
 pub(super) async fn ingest(
     command: CommandStatementIngest,
     mut upload: Upload,
-    call: &Call<'_>,
+    call: &Call,
     engine: &Engine,
 ) -> Result<u64> {
     let fill = fill_of(command)?;

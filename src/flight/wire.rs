@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
-use arrow::compute::{CastOptions, cast_with_options, take};
+use arrow::array::{
+    Array, ArrayRef, AsArray, ByteView, MAX_INLINE_VIEW_LEN, RecordBatch, StringArray, StringViewArray, UInt32Array,
+};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::{CastOptions, cast, cast_with_options, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
+use arrow::error::ArrowError;
 
 use super::type_info;
 use crate::error::Result;
@@ -106,6 +110,10 @@ pub(super) fn convert(batch: &RecordBatch, wire: &SchemaRef) -> Result<RecordBat
         if column.data_type() == field.data_type() {
             return Ok(Arc::clone(column));
         }
+        // The view of a NULL may still point to text, which must not leave the server.
+        if let Some(texts) = column.as_string_view_opt().filter(|texts| texts.null_count() == 0) {
+            return without_views(texts);
+        }
         // A slice of a list still holds all the items of its parent, and a cast would convert them all.
         let own_rows = column.data_type().is_nested().then(|| UInt32Array::from_iter_values(0..column.len() as u32));
         let column = own_rows.map_or_else(|| Ok(Arc::clone(column)), |rows| take(column, &rows, None))?;
@@ -113,6 +121,30 @@ pub(super) fn convert(batch: &RecordBatch, wire: &SchemaRef) -> Result<RecordBat
     };
     let columns = batch.columns().iter().zip(wire.fields()).map(convert).collect::<Result<_, _>>()?;
     new_batch(wire, columns, batch.num_rows())
+}
+
+/// Arrow's cast makes a call to copy each string, and most are short enough to be copied with their whole view.
+fn without_views(texts: &StringViewArray) -> Result<ArrayRef, ArrowError> {
+    const VIEW_BYTES: usize = size_of::<u128>();
+    let total = texts.lengths().map(|length| length as usize).sum::<usize>();
+    if total > i32::MAX as usize {
+        return cast(texts, &DataType::Utf8);
+    }
+    let (mut bytes, mut offsets, mut end) = (vec![0; total + VIEW_BYTES], Vec::with_capacity(texts.len() + 1), 0);
+    offsets.push(0);
+    offsets.extend(texts.views().iter().map(|view| {
+        let ByteView { length, buffer_index, offset, .. } = ByteView::from(*view);
+        if length <= MAX_INLINE_VIEW_LEN {
+            bytes[end..][..VIEW_BYTES].copy_from_slice(&(view >> u32::BITS).to_le_bytes());
+        } else {
+            let text = &texts.data_buffers()[buffer_index as usize][offset as usize..][..length as usize];
+            bytes[end..][..text.len()].copy_from_slice(text);
+        }
+        end += length as usize;
+        end as i32
+    }));
+    bytes.truncate(total);
+    Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), None)?))
 }
 
 /// About how many bytes the array's own rows take on the wire. Its buffers may hold far more, or far less.

@@ -1,47 +1,85 @@
-//! Health checks and metrics.
+//! Health checks and metrics, which are open to all, and the page with its API, which are not.
 
-use std::fmt::Write;
+mod api;
+mod gate;
+mod metrics;
+mod preview;
+
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::routing::get;
-use datafusion::execution::memory_pool::MemoryPool;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::middleware::from_fn_with_state;
+use axum::response::Html;
+use axum::routing::{get, post};
 
-use crate::query::{Engine, State};
+use crate::config::Config;
+use crate::query::Engine;
+use crate::session::Sessions;
 
-/// Tables open lazily, so a server that listens is also ready.
-pub fn routes(engine: Arc<Engine>) -> Router {
-    Router::new()
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(async || "ok\n"))
-        .route("/metrics", get(async move || metrics(&engine)))
+/// The largest statement, with room for JSON's escapes.
+const MAX_BODY_BYTES: usize = 4 << 20;
+
+const ASSETS: [(&str, &str, &str); 6] = [
+    ("/style.css", "text/css", include_str!("page/style.css")),
+    ("/app.js", "text/javascript", include_str!("page/app.js")),
+    ("/base.js", "text/javascript", include_str!("page/base.js")),
+    ("/queries.js", "text/javascript", include_str!("page/queries.js")),
+    ("/editor.js", "text/javascript", include_str!("page/editor.js")),
+    ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
+];
+
+/// The other end of a connection.
+#[derive(Clone, Copy, Debug)]
+pub struct Peer {
+    pub address: SocketAddr,
+    pub is_encrypted: bool,
+    /// It was signed by one of `--tls-client-ca`.
+    pub has_certificate: bool,
 }
 
-/// Prometheus's text format.
-fn metrics(Engine { registry, row_memory, .. }: &Engine) -> String {
-    let queries = registry.queries();
-    let gauges = [
-        (
-            "queries_live",
-            "Queries that are queued or running",
-            queries.iter().filter(|query| !query.state().is_final()).count(),
-        ),
-        ("query_tasks", "Tasks of all queries", queries.iter().map(|query| query.scope.live_tasks()).sum()),
-        (
-            "query_memory_bytes",
-            "Memory reserved by all queries",
-            queries.iter().map(|query| query.memory.reserved()).sum(),
-        ),
-        ("session_table_bytes", "Memory held by all sessions' tables", row_memory.used()),
-    ];
-    let mut text = String::new();
-    // Writing to a string cannot fail.
-    for (name, help, value) in gauges {
-        let _ = writeln!(text, "# HELP alula_{name} {help}\n# TYPE alula_{name} gauge\nalula_{name} {value}");
+impl Peer {
+    pub fn plain(address: SocketAddr) -> Self {
+        Self { address, is_encrypted: false, has_certificate: false }
     }
-    text.push_str("# HELP alula_queries_total Queries that have ended\n# TYPE alula_queries_total counter\n");
-    for state in [State::Finished, State::Failed, State::Cancelled] {
-        let _ = writeln!(text, "alula_queries_total{{state=\"{}\"}} {}", state.name(), registry.total(state));
-    }
-    text
+}
+
+struct Site {
+    engine: Arc<Engine>,
+    sessions: Arc<Sessions>,
+    config: Config,
+}
+
+pub fn routes(engine: Arc<Engine>, sessions: Arc<Sessions>, config: &Config) -> Router {
+    let site = Arc::new(Site { engine, sessions, config: config.clone() });
+    let api = Router::new()
+        .route("/api/overview", get(api::overview))
+        .route("/api/queries/{id}", get(api::query))
+        .route("/api/queries/{id}/cancel", post(api::cancel))
+        .route("/api/tables", get(api::tables))
+        .route("/api/columns", post(api::columns))
+        .route("/api/sql", post(preview::run))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .route_layer(from_fn_with_state(Arc::clone(&site), gate::admit));
+    let with_asset = |router: Router<_>, (path, kind, text): (&str, &'static str, &'static str)| {
+        router.route(path, get(async move || ([(CONTENT_TYPE, kind)], text)))
+    };
+    let page = Router::new().route("/", get(async || Html(include_str!("page/index.html"))));
+    let page = page.route_layer(from_fn_with_state(Arc::clone(&site), gate::mark_login));
+    ASSETS
+        .into_iter()
+        .fold(api.merge(page), with_asset)
+        .route_layer(from_fn_with_state(Arc::clone(&site), gate::check_connection))
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(async |State(site): State<Arc<Site>>| metrics::render(&site)))
+        .with_state(site)
+}
+
+/// Tables open lazily, so a server is ready as soon as it listens.
+async fn ready(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
+    if site.engine.is_ready() { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n") }
 }

@@ -30,7 +30,6 @@ const SHORT_STATEMENT_BYTES: usize = 2048;
 pub struct Planner {
     template: SessionState,
     catalog: Arc<Catalog>,
-    system: Arc<dyn SchemaProvider>,
 }
 
 /// A statement that is ready to be carried out.
@@ -46,11 +45,16 @@ pub enum Planned {
 }
 
 impl Planner {
-    pub fn new(catalog: Arc<Catalog>, system: Arc<dyn SchemaProvider>, threads: usize) -> Self {
-        Self { template: rules::template(threads), catalog, system }
+    pub fn new(catalog: Arc<Catalog>, threads: usize) -> Self {
+        Self { template: rules::template(threads), catalog }
     }
 
-    pub fn for_query(&self, options: Options, temporary: Temporary) -> Result<QueryPlanner> {
+    pub fn for_query(
+        &self,
+        options: Options,
+        temporary: Temporary,
+        system: Arc<dyn SchemaProvider>,
+    ) -> Result<QueryPlanner> {
         let mut state = self.template.clone();
         state.config_mut().options_mut().extensions.insert(options.clone());
         if let Some(zone) = &options.time_zone {
@@ -69,7 +73,7 @@ impl Planner {
             catalog: Arc::clone(&self.catalog),
             freshness: Freshness::Recent,
             temporary,
-            system: Arc::clone(&self.system),
+            system,
             bound: Arc::default(),
             has_ordered_table: Arc::default(),
         })

@@ -1,12 +1,12 @@
 //! Starts queries, and connects them with their readers.
 
-use std::path::PathBuf;
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
 use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryPool, UnboundedMemoryPool};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use futures::StreamExt;
@@ -15,67 +15,49 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tracing::{Instrument, Span, field, info_span};
 
+use super::monitor::{History, Monitor};
 use super::supervise::Supervisor;
 use super::system::SystemTables;
 use super::work::{Work, find_schema};
-use super::{Attachment, Parameters, Query, Registry};
-use crate::catalog::{Catalog, Edit, RowMemory, Temporary, UndoLog};
+use super::{Admission, Attachment, Caller, Effect, Query, Registry, Request, ResultSink, Submitted};
+use crate::catalog::{Catalog, RowMemory};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::exec::SpillFolder;
+use crate::exec::{SpillFolder, SpillSpace};
 use crate::lake::Lake;
-use crate::plan::{Change, Description, Fill, Listed, Options, Planner, TransactionStep};
-use crate::runtime::{CpuPool, MemoryAccount, Scope};
+use crate::plan::{Description, Fill, Listed, Planner};
+use crate::runtime::{self, CpuPool, MemoryAccount, Scope, Task};
 
-/// A statement, with what its session hands down.
-pub struct Request {
-    pub sql: Arc<str>,
-    pub parameters: Parameters,
-    pub session: Arc<str>,
-    pub options: Options,
-    pub temporary: Temporary,
-    /// Present within a transaction.
-    pub undo: Option<Arc<UndoLog>>,
-    /// When the client stops waiting for this call.
-    pub deadline: Option<Instant>,
-}
+const INSPECTION_SLOTS: usize = 8;
+const INSPECTION_QUEUE: usize = 256;
 
-pub enum Submitted {
-    /// The query waits for `fetch`.
-    Rows(SchemaRef),
-    Effect(Effect),
-}
-
-/// What is left for the session to do when a statement without rows has run.
-pub enum Effect {
-    None,
-    Set(Change),
-    /// With the number of rows that it adds.
-    EditOwn(Edit, u64),
-    EditedShared,
-    Transaction(TransactionStep),
-}
-
-/// Where a result goes. It is called on the CPU pool, and holds the query back while the client is behind.
-#[async_trait]
-pub trait ResultSink: Send {
-    async fn start(&mut self, schema: SchemaRef) -> Result<()>;
-    async fn send(&mut self, batch: RecordBatch) -> Result<()>;
+/// What all queries share.
+pub struct Shared {
+    pub registry: Arc<Registry>,
+    pub admission: Arc<Admission>,
+    /// For queries that only read `system.queries`.
+    pub(super) inspection: Arc<Admission>,
+    pub resources: Arc<RuntimeEnv>,
+    memory_holders: Arc<AtomicUsize>,
+    pub row_memory: Arc<RowMemory>,
+    /// Empty unless there are several users.
+    pub(super) row_shares: HashMap<String, Arc<RowMemory>>,
+    pub spill_space: Arc<SpillSpace>,
+    pub idle_timeout: Duration,
 }
 
 pub struct Engine {
-    pub registry: Arc<Registry>,
+    pub shared: Arc<Shared>,
     pub catalog: Arc<Catalog>,
-    pub row_memory: Arc<RowMemory>,
-    pub idle_timeout: Duration,
-    pub session_timeout: Duration,
+    pub history: Arc<History>,
     query_timeout: Option<Duration>,
-    spill_dir: PathBuf,
     planner: Planner,
-    resources: Arc<RuntimeEnv>,
     token: CancellationToken,
+    /// Closed once the server takes no new statements.
     supervisors: TaskTracker,
+    _monitor: Task<()>,
     cpu: CpuPool,
 }
 
@@ -86,39 +68,68 @@ impl Engine {
             Some(limit) => Arc::new(GreedyMemoryPool::new(limit)),
             None => Arc::new(UnboundedMemoryPool::default()),
         };
-        if config.memory_limit.is_some() && !config.spill_dir.is_dir() {
-            return Err(Error::invalid(format!("--spill-dir: {} is not a folder", config.spill_dir.display())));
-        }
-        let (registry, catalog) = (Arc::<Registry>::default(), Arc::new(Catalog::new(&lake, config)?));
-        let system = Arc::new(SystemTables(Arc::clone(&registry)));
-        Ok(Self {
-            registry,
-            row_memory: Arc::new(RowMemory::new(&memory)),
-            session_timeout: config.session_timeout,
-            idle_timeout: config.idle_timeout,
-            query_timeout: config.query_timeout,
-            spill_dir: config.spill_dir.clone(),
-            planner: Planner::new(Arc::clone(&catalog), system, config.threads),
-            catalog,
+        let (catalog, is_shared) = (Arc::new(Catalog::new(&lake, config)?), config.users.len() > 1);
+        let cpu = CpuPool::start(config.threads);
+        let cpu = cpu.map_err(|error| Error::internal(format!("cannot start threads: {error}")))?;
+        let row_memory = Arc::new(RowMemory::new(&memory));
+        let sharers = config.users.iter().filter(|_| is_shared);
+        let shared = Shared {
+            registry: Arc::default(),
+            admission: Arc::new(Admission::new(config.max_queries, config.max_queued, is_shared)),
+            inspection: Arc::new(Admission::new(INSPECTION_SLOTS, INSPECTION_QUEUE, is_shared)),
+            row_shares: sharers.map(|user| (user.name.clone(), Arc::new(row_memory.share()))).collect(),
+            row_memory,
             resources: RuntimeEnvBuilder::new().with_memory_pool(memory).build_arc()?,
+            memory_holders: Arc::default(),
+            spill_space: Arc::new(SpillSpace::new(config.spill_dir.clone(), config.spill_limit)),
+            idle_timeout: config.idle_timeout,
+        };
+        let history = Arc::<History>::default();
+        let monitor = Monitor {
+            registry: Arc::clone(&shared.registry),
+            admission: Arc::clone(&shared.admission),
+            history: Arc::clone(&history),
+            pools: cpu.pools().clone(),
+            usual_bytes: config.memory_limit.unwrap_or(usize::MAX).saturating_add(config.cache_size),
+        };
+        Ok(Self {
+            shared: Arc::new(shared),
+            history,
+            query_timeout: config.query_timeout,
+            planner: Planner::new(Arc::clone(&catalog), config.threads),
+            catalog,
             token: CancellationToken::new(),
             supervisors: TaskTracker::new(),
-            cpu: CpuPool::start(config.threads)
-                .map_err(|error| Error::internal(format!("cannot start threads: {error}")))?,
+            _monitor: runtime::spawn(monitor.run()),
+            cpu,
         })
     }
 
-    /// Cancels every query, also those yet to come, and waits until they have stopped.
+    pub fn registry(&self) -> &Registry {
+        &self.shared.registry
+    }
+
+    pub fn is_ready(&self) -> bool {
+        !self.supervisors.is_closed()
+    }
+
+    /// Refuses new statements from now on. The result waits until the others have ended.
+    pub fn drain(&self) -> impl Future<Output = ()> {
+        self.supervisors.close();
+        self.supervisors.wait()
+    }
+
+    /// Cancels every query, and waits until they have stopped.
     pub async fn shut_down(&self) {
         self.token.cancel();
-        self.supervisors.close();
-        self.supervisors.wait().await;
+        self.drain().await;
     }
 
     /// Finds a statement's columns and parameters without running it.
     pub async fn describe(&self, request: Request) -> Result<Description> {
-        let describe =
-            |work: Work| async move { find_schema(work.idle_timeout, work.planner.describe(work.request.sql)).await };
+        let describe = |work: Work| async move {
+            find_schema(work.shared.idle_timeout, work.planner.describe(work.request.sql)).await
+        };
         self.run(request, true, describe).await
     }
 
@@ -157,8 +168,8 @@ impl Engine {
         start: impl FnOnce(Work) -> Running,
     ) -> Result<T> {
         let ((call, work), (answer, answered)) = (self.register(request)?, oneshot::channel());
-        let running = start(work);
-        self.supervise(&call.query, forget_success, async move {
+        let (span, running) = (work.span.clone(), start(work));
+        self.supervise(&call.query, span, forget_success, async move {
             let _ = answer.send(running.await?);
             Ok(())
         });
@@ -169,7 +180,7 @@ impl Engine {
     /// Plans a statement, or carries it out if it only has an effect.
     pub async fn submit(&self, request: Request) -> Result<(Arc<Query>, Submitted)> {
         let ((call, work), (answer, submitted)) = (self.register(request)?, oneshot::channel());
-        self.supervise(&call.query, false, work.run(answer));
+        self.supervise(&call.query, work.span.clone(), false, work.run(answer));
         let submitted = tokio::select! {
             biased;
             Err(error) = call.query.ended() => return Err(error),
@@ -183,8 +194,14 @@ impl Engine {
     }
 
     /// Runs a submitted query into `sink`. Dropping the result cancels it.
-    pub fn fetch(&self, id: &str, sink: Box<dyn ResultSink>, deadline: Option<Instant>) -> Result<Attachment> {
-        let query = self.registry.find(id)?;
+    pub fn fetch(
+        &self,
+        id: &str,
+        caller: &Caller,
+        sink: Box<dyn ResultSink>,
+        deadline: Option<Instant>,
+    ) -> Result<Attachment> {
+        let query = self.registry().find_own(id, caller)?;
         if let Some(error) = query.failure() {
             return Err(error.clone());
         }
@@ -197,32 +214,32 @@ impl Engine {
     }
 
     fn register(&self, request: Request) -> Result<(Attachment, Work)> {
-        let planner = self.planner.for_query(request.options.clone(), request.temporary.clone())?;
+        if !self.is_ready() {
+            return Err(ErrorKind::Unavailable.because("the server is shutting down, and takes no new statements"));
+        }
+        let shared = Arc::clone(&self.shared);
+        let (registry, caller) = (Arc::clone(&shared.registry), Arc::clone(&request.caller));
+        let system = Arc::new(SystemTables { registry, caller, was_read: false.into() });
+        let planner = self.planner.for_query(request.options.clone(), request.temporary.clone(), system.clone())?;
         let scope = Scope::new(self.cpu.pools().clone(), self.token.child_token());
-        let memory = MemoryAccount::new(Arc::clone(&self.resources.memory_pool));
-        let query = Arc::new(Query::new(
-            &request.sql,
-            Arc::clone(&request.session),
-            scope,
-            memory,
-            SpillFolder::new(self.spill_dir.clone()),
-        ));
-        self.registry.add(Arc::clone(&query));
-        let call = query.attach(request.deadline);
-        let (registry, resources) = (Arc::clone(&self.registry), Arc::clone(&self.resources));
-        let (row_memory, idle_timeout) = (Arc::clone(&self.row_memory), self.idle_timeout);
-        Ok((call, Work { query, request, registry, resources, row_memory, idle_timeout, planner }))
+        let memory = MemoryAccount::new(Arc::clone(&shared.resources.memory_pool), Arc::clone(&shared.memory_holders));
+        let query = Arc::new(Query::new(&request, scope, memory, SpillFolder::new(Arc::clone(&shared.spill_space))));
+        shared.registry.add(Arc::clone(&query))?;
+        let span =
+            info_span!(parent: None, "query", query_id = query.id, user = &*request.caller.user, state = field::Empty);
+        Ok((query.attach(request.deadline), Work { query, request, shared, system, span, planner }))
     }
 
     fn supervise(
         &self,
         query: &Arc<Query>,
+        span: Span,
         forget_success: bool,
         work: impl Future<Output = Result<()>> + Send + 'static,
     ) {
-        let work = query.scope.spawn(work);
-        let (query, registry) = (Arc::clone(query), Arc::clone(&self.registry));
-        self.supervisors.spawn(Supervisor { query, registry, timeout: self.query_timeout, forget_success }.run(work));
+        let work = query.scope.spawn(work.instrument(span.clone()));
+        let (query, registry, timeout) = (Arc::clone(query), Arc::clone(&self.shared.registry), self.query_timeout);
+        self.supervisors.spawn(Supervisor { query, registry, timeout, span, forget_success }.run(work));
     }
 }
 

@@ -10,7 +10,7 @@ use futures::stream::BoxStream;
 
 use super::work::Work;
 use super::{Effect, ResultSink};
-use crate::catalog::{Edit, Entry, Relation, RowsBuilder};
+use crate::catalog::{Edit, Entry, Relation, RowMemory, RowsBuilder};
 use crate::error::{Error, Result};
 use crate::plan::{Fill, FillSource};
 
@@ -33,7 +33,7 @@ impl Work {
             FillSource::Parameters(places) => Arc::new(bound[0].schema().project(places)?),
             FillSource::Nothing => fill.declared.clone().unwrap_or_else(|| Schema::empty().into()),
         };
-        let Some(mut rows) = self.planner.start_fill(&fill, &columns, &self.row_memory).await? else {
+        let Some(mut rows) = self.planner.start_fill(&fill, &columns, self.row_memory()).await? else {
             return Ok(Effect::None);
         };
         match source {
@@ -55,7 +55,7 @@ impl Work {
         mut batches: BoxStream<'static, Result<RecordBatch>>,
     ) -> Result<Effect> {
         let first = batches.try_next().await?.ok_or_else(|| Error::invalid("the upload has no schema"))?;
-        let Some(mut rows) = self.planner.start_fill(&fill, first.schema_ref(), &self.row_memory).await? else {
+        let Some(mut rows) = self.planner.start_fill(&fill, first.schema_ref(), self.row_memory()).await? else {
             return Ok(Effect::None);
         };
         let mut next = Some(first);
@@ -65,6 +65,10 @@ impl Work {
             next = batches.try_next().await?;
         }
         Ok(self.filled(fill, rows))
+    }
+
+    fn row_memory(&self) -> &Arc<RowMemory> {
+        self.shared.row_shares.get(&*self.request.caller.user).unwrap_or(&self.shared.row_memory)
     }
 
     fn filled(&self, Fill { name, if_exists, .. }: Fill, rows: RowsBuilder) -> Effect {

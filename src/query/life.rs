@@ -8,8 +8,9 @@ use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
-use super::ResultSink;
+use super::admission::Place;
 use super::progress::Progress;
+use super::{Caller, Request, ResultSink};
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::SpillFolder;
 use crate::runtime::{MemoryAccount, Scope};
@@ -17,12 +18,13 @@ use crate::text::{abridge, without_secrets};
 
 /// The registry keeps this much of each statement.
 const SHOWN_SQL_BYTES: usize = 16 << 10;
+const SHOWN_REASON_BYTES: usize = 4 << 10;
 /// A client gives up by its own clock, which starts before ours.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
-    /// Planned, and waiting for the client to fetch it.
+    /// Planned, and waiting for the client to fetch it or for a slot.
     Queued,
     Running,
     Finished,
@@ -52,10 +54,19 @@ pub(super) struct Verdict {
     pub at: Instant,
 }
 
+/// The slot is kept here and not in a task, so that it comes back at the stop and does not wait for the reaper.
+#[derive(Default)]
+pub(super) struct Turn {
+    pub slot: Option<Place>,
+    pub waits_since: Option<Instant>,
+    pub waited: Duration,
+}
+
 pub struct Query {
     pub id: String,
     pub(super) sql: String,
     pub(super) session: Arc<str>,
+    pub(super) caller: Arc<Caller>,
     pub(super) started_at: SystemTime,
     pub(super) began: Instant,
     pub scope: Arc<Scope>,
@@ -63,6 +74,7 @@ pub struct Query {
     pub spills: Arc<SpillFolder>,
     pub(super) rows: AtomicU64,
     pub(super) progress: Mutex<Progress>,
+    pub(super) turn: Mutex<Turn>,
     /// Becomes final only when no task is left.
     pub(super) state: watch::Sender<State>,
     pub(super) verdict: OnceLock<Verdict>,
@@ -77,17 +89,13 @@ pub struct Query {
 }
 
 impl Query {
-    pub(super) fn new(
-        sql: &str,
-        session: Arc<str>,
-        scope: Arc<Scope>,
-        memory: MemoryAccount,
-        spills: SpillFolder,
-    ) -> Self {
+    pub(super) fn new(request: &Request, scope: Arc<Scope>, memory: MemoryAccount, spills: SpillFolder) -> Self {
         Self {
             id: uuid::Uuid::new_v4().to_string(),
-            sql: without_secrets(&abridge(sql, SHOWN_SQL_BYTES)),
-            session,
+            sql: without_secrets(&abridge(&request.sql, SHOWN_SQL_BYTES)),
+            session: Arc::clone(&request.session),
+            caller: Arc::clone(&request.caller),
+            turn: Mutex::default(),
             started_at: SystemTime::now(),
             began: Instant::now(),
             scope,
@@ -108,6 +116,29 @@ impl Query {
         *self.state.borrow()
     }
 
+    /// Now, or when its fate was decided.
+    pub fn last_moment(&self) -> Instant {
+        self.verdict.get().map_or_else(Instant::now, |verdict| verdict.at)
+    }
+
+    pub(super) fn elapsed(&self) -> Duration {
+        self.last_moment() - self.began
+    }
+
+    /// How long it has waited for a slot.
+    pub(super) fn time_queued(&self) -> Duration {
+        let turn = self.turn.lock();
+        turn.waited + turn.waits_since.map_or(Duration::ZERO, |since| self.last_moment() - since)
+    }
+
+    /// Stops the query for someone who may see it, and says who if that is not its own user.
+    pub fn cancel_for(&self, caller: &Caller, means: &str) {
+        match caller.user == self.caller.user {
+            true => self.cancel(means),
+            false => self.cancel(&format!("{means}, by {}", caller.user)),
+        }
+    }
+
     /// Stops the query, unless it has already ended.
     pub fn cancel(&self, reason: &str) {
         self.end(Err(ErrorKind::Cancelled.because(format!("the query was cancelled: {reason}"))));
@@ -115,7 +146,9 @@ impl Query {
 
     /// The first outcome stays, and whatever still runs is stopped.
     pub(super) fn end(&self, outcome: Result<()>) {
-        let verdict = self.verdict.get_or_init(|| Verdict { outcome, at: Instant::now() });
+        // A message may quote a value of any size, or a URL with a signature.
+        let shown = |error: Error| error.kind.because(without_secrets(&abridge(&error.message, SHOWN_REASON_BYTES)));
+        let verdict = self.verdict.get_or_init(|| Verdict { outcome: outcome.map_err(shown), at: Instant::now() });
         let finished = || ErrorKind::Cancelled.because("the query has finished");
         self.scope.stop(verdict.outcome.clone().err().unwrap_or_else(finished));
     }

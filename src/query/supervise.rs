@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::sleep_until;
+use tracing::Span;
 
 use super::life::call_deadline_passed;
+use super::report::milliseconds;
 use super::{Query, Registry, State};
 use crate::error::{Error, ErrorKind};
 use crate::runtime::Task;
@@ -18,6 +20,7 @@ pub(super) struct Supervisor {
     pub query: Arc<Query>,
     pub registry: Arc<Registry>,
     pub timeout: Option<Duration>,
+    pub span: Span,
     /// Preparing a statement is not worth remembering, unless it goes wrong.
     pub forget_success: bool,
 }
@@ -35,6 +38,7 @@ impl Supervisor {
         };
         query.end(outcome);
         query.scope.idle().await;
+        drop(query.turn.lock().slot.take());
 
         let since_verdict = || query.verdict.get().map_or(Duration::ZERO, |verdict| verdict.at.elapsed());
         query.time_to_stop.get_or_init(since_verdict);
@@ -43,10 +47,21 @@ impl Supervisor {
             Some(ErrorKind::Cancelled | ErrorKind::DeadlineExceeded) => State::Cancelled,
             Some(_) => State::Failed,
         };
-        if let Some(error) = query.failure() {
-            tracing::info!(query = query.id, state = state.name(), reason = ?error.message);
+        let forget = self.forget_success && state == State::Finished;
+        self.span.record("state", state.name());
+        if !forget {
+            tracing::info!(
+                parent: None,
+                query_id = query.id,
+                user = &*query.caller.user,
+                state = state.name(),
+                elapsed_ms = milliseconds(query.elapsed()),
+                rows = query.rows.load(std::sync::atomic::Ordering::Relaxed),
+                reason = query.failure().map(|error| error.message.as_str()),
+                "a query has ended"
+            );
         }
-        self.registry.retire(query, state, self.forget_success && state == State::Finished);
+        self.registry.retire(query, state, forget);
         query.state.send_replace(state);
 
         if state != State::Finished && query.memory.peak() >= LARGE_QUERY_BYTES {

@@ -2,20 +2,24 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::{Duration, UNIX_EPOCH};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
 use async_trait::async_trait;
 use datafusion::catalog::{MemTable, SchemaProvider, TableProvider};
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::MemoryPool;
 
-use super::{Query, Registry};
+use super::report::Report;
+use super::{Caller, Registry};
 
 const QUERIES: &str = "queries";
 
-pub(super) struct SystemTables(pub Arc<Registry>);
+/// As one query's user may see them.
+pub(super) struct SystemTables {
+    pub registry: Arc<Registry>,
+    pub caller: Arc<Caller>,
+    pub was_read: AtomicBool,
+}
 
 impl fmt::Debug for SystemTables {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -37,41 +41,54 @@ impl SchemaProvider for SystemTables {
         if !self.table_exist(name) {
             return Ok(None);
         }
-        let batch = queries_table(&self.0.queries())?;
+        self.was_read.store(true, Relaxed);
+        let queries = self.registry.queries_for(&self.caller);
+        let batch = queries_table(&queries.iter().map(|query| query.report()).collect::<Vec<_>>())?;
         Ok(Some(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?)))
     }
 }
 
-fn queries_table(queries: &[Arc<Query>]) -> Result<RecordBatch> {
-    let text = |value: fn(&Query) -> Option<&str>| -> ArrayRef {
-        Arc::new(queries.iter().map(|query| value(query)).collect::<StringArray>())
+/// New columns go last, for programs that read them by position.
+fn queries_table(queries: &[Report<'_>]) -> Result<RecordBatch> {
+    let text = |value: for<'a> fn(&'a Report<'_>) -> Option<&'a str>| -> ArrayRef {
+        Arc::new(queries.iter().map(value).collect::<StringArray>())
     };
-    let count = |value: fn(&Query) -> usize| -> ArrayRef {
+    let count = |value: fn(&Report<'_>) -> usize| -> ArrayRef {
         Arc::new(Int64Array::from_iter_values(queries.iter().map(|query| value(query) as i64)))
     };
-    let milliseconds = |value: fn(&Query) -> Option<Duration>| -> ArrayRef {
-        let times = queries.iter().map(|query| Some(value(query)?.as_micros() as f64 / 1000.0));
-        Arc::new(times.collect::<Float64Array>())
+    let number = |value: fn(&Report<'_>) -> Option<f64>| -> ArrayRef {
+        Arc::new(queries.iter().map(value).collect::<Float64Array>())
     };
-    let started =
-        queries.iter().map(|query| query.started_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as i64);
-    let elapsed =
-        |query: &Query| Some(query.verdict.get().map_or_else(|| query.began.elapsed(), |end| end.at - query.began));
+    let instant = |value: fn(&Report<'_>) -> Option<i64>| -> ArrayRef {
+        Arc::new(queries.iter().map(value).collect::<TimestampMicrosecondArray>().with_timezone("UTC"))
+    };
     let columns = [
-        ("id", text(|query| Some(&query.id))),
-        ("sql", text(|query| Some(&query.sql))),
-        ("state", text(|query| Some(query.state().name()))),
-        ("reason", text(|query| Some(&query.failure()?.message))),
-        ("started_at", Arc::new(TimestampMicrosecondArray::from_iter_values(started).with_timezone("UTC"))),
-        ("elapsed_ms", milliseconds(elapsed)),
-        ("rows", count(|query| query.rows.load(Ordering::Relaxed) as usize)),
-        ("tasks", count(|query| query.scope.live_tasks())),
-        ("memory_bytes", count(|query| query.memory.reserved())),
-        ("peak_memory_bytes", count(|query| query.memory.peak())),
-        ("spill_files", count(|query| query.spills.open_files())),
-        ("longest_stretch_ms", milliseconds(|query| Some(query.scope.longest_stretch()))),
-        ("stop_ms", milliseconds(|query| query.time_to_stop.get().copied())),
-        ("release_ms", milliseconds(|query| query.time_to_release.get().copied())),
+        ("id", text(|query| Some(query.id))),
+        ("sql", text(|query| Some(query.sql))),
+        ("state", text(|query| Some(query.state))),
+        ("reason", text(|query| query.reason)),
+        ("started_at", instant(|query| Some(query.started_at))),
+        ("elapsed_ms", number(|query| Some(query.elapsed_ms))),
+        ("rows", count(|query| query.rows)),
+        ("tasks", count(|query| query.tasks)),
+        ("memory_bytes", count(|query| query.memory_bytes)),
+        ("peak_memory_bytes", count(|query| query.peak_memory_bytes)),
+        ("spill_files", count(|query| query.spill_files)),
+        ("longest_stretch_ms", number(|query| Some(query.longest_stretch_ms))),
+        ("stop_ms", number(|query| query.stop_ms)),
+        ("release_ms", number(|query| query.release_ms)),
+        ("user", text(|query| Some(query.user))),
+        ("client", text(|query| query.client.as_deref())),
+        ("client_agent", text(|query| Some(query.client_agent))),
+        ("ended_at", instant(|query| query.ended_at)),
+        ("queued_ms", number(|query| Some(query.queued_ms))),
+        ("progress", number(|query| Some(query.progress))),
+        ("files_read", count(|query| query.read.files_read)),
+        ("files_pruned", count(|query| query.read.files_pruned)),
+        ("row_groups_read", count(|query| query.read.row_groups_read)),
+        ("row_groups_pruned", count(|query| query.read.row_groups_pruned)),
+        ("bytes_read", count(|query| query.read.bytes_read)),
+        ("spilled_bytes", count(|query| query.spilled_bytes)),
     ];
     Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, values)| (name, values, true)))?)
 }

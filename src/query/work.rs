@@ -12,9 +12,11 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use tokio::sync::oneshot;
+use tracing::{Instrument, Span, info_span};
 
-use super::{Effect, Query, Registry, Request, ResultSink, State, Submitted};
-use crate::catalog::RowMemory;
+use super::progress::Watched;
+use super::system::SystemTables;
+use super::{Effect, Query, Request, ResultSink, Shared, State, Submitted};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::{FillSource, Planned, QueryPlanner};
 use crate::runtime::checkpoint;
@@ -22,7 +24,7 @@ use crate::runtime::checkpoint;
 const MAX_ATTEMPTS: usize = 4;
 
 /// A plan's output, with the plan, so that both are freed together.
-type Running = (SendableRecordBatchStream, Arc<dyn ExecutionPlan>);
+type Running = (SendableRecordBatchStream, Watched);
 
 /// JDBC cannot abort the calls that find a schema, so they have a deadline even where a query has none.
 pub(super) async fn find_schema<T>(patience: Duration, planning: impl Future<Output = Result<T>>) -> Result<T> {
@@ -41,19 +43,23 @@ fn columns_of(schema: &DFSchema) -> Vec<(&String, &DataType)> {
 pub(super) struct Work {
     pub query: Arc<Query>,
     pub request: Request,
-    pub registry: Arc<Registry>,
-    pub resources: Arc<RuntimeEnv>,
-    pub row_memory: Arc<RowMemory>,
-    pub idle_timeout: Duration,
+    pub shared: Arc<Shared>,
+    pub system: Arc<SystemTables>,
+    pub span: Span,
     pub planner: QueryPlanner,
 }
 
 impl Work {
     pub async fn run(self, answer: oneshot::Sender<Submitted>) -> Result<()> {
-        let effect = match find_schema(self.idle_timeout, self.plan(self.request.parameters.first()?)).await? {
+        let effect = match find_schema(self.shared.idle_timeout, self.plan(self.request.parameters.first()?)).await? {
             Planned::Rows(plan) => return self.serve(plan, answer).await,
             Planned::Fill(fill, source) => self.fill(fill, source).await?,
             Planned::Edit { edit, is_temporary: true } => Effect::EditOwn(edit, 0),
+            Planned::Edit { is_temporary: false, .. } if !self.request.caller.is_admin => {
+                return Err(ErrorKind::Denied.because(
+                    "only an administrator changes the tables and views that all share; write TEMP for your own",
+                ));
+            }
             Planned::Edit { edit, is_temporary: false } => {
                 self.planner.catalog.edit(&edit, self.request.undo.as_deref()).await?;
                 Effect::EditedShared
@@ -61,8 +67,8 @@ impl Work {
             Planned::Set(change) => Effect::Set(change),
             Planned::Transaction(step) => Effect::Transaction(step),
             Planned::Kill(id) => {
-                let victim = self.registry.find(&id)?;
-                victim.cancel("KILL QUERY");
+                let victim = self.shared.registry.find(&id, &self.request.caller)?;
+                victim.cancel_for(&self.request.caller, "KILL QUERY");
                 let _ = victim.ended().await;
                 Effect::None
             }
@@ -78,7 +84,7 @@ impl Work {
     }
 
     async fn plan(&self, values: Vec<ScalarValue>) -> Result<Planned> {
-        self.planner.plan(Arc::clone(&self.request.sql), values).await
+        self.planner.plan(Arc::clone(&self.request.sql), values).instrument(info_span!("plan")).await
     }
 
     async fn serve(&self, plan: Box<LogicalPlan>, answer: oneshot::Sender<Submitted>) -> Result<()> {
@@ -86,12 +92,11 @@ impl Work {
         *self.query.reader.lock() = Some(reader);
         self.query.state.send_replace(State::Queued);
         drop(answer.send(Submitted::Rows(Arc::clone(plan.schema().inner()))));
-        let Ok(Ok(mut sink)) = tokio::time::timeout(self.idle_timeout, sink).await else {
+        let Ok(Ok(mut sink)) = tokio::time::timeout(self.shared.idle_timeout, sink).await else {
             return Err(
                 ErrorKind::Cancelled.because("the query was cancelled: nobody fetched it within --idle-timeout")
             );
         };
-        self.query.state.send_replace(State::Running);
         self.execute(plan, sink.as_mut(), true).await
     }
 
@@ -103,7 +108,10 @@ impl Work {
         ends_query: bool,
     ) -> Result<()> {
         let (announced, parameters) = (Arc::clone(first.schema()), &self.request.parameters);
+        let place = self.lane(&first)?.enter(&self.request.caller.user)?;
+        // With its schema, a result can be kept alive while it waits.
         sink.start(Arc::clone(announced.inner())).await?;
+        self.take_slot(place).instrument(info_span!("queue")).await?;
         let (mut first, runs) = (Some(first), parameters.runs());
         for (run, values) in (1..).zip(parameters.rows()) {
             let values = values?;
@@ -138,8 +146,8 @@ impl Work {
         let rows_sent = || self.query.rows.load(Ordering::Relaxed);
         let (announced, rows_before, mut attempts) = (Arc::clone(plan.schema()), rows_sent(), 1);
         loop {
-            let mut batches = self.start(self.planner.optimize(plan).await?)?;
-            let outcome = self.deliver(&mut batches, sink).await;
+            let mut batches = self.start(self.planner.optimize(plan).instrument(info_span!("optimize")).await?)?;
+            let outcome = self.deliver(&mut batches, sink).instrument(info_span!("execute")).await;
             let is_untouched = attempts < MAX_ATTEMPTS && rows_sent() == rows_before;
             if outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Changed && is_untouched)
                 && let Some(again) = self.plan_alike(values, &announced).await?
@@ -158,16 +166,16 @@ impl Work {
     }
 
     fn start(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Running> {
-        let resources = RuntimeEnv { memory_pool: self.query.memory.clone(), ..RuntimeEnv::clone(&self.resources) };
+        let resources =
+            RuntimeEnv { memory_pool: self.query.memory.clone(), ..RuntimeEnv::clone(&self.shared.resources) };
         let context = self.query.spills.attach(self.planner.task_context(resources))?;
-        self.query.progress.lock().plan = Some(Arc::downgrade(&plan));
-        Ok((execute_stream(Arc::clone(&plan), Arc::new(context))?, plan))
+        Ok((execute_stream(Arc::clone(&plan), Arc::new(context))?, self.query.watch(plan)))
     }
 
     async fn deliver(&self, (batches, _): &mut Running, sink: &mut dyn ResultSink) -> Result<()> {
         while let Some(batch) = batches.try_next().await? {
             self.query.rows.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
-            sink.send(batch).await?;
+            self.wait_for_reader(sink.send(batch)).await?;
             checkpoint::pass().await;
         }
         Ok(())

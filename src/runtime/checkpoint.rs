@@ -62,6 +62,8 @@ struct Turn {
     began: Instant,
     last_checkpoint: Instant,
     next_stretch: Option<Arc<Stretch>>,
+    /// What functions have made since an operator last handed on a batch.
+    made_bytes: usize,
 }
 
 impl Turn {
@@ -108,7 +110,7 @@ pub(super) fn enter(owner: Owner) -> impl Drop {
         }
     }
     let now = Instant::now();
-    Leave(TURN.replace(Some(Turn { owner, began: now, last_checkpoint: now, next_stretch: None })))
+    Leave(TURN.replace(Some(Turn { owner, began: now, last_checkpoint: now, next_stretch: None, made_bytes: 0 })))
 }
 
 /// Counts stretches as one operator's until the result is dropped. Put a checkpoint just before and after.
@@ -127,7 +129,15 @@ pub fn attribute_to(operator: &Arc<Stretch>) -> impl Drop + use<> {
 
 /// Records in `stretch` how long it is from the last checkpoint to the next.
 pub fn time_next_stretch(stretch: &Arc<Stretch>) {
-    with_turn(|turn| turn.next_stretch = Some(Arc::clone(stretch)));
+    with_turn(|turn| (turn.next_stretch, turn.made_bytes) = (Some(Arc::clone(stretch)), 0));
+}
+
+/// For a function's result, which is in no account.
+pub fn note_made(bytes: usize) {
+    with_turn(|turn| {
+        turn.made_bytes += bytes;
+        turn.owner.scope.most_made_bytes.fetch_max(turn.made_bytes, Relaxed);
+    });
 }
 
 /// The checkpoint for code that cannot yield: fails once the query is stopped.

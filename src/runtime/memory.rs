@@ -14,13 +14,15 @@ const TRIFLE_BYTES: usize = 256 << 10;
 #[derive(Debug)]
 pub struct MemoryAccount {
     server: Arc<dyn MemoryPool>,
+    /// How many of the server's queries hold memory.
+    holders: Arc<AtomicUsize>,
     reserved: AtomicUsize,
     peak: AtomicUsize,
 }
 
 impl MemoryAccount {
-    pub fn new(server: Arc<dyn MemoryPool>) -> Self {
-        Self { server, reserved: AtomicUsize::new(0), peak: AtomicUsize::new(0) }
+    pub fn new(server: Arc<dyn MemoryPool>, holders: Arc<AtomicUsize>) -> Self {
+        Self { server, holders, reserved: AtomicUsize::new(0), peak: AtomicUsize::new(0) }
     }
 
     pub fn peak(&self) -> usize {
@@ -28,7 +30,16 @@ impl MemoryAccount {
     }
 
     fn add(&self, bytes: usize) {
-        self.peak.fetch_max(self.reserved.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+        let before = self.reserved.fetch_add(bytes, Relaxed);
+        self.peak.fetch_max(before + bytes, Relaxed);
+        if before == 0 && bytes > 0 {
+            self.holders.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Whether the query would hold no more than an equal part, with room kept for one that has yet to come.
+    fn is_within_share(&self, additional: usize, limit: usize) -> bool {
+        self.reserved() + additional <= limit / self.holders.load(Relaxed).saturating_add(1).max(2)
     }
 }
 
@@ -58,14 +69,21 @@ impl MemoryPool for MemoryAccount {
 
     fn shrink(&self, reservation: &MemoryReservation, shrink: usize) {
         self.server.shrink(reservation, shrink);
-        self.reserved.fetch_sub(shrink, Relaxed);
+        if self.reserved.fetch_sub(shrink, Relaxed) == shrink && shrink > 0 {
+            self.holders.fetch_sub(1, Relaxed);
+        }
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         if let MemoryLimit::Finite(limit) = self.server.memory_limit() {
             let own = reservation.size() + additional;
             // A scan takes its next row group even past the limit, which must not fail a `count(*)` above it.
-            if own <= TRIFLE_BYTES.min(limit / 256) {
+            let is_trifle = own <= TRIFLE_BYTES.min(limit / 256);
+            // A modest query does not fail because a greedy one came first. That one fails or spills when it next grows.
+            let may_overdraw = !reservation.consumer().can_spill()
+                && self.is_within_share(additional, limit)
+                && self.server.reserved() + additional <= limit.saturating_add(limit / 8);
+            if is_trifle || may_overdraw {
                 self.grow(reservation, additional);
                 return Ok(());
             }

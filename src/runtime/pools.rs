@@ -11,7 +11,7 @@ pub(super) const STACK_BYTES: usize = 64 << 20;
 
 /// The small runtime for gRPC, HTTP and object stores.
 pub fn io_runtime() -> io::Result<Runtime> {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let cores = crate::machine::cores();
     Builder::new_multi_thread().worker_threads((cores / 4).clamp(1, 8)).thread_name("alula-io").enable_all().build()
 }
 
@@ -21,6 +21,21 @@ pub struct Pools {
     pub io: Handle,
     pub cpu: Handle,
     pub(super) reaper: Reaper,
+}
+
+impl Pools {
+    /// Frees what was discarded so far, and gives freed memory back to the kernel.
+    pub async fn trimmed(&self) {
+        self.reaper.trim();
+        self.released().await;
+    }
+
+    /// Waits until all that was discarded so far has been freed.
+    pub async fn released(&self) {
+        let (marker, dropped) = tokio::sync::oneshot::channel::<()>();
+        self.reaper.discard(marker);
+        let _ = dropped.await;
+    }
 }
 
 /// Owns the runtime for planning and execution.

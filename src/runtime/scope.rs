@@ -1,12 +1,12 @@
 //! A scope owns every task of one query, so that "stopped" can mean that none is left.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::Pools;
@@ -23,6 +23,7 @@ pub struct Scope {
     haltable: Mutex<HashMap<u64, Arc<dyn Halt>>>,
     live_tasks: watch::Sender<usize>,
     pub(super) longest_stretch: Stretch,
+    pub(super) most_made_bytes: AtomicUsize,
     #[cfg(test)]
     pub tripwire: super::tripwire::Tripwire,
 }
@@ -38,6 +39,7 @@ impl Scope {
             haltable: Mutex::default(),
             live_tasks: watch::Sender::new(0),
             longest_stretch: Stretch::default(),
+            most_made_bytes: AtomicUsize::new(0),
             #[cfg(test)]
             tripwire: Default::default(),
         })
@@ -92,14 +94,17 @@ impl Scope {
 
     /// Waits until all that was discarded so far has been freed.
     pub async fn released(&self) {
-        let (marker, dropped) = oneshot::channel::<()>();
-        self.discard(marker);
-        let _ = dropped.await;
+        self.pools.released().await;
     }
 
     /// The longest time for which any task ran without passing a checkpoint.
     pub fn longest_stretch(&self) -> Duration {
         self.longest_stretch.get()
+    }
+
+    /// The most that functions have made for one batch.
+    pub fn most_made_bytes(&self) -> usize {
+        self.most_made_bytes.load(Ordering::Relaxed)
     }
 
     /// Counts a task as live until the result is dropped.

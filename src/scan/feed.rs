@@ -33,6 +33,7 @@ impl Candidate {
         let kept: Vec<_> =
             kept.map(|index| Self { open: open.clone(), columns: Arc::clone(columns), index, generation }).collect();
         request.counters.row_groups_pruned.add(row_groups.len() - kept.len());
+        request.counters.files_pruned.add(usize::from(kept.is_empty()));
         kept
     }
 

@@ -71,6 +71,9 @@ impl Request {
 
 pub(super) struct Counters {
     pub files: Count,
+    pub files_pruned: Count,
+    /// Of the column chunks and pages that were taken up, as they are stored.
+    pub bytes_read: Count,
     pub row_groups_read: Count,
     pub row_groups_pruned: Count,
     pub row_groups_from_footers: Count,
@@ -86,6 +89,8 @@ impl Counters {
         let counter = |name| MetricBuilder::new(metrics).global_counter(name);
         Self {
             files: counter("files"),
+            files_pruned: counter("files_pruned"),
+            bytes_read: counter("bytes_read"),
             row_groups_read: counter("row_groups_read"),
             row_groups_pruned: counter("row_groups_pruned"),
             row_groups_from_footers: counter("row_groups_from_footers"),

@@ -47,6 +47,10 @@ pub(super) fn byte_range(chunk: &ColumnChunkMetaData, file: &DataFile) -> Result
         .ok_or_else(|| file.damaged("a column lies outside the file"))
 }
 
+fn length_of(ranges: &[Range<u64>]) -> u64 {
+    ranges.iter().map(|range| range.end - range.start).sum()
+}
+
 /// Bytes that need no request: those of the footer's, or those in the kernel's cache.
 fn at_hand(open: &OpenFile, ranges: &[Range<u64>]) -> Result<Option<FileBytes>> {
     match open.tail.as_ref().filter(|tail| ranges.iter().all(|range| tail.holds(range))) {
@@ -68,8 +72,7 @@ impl RowGroup {
         let (file, metadata) = (&open.file, columns.footer.metadata().row_group(index));
         let ranges: Vec<_> =
             columns.leaves().map(|leaf| byte_range(metadata.column(leaf), file)).collect::<Result<_>>()?;
-        let (size, all_rows) =
-            (ranges.iter().map(|range| range.end - range.start).sum::<u64>(), 0..metadata.num_rows() as usize);
+        let (size, all_rows) = (length_of(&ranges), 0..metadata.num_rows() as usize);
         let (bytes, holding) = (at_hand(open, &ranges)?, request.hold());
         holding.resize(bytes.as_ref().map_or(size as usize, FileBytes::bytes_in_memory));
 
@@ -79,6 +82,9 @@ impl RowGroup {
         let pages =
             predicate.and_then(|predicate| PagePruner::new(predicate, columns, index, file.size(), bytes.is_none()));
         let pages = pages.filter(|_| file.is_local() || bytes.is_some() || request.should_fetch_page_index());
+        if bloom.is_none() && pages.is_none() {
+            request.counters.bytes_read.add(size as usize);
+        }
         let whole = move |bytes| Arc::new(Loaded { bytes, rows: vec![all_rows], locations: HashMap::new() });
         let loaded = match bytes {
             _ if bloom.is_some() || pages.is_some() => runtime::spawn(load_by_indexes(
@@ -143,6 +149,7 @@ async fn load_by_indexes(
         rows = kept;
     }
     open.file.verify(&indexes)?;
+    request.counters.bytes_read.add(if rows.is_empty() { 0 } else { length_of(&ranges) as usize });
     let bytes = if rows.is_empty() { indexes } else { fetch(&open, ranges).await? };
     Ok(Arc::new(Loaded { bytes, rows, locations }))
 }

@@ -1,20 +1,49 @@
 //! Start-up, listeners and shutdown.
 
+mod cork;
+mod listener;
+mod tls;
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::TryStreamExt;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::server::TcpIncoming;
+use tonic_health::ServingStatus;
 
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
+use crate::http::{self, Peer};
 use crate::lake::Lake;
 use crate::query::Engine;
+use crate::session::Sessions;
+use cork::Corked;
+use listener::HttpListener;
+use tls::Tls;
 
-/// After its queries have stopped, a client has this long to read why.
+/// After its queries were cancelled, a client has this long to read why.
 const FAREWELL: Duration = Duration::from_secs(1);
+
+/// The names under which the gRPC health service knows the server.
+const HEALTH_NAMES: [&str; 2] = ["", "arrow.flight.protocol.FlightService"];
+
+#[derive(Clone)]
+pub struct Shutdown {
+    /// Takes no new statements, and gives the others `--shutdown-grace`.
+    pub drain: CancellationToken,
+    /// Cancels them now. It implies the other.
+    pub stop: CancellationToken,
+}
+
+impl Default for Shutdown {
+    fn default() -> Self {
+        let stop = CancellationToken::new();
+        Self { drain: stop.child_token(), stop }
+    }
+}
 
 pub struct Listeners {
     flight: TcpListener,
@@ -41,49 +70,73 @@ async fn bind(address: SocketAddr, flag: &str) -> Result<(TcpListener, SocketAdd
 
 pub struct Server {
     pub engine: Arc<Engine>,
-    keep_alive: Duration,
+    config: Config,
+    tls: Option<Tls>,
 }
 
 impl Server {
-    /// Checks the tables' definitions, and lists nothing. Must be called on the I/O runtime.
+    /// Checks the certificates and the tables' definitions, and lists nothing. Must be called on the I/O runtime.
     pub async fn new(config: &Config, lake: Arc<Lake>) -> Result<Self> {
+        let tls = config.tls.as_ref().map(Tls::load).transpose()?;
         let engine = Arc::new(Engine::start(config, lake)?);
         engine.catalog.load().await?;
-        Ok(Self { engine, keep_alive: config.keep_alive })
+        Ok(Self { engine, config: config.clone(), tls })
     }
 
-    /// Serves until `shutdown` is cancelled, and then cancels every query.
-    pub async fn run(self, listeners: Listeners, shutdown: CancellationToken) -> Result<()> {
+    /// Serves until `shutdown`. No query is left when it returns.
+    pub async fn run(self, listeners: Listeners, shutdown: Shutdown) -> Result<()> {
+        let Self { engine, config, tls } = &self;
         let broken =
             |error: &dyn std::fmt::Display| ErrorKind::Unavailable.because(format!("the listener failed: {error}"));
-        let flight = tonic::transport::Server::builder()
+        let (sessions, closing) = (Arc::new(Sessions::new(Arc::clone(engine), config)), CancellationToken::new());
+        let (health, health_service) = tonic_health::server::health_reporter();
+        let report = async |status| {
+            for name in HEALTH_NAMES {
+                health.set_service_status(name, status).await;
+            }
+        };
+        report(ServingStatus::Serving).await;
+
+        let mut flight = tonic::transport::Server::builder();
+        if let Some(tls) = tls {
+            flight = flight.tls_config(tls.flight.clone()).map_err(|error| broken(&error))?;
+        }
+        let flight = flight
             // Only a ping finds a peer that vanished without closing its connection.
-            .http2_keepalive_interval(Some(self.keep_alive))
-            .http2_keepalive_timeout(Some(self.keep_alive))
+            .http2_keepalive_interval(Some(config.keep_alive))
+            .http2_keepalive_timeout(Some(config.keep_alive))
             .initial_stream_window_size(4 << 20)
             .initial_connection_window_size(16 << 20)
-            .add_routes(crate::flight::routes(Arc::clone(&self.engine))?)
+            .add_routes(crate::flight::routes(Arc::clone(engine), Arc::clone(&sessions))?.add_service(health_service))
             .serve_with_incoming_shutdown(
-                TcpIncoming::from(listeners.flight).with_nodelay(Some(true)),
-                shutdown.cancelled(),
+                TcpIncoming::from(listeners.flight).with_nodelay(Some(true)).map_ok(Corked::new),
+                closing.cancelled(),
             );
-        let http = axum::serve(listeners.http, crate::http::routes(Arc::clone(&self.engine)))
-            .with_graceful_shutdown(shutdown.clone().cancelled_owned());
-        let serve = async {
-            tokio::try_join!(async { flight.await.map_err(|error| broken(&error)) }, async {
-                http.await.map_err(|error| broken(&error))
-            })
-        };
-        let outlast_clients = async {
-            shutdown.cancelled().await;
-            self.engine.shut_down().await;
+        let http = axum::serve(
+            HttpListener::new(listeners.http, tls.as_ref().map(|tls| tls.http.clone())),
+            http::routes(Arc::clone(engine), sessions, config).into_make_service_with_connect_info::<Peer>(),
+        );
+        let wind_down = async {
+            shutdown.drain.cancelled().await;
+            let drained = engine.drain();
+            report(ServingStatus::NotServing).await;
+            let finish = async {
+                drained.await;
+                // The listener now waits for clients that have the end of a result yet to read.
+                closing.cancel();
+                std::future::pending::<()>().await
+            };
+            shutdown.stop.run_until_cancelled(tokio::time::timeout(config.shutdown_grace, finish)).await;
+            engine.shut_down().await;
+            closing.cancel();
             tokio::time::sleep(FAREWELL).await;
         };
         let served = tokio::select! {
-            served = serve => served.map(drop),
-            () = outlast_clients => Ok(()),
+            served = flight => served.map_err(|error| broken(&error)),
+            served = http => served.map_err(|error| broken(&error)),
+            () = wind_down => Ok(()),
         };
-        self.engine.shut_down().await;
+        engine.shut_down().await;
         served
     }
 }

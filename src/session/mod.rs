@@ -3,7 +3,12 @@
 //! A session is named by a token that the client sends back. The server stores nothing for it until it changes
 //! something, so clients that never return their token cost nothing.
 
+mod access;
+mod password;
 mod state;
+mod throttle;
+mod token;
+mod users;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,17 +17,20 @@ use arrow::datatypes::SchemaRef;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use parking_lot::Mutex;
+use ring::hmac;
 use tokio::time::Instant;
-use uuid::Uuid;
 
 use crate::catalog::Temporary;
+use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::{Change, Options, TransactionStep};
-use crate::query::{Effect, Engine, Parameters, Query, Request, Submitted};
+use crate::query::{Caller, Effect, Engine, Parameters, Query, Request, Submitted};
 use crate::runtime::{self, Task};
+pub use access::Credentials;
+use access::{Access, Admitted};
+pub use password::hash_password;
 use state::{Own, State};
 
-const TOKEN_PREFIX: &str = "alula-";
 const MAX_SESSIONS: u64 = 100_000;
 /// Options cost little to keep, and losing a time zone would change answers.
 const LEAST_OPTIONS_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -32,41 +40,47 @@ type States = Cache<Arc<str>, Arc<Mutex<State>>>;
 
 pub struct Sessions {
     engine: Arc<Engine>,
+    access: Access,
     states: States,
     _sweeper: Task<()>,
 }
 
 impl Sessions {
-    pub fn new(engine: Arc<Engine>) -> Self {
-        let lifetime = engine.session_timeout.max(LEAST_OPTIONS_LIFETIME);
+    pub fn new(engine: Arc<Engine>, config: &Config) -> Self {
+        let lifetime = config.session_timeout.max(LEAST_OPTIONS_LIFETIME);
         let states = Cache::builder().max_capacity(MAX_SESSIONS).time_to_idle(lifetime);
         let states = states.eviction_policy(EvictionPolicy::lru()).build();
-        Self { _sweeper: runtime::spawn(sweep(Arc::clone(&engine), states.clone())), engine, states }
+        let _sweeper = runtime::spawn(sweep(Arc::clone(&engine), states.clone(), config.session_timeout));
+        Self { engine, access: Access::new(config), states, _sweeper }
     }
 
-    /// The session that one of `tokens` names, or a new one. A token of another form could be shared by many clients.
-    pub fn resume<'a>(&self, tokens: impl IntoIterator<Item = &'a str>) -> Session<'_> {
-        let is_ours = |token: &&str| token.strip_prefix(TOKEN_PREFIX).is_some_and(|rest| Uuid::try_parse(rest).is_ok());
-        match tokens.into_iter().find(is_ours) {
-            Some(token) => {
-                self.states.get(token).inspect(|state| state.lock().last_used = Instant::now());
-                Session { sessions: self, token: token.into(), is_new: false }
-            }
-            None => Session { sessions: self, token: format!("{TOKEN_PREFIX}{}", Uuid::new_v4()).into(), is_new: true },
-        }
+    pub fn needs_login(&self) -> bool {
+        !self.access.users.is_empty()
+    }
+
+    pub fn failed_logins(&self) -> u64 {
+        self.access.users.failed_logins()
+    }
+
+    /// The session that the credentials name, or a new one.
+    pub async fn open(self: &Arc<Self>, credentials: &Credentials<'_>) -> Result<Session> {
+        let Admitted { caller, session, new_token, signing_key } = self.access.admit(credentials).await?;
+        let key: Arc<str> = format!("{}:{session}", caller.user).into();
+        self.states.get(&key).inspect(|state| state.lock().last_used = Instant::now());
+        Ok(Session { sessions: Arc::clone(self), key, caller, new_token, signing_key })
     }
 }
 
 /// Frees the tables of sessions whose clients have left without closing them.
-async fn sweep(engine: Arc<Engine>, states: States) -> Result<()> {
+async fn sweep(engine: Arc<Engine>, states: States, timeout: Duration) -> Result<()> {
     loop {
-        tokio::time::sleep((engine.session_timeout / 4).min(LONGEST_SWEEP_PAUSE)).await;
-        let busy = engine.registry.busy_sessions();
-        for (token, state) in &states {
+        tokio::time::sleep((timeout / 4).min(LONGEST_SWEEP_PAUSE)).await;
+        let busy = engine.registry().busy_sessions();
+        for (key, state) in &states {
             let mut state = state.lock();
-            if busy.contains(token.as_ref()) {
+            if busy.contains(key.as_ref()) {
                 state.last_used = Instant::now();
-            } else if state.last_used.elapsed() > engine.session_timeout {
+            } else if state.last_used.elapsed() > timeout {
                 state.now_and_at_start().for_each(|own| own.temporary = Temporary::default());
             }
         }
@@ -74,11 +88,14 @@ async fn sweep(engine: Arc<Engine>, states: States) -> Result<()> {
     }
 }
 
-pub struct Session<'a> {
-    sessions: &'a Sessions,
-    pub token: Arc<str>,
-    /// The client has yet to learn the token.
-    pub is_new: bool,
+#[derive(Clone)]
+pub struct Session {
+    sessions: Arc<Sessions>,
+    key: Arc<str>,
+    pub caller: Arc<Caller>,
+    /// For the client to send from now on.
+    pub new_token: Option<String>,
+    signing_key: Option<hmac::Key>,
 }
 
 pub enum Outcome {
@@ -88,15 +105,28 @@ pub enum Outcome {
     Done(u64),
 }
 
-impl Session<'_> {
+impl Session {
+    /// Marks a prepared statement as this user's, on any replica.
+    pub fn seal(&self, sql: &str) -> Vec<u8> {
+        self.signing_key.as_ref().map_or_else(Vec::new, |key| hmac::sign(key, &as_statement(sql)).as_ref().to_vec())
+    }
+
+    pub fn check_seal(&self, sql: &str, seal: &[u8]) -> Result<()> {
+        let check = |key| hmac::verify(key, &as_statement(sql), seal);
+        let not_own =
+            |_| ErrorKind::Denied.because("the handle was not given to this user; prepare the statement again");
+        self.signing_key.as_ref().map_or(Ok(()), check).map_err(not_own)
+    }
+
     /// A statement, with a snapshot of the session.
     pub fn request(&self, sql: &str, deadline: Option<Instant>) -> Request {
-        let stored = self.sessions.states.get(&self.token).map(|state| {
+        let stored = self.sessions.states.get(&self.key).map(|state| {
             let state = state.lock();
             (state.own.clone(), state.transaction.as_ref().map(|open| Arc::clone(&open.undo)))
         });
-        let ((Own { options, temporary }, undo), session) = (stored.unwrap_or_default(), Arc::clone(&self.token));
-        Request { sql: sql.into(), parameters: Parameters::default(), session, options, temporary, undo, deadline }
+        let ((Own { options, temporary }, undo), session) = (stored.unwrap_or_default(), Arc::clone(&self.key));
+        let (caller, parameters) = (Arc::clone(&self.caller), Parameters::default());
+        Request { sql: sql.into(), parameters, caller, session, options, temporary, undo, deadline }
     }
 
     pub async fn submit(&self, request: Request) -> Result<(Arc<Query>, Outcome)> {
@@ -168,13 +198,17 @@ impl Session<'_> {
 
     pub fn close(&self) {
         // The cache lets go of a value only some time later.
-        if let Some(state) = self.sessions.states.remove(&self.token) {
+        if let Some(state) = self.sessions.states.remove(&self.key) {
             *state.lock() = State::default();
         }
-        self.sessions.engine.registry.cancel_session(&self.token);
+        self.sessions.engine.registry().cancel_session(&self.key);
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        change(&mut self.sessions.states.entry_by_ref(&self.token).or_default().into_value().lock())
+        change(&mut self.sessions.states.entry_by_ref(&self.key).or_default().into_value().lock())
     }
+}
+
+fn as_statement(sql: &str) -> Vec<u8> {
+    format!("statement:{sql}").into_bytes()
 }

@@ -16,7 +16,12 @@ PACKAGES = {
     "npm": "nodejs 22.*",
     "javac": "openjdk 17.*",
     "mvn": "maven",
+    "helm": "kubernetes-helm",
+    "docker-compose": "docker-compose",
+    "rclone": "rclone",
 }
+# These need the system's own packages. Each is named as its program is.
+DEBIAN_PACKAGES = ["chromium", "podman", "runc"]
 AZURITE = "azurite@3.35.0"
 JDBC_VERSION = "18.3.0"
 JDBC_DRIVER = f"java/flight-sql-jdbc-driver-{JDBC_VERSION}.jar"
@@ -30,9 +35,23 @@ async def install_from_conda_forge(prefix: Path) -> None:
     await rattler.install(records, prefix, show_progress=False)
 
 
+def install_from_debian() -> None:
+    """Without root, the browser comes from Playwright, and the tests of the image are reported as skipped."""
+    wanted = [package for package in DEBIAN_PACKAGES if not shutil.which(package)]
+    if wanted and os.geteuid() == 0 and "ID=debian" in Path("/etc/os-release").read_text():
+        print(f"installing {', '.join(wanted)} from Debian", flush=True)
+        for step in (["update"], ["install", "--yes", *wanted]):
+            subprocess.run(
+                ["apt-get", "-qq", *step], env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"}, check=True
+            )
+    elif "chromium" in wanted:
+        subprocess.run(["playwright", "install", "--only-shell", "chromium"], check=True)
+
+
 def main(cache: Path) -> None:
     if not all(shutil.which(program) for program in PACKAGES):
         asyncio.run(install_from_conda_forge(cache / "conda"))
+    install_from_debian()
     if not shutil.which("azurite-blob"):
         print(f"installing {AZURITE} from npm", flush=True)
         options = ["--no-audit", "--no-fund", "--ignore-scripts", "--loglevel=error"]

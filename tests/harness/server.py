@@ -2,10 +2,11 @@
 
 import os
 import subprocess
+import time
 import urllib.request
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import adbc_driver_flightsql.dbapi as flight_sql
 import pyarrow as pa
@@ -30,12 +31,15 @@ class Server:
         tables: Mapping[str, str | Path] | None = None,
         variables: Mapping[str, str] | None = None,
         program: Path | None = None,
+        log: IO[str] | int | None = None,
+        launcher: Sequence[str | Path] = (),
     ) -> None:
+        """A `launcher` is a command that stands for the program, such as one that runs its image."""
         table_flags = [f"--table={name}={url}" for name, url in (tables or {}).items()]
         addresses = ["--listen=127.0.0.1:0", "--http=127.0.0.1:0"]
-        command = [program or binary(), "serve", *addresses, *table_flags, *flags]
-        env = environment({"RUST_LOG": "warn", **(variables or {})})
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env)
+        command = [*(launcher or [program or binary()]), "serve", *addresses, *table_flags, *flags]
+        env = environment({"RUST_LOG": "warn", "ALULA_SHUTDOWN_GRACE": "0s", **(variables or {})})
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=env)
         self.url = self.read_line().removeprefix("Flight SQL: ")
         self.http = self.read_line().removeprefix("HTTP: ")
 
@@ -49,6 +53,9 @@ class Server:
     def connect(self, **options: Any) -> flight_sql.Connection:
         return flight_sql.connect(self.url, autocommit=True, **options)
 
+    def log_in(self, user: str, password: str) -> flight_sql.Connection:
+        return self.connect(db_kwargs={"username": user, "password": password})
+
     def table(self, sql: str, parameters: Sequence[Any] | None = None) -> pa.Table:
         """Runs one statement on a connection of its own."""
         with self.connect() as connection, connection.cursor() as cursor:
@@ -59,12 +66,16 @@ class Server:
         return rows_of(self.table(sql, parameters))
 
     def get(self, path: str) -> str:
-        with urllib.request.urlopen(self.http + path) as response:
+        with urllib.request.urlopen(self.http.replace("https:", "http:") + path) as response:
             return str(response.read().decode())
 
     def metric(self, name: str) -> int:
         samples = dict(line.split() for line in self.get("/metrics").splitlines() if not line.startswith("#"))
         return int(samples[f"alula_{name}"])
+
+    def until_metric(self, name: str, value: int) -> None:
+        while self.metric(name) != value:
+            time.sleep(0.005)
 
     def peak_megabytes(self) -> float:
         """The most that has been resident."""
@@ -86,3 +97,7 @@ class Server:
 
 def rows_of(table: pa.Table) -> list[tuple[Any, ...]]:
     return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+
+
+def hash_password(password: str, program: Path | None = None) -> str:
+    return subprocess.check_output([program or binary(), "hash-password"], input=password, text=True).strip()

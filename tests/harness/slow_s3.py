@@ -6,6 +6,7 @@ It runs in a process of its own, and does as little as it can, since it shares t
 import asyncio
 import json
 import multiprocessing
+import random
 import socket
 import urllib.request
 import zlib
@@ -31,6 +32,8 @@ class Behaviour:
     bytes_per_second: float = 80e6
     faults: tuple[str, ...] = ()
     """What the first tries of every request meet: a status, `cut` within the body, or `drop` before the reply."""
+    fault_share: float = 0.0
+    """If above zero, this share of all tries meets one of the `faults` instead."""
 
 
 Reply = tuple[str, dict[str, object], bytes | memoryview]
@@ -48,6 +51,7 @@ class Bucket:
         ]
         self.counts: Counter[str] = Counter()
         self.tries: Counter[str] = Counter()
+        self.random = random.Random(1)
 
     def describe(self, key: str, shown: str) -> bytes:
         data = self.objects[key]
@@ -126,7 +130,10 @@ class Connection(asyncio.Protocol):
         fault = ""
         if kind:
             bucket.counts[kind] += 1
-        if kind and behaviour.faults:
+        if kind and behaviour.fault_share:
+            fault = bucket.random.choice(behaviour.faults) if bucket.random.random() < behaviour.fault_share else ""
+            bucket.counts["faults"] += bool(fault)
+        elif kind and behaviour.faults:
             request = f"{method} {target} {headers.get('range')}"
             fault = "".join(behaviour.faults[bucket.tries[request] :][:1])
             bucket.tries[request] += 1

@@ -83,7 +83,9 @@ def test_the_time_zone_reads_shows_and_takes_apart_instants(tmp_path):
         assert run(cursor, sql) == [(late, dt.date(2024, 7, 1), 23)]
         cursor.execute("SET TIME ZONE 'Europe/Berlin'")
         assert run(cursor, sql) == [(late, dt.date(2024, 7, 2), 1)]
-        assert run(cursor, "SELECT at::TIMESTAMP(6) FROM t WHERE at >= DATE '2024-07-02'") == [(dt.datetime(2024, 7, 2, 1, 30),)]
+        assert run(cursor, "SELECT at::TIMESTAMP(6) FROM t WHERE at >= DATE '2024-07-02'") == [
+            (dt.datetime(2024, 7, 2, 1, 30),)
+        ]
         assert "row_groups_pruned=1" in run(cursor, f"EXPLAIN ANALYZE {sql}")[0][1]
         table = cursor.execute("SELECT TIMESTAMPTZ '2024-07-02 01:30:00', now(), at FROM t").fetch_arrow_table()
         assert (table[0][0].as_py(), {kind.tz for kind in table.schema.types}) == (late, {"Europe/Berlin"})

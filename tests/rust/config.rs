@@ -57,11 +57,30 @@ fn mistakes_in_the_file_are_named() {
         ("[tables.t]\npaths = ['a']\nversion = 'seq'", "version needs sorted_by"),
         ("[tables.t]\npaths = ['a']\nsorted_by = ['k', 'k']", "'k' is given twice"),
         ("[tables.t]\npaths = ['a']\nmatch_by = 'names'", "'names' is neither"),
+        ("[users.a]\npassword = 'hush'", "[users.a]: write password_hash"),
+        ("[users.a]\npassword_hash = 'hush'", "from $argon2id$ on"),
+        ("[users.a]\ntokens = ['hush']", "20 or more"),
+        ("[users.a]\nadmin = true", "neither a password_hash nor tokens"),
+        ("[users.a]\nadmin = 'false'", "true or false, unquoted"),
+        ("[users.a]\nthreads = 2", "move it above the first [users.…] line"),
+        ("[users.'a:b']", "no colon"),
+        ("[user.a]", "did you mean 'users'?"),
+        ("users.a.tokens = 'hushhushhushhushhush'\nusers.b.tokens = 'hushhushhushhushhush'", "the same token"),
+        ("max-queries = 0", "from 1 to 10000"),
         ("\nlisten = “127.0.0.1:1”", "line 2, column 10"),
     ] {
         let error = load(file, &[], &[]).unwrap_err().message;
-        assert!(error.contains(message), "{file}: {error}");
+        assert!(error.contains(message) && !error.contains("hush"), "{file}: {error}");
     }
+}
+
+#[test]
+fn data_is_served_beyond_loopback_only_with_a_user_or_the_flag() {
+    let admin = [("ALULA_USER", "root"), ("ALULA_PASSWORD", "hush")];
+    assert!(!format!("{:?}", load("listen = '0.0.0.0:1'", &admin, &[]).unwrap()).contains("hush"));
+    load("listen = '0.0.0.0:1'\nallow-anonymous = true", &[], &[]).unwrap();
+    let only_probes = load("http = '0.0.0.0:1'", &[], &[]).unwrap();
+    assert!(!only_probes.may_serve(only_probes.http));
 }
 
 #[test]

@@ -80,7 +80,7 @@ async fn rows_flow_before_the_listing_ends() {
     server.store.set(|traffic| traffic.hold.push("LIST slow"));
     assert_eq!(server.rows("SELECT n FROM t LIMIT 1").await.unwrap(), ["0"]);
 
-    let (_, mut batches) = server.client().await.execute("SELECT n FROM t").await.unwrap().unwrap();
+    let mut batches = server.client().await.execute("SELECT n FROM t").await.unwrap().unwrap().batches;
     assert_eq!(batches.try_next().await.unwrap().unwrap().num_rows(), 3);
     server.store.set(|traffic| traffic.hold.clear());
     assert_eq!(batches.try_next().await.unwrap().unwrap().num_rows(), 4);

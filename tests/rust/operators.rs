@@ -75,8 +75,8 @@ impl Execution {
     pub fn new(cpu: &CpuPool, memory_limit: usize) -> Self {
         Self {
             scope: Scope::new(cpu.pools().clone(), CancellationToken::new()),
-            memory: Arc::new(MemoryAccount::new(Arc::new(GreedyMemoryPool::new(memory_limit)))),
-            spills: Arc::new(SpillFolder::new(std::env::temp_dir())),
+            memory: Arc::new(MemoryAccount::new(Arc::new(GreedyMemoryPool::new(memory_limit)), Arc::default())),
+            spills: Arc::new(SpillFolder::default()),
         }
     }
 

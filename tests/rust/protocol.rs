@@ -51,7 +51,7 @@ async fn dropping_the_call_that_plans_stops_the_listing() {
         _ = flight.get_flight_info(descriptor("SELECT * FROM t")) => panic!("the listing is held"),
         () = server.store.until(|traffic| traffic.held == 1) => {}
     }
-    let query = &server.engine.registry.queries()[0];
+    let query = &server.engine.registry().queries()[0];
     query.ended().await.unwrap_err();
     server.store.until(|traffic| traffic.held == 0).await;
     assert_eq!(query.state(), State::Cancelled);

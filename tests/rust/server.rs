@@ -9,23 +9,22 @@ use arrow_flight::sql::{CommandStatementQuery, ProstMessageExt};
 use arrow_flight::{FlightData, FlightDescriptor, FlightInfo};
 use futures::TryStreamExt;
 use prost::Message;
-use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
 use tonic::{Status, Streaming};
 
 use super::store::TestStore;
-use crate::cli::client::Client;
+use crate::cli::client::{Client, Login};
 use crate::config::{Config, Given};
 use crate::error::Result;
 use crate::lake::Lake;
 use crate::query::{Engine, Query};
-use crate::server::{Listeners, Server};
+use crate::server::{Listeners, Server, Shutdown};
 
 pub struct TestServer {
     pub url: String,
     pub store: Arc<TestStore>,
     pub engine: Arc<Engine>,
-    pub shutdown: CancellationToken,
+    pub shutdown: Shutdown,
 }
 
 impl TestServer {
@@ -37,13 +36,13 @@ impl TestServer {
         lake.stores.mount("test", store.clone());
         let (server, listeners) = (Server::new(&config, lake).await.unwrap(), Listeners::bind(&config).await.unwrap());
         let url = format!("http://{}", listeners.flight_address);
-        let (engine, shutdown) = (Arc::clone(&server.engine), CancellationToken::new());
+        let (engine, shutdown) = (Arc::clone(&server.engine), Shutdown::default());
         tokio::spawn(server.run(listeners, shutdown.clone()));
         Self { url, store, engine, shutdown }
     }
 
     pub async fn client(&self) -> Client {
-        Client::connect(&self.url).await.unwrap()
+        Client::connect(&self.url, Login::default()).await.unwrap()
     }
 
     /// Each row's values, joined by spaces.
@@ -58,7 +57,7 @@ impl TestServer {
 
     pub async fn submit(&self, sql: &str) -> (FlightInfo, Arc<Query>) {
         let info = self.flight().await.get_flight_info(descriptor(sql)).await.unwrap().into_inner();
-        let query = self.engine.registry.find(std::str::from_utf8(&info.app_metadata).unwrap()).unwrap();
+        let query = self.engine.registry().queries().into_iter().find(|query| query.id == info.app_metadata).unwrap();
         (info, query)
     }
 
@@ -74,10 +73,10 @@ pub fn descriptor(sql: &str) -> FlightDescriptor {
 }
 
 pub async fn rows(client: &mut Client, sql: &str) -> Result<Vec<Vec<String>>> {
-    let Some((_, batches)) = client.execute(sql).await? else {
+    let Some(rows) = client.execute(sql).await? else {
         return Ok(Vec::new());
     };
-    Ok(as_text(&batches.try_collect::<Vec<_>>().await?))
+    Ok(as_text(&rows.batches.try_collect::<Vec<_>>().await?))
 }
 
 pub fn as_text(batches: &[RecordBatch]) -> Vec<Vec<String>> {

@@ -163,7 +163,7 @@ async fn a_peer_that_goes_silent_loses_its_query() {
 async fn shutdown_cancels_every_query() {
     let server = TestServer::start(&[]).await;
     let (_, query, stream) = running(&server, ENDLESS).await;
-    server.shutdown.cancel();
+    server.shutdown.stop.cancel();
     assert_told(stream, Code::Cancelled, "shutting down").await;
     assert_stopped(&query, "shutting down").await;
 }
@@ -179,7 +179,7 @@ async fn requests_to_the_store_are_aborted_in_every_phase() {
         server.store.set(|traffic| traffic.hold.push(held));
         let stop = async {
             server.store.until(|traffic| traffic.held > 0).await;
-            let query = server.engine.registry.queries().pop().unwrap();
+            let query = server.engine.registry().queries().pop().unwrap();
             query.cancel("a test");
             assert_stopped(&query, "a test").await;
             server.store.set(|traffic| assert_eq!(traffic.held, 0));
@@ -263,5 +263,5 @@ async fn a_session_keeps_its_options_and_closing_it_stops_its_queries() {
     let mut close = Request::new(Action::new("CloseSession", ""));
     close.metadata_mut().insert("authorization", response.metadata().get("authorization").unwrap().clone());
     server.flight().await.do_action(close).await.unwrap();
-    assert_stopped(&server.engine.registry.queries().pop().unwrap(), "its session was closed").await;
+    assert_stopped(&server.engine.registry().queries().pop().unwrap(), "its session was closed").await;
 }

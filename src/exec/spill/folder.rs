@@ -25,20 +25,54 @@ use crate::runtime::checkpoint;
 /// The most that is read or written between two checkpoints.
 const STEP_BYTES: usize = 256 << 10;
 
-/// Makes one query's spill files, and counts those that exist.
+/// The disk space that all queries share.
 #[derive(Debug)]
-pub struct SpillFolder {
+pub struct SpillSpace {
     path: PathBuf,
-    open_files: Arc<AtomicUsize>,
+    limit: usize,
+    used: AtomicUsize,
+}
+
+impl SpillSpace {
+    pub fn new(path: PathBuf, limit: usize) -> Self {
+        Self { path, limit, used: AtomicUsize::new(0) }
+    }
+
+    pub fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+}
+
+impl Default for SpillSpace {
+    fn default() -> Self {
+        Self::new(std::env::temp_dir(), usize::MAX)
+    }
+}
+
+/// Makes one query's spill files, and counts them.
+#[derive(Debug, Default)]
+pub struct SpillFolder {
+    space: Arc<SpillSpace>,
+    counts: Arc<Counts>,
+}
+
+#[derive(Debug, Default)]
+struct Counts {
+    open_files: AtomicUsize,
+    written_bytes: AtomicUsize,
 }
 
 impl SpillFolder {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, open_files: Arc::default() }
+    pub fn new(space: Arc<SpillSpace>) -> Self {
+        Self { space, counts: Arc::default() }
+    }
+
+    pub fn written_bytes(&self) -> usize {
+        self.counts.written_bytes.load(Relaxed)
     }
 
     pub fn open_files(&self) -> usize {
-        self.open_files.load(Relaxed)
+        self.counts.open_files.load(Relaxed)
     }
 
     /// Makes all operators that run in `context` spill here.
@@ -50,13 +84,14 @@ impl SpillFolder {
     }
 
     pub(super) fn of(context: &TaskContext) -> Arc<Self> {
-        context.session_config().get_extension().unwrap_or_else(|| Arc::new(Self::new(std::env::temp_dir())))
+        context.session_config().get_extension().unwrap_or_default()
     }
 
     fn create(&self) -> error::Result<Handle> {
-        let file = tempfile::tempfile_in(&self.path).map_err(|error| cannot_spill(&error))?;
-        self.open_files.fetch_add(1, Relaxed);
-        Ok(Handle(Arc::new(Counted { file, open_files: Arc::clone(&self.open_files) })))
+        let file = tempfile::tempfile_in(&self.space.path).map_err(|error| cannot_spill(&error))?;
+        self.counts.open_files.fetch_add(1, Relaxed);
+        let (space, counts) = (Arc::clone(&self.space), Arc::clone(&self.counts));
+        Ok(Handle(Arc::new(Counted { file, bytes: AtomicUsize::new(0), space, counts })))
     }
 }
 
@@ -94,7 +129,7 @@ impl Appender {
         };
         for step in bytes.chunks(STEP_BYTES) {
             checkpoint::pass().await;
-            (&file.0.file).write_all(step).map_err(|error| cannot_spill(&error))?;
+            file.0.append(step)?;
         }
         metrics.spilled_bytes.add(bytes.len());
         metrics.spilled_rows.add(rows);
@@ -105,12 +140,28 @@ impl Appender {
 
 struct Counted {
     file: File,
-    open_files: Arc<AtomicUsize>,
+    bytes: AtomicUsize,
+    space: Arc<SpillSpace>,
+    counts: Arc<Counts>,
+}
+
+impl Counted {
+    fn append(&self, bytes: &[u8]) -> error::Result<()> {
+        let SpillSpace { limit, used, .. } = &*self.space;
+        if used.try_update(Relaxed, Relaxed, |used| Some(used + bytes.len()).filter(|used| used <= limit)).is_err() {
+            let limit = bytesize::ByteSize(*limit as u64);
+            return Err(ErrorKind::Exhausted.because(format!("the spill files would be over --spill-limit ({limit})")));
+        }
+        self.bytes.fetch_add(bytes.len(), Relaxed);
+        self.counts.written_bytes.fetch_add(bytes.len(), Relaxed);
+        (&self.file).write_all(bytes).map_err(|error| cannot_spill(&error))
+    }
 }
 
 impl Drop for Counted {
     fn drop(&mut self) {
-        self.open_files.fetch_sub(1, Relaxed);
+        self.space.used.fetch_sub(*self.bytes.get_mut(), Relaxed);
+        self.counts.open_files.fetch_sub(1, Relaxed);
     }
 }
 
@@ -159,8 +210,8 @@ impl SpillFile for Handle {
 impl Write for Handle {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         checkpoint::check().map_err(io::Error::other)?;
-        let written = (&self.0.file).write(&bytes[..bytes.len().min(STEP_BYTES)]);
-        written.map_err(|error| io::Error::new(io::ErrorKind::StorageFull, cannot_spill(&error)))
+        let step = &bytes[..bytes.len().min(STEP_BYTES)];
+        self.0.append(step).map(|()| step.len()).map_err(|error| io::Error::new(io::ErrorKind::StorageFull, error))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -13,8 +13,6 @@ const MAX_REPLACED_BYTES: u64 = 256 << 20;
 const MAX_PATTERN_BYTES: u64 = 8 << 10;
 const MAX_LEVENSHTEIN_CELLS: u64 = 4 << 20;
 const MAX_MATCH_STEPS: u64 = 1 << 28;
-/// What a function may make of one batch.
-const MAX_BATCH_BYTES: u64 = 1 << 30;
 
 /// Any row costs this much, however short its values.
 const ROW_STEPS: u64 = 32;
@@ -133,13 +131,13 @@ pub(super) fn estimate(function: &str, shape: Shape, arguments: &[ColumnarValue]
     if shape == Shape::Linear {
         return Ok(costs);
     }
-    let mut batch_bytes = 0;
+    let (mut batch_bytes, most_batch_bytes) = (0, crate::machine::largest_batch_bytes());
     for (row, cost) in costs.iter_mut().enumerate() {
         let mut result_of = |bytes: u64| {
             batch_bytes = limit(
                 "the bytes made for one batch of rows",
                 bytes.saturating_add(batch_bytes),
-                MAX_BATCH_BYTES.max(bytes),
+                most_batch_bytes.max(bytes),
             )?;
             limit("the bytes of one value", bytes, MAX_VALUE_BYTES)
         };

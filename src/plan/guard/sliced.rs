@@ -71,6 +71,9 @@ impl Sliced {
         let result = self.function.invoke_with_args(call)?;
         let time = began.elapsed();
         self.pace.lock().record(steps as usize, time);
+        if let ColumnarValue::Array(values) = &result {
+            checkpoint::note_made(values.get_buffer_memory_size());
+        }
         Ok(result)
     }
 

@@ -1,0 +1,67 @@
+# TPC-H in an S3 server, and Alula in front of it:  ALULA_PASSWORD=… docker compose -f deploy/compose.yaml up
+name: alula
+
+x-alula: &alula
+  image: alula
+  build: { context: .., dockerfile: deploy/Containerfile }
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+services:
+  demo-data:
+    <<: *alula
+    command: [generate-demo, /spill/lake, "0.1"]
+    volumes: ["data:/spill"]
+
+  # Only the other services can reach it.
+  s3:
+    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
+    command: [server, --quiet, "--address=:9000", /data/s3]
+    environment: { MINIO_ROOT_USER: demo, MINIO_ROOT_PASSWORD: demo-only, MINIO_BROWSER: "off", MINIO_UPDATE: "off" }
+    volumes: ["s3:/data"]
+
+  upload:
+    image: rclone/rclone:1.73
+    command: [copy, /data/lake, ":s3:lake"]
+    environment:
+      RCLONE_S3_PROVIDER: Minio
+      RCLONE_S3_ENDPOINT: http://s3:9000
+      RCLONE_S3_ACCESS_KEY_ID: demo
+      RCLONE_S3_SECRET_ACCESS_KEY: demo-only
+    volumes: ["data:/data:ro"]
+    depends_on:
+      s3: { condition: service_started }
+      demo-data: { condition: service_completed_successfully }
+
+  alula:
+    <<: *alula
+    environment:
+      ALULA_USER: ${ALULA_USER:-admin}
+      ALULA_PASSWORD: ${ALULA_PASSWORD:?choose a password for the administrator}
+      ALULA_ALLOW: s3://lake/
+      ALULA_TABLE: |
+        customer=s3://lake/customer/
+        lineitem=s3://lake/lineitem/
+        nation=s3://lake/nation/
+        orders=s3://lake/orders/
+        part=s3://lake/part/
+        partsupp=s3://lake/partsupp/
+        region=s3://lake/region/
+        supplier=s3://lake/supplier/
+      AWS_ENDPOINT_URL: http://s3:9000
+      AWS_ACCESS_KEY_ID: demo
+      AWS_SECRET_ACCESS_KEY: demo-only
+      AWS_REGION: us-east-1
+    ports: ["127.0.0.1:50051:50051", "127.0.0.1:8080:8080"]
+    volumes: ["spill:/spill"]
+    mem_limit: 2g
+    # Longer than --shutdown-grace.
+    stop_grace_period: 30s
+    depends_on:
+      upload: { condition: service_completed_successfully }
+
+volumes:
+  data:
+  s3:
+  spill:

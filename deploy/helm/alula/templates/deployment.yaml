@@ -1,0 +1,104 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "alula.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "alula.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "alula.selector" . | nindent 8 }}
+      annotations:
+        # Both are read at the start, so a change must replace the pods.
+        checksum/config: {{ print .Values.config .Values.admin.password | sha256sum | quote }}
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      serviceAccountName: {{ include "alula.name" . }}
+      # They would be named ALULA_…, like the settings.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ add .Values.shutdownGraceSeconds 15 }}
+      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      affinity: {{ toJson .Values.affinity }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: alula
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --config=/etc/alula/alula.toml
+            - --spill-limit={{ .Values.spillGiB }}GiB
+            - --shutdown-grace={{ .Values.shutdownGraceSeconds }}s
+            {{- if .Values.tls.existingSecret }}
+            - --tls-cert=/etc/alula-tls/tls.crt
+            - --tls-key=/etc/alula-tls/tls.key
+            {{- end }}
+            {{- if .Values.tls.mutual }}
+            {{- $_ := required "tls.mutual needs tls.existingSecret" .Values.tls.existingSecret }}
+            - --tls-client-ca=/etc/alula-tls/ca.crt
+            {{- end }}
+          env:
+            - { name: ALULA_USER, value: {{ .Values.admin.user | quote }} }
+            - name: ALULA_PASSWORD
+              valueFrom:
+                secretKeyRef: { name: {{ .Values.admin.existingSecret | default (include "alula.name" .) | quote }}, key: password }
+            - name: ALULA_CLUSTER_SECRET
+              valueFrom:
+                secretKeyRef: { name: {{ include "alula.name" . }}, key: cluster-secret }
+            {{- with .Values.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          envFrom: {{ toJson .Values.envFrom }}
+          ports:
+            - { name: flight, containerPort: 50051 }
+            - { name: http, containerPort: 8080 }
+          startupProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 1
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 2
+          lifecycle:
+            # New connections arrive until the service has learnt that the pod is going.
+            preStop:
+              sleep: { seconds: 5 }
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: spill, mountPath: /spill }
+            - { name: config, mountPath: /etc/alula, readOnly: true }
+            {{- if .Values.tls.existingSecret }}
+            - { name: tls, mountPath: /etc/alula-tls, readOnly: true }
+            {{- end }}
+      volumes:
+        - name: spill
+          emptyDir: { sizeLimit: {{ add .Values.spillGiB 1 }}Gi }
+        - name: config
+          secret:
+            secretName: {{ include "alula.name" . }}
+            items: [{ key: alula.toml, path: alula.toml }]
+        {{- with .Values.tls.existingSecret }}
+        - name: tls
+          secret: { secretName: {{ . | quote }} }
+        {{- end }}

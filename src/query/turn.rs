@@ -1,0 +1,62 @@
+//! How a query takes its slot, and gives it up while its reader is not reading.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::logical_expr::LogicalPlan;
+use futures::FutureExt;
+use tokio::time::{Instant, timeout};
+
+use super::admission::Place;
+use super::work::Work;
+use super::{Admission, State};
+use crate::catalog::SYSTEM_SCHEMA;
+use crate::error::Result;
+
+/// A reader that takes nothing for this long has stalled.
+const STALL: Duration = Duration::from_millis(500);
+
+impl Work {
+    /// A look at `system.queries` has slots of its own, so that it is answered while the server is full.
+    pub(super) fn lane(&self, plan: &LogicalPlan) -> Result<&Arc<Admission>> {
+        if !self.system.was_read.load(Relaxed) {
+            return Ok(&self.shared.admission);
+        }
+        let mut reads_more = false;
+        plan.apply_with_subqueries(|node| {
+            reads_more |=
+                matches!(node, LogicalPlan::TableScan(scan) if scan.table_name.schema() != Some(SYSTEM_SCHEMA));
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(if reads_more { &self.shared.admission } else { &self.shared.inspection })
+    }
+
+    pub(super) async fn take_slot(&self, mut place: Place) -> Result<()> {
+        let query = &self.query;
+        if place.admitted().now_or_never().transpose()?.is_none() {
+            query.turn.lock().waits_since = Some(Instant::now());
+            query.state.send_replace(State::Queued);
+            place.admitted().await?;
+        }
+        let turn = &mut *query.turn.lock();
+        turn.waited += turn.waits_since.take().map_or(Duration::ZERO, |since| since.elapsed());
+        turn.slot = Some(place);
+        query.state.send_replace(State::Running);
+        Ok(())
+    }
+
+    /// Waits for the reader. If it stalls, another query has the slot meanwhile.
+    pub(super) async fn wait_for_reader(&self, sending: impl Future<Output = Result<()>>) -> Result<()> {
+        let mut sending = std::pin::pin!(sending);
+        if let Ok(sent) = timeout(STALL, &mut sending).await {
+            return sent;
+        }
+        let leave = self.query.turn.lock().slot.as_ref().and_then(Place::leave_to_stall);
+        let Some((_leave, lane)) = leave else { return sending.await };
+        drop(self.query.turn.lock().slot.take());
+        sending.await?;
+        self.take_slot(lane.enter_again(&self.query.caller.user)).await
+    }
+}

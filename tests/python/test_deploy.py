@@ -1,0 +1,138 @@
+"""The image, run for real, and the Compose file and Helm chart, whose settings are given to real processes."""
+
+import base64
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import uuid
+
+import psutil
+import pyarrow as pa
+import pytest
+import yaml
+from adbc_driver_manager import Error
+
+from harness import stores
+from harness.server import REPOSITORY, Server, binary, environment
+from team import Calls
+
+DEPLOY = REPOSITORY / "deploy"
+PODMAN = ["podman", "--runtime=runc"]
+CONFINED = ["--network=host", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024", "--read-only", "--cap-drop=ALL"]
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    if not shutil.which("podman") or os.geteuid() != 0:
+        pytest.skip("a container with a memory limit needs podman and root")
+    folder, name = tmp_path_factory.mktemp("image"), f"alula-test-{uuid.uuid4()}"
+    subprocess.run([DEPLOY / "lay-out", binary(), folder], check=True)
+    build = ["build", "--quiet", "--pull-never", "--build-arg=FILES=prebuilt", "--file", DEPLOY / "Containerfile"]
+    subprocess.run([*PODMAN, *build, "--tag", name, folder], check=True)
+    shutil.rmtree(folder)
+    yield name
+    subprocess.run([*PODMAN, "rmi", "--force", name], check=True)
+
+
+def container(image, *options):
+    return [*PODMAN, "run", "--rm", *CONFINED, "--read-only-tmpfs=false", *options, image]
+
+
+def test_the_image_does_not_start_open_to_all(image):
+    done = subprocess.run(container(image), capture_output=True, text=True)
+    assert done.returncode == 1 and "--allow-anonymous" in done.stderr
+
+
+def test_the_image_keeps_within_its_cgroup(image, tpch_files):
+    options = ["--memory=512m", "--cpus=1", "--name", image, f"--volume={tpch_files['nation']}:/nation.parquet:ro"]
+    with Server(tables={"nation": "/nation.parquet"}, launcher=container(image, *options)) as server:
+        pid = int(subprocess.check_output([*PODMAN, "inspect", "--type=container", "--format={{.State.Pid}}", image]))
+        assert psutil.Process(pid).uids().effective == 65532
+        assert server.metric("threads") == 1
+        assert 200 << 20 < server.metric("memory_limit_bytes") < 256 << 20
+        spilling = "SELECT count(*) FROM (SELECT DISTINCT repeat('x', 1000) || value FROM range(600000))"
+        assert server.rows(spilling) == [(600_000,)]
+        assert server.metric("spilled_bytes_total") > 0
+        unaccounted = ", ".join(f"repeat(chr(65 + value::INT % 2), {2000 + n})" for n in range(200))
+        # It has reserved more than the query that makes the trouble.
+        colleague = Calls(server).run("SELECT sum(a.value + b.value) FROM range(2000000) a, range(1000000000000) b")
+        for greedy in [
+            "SELECT sum(value) OVER (), value FROM range(1000000000)",
+            f"SELECT {unaccounted} FROM range(100000)",
+        ]:
+            with pytest.raises((Error, OSError, pa.ArrowException), match="--memory-limit"):
+                server.table(greedy)
+        assert not colleague.done()
+        assert server.rows("SELECT count(*) FROM nation") == [(25,)]
+
+
+def test_stopping_the_container_cancels_what_outlasts_the_grace(image):
+    with Server("--shutdown-grace=200ms", launcher=container(image, "--name", image)) as server:
+        stream = Calls(server).run()
+        subprocess.run([*PODMAN, "stop", "--time=600", image], check=True)
+        assert "shutting down" in stream.details()
+        assert server.process.wait() == 0
+
+
+def test_the_compose_file(image, tmp_path):
+    command = ["docker-compose", "--file", DEPLOY / "compose.yaml", "config", "--format=json"]
+    services = json.loads(subprocess.check_output(command, env=environment({"ALULA_PASSWORD": "hush"})))["services"]
+    tmp_path.chmod(0o777)
+    subprocess.run([*container(image, f"--volume={tmp_path}:/spill"), *services["demo-data"]["command"]], check=True)
+    port = stores.free_port()
+
+    def here(text):
+        return re.sub(r"(s3)?:9000", f"127.0.0.1:{port}", text).replace("/data", str(tmp_path))
+
+    def variables_of(service):
+        return {name: here(text) for name, text in services[service]["environment"].items()}
+
+    def upload():
+        socket.create_connection(("127.0.0.1", port)).close()
+        command = ["rclone", *map(here, services["upload"]["command"])]
+        subprocess.run(command, env=environment(variables_of("upload")), check=True)
+
+    variables = variables_of("alula")
+    with (
+        stores.running(["minio", *map(here, services["s3"]["command"])], variables_of("s3"), upload),
+        Server(launcher=container(image, *(f"--env={name}" for name in variables)), variables=variables) as server,
+        server.log_in("admin", "hush") as connection,
+    ):
+        sql = "SELECT count(*) FROM lineitem JOIN orders ON l_orderkey = o_orderkey"
+        assert connection.execute(sql).fetchall() == [(600_572,)]
+
+
+def test_the_helm_chart(tmp_path):
+    chart, values = DEPLOY / "helm/alula", tmp_path / "values.yaml"
+    assert "admin.password" in subprocess.run(["helm", "template", chart], capture_output=True, text=True).stderr
+    values.write_text(json.dumps({"admin": {"password": 'a "b": {c}'}, "config": "threads = 3\n"}))
+    subprocess.run(["helm", "lint", "--strict", "--values", values, chart], check=True)
+
+    def render(*options):
+        text = subprocess.check_output(["helm", "template", "--values", values, *options, chart])
+        return {each["kind"]: each for each in yaml.safe_load_all(text)}
+
+    objects = render()
+    secret = {name: base64.b64decode(data).decode() for name, data in objects["Secret"]["data"].items()}
+    [alula] = objects["Deployment"]["spec"]["template"]["spec"]["containers"]
+    (tmp_path / "alula.toml").write_text(secret["alula.toml"])
+    flags = [flag.replace("/etc/alula", str(tmp_path)) for flag in alula["args"][1:]]
+    with Server(
+        *flags, variables={"ALULA_USER": alula["env"][0]["value"], "ALULA_PASSWORD": secret["password"]}
+    ) as server:
+        server.log_in("admin", 'a "b": {c}').close()
+        assert server.metric("threads") == 3
+        assert {
+            server.get(alula[f"{kind}Probe"]["httpGet"]["path"]) for kind in ["startup", "liveness", "readiness"]
+        } == {"ok\n"}
+
+    objects = render("--set=tls.existingSecret=t,tls.mutual=true,admin.existingSecret=s,env[0].name=A,env[0].value=b")
+    pod = objects["Deployment"]["spec"]["template"]["spec"]
+    assert "password" not in objects["Secret"]["data"]
+    assert [mount["name"] for mount in pod["containers"][0]["volumeMounts"]] == [
+        volume["name"] for volume in pod["volumes"]
+    ]
+    assert sum(flag.startswith("--tls-") for flag in pod["containers"][0]["args"]) == 3

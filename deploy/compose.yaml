@@ -1,4 +1,5 @@
-# TPC-H in an S3 server, and Alula in front of it:  ALULA_PASSWORD=… docker compose -f deploy/compose.yaml up
+# TPC-H in an S3 server, and Alula with two workers in front of it:
+#   ALULA_PASSWORD=… ALULA_CLUSTER_SECRET=… docker compose -f deploy/compose.yaml up
 name: alula
 
 x-alula: &alula
@@ -7,6 +8,13 @@ x-alula: &alula
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+
+x-cluster: &cluster
+  ALULA_CLUSTER_SECRET: ${ALULA_CLUSTER_SECRET:?choose a secret for the server and its workers}
+  AWS_ENDPOINT_URL: http://s3:9000
+  AWS_ACCESS_KEY_ID: demo
+  AWS_SECRET_ACCESS_KEY: demo-only
+  AWS_REGION: us-east-1
 
 services:
   demo-data:
@@ -34,9 +42,22 @@ services:
       s3: { condition: service_started }
       demo-data: { condition: service_completed_successfully }
 
+  # Its name resolves to all of them: `--scale worker=4` adds two while the server runs.
+  worker:
+    <<: *alula
+    command: [worker, "--allow=s3://lake/"]
+    environment: *cluster
+    deploy: { replicas: 2 }
+    mem_limit: 2g
+    stop_grace_period: 30s
+
   alula:
     <<: *alula
     environment:
+      <<: *cluster
+      ALULA_WORKERS: worker:50051
+      # The demo is small.
+      ALULA_DISTRIBUTE_ABOVE: 1MiB
       ALULA_USER: ${ALULA_USER:-admin}
       ALULA_PASSWORD: ${ALULA_PASSWORD:?choose a password for the administrator}
       ALULA_ALLOW: s3://lake/
@@ -49,10 +70,6 @@ services:
         partsupp=s3://lake/partsupp/
         region=s3://lake/region/
         supplier=s3://lake/supplier/
-      AWS_ENDPOINT_URL: http://s3:9000
-      AWS_ACCESS_KEY_ID: demo
-      AWS_SECRET_ACCESS_KEY: demo-only
-      AWS_REGION: us-east-1
     ports: ["127.0.0.1:50051:50051", "127.0.0.1:8080:8080"]
     volumes: ["spill:/spill"]
     mem_limit: 2g

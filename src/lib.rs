@@ -10,10 +10,13 @@ mod server;
 
 mod flight;
 mod http;
+mod peers;
 
 mod session;
 
 mod query;
+
+mod cluster;
 
 mod plan;
 
@@ -28,6 +31,7 @@ mod lake;
 mod runtime;
 
 mod config;
+mod messages;
 
 mod error;
 mod machine;

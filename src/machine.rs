@@ -22,6 +22,10 @@ pub fn memory() -> Option<usize> {
     *MEMORY
 }
 
+pub fn host_name() -> String {
+    System::host_name().unwrap_or_else(|_| "localhost".to_owned())
+}
+
 /// The most that one batch may take when it is made. That happens in one step, before any account knows of it.
 pub fn largest_batch_bytes() -> u64 {
     (memory().unwrap_or(usize::MAX) as u64 / 16).min(1 << 30)

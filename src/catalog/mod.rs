@@ -25,7 +25,7 @@ pub use types::{DEFAULT_TIME_ZONE, SqlTypes};
 use crate::config::{Config, TableConfig, TableOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lake::{Document, Fence, Lake, Location};
-use crate::scan::{ScanBudget, Table};
+use crate::scan::{FileAccess, ScanBudget, Table};
 use shared::Shared;
 
 pub const CATALOG_NAME: &str = "alula";
@@ -97,6 +97,12 @@ impl Catalog {
             .map(|url| Document::new(lake, &Location::parse(&url.text, &url.base)?, definition::FILE_NAME));
         let shared = Shared::new(document.transpose().map_err(|error| error.about("--catalog"))?, Arc::clone(&tables));
         Ok(Self { configured, shared, tables, unnamed: Cache::new(REMEMBERED_URL_LISTS) })
+    }
+
+    /// For a worker's scans.
+    pub fn file_access(&self, is_fenced: bool) -> FileAccess {
+        let TableMaker { lake, budget, fence } = &*self.tables;
+        FileAccess { lake: Arc::clone(lake), budget: Arc::clone(budget), fence: is_fenced.then(|| Arc::clone(fence)) }
     }
 
     /// Reads the stored definitions, so that a wrong `--catalog` stops the start.

@@ -29,7 +29,12 @@ struct Cli {
 enum Command {
     /// Serve tables of Parquet files
     #[command(after_help = "Each flag is also a key of the TOML file and a variable: --threads is ALULA_THREADS.")]
-    Serve(serve::Flags),
+    Serve(serve::Flags<false>),
+    /// Run stages of the queries of servers that name this process in --workers
+    #[command(
+        after_help = "Set ALULA_CLUSTER_SECRET as on the servers. With --allow, it reads only within those roots."
+    )]
+    Worker(serve::Flags<true>),
     /// Run one statement, a script from standard input, or an interactive shell
     Sql(sql::Flags),
     /// Read a password, and print the hash of it for a password_hash in the TOML file
@@ -43,6 +48,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(flags) => serve::run(flags),
+        Command::Worker(flags) => serve::run(flags),
         Command::Sql(flags) => sql::run(&flags),
         Command::HashPassword => login::print_hash(),
         Command::GenerateDemo(flags) => demo::generate(&flags),

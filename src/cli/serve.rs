@@ -1,4 +1,4 @@
-//! `alula serve`.
+//! `alula serve` and `alula worker`.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -17,9 +17,15 @@ use crate::server::{Listeners, Server, Shutdown};
 const SIGXFSZ: std::ffi::c_int = 25;
 
 /// The flags as they were typed. `config` gives them their meaning, together with the variables and the file.
-pub struct Flags(Vec<(&'static str, String)>);
+pub struct Flags<const IS_WORKER: bool>(Vec<(&'static str, String)>);
 
-impl Args for Flags {
+impl<const IS_WORKER: bool> Flags<IS_WORKER> {
+    fn settings() -> impl Iterator<Item = &'static Setting> {
+        SETTINGS.iter().filter(|setting| !IS_WORKER || setting.is_for_workers())
+    }
+}
+
+impl<const IS_WORKER: bool> Args for Flags<IS_WORKER> {
     fn augment_args(command: Command) -> Command {
         let flag = |setting: &Setting| {
             let flag = Arg::new(setting.name).long(setting.name).action(ArgAction::Append).help(setting.help);
@@ -33,7 +39,7 @@ impl Args for Flags {
                 }
             }
         };
-        command.args(SETTINGS.iter().map(flag))
+        command.args(Self::settings().map(flag))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -41,11 +47,11 @@ impl Args for Flags {
     }
 }
 
-impl FromArgMatches for Flags {
+impl<const IS_WORKER: bool> FromArgMatches for Flags<IS_WORKER> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given =
             |name| matches.get_many::<String>(name).into_iter().flatten().map(move |value| (name, value.clone()));
-        Ok(Self(SETTINGS.iter().flat_map(|setting| given(setting.name)).collect()))
+        Ok(Self(Self::settings().flat_map(|setting| given(setting.name)).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -53,12 +59,13 @@ impl FromArgMatches for Flags {
     }
 }
 
-pub fn run(flags: Flags) -> Result<()> {
+pub fn run<const IS_WORKER: bool>(flags: Flags<IS_WORKER>) -> Result<()> {
     crate::runtime::allocator::leave_trimming_to_the_reaper();
     let variables =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let working_dir = std::env::current_dir().doing("find the working folder")?;
-    let config = Config::load(&Given { flags: flags.0, variables: variables.collect(), working_dir })?;
+    let given = Given { flags: flags.0, variables: variables.collect(), working_dir };
+    let config = if IS_WORKER { Config::load_for_worker(&given) } else { Config::load(&given) }?;
     let runtime = crate::runtime::io_runtime().doing("start threads")?;
     let telemetry = runtime.block_on(async { Telemetry::start(&config) })?;
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -110,11 +117,12 @@ async fn serve(mut config: Config, shutdown: Shutdown) -> Result<()> {
 
     let (flight, http) = (listeners.flight_address, listeners.http_address);
     let (grpc, web) = if config.tls.is_some() { ("grpc+tls", "https") } else { ("grpc", "http") };
-    let mut banner = format!("Flight SQL: {grpc}://{flight}\nHTTP: {web}://{http}\n");
+    let role = if config.is_worker { "Worker" } else { "Flight SQL" };
+    let mut banner = format!("{role}: {grpc}://{flight}\nHTTP: {web}://{http}\n");
     // The lines to paste hold no credentials.
     if demo.is_some() && config.tls.is_none() && config.users.is_empty() {
         banner.push_str(&Demo::invitation(flight));
-    } else if config.tables.is_empty() && config.allow.is_empty() {
+    } else if !config.is_worker && config.tables.is_empty() && config.allow.is_empty() {
         tracing::warn!("there are no tables; add one with --table NAME=URL, or try --demo");
     }
     tracing::info!(

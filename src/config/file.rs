@@ -73,7 +73,10 @@ impl ConfigFile {
                     self.add_table(name, paths, TableOptions::default());
                 }
             }
-            (Some(&"allow"), Value::Array(none)) if none.is_empty() => {}
+            (Some(&"allow" | &"workers"), Value::Array(none)) if none.is_empty() => {}
+            (Some(&"workers"), _) => {
+                self.values.insert("workers", strings(value).map_err(|error| error.about(key))?.join(","));
+            }
             (Some(&"allow"), _) => self.allow = strings(value).map_err(|error| error.about(key))?,
             (Some(_), Value::Array(_) | Value::Table(_)) => {
                 return Err(Error::invalid(format!("'{key}' takes a single value")));
@@ -157,4 +160,10 @@ pub fn read_text(path: &Path) -> Result<String> {
         return Err(Error::invalid(format!("the file is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
     }
     Ok(crate::text::decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Without the indentation that a pasted block may have.
+pub fn read_pem(path: &Path, flag: &str) -> Result<String> {
+    let wrong = |error| Error::invalid(format!("{flag}: {}: {error}; expected a PEM file", path.display()));
+    Ok(read_text(path).map_err(wrong)?.lines().flat_map(|line| [line.trim(), "\n"]).collect())
 }

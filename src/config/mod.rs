@@ -1,6 +1,7 @@
 //! The server's settings, from flags, `ALULA_*` variables and a TOML file, in that order of precedence.
 
 mod access;
+mod cluster;
 mod file;
 mod settings;
 mod sources;
@@ -11,7 +12,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use access::{Password, Secret, TlsFiles, UserConfig};
-pub use file::read_text;
+pub use cluster::{ClusterConfig, Host};
+pub use file::{read_pem, read_text};
 pub use settings::{SETTINGS, Setting};
 pub use sources::Given;
 pub use values::parse_scale;
@@ -26,6 +28,9 @@ const BASE_BYTES: usize = 128 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
+    /// It runs stages for servers, and takes no SQL.
+    pub is_worker: bool,
+    pub cluster: ClusterConfig,
     pub tables: Vec<TableConfig>,
     pub allow: Vec<Url>,
     pub catalog: Option<Url>,
@@ -115,6 +120,37 @@ impl TableOptions {
 
 impl Config {
     pub fn load(given: &Given) -> Result<Self> {
+        let mut config = Self::read(given)?;
+        if !config.may_serve(config.listen) {
+            return Err(Error::invalid(format!(
+                "anyone who reaches {} could read every table; set ALULA_USER and ALULA_PASSWORD, or pass \
+                 --allow-anonymous if that is meant",
+                config.listen
+            )));
+        }
+        if !config.users.is_empty() && config.tls.is_none() && !config.listen.ip().is_loopback() {
+            config.warnings.push("passwords and tokens cross the network in the clear; see --tls-cert".to_owned());
+        }
+        Ok(config)
+    }
+
+    pub fn load_for_worker(given: &Given) -> Result<Self> {
+        let mut config = Self { is_worker: true, catalog: None, demo: None, users: Vec::new(), ..Self::read(given)? };
+        (config.query_timeout, config.cluster.workers) = (None, Vec::new());
+        let knows_callers =
+            config.cluster_secret.is_some() || config.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some());
+        // Such a worker gives away no more than a server on loopback does.
+        let is_confined = config.listen.ip().is_loopback() && !config.allow.is_empty();
+        if !knows_callers && !is_confined {
+            return Err(Error::invalid(
+                "anyone who reaches this worker could read files through it; set ALULA_CLUSTER_SECRET as on its \
+                 servers, or pass --tls-client-ca",
+            ));
+        }
+        Ok(config)
+    }
+
+    fn read(given: &Given) -> Result<Self> {
         let unknown = sources::check_variables(&given.variables)?;
         let sources = Sources::read(given)?;
         let demo_scale = sources.require("demo-scale", parse_scale)?;
@@ -122,6 +158,8 @@ impl Config {
         let memory_limit = sources.get("memory-limit", values::parse_memory)?;
         let cache_bytes = machine::memory().map_or(CACHE_BYTES, |memory| CACHE_BYTES.min(memory / 16));
         let mut config = Self {
+            is_worker: false,
+            cluster: ClusterConfig::read(&sources)?,
             tables: sources.tables()?,
             allow: sources.allowed_roots(),
             catalog: sources.url("catalog"),
@@ -158,16 +196,6 @@ impl Config {
                 return Err(Error::invalid(problem));
             }
             config.warnings.push(format!("{problem}, so a query that has to spill will fail"));
-        }
-        if !config.may_serve(config.listen) {
-            return Err(Error::invalid(format!(
-                "anyone who reaches {} could read every table; set ALULA_USER and ALULA_PASSWORD, or pass \
-                 --allow-anonymous if that is meant",
-                config.listen
-            )));
-        }
-        if !config.users.is_empty() && config.tls.is_none() && !config.listen.ip().is_loopback() {
-            config.warnings.push("passwords and tokens cross the network in the clear; see --tls-cert".to_owned());
         }
         Ok(config)
     }

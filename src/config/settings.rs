@@ -14,6 +14,25 @@ impl Setting {
         format!("ALULA_{}", self.name.to_uppercase().replace('-', "_"))
     }
 
+    /// A worker takes no other flags. It ignores the other variables and keys, so that it can share them with a server.
+    pub fn is_for_workers(&self) -> bool {
+        let (exactly, starts) = (
+            [
+                "config",
+                "allow",
+                "listen",
+                "http",
+                "threads",
+                "memory-limit",
+                "keep-alive",
+                "worker-timeout",
+                "cluster-ca",
+            ],
+            ["tls-", "spill-", "cache-", "page-", "shutdown-", "log-", "otlp-"],
+        );
+        exactly.contains(&self.name) || starts.iter().any(|start| self.name.starts_with(start))
+    }
+
     const fn new(name: &'static str, value: &'static str, help: &'static str) -> Self {
         Self { name, value: Some(value), default: None, help }
     }
@@ -41,6 +60,20 @@ pub const SETTINGS: &[Setting] = &[
     Setting::new("tls-key", "FILE", "The certificate's private key"),
     Setting::new("tls-client-ca", "FILE", "Accept only clients whose certificate one of these authorities has signed"),
     Setting::new("token-lifetime", "TIME", "How long a log-in lasts after it was last used").or("24h"),
+    Setting::new("workers", "HOST:PORT[,…]", "Let these workers run large queries; a name may stand for many"),
+    Setting::new("distribute-above", "SIZE", "A query that reads less stays on this server").or("64MiB"),
+    Setting::new("worker-timeout", "TIME", "A worker that does not answer for this long is lost").or("5s"),
+    Setting::new(
+        "advertise",
+        "HOST:PORT",
+        "Where other replicas reach this one [default: --listen, or the host's address]",
+    ),
+    Setting::new(
+        "cluster-ca",
+        "FILE",
+        "The authorities behind workers' and replicas' certificates [default: the system's]",
+    ),
+    Setting::new("cluster-tls-name", "NAME", "The name in those certificates [default: the host that is called]"),
     Setting::new("threads", "N", "Threads that run queries [default: one for each core that the cgroup allows]"),
     Setting::new("max-queries", "N", "Queries that run at once [default: four for each thread, and at least 32]"),
     Setting::new("max-queued", "N", "Queries that may wait for their turn").or("256"),

@@ -65,6 +65,16 @@ impl<'a> Sources<'a> {
     }
 
     /// For a setting that has a default.
+    /// Each of a flag that may be repeated, or else the one value of a weaker source.
+    pub fn get_all<T>(&self, name: &'static str, parse: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
+        match self.flags(name).next() {
+            Some(_) => {
+                self.flags(name).map(|value| parse(value.text).map_err(|error| error.about(value.origin))).collect()
+            }
+            None => self.get(name, parse).map(Vec::from_iter),
+        }
+    }
+
     pub fn require<T>(&self, name: &'static str, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
         self.get(name, parse)?.ok_or_else(|| Error::invalid(format!("--{name} is required")))
     }

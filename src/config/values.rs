@@ -67,6 +67,11 @@ pub fn parse_memory(text: &str) -> Result<usize> {
     bytes.ok_or_else(|| Error::invalid(format!("'{text}' is not a size of 16MiB or more, such as 512MiB or 4GiB")))
 }
 
+pub fn parse_size(text: &str) -> Result<usize> {
+    let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| usize::try_from(size.as_u64()).ok());
+    bytes.ok_or_else(|| Error::invalid(format!("'{text}' is not a size, such as 64MiB")))
+}
+
 pub fn parse_memory_or_zero(text: &str) -> Result<usize> {
     if text.parse() == Ok(bytesize::ByteSize(0)) { Ok(0) } else { parse_memory(text) }
 }

@@ -30,7 +30,7 @@ pub(super) const ACTIONS: [(&str, &str); 10] = [
     ("CancelFlightInfo", "Stops the query that a FlightInfo stands for"),
     ("CancelQuery", "The older form of CancelFlightInfo"),
     ("GetProgress", "Takes a query's id, and returns an alula.v1.QueryProgress"),
-    ("SetSessionOptions", "Sets catalog, schema, timezone or alula.join"),
+    ("SetSessionOptions", "Sets catalog, schema, timezone, alula.join or alula.distribute"),
     ("GetSessionOptions", "Returns the session's options"),
     ("BeginTransaction", "Starts to note how the session's changes can be undone"),
     ("EndTransaction", "Keeps those changes, or undoes them"),
@@ -51,21 +51,16 @@ pub(super) async fn perform(action: Action, call: &Call, engine: &Engine) -> Res
             other => return Err(unsupported(&other)),
         },
         "ClosePreparedStatement" => return Ok(None),
-        "CancelFlightInfo" => {
-            let request: CancelFlightInfoRequest = decode(action.body, "cancel request")?;
-            let status = cancel(request.info.unwrap_or_default(), registry, caller, "CancelFlightInfo").await?;
-            CancelFlightInfoResult::new(status).encode_to_vec().into()
-        }
-        "CancelQuery" => match decode_command(action.body)? {
-            Command::ActionCancelQueryRequest(request) => {
+        name @ ("CancelFlightInfo" | "CancelQuery") => {
+            let status = cancel(&query_of(&action)?, registry, caller, name).await?;
+            match name {
                 // The two actions number their results alike.
-                let status = cancel(decode(request.info, "FlightInfo")?, registry, caller, "CancelQuery").await?;
-                encode_command(&ActionCancelQueryResult { result: status.into() })
+                "CancelQuery" => encode_command(&ActionCancelQueryResult { result: status.into() }),
+                _ => CancelFlightInfoResult::new(status).encode_to_vec().into(),
             }
-            other => return Err(unsupported(&other)),
-        },
+        }
         "GetProgress" => {
-            let query = registry.find(&String::from_utf8_lossy(&action.body), caller)?;
+            let query = registry.find(&query_of(&action)?, caller)?;
             QueryProgress { progress: query.progress(), is_queued: query.state() == State::Queued }
                 .encode_to_vec()
                 .into()
@@ -133,8 +128,23 @@ fn get_options(options: &Options) -> GetSessionOptionsResult {
     }
 }
 
-async fn cancel(info: FlightInfo, registry: &Registry, caller: &Caller, action: &str) -> Result<CancelStatus> {
-    let query = registry.find(&query_id(info)?, caller)?;
+/// The id of the query that an action is about.
+pub(super) fn query_of(Action { r#type, body }: &Action) -> Result<String> {
+    match r#type.as_str() {
+        "GetProgress" => Ok(String::from_utf8_lossy(body).into_owned()),
+        "CancelFlightInfo" => {
+            query_id(decode::<CancelFlightInfoRequest>(body.clone(), "cancel request")?.info.unwrap_or_default())
+        }
+        "CancelQuery" => match decode_command(body.clone())? {
+            Command::ActionCancelQueryRequest(request) => query_id(decode(request.info, "FlightInfo")?),
+            other => Err(unsupported(&other)),
+        },
+        _ => Err(Error::invalid("the action is about no query")),
+    }
+}
+
+async fn cancel(query_id: &str, registry: &Registry, caller: &Caller, action: &str) -> Result<CancelStatus> {
+    let query = registry.find(query_id, caller)?;
     query.cancel_for(caller, action);
     let _ = tokio::time::timeout(CANCEL_PATIENCE, query.ended()).await;
     Ok(match query.state() {

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use tonic::Status;
 use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo};
 
+use super::relay::RELAYED_HEADER;
 use super::wire::Wire;
 use crate::error::{Error, Result};
 use crate::session::{Credentials, Session, Sessions};
@@ -43,7 +44,10 @@ pub(super) async fn admit(State(sessions): State<Arc<Sessions>>, request: Reques
         authorizations: values(&head.headers, "authorization").collect(),
         cookie: cookie.map(|(_, token)| token.trim_matches('"')),
         address: peer(&head.extensions).and_then(TcpConnectInfo::remote_addr),
-        agent: values(&head.headers, "user-agent").next().unwrap_or_default(),
+        agent: values(&head.headers, RELAYED_HEADER)
+            .chain(values(&head.headers, "user-agent"))
+            .next()
+            .unwrap_or_default(),
         starts_session: head.uri.path().ends_with("/Handshake"),
     };
     let (mut session, wire) = match sessions.open(&credentials).await {

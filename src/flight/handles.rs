@@ -50,6 +50,12 @@ impl QueryTicket {
     pub fn from_command(command: TicketStatementQuery) -> Result<Self> {
         decode(command.statement_handle, "ticket")
     }
+
+    /// The id of the query whose rows a ticket, or a poll's descriptor, stands for.
+    pub fn query_of(bytes: &Bytes) -> Option<String> {
+        let Command::TicketStatementQuery(command) = decode_command(bytes.clone()).ok()? else { return None };
+        Self::from_command(command).ok().filter(|ticket| ticket.has_rows).map(|ticket| ticket.query_id)
+    }
 }
 
 impl PreparedStatement {

@@ -6,6 +6,7 @@ mod encode;
 mod handles;
 mod metadata;
 mod polls;
+mod relay;
 mod results;
 mod service;
 mod sql_info;

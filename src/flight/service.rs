@@ -22,9 +22,11 @@ use super::handles::{MAX_QUERY_PARAMETER_BYTES, MAX_UPDATE_PARAMETER_BYTES, deco
 use super::metadata;
 use super::polls::{Polled, Polls, not_polled};
 use super::proto::{PreparedStatement, QueryTicket};
+use super::relay::Relay;
 use super::results::{self, ResultStream};
 use super::upload::{Upload, ingest};
 use super::wire::Wire;
+use crate::cluster::Replicas;
 use crate::error::{Error, Result};
 use crate::query::{Engine, Query};
 use crate::session::Outcome;
@@ -62,6 +64,10 @@ impl Wanted {
 impl Service {
     pub fn new(engine: Arc<Engine>) -> Self {
         Self { engine, polls: Polls::default() }
+    }
+
+    fn replicas(&self) -> &Replicas {
+        &self.engine.shared.replicas
     }
 
     async fn submit(call: &Call, statement: PreparedStatement) -> Result<(Arc<Query>, Outcome)> {
@@ -150,6 +156,12 @@ impl FlightService for Service {
 
     async fn poll_flight_info(&self, mut request: Request<FlightDescriptor>) -> Reply<PollInfo> {
         let call = Call::of(&mut request)?;
+        if let Some((mut relay, request)) =
+            Relay::of(self.replicas(), &request, QueryTicket::query_of(&request.get_ref().cmd))?
+        {
+            let answer = relay.client.poll_flight_info(request).await;
+            return Ok(Response::new(answer.map_err(|status| relay.explain(status))?.into_inner()));
+        }
         Ok(Response::new(self.poll(&call, request.into_inner()).await?))
     }
 
@@ -167,6 +179,12 @@ impl FlightService for Service {
 
     async fn do_get(&self, mut request: Request<Ticket>) -> Reply<Self::DoGetStream> {
         let call = Call::of(&mut request)?;
+        if let Some((mut relay, request)) =
+            Relay::of(self.replicas(), &request, QueryTicket::query_of(&request.get_ref().ticket))?
+        {
+            let answers = relay.client.do_get(request).await;
+            return relay.pass_back(answers);
+        }
         let stream = match decode_command(request.into_inner().ticket)? {
             Command::TicketStatementQuery(command) => match QueryTicket::from_command(command)? {
                 QueryTicket { query_id, has_rows: true } => self.fetch(&call, &query_id)?,
@@ -213,6 +231,12 @@ impl FlightService for Service {
 
     async fn do_action(&self, mut request: Request<Action>) -> Reply<Self::DoActionStream> {
         let call = Call::of(&mut request)?;
+        if let Some((mut relay, request)) =
+            Relay::of(self.replicas(), &request, actions::query_of(request.get_ref()).ok())?
+        {
+            let answers = relay.client.do_action(request).await;
+            return relay.pass_back(answers);
+        }
         let body = actions::perform(request.into_inner(), &call, &self.engine).await?;
         Ok(Response::new(replies(body.map(arrow_flight::Result::new))))
     }

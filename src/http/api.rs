@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Site;
+use crate::cluster::Member;
 use crate::error::{ErrorKind, Result};
 use crate::plan::{Listed, TableType};
 use crate::query::Query;
@@ -20,12 +21,19 @@ const LISTED_SQL_BYTES: usize = 300;
 
 pub(super) async fn overview(State(site): State<Arc<Site>>, Extension(session): Extension<Session>) -> Json<Value> {
     let Site { engine, sessions, config } = &*site;
+    let workers = engine.shared.workers.all().await;
     let queries = engine.registry().queries_for(&session.caller);
     let (mut ended, mut live): (Vec<_>, Vec<_>) = queries.iter().partition(|query| query.state().is_final());
     ended.sort_by_cached_key(|query| query.last_moment());
     if live.len() > LISTED_LIVE {
         live.sort_by_cached_key(|query| query.state() == crate::query::State::Queued);
     }
+    let worker = |member: &Member| {
+        let (status, reason) = (member.status.as_ref().ok(), member.status.as_ref().err().map(|why| &why.message));
+        let load =
+            status.map(|it| json!({ "threads": it.threads, "queries": it.queries, "memory_bytes": it.memory_bytes }));
+        json!({ "address": member.peer.address, "state": member.state(), "reason": reason, "load": load })
+    };
     let listed = |query: &Arc<Query>| {
         let report = query.report();
         let sql = abridge(report.sql, LISTED_SQL_BYTES);
@@ -39,6 +47,7 @@ pub(super) async fn overview(State(site): State<Arc<Site>>, Extension(session): 
         "max_queries": config.max_queries,
         "memory_limit": config.memory_limit,
         "history": engine.history.samples(),
+        "workers": workers.iter().map(worker).collect::<Vec<_>>(),
         "live_count": live.len(),
         "live": live.into_iter().take(LISTED_LIVE).map(listed).collect::<Vec<_>>(),
         "ended": ended.into_iter().rev().take(LISTED_ENDED).map(listed).collect::<Vec<_>>(),

@@ -69,10 +69,9 @@ pub fn routes(engine: Arc<Engine>, sessions: Arc<Sessions>, config: &Config) -> 
     };
     let page = Router::new().route("/", get(async || Html(include_str!("page/index.html"))));
     let page = page.route_layer(from_fn_with_state(Arc::clone(&site), gate::mark_login));
-    ASSETS
-        .into_iter()
-        .fold(api.merge(page), with_asset)
-        .route_layer(from_fn_with_state(Arc::clone(&site), gate::check_connection))
+    let page = ASSETS.into_iter().fold(api.merge(page), with_asset);
+    let page = page.route_layer(from_fn_with_state(Arc::clone(&site), gate::check_connection));
+    (if config.is_worker { Router::new() } else { page })
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(async |State(site): State<Arc<Site>>| metrics::render(&site)))

@@ -14,6 +14,7 @@ use super::names::split_folder;
 use super::store::{Entry, Store, Version, changed, io_error, version_of};
 use super::{Fence, FileBytes};
 use crate::error::{Error, ErrorKind, Result};
+use crate::messages::FilePart;
 use crate::runtime::{self, Task};
 
 /// More than this of a local file is left in the kernel's cache once it has been read, and not held a second time.
@@ -45,11 +46,37 @@ pub struct DataFile {
     source: Arc<Source>,
     key: String,
     pub version: Version,
+    /// Which part of its row groups this process is to read, and of how many parts.
+    pub part: (u32, u32),
 }
 
 impl DataFile {
     pub(super) fn new(source: &Arc<Source>, entry: Entry<'_>) -> Self {
-        Self { source: Arc::clone(source), key: source.listing.location.key_of(entry.name), version: entry.version() }
+        let key = source.listing.location.key_of(entry.name);
+        Self { source: Arc::clone(source), key, version: entry.version(), part: (0, 1) }
+    }
+
+    /// For a worker, which does not know the fence that the file's links must stay within.
+    pub fn to_message(&self) -> Result<FilePart> {
+        if self.is_local() {
+            Fence::follow(self.source.listing.location.fence.as_deref(), &self.url())?;
+        }
+        let (Version { size, modified_nanos, tag }, (part, parts)) = (self.version.clone(), self.part);
+        Ok(FilePart { source: self.source.place as u32, key: self.key.clone(), size, modified_nanos, tag, part, parts })
+    }
+
+    pub(super) fn from_message(source: &Arc<Source>, message: FilePart) -> Result<Self> {
+        let (FilePart { key, size, modified_nanos, tag, part, parts, .. }, location) =
+            (message, &source.listing.location);
+        if (key != location.root && !key.starts_with(&location.folder())) || key.split('/').any(|name| name == "..") {
+            return Err(ErrorKind::Denied.because(format!("{key} is not within {location}")));
+        }
+        Ok(Self {
+            source: Arc::clone(source),
+            key,
+            version: Version { size, modified_nanos, tag },
+            part: (part, parts),
+        })
     }
 
     pub fn url(&self) -> String {

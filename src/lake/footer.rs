@@ -1,6 +1,7 @@
 //! Parquet footers: fetched with one request where they fit, and cached by the file's version.
 
-use std::collections::{HashMap, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -45,6 +46,19 @@ pub struct OpenFile {
 }
 
 impl OpenFile {
+    /// For each row group, whether it is in the file's `part`. Each goes to the part that has least so far, so that the
+    /// parts are alike in size, and a range of rows is spread over all.
+    pub fn own_row_groups(&self) -> impl Iterator<Item = bool> {
+        let (own, parts) = self.file.part;
+        let mut sizes: BinaryHeap<_> = (0..parts).map(|part| Reverse((0_i64, part))).collect();
+        self.footer.metadata().row_groups().iter().map(move |row_group| {
+            let Some(mut least) = sizes.peek_mut().filter(|_| parts > 1) else { return true };
+            let Reverse((size, part)) = &mut *least;
+            *size = size.saturating_add(row_group.compressed_size());
+            *part == own
+        })
+    }
+
     /// For a file that may wait long for its turn, among many: only a very small tail stays in memory with it.
     pub fn drop_large_tail(&mut self) {
         self.tail.take_if(|tail| tail.bytes_in_memory() > WAITING_TAIL_BYTES);

@@ -24,8 +24,12 @@ mod rewrite;
 pub mod rules;
 
 pub use browse::{Listed, TableType};
+pub use cost::Estimator;
 pub use describe::Description;
 pub use effects::{Columns, Fill, FillSource, TransactionStep, name_to_create};
+pub use guard::Guard;
 pub use options::{Change, Options};
 pub use parse::MAX_STATEMENT_BYTES;
 pub use planner::{Planned, Planner, QueryPlanner};
+pub use rewrite::{is_movable, map_inputs};
+pub use rules::{Distributor, finish};

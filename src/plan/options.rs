@@ -5,15 +5,18 @@ use std::sync::Arc;
 use arrow::array::timezone::Tz;
 use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 
+use super::Distributor;
 use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA, DEFAULT_TIME_ZONE, SCHEMAS};
 use crate::error::{Error, Result, suggest};
 use crate::exec::join::Algorithm;
 
 const JOIN: &str = "alula.join";
+const DISTRIBUTE: &str = "alula.distribute";
 const CATALOG: &str = "catalog";
 const SCHEMA: &str = "schema";
 const TIME_ZONE: &str = "timezone";
 const AUTO: &str = "auto";
+const DISTRIBUTING: [(&str, Option<bool>); 3] = [(AUTO, None), ("always", Some(true)), ("never", Some(false))];
 
 /// What other databases call them.
 const ALIASES: [(&str, &str); 5] = [
@@ -25,13 +28,17 @@ const ALIASES: [(&str, &str); 5] = [
 ];
 
 /// Travels to the optimizer's rules as an extension of DataFusion's own options.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
+    /// Whether workers run a query, or `None` to let its size decide.
+    pub distribute: Option<bool>,
+    /// Set by the planner, where there are workers.
+    pub(super) distributor: Option<Arc<dyn Distributor>>,
     /// The algorithm to use wherever it can apply, or `None` to let the planner choose.
     join: Option<Algorithm>,
     schema: Option<&'static str>,
     /// Until one is set, each column keeps the zone that its files give it.
-    pub(super) time_zone: Option<Arc<str>>,
+    pub time_zone: Option<Arc<str>>,
     /// Set by the planner, for `EXPLAIN ANALYZE`.
     pub(super) shows_estimates: bool,
 }
@@ -40,6 +47,7 @@ pub struct Options {
 #[derive(Clone, Debug)]
 pub enum Change {
     Join(Option<Algorithm>),
+    Distribute(Option<bool>),
     Schema(Option<&'static str>),
     TimeZone(Option<Arc<str>>),
     /// There is only one.
@@ -52,6 +60,7 @@ impl Change {
         let name = Options::proper_name(name)?;
         Ok(match name {
             JOIN => Self::Join(value.map(|value| choose(name, value, join_choices())).transpose()?.flatten()),
+            DISTRIBUTE => Self::Distribute(value.map(|value| choose(name, value, DISTRIBUTING)).transpose()?.flatten()),
             SCHEMA => Self::Schema(value.map(|value| choose(name, value, SCHEMAS.map(|s| (s, s)))).transpose()?),
             TIME_ZONE => Self::TimeZone(value.map(time_zone).transpose()?),
             _ => choose(name, value.unwrap_or(CATALOG_NAME), [(CATALOG_NAME, Self::Catalog)])?,
@@ -88,7 +97,7 @@ fn time_zone(text: &str) -> Result<Arc<str>> {
 
 impl Options {
     pub fn proper_name(name: &str) -> Result<&'static str> {
-        let names = [JOIN, CATALOG, SCHEMA, TIME_ZONE];
+        let names = [JOIN, DISTRIBUTE, CATALOG, SCHEMA, TIME_ZONE];
         let mut spellings = names.map(|name| (name, name)).into_iter().chain(ALIASES);
         let found = spellings.find(|(spelling, _)| spelling.eq_ignore_ascii_case(name));
         found
@@ -98,6 +107,10 @@ impl Options {
 
     pub(super) fn join_of(config: &ConfigOptions) -> Algorithm {
         config.extensions.get::<Self>().and_then(|options| options.join).unwrap_or(Algorithm::Hash)
+    }
+
+    pub(super) fn distributor_of(config: &ConfigOptions) -> Option<&Arc<dyn Distributor>> {
+        config.extensions.get::<Self>()?.distributor.as_ref()
     }
 
     pub(super) fn schema(&self) -> &'static str {
@@ -111,6 +124,7 @@ impl Options {
     pub fn apply(&mut self, change: Change) {
         match change {
             Change::Join(algorithm) => self.join = algorithm,
+            Change::Distribute(choice) => self.distribute = choice,
             Change::Schema(schema) => self.schema = schema,
             Change::TimeZone(zone) => self.time_zone = zone,
             Change::Catalog => {}
@@ -119,10 +133,13 @@ impl Options {
     }
 
     /// Each option's name, value and meaning.
-    pub fn values(&self) -> [(&'static str, &str, &'static str); 4] {
+    pub fn values(&self) -> [(&'static str, &str, &'static str); 5] {
+        let distribute =
+            DISTRIBUTING.iter().find(|(_, choice)| *choice == self.distribute).map_or(AUTO, |(name, _)| name);
         let join = join_choices().find(|(_, algorithm)| *algorithm == self.join).map_or(AUTO, |(name, _)| name);
         [
             (JOIN, join, "The join algorithm to use wherever it can apply"),
+            (DISTRIBUTE, distribute, "Whether workers run a query"),
             (CATALOG, CATALOG_NAME, "The catalog of a table that is named without one"),
             (SCHEMA, self.schema(), "The schema of a table that is named without one"),
             (TIME_ZONE, self.time_zone(), "The zone in which instants are read, shown and taken apart"),

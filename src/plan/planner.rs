@@ -17,7 +17,7 @@ use futures::future::try_join_all;
 use super::expand::Expansion;
 use super::parse::{Body, Parsed, parse};
 use super::resolve::Unresolved;
-use super::{Change, Fill, FillSource, Options, TransactionStep, parameters, rules};
+use super::{Change, Distributor, Fill, FillSource, Options, TransactionStep, parameters, rules};
 use crate::catalog::{Catalog, Edit, Freshness, Temporary};
 use crate::error::{Error, Result};
 use crate::lake::RequestBound;
@@ -110,8 +110,20 @@ impl QueryPlanner {
         .await
     }
 
-    pub async fn optimize(&self, plan: Box<LogicalPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    pub async fn optimize(
+        &self,
+        plan: Box<LogicalPlan>,
+        distributor: Option<Arc<dyn Distributor>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         let mut state = Arc::clone(&self.state);
+        if distributor.is_some() {
+            let config = Arc::make_mut(&mut state).config_mut().options_mut();
+            // With one partition, the plan would not show where rows have to meet.
+            config.execution.target_partitions = config.execution.target_partitions.max(2);
+            let mut options = self.options.clone();
+ options.distributor = distributor;
+ config.extensions.insert(options);
+        }
         // Rather than spread an ordered scan's rows over threads and sort them again.
         if self.has_ordered_table.load(Relaxed) {
             Arc::make_mut(&mut state).config_mut().options_mut().optimizer.prefer_existing_sort = true;
@@ -137,6 +149,11 @@ impl QueryPlanner {
             Ok(block_on(state.query_planner().create_physical_plan(&optimized, state.as_ref()))?)
         })
         .await
+    }
+
+    /// For finding functions by name.
+    pub fn functions(&self) -> TaskContext {
+        TaskContext::from(self.state.as_ref())
     }
 
     pub fn task_context(&self, runtime: RuntimeEnv) -> TaskContext {

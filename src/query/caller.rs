@@ -14,6 +14,11 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// One for whom another process vouches.
+    pub fn named(user: &str, is_admin: bool) -> Self {
+        Self { user: user.into(), is_admin, address: None, agent: String::new() }
+    }
+
     /// Whoever may see a query may also cancel it. Only its own user gets its rows.
     pub fn may_see(&self, owner: &Self) -> bool {
         self.is_admin || self.user == owner.user

@@ -23,6 +23,7 @@ use super::system::SystemTables;
 use super::work::{Work, find_schema};
 use super::{Admission, Attachment, Caller, Effect, Query, Registry, Request, ResultSink, Submitted};
 use crate::catalog::{Catalog, RowMemory};
+use crate::cluster::{Links, Members, Replicas};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::{SpillFolder, SpillSpace};
@@ -46,6 +47,8 @@ pub struct Shared {
     pub(super) row_shares: HashMap<String, Arc<RowMemory>>,
     pub spill_space: Arc<SpillSpace>,
     pub idle_timeout: Duration,
+    pub workers: Arc<Members>,
+    pub replicas: Replicas,
 }
 
 pub struct Engine {
@@ -71,6 +74,7 @@ impl Engine {
         let (catalog, is_shared) = (Arc::new(Catalog::new(&lake, config)?), config.users.len() > 1);
         let cpu = CpuPool::start(config.threads);
         let cpu = cpu.map_err(|error| Error::internal(format!("cannot start threads: {error}")))?;
+        let links = Arc::new(Links::new(config)?);
         let row_memory = Arc::new(RowMemory::new(&memory));
         let sharers = config.users.iter().filter(|_| is_shared);
         let shared = Shared {
@@ -83,6 +87,8 @@ impl Engine {
             memory_holders: Arc::default(),
             spill_space: Arc::new(SpillSpace::new(config.spill_dir.clone(), config.spill_limit)),
             idle_timeout: config.idle_timeout,
+            workers: Arc::new(Members::watch(config, &links)),
+            replicas: Replicas::new(config, &links),
         };
         let history = Arc::<History>::default();
         let monitor = Monitor {
@@ -213,24 +219,26 @@ impl Engine {
         Ok(query.attach(deadline))
     }
 
-    fn register(&self, request: Request) -> Result<(Attachment, Work)> {
+    pub(super) fn register(&self, request: Request) -> Result<(Attachment, Work)> {
         if !self.is_ready() {
             return Err(ErrorKind::Unavailable.because("the server is shutting down, and takes no new statements"));
         }
         let shared = Arc::clone(&self.shared);
         let (registry, caller) = (Arc::clone(&shared.registry), Arc::clone(&request.caller));
-        let system = Arc::new(SystemTables { registry, caller, was_read: false.into() });
+        let system =
+            Arc::new(SystemTables { registry, caller, workers: Arc::clone(&shared.workers), was_read: false.into() });
         let planner = self.planner.for_query(request.options.clone(), request.temporary.clone(), system.clone())?;
         let scope = Scope::new(self.cpu.pools().clone(), self.token.child_token());
         let memory = MemoryAccount::new(Arc::clone(&shared.resources.memory_pool), Arc::clone(&shared.memory_holders));
-        let query = Arc::new(Query::new(&request, scope, memory, SpillFolder::new(Arc::clone(&shared.spill_space))));
+        let spills = SpillFolder::new(Arc::clone(&shared.spill_space));
+        let query = Arc::new(Query::new(shared.replicas.new_query_id(), &request, scope, memory, spills));
         shared.registry.add(Arc::clone(&query))?;
         let span =
             info_span!(parent: None, "query", query_id = query.id, user = &*request.caller.user, state = field::Empty);
         Ok((query.attach(request.deadline), Work { query, request, shared, system, span, planner }))
     }
 
-    fn supervise(
+    pub(super) fn supervise(
         &self,
         query: &Arc<Query>,
         span: Span,

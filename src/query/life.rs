@@ -89,9 +89,15 @@ pub struct Query {
 }
 
 impl Query {
-    pub(super) fn new(request: &Request, scope: Arc<Scope>, memory: MemoryAccount, spills: SpillFolder) -> Self {
+    pub(super) fn new(
+        id: String,
+        request: &Request,
+        scope: Arc<Scope>,
+        memory: MemoryAccount,
+        spills: SpillFolder,
+    ) -> Self {
         Self {
-            id: uuid::Uuid::new_v4().to_string(),
+            id,
             sql: without_secrets(&abridge(&request.sql, SHOWN_SQL_BYTES)),
             session: Arc::clone(&request.session),
             caller: Arc::clone(&request.caller),

@@ -1,6 +1,7 @@
 //! A query's life: it is submitted, planned, fetched and ended, and the registry shows it throughout.
 
 mod admission;
+mod assist;
 mod caller;
 mod engine;
 mod fill;

@@ -1,21 +1,21 @@
 //! What a query's plan shows of it: how far it has come, what it has read, and each operator's rows and time.
 
-use std::collections::{HashMap, HashSet};
-use std::fmt::{self, Write};
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::MetricsSet;
-use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 use serde::Serialize;
 
 use super::{Query, State};
+use crate::cluster::Dispatch;
 use crate::error::Result;
+use crate::exec::{caption, walk};
 use crate::scan::ScanExec;
 
 /// Sorts and joins may have much left to do when the last row has been read.
 const MOST_BY_READING: f64 = 0.99;
 const SHOWN_OPERATORS: usize = 500;
-const SHOWN_DETAIL_BYTES: usize = 400;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -101,19 +101,14 @@ impl Query {
     }
 }
 
-/// Each node with its depth, before its children. One that several parents share comes once.
-fn walk(plan: &Plan) -> impl Iterator<Item = (usize, &Plan)> {
-    let (mut pending, mut seen) = (vec![(0, plan)], HashSet::new());
-    std::iter::from_fn(move || {
-        let (depth, node) = pending.pop()?;
-        let unseen = node.children().into_iter().rev().filter(|child| seen.insert(Arc::as_ptr(child).addr()));
-        pending.extend(unseen.map(|child| (depth + 1, child)));
-        Some((depth, node))
-    })
+/// The nodes that run in this process, but for those within a distributed plan.
+fn own_nodes(plan: &Plan) -> impl Iterator<Item = (usize, &Plan)> {
+    walk(plan, |node| Dispatch::of(node).is_none())
 }
 
 fn scans(plan: &Plan) -> impl Iterator<Item = &ScanExec> {
-    walk(plan).filter_map(|(_, node)| node.downcast_ref())
+    own_nodes(plan)
+        .flat_map(|(_, node)| Dispatch::of(node).into_iter().flat_map(|it| &it.scans).chain(node.downcast_ref()))
 }
 
 fn sum(metrics: &MetricsSet, name: &str) -> usize {
@@ -146,26 +141,23 @@ fn share_read(plan: &Plan) -> f64 {
 }
 
 fn operators_of(plan: &Plan) -> Vec<Operator> {
-    let describe = |(depth, node): (usize, &Plan)| {
-        let (metrics, mut text) = (node.metrics().unwrap_or_default(), Start(String::new()));
-        let _ = write!(text, "{}", fmt::from_fn(|f| node.fmt_as(DisplayFormatType::Default, f)));
+    let describe = |depth: usize, node: &Plan| {
+        let metrics = node.metrics().unwrap_or_default();
         Operator {
             depth,
-            text: crate::text::abridge(&text.0, SHOWN_DETAIL_BYTES),
+            text: caption(node),
             rows: metrics.output_rows(),
             time_ms: sum(&metrics, "time") as f64 / 1e6,
             spilled_bytes: metrics.spilled_bytes().unwrap_or(0),
         }
     };
-    walk(plan).take(SHOWN_OPERATORS).map(describe).collect()
-}
-
-/// Keeps the start of what is written, which may be megabytes.
-struct Start(String);
-
-impl Write for Start {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0.push_str(if self.0.len() > SHOWN_DETAIL_BYTES { "" } else { text });
-        Ok(())
+    let mut operators = Vec::new();
+    for (depth, node) in own_nodes(plan).take(SHOWN_OPERATORS) {
+        operators.push(describe(depth, node));
+        if let Some(view) = Dispatch::of(node).map(Dispatch::view) {
+            operators.extend(walk(&view, |_| true).map(|(below, node)| describe(depth + 1 + below, node)));
+        }
     }
+    operators.truncate(SHOWN_OPERATORS);
+    operators
 }

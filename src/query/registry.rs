@@ -74,6 +74,10 @@ impl Registry {
         }
     }
 
+    pub(super) fn live(&self) -> usize {
+        *self.live.borrow()
+    }
+
     pub(super) async fn until_busy(&self) {
         // The sender is ours, so the channel cannot close.
         let _ = self.live.subscribe().wait_for(|live| *live > 0).await;

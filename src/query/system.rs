@@ -11,13 +11,17 @@ use datafusion::error::Result;
 
 use super::report::Report;
 use super::{Caller, Registry};
+use crate::cluster::{Member, Members};
+use crate::messages::WorkerStatus;
 
 const QUERIES: &str = "queries";
+const WORKERS: &str = "workers";
 
 /// As one query's user may see them.
 pub(super) struct SystemTables {
     pub registry: Arc<Registry>,
     pub caller: Arc<Caller>,
+    pub workers: Arc<Members>,
     pub was_read: AtomicBool,
 }
 
@@ -30,11 +34,11 @@ impl fmt::Debug for SystemTables {
 #[async_trait]
 impl SchemaProvider for SystemTables {
     fn table_names(&self) -> Vec<String> {
-        vec![QUERIES.to_owned()]
+        vec![QUERIES.to_owned(), WORKERS.to_owned()]
     }
 
     fn table_exist(&self, name: &str) -> bool {
-        name == QUERIES
+        name == QUERIES || name == WORKERS
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
@@ -42,8 +46,12 @@ impl SchemaProvider for SystemTables {
             return Ok(None);
         }
         self.was_read.store(true, Relaxed);
-        let queries = self.registry.queries_for(&self.caller);
-        let batch = queries_table(&queries.iter().map(|query| query.report()).collect::<Vec<_>>())?;
+        let batch = if name == WORKERS {
+            workers_table(&self.workers.all().await)?
+        } else {
+            let queries = self.registry.queries_for(&self.caller);
+            queries_table(&queries.iter().map(|query| query.report()).collect::<Vec<_>>())?
+        };
         Ok(Some(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?)))
     }
 }
@@ -89,6 +97,26 @@ fn queries_table(queries: &[Report<'_>]) -> Result<RecordBatch> {
         ("row_groups_pruned", count(|query| query.read.row_groups_pruned)),
         ("bytes_read", count(|query| query.read.bytes_read)),
         ("spilled_bytes", count(|query| query.spilled_bytes)),
+    ];
+    Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, values)| (name, values, true)))?)
+}
+
+fn workers_table(workers: &[Member]) -> Result<RecordBatch> {
+    let text = |value: fn(&Member) -> Option<&str>| -> ArrayRef {
+        Arc::new(workers.iter().map(value).collect::<StringArray>())
+    };
+    let count = |value: fn(&WorkerStatus) -> Option<u64>| -> ArrayRef {
+        let of = |worker: &Member| value(worker.status.as_ref().ok()?).map(|count| count as i64);
+        Arc::new(workers.iter().map(of).collect::<Int64Array>())
+    };
+    let columns = [
+        ("address", text(|worker| Some(&worker.peer.address))),
+        ("state", text(|worker| Some(worker.state()))),
+        ("reason", text(|worker| worker.status.as_ref().err().map(|why| why.message.as_str()))),
+        ("threads", count(|status| Some(status.threads.into()))),
+        ("queries", count(|status| Some(status.queries.into()))),
+        ("memory_bytes", count(|status| Some(status.memory_bytes))),
+        ("memory_limit_bytes", count(|status| status.memory_limit)),
     ];
     Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, values)| (name, values, true)))?)
 }

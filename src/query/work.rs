@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
@@ -17,7 +17,9 @@ use tracing::{Instrument, Span, info_span};
 use super::progress::Watched;
 use super::system::SystemTables;
 use super::{Effect, Query, Request, ResultSink, Shared, State, Submitted};
+use crate::cluster::Attempt;
 use crate::error::{Error, ErrorKind, Result};
+use crate::messages::KillOrder;
 use crate::plan::{FillSource, Planned, QueryPlanner};
 use crate::runtime::checkpoint;
 
@@ -66,10 +68,13 @@ impl Work {
             }
             Planned::Set(change) => Effect::Set(change),
             Planned::Transaction(step) => Effect::Transaction(step),
-            Planned::Kill(id) => {
-                let victim = self.shared.registry.find(&id, &self.request.caller)?;
-                victim.cancel_for(&self.request.caller, "KILL QUERY");
-                let _ = victim.ended().await;
+            Planned::Kill(query_id) => {
+                let (Shared { registry, replicas, .. }, caller) = (&*self.shared, &self.request.caller);
+                let order = KillOrder { query_id, user: caller.user.to_string(), is_admin: caller.is_admin };
+                match replicas.home_of(&order.query_id) {
+                    Some(home) => replicas.kill(&home, order).await?,
+                    None => registry.kill(&order).await?,
+                }
                 Effect::None
             }
             Planned::Refresh(table) => {
@@ -135,7 +140,7 @@ impl Work {
         Ok(Some(plan).filter(|plan| columns_of(plan.schema()) == columns_of(announced)))
     }
 
-    /// If files turn out to have changed before any row has left, the run starts over, unless its columns then differ.
+    /// If files change or a worker is lost before any row has left, the run starts over, unless its columns then differ.
     async fn execute_once(
         &self,
         mut plan: Box<LogicalPlan>,
@@ -146,10 +151,17 @@ impl Work {
         let rows_sent = || self.query.rows.load(Ordering::Relaxed);
         let (announced, rows_before, mut attempts) = (Arc::clone(plan.schema()), rows_sent(), 1);
         loop {
-            let mut batches = self.start(self.planner.optimize(plan).instrument(info_span!("optimize")).await?)?;
+            let (planning, asking) =
+                ((&self.planner, &self.request.options), (&*self.query.id, &*self.request.caller.user));
+            let attempt = Attempt::begin(&self.shared.workers, planning, asking).await;
+            let optimized = self.planner.optimize(plan, attempt.clone().map(|attempt| attempt as _));
+            let mut batches = self.start(optimized.instrument(info_span!("optimize")).await?)?;
             let outcome = self.deliver(&mut batches, sink).instrument(info_span!("execute")).await;
             let is_untouched = attempts < MAX_ATTEMPTS && rows_sent() == rows_before;
-            if outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Changed && is_untouched)
+            let has_lost_worker = attempt.is_some_and(|attempt| attempt.has_lost_worker());
+            if outcome
+                .as_ref()
+                .is_err_and(|error| (error.kind == ErrorKind::Changed || has_lost_worker) && is_untouched)
                 && let Some(again) = self.plan_alike(values, &announced).await?
             {
                 (plan, attempts) = (again, attempts + 1);
@@ -165,11 +177,14 @@ impl Work {
         }
     }
 
-    fn start(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Running> {
+    pub(super) fn context(&self) -> Result<Arc<TaskContext>> {
         let resources =
             RuntimeEnv { memory_pool: self.query.memory.clone(), ..RuntimeEnv::clone(&self.shared.resources) };
-        let context = self.query.spills.attach(self.planner.task_context(resources))?;
-        Ok((execute_stream(Arc::clone(&plan), Arc::new(context))?, self.query.watch(plan)))
+        Ok(Arc::new(self.query.spills.attach(self.planner.task_context(resources))?))
+    }
+
+    fn start(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Running> {
+        Ok((execute_stream(Arc::clone(&plan), self.context()?)?, self.query.watch(plan)))
     }
 
     async fn deliver(&self, (batches, _): &mut Running, sink: &mut dyn ResultSink) -> Result<()> {

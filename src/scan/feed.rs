@@ -29,11 +29,14 @@ impl Candidate {
     pub fn all_of(request: &Request, open: &OpenFile, columns: &Arc<ColumnMap>) -> Vec<Self> {
         let (row_groups, generation) = (open.footer.metadata().row_groups(), request.pruner.generation());
         let verdicts = request.pruner.keep(&RowGroupStatistics::of(columns, 0..row_groups.len()));
-        let kept = (0..row_groups.len()).filter(|index| verdicts[*index] && row_groups[*index].num_rows() > 0);
+        let own: Vec<_> =
+            open.own_row_groups().enumerate().filter_map(|(index, is_own)| is_own.then_some(index)).collect();
+        let kept = own.iter().copied().filter(|index| verdicts[*index] && row_groups[*index].num_rows() > 0);
         let kept: Vec<_> =
             kept.map(|index| Self { open: open.clone(), columns: Arc::clone(columns), index, generation }).collect();
-        request.counters.row_groups_pruned.add(row_groups.len() - kept.len());
-        request.counters.files_pruned.add(usize::from(kept.is_empty()));
+        request.counters.row_groups_pruned.add(own.len() - kept.len());
+        let is_pruned = !verdicts.iter().zip(row_groups).any(|(keep, row_group)| *keep && row_group.num_rows() > 0);
+        request.counters.files_pruned.add(usize::from(is_pruned && open.file.part.0 == 0));
         kept
     }
 
@@ -70,7 +73,8 @@ pub(super) async fn fill(request: Arc<Request>, queue: Inlet) -> Result<()> {
         && let Some((open, columns)) = files.next().await?
     {
         let row_groups = open.footer.metadata().row_groups();
-        if row_groups.iter().all(|group| group.num_rows() > 0)
+        if open.file.part.1 == 1
+            && row_groups.iter().all(|group| group.num_rows() > 0)
             && let Some(batch) = feeder.summarize(&RowGroupStatistics::of(&columns, 0..row_groups.len()))
         {
             feeder.queue.send_batch(batch).await;

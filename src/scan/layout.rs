@@ -39,7 +39,7 @@ pub(super) struct Layout {
     /// The same with the dropped fields of their structs, which old files may have.
     complete: Vec<FieldRef>,
     /// The schemas of some surveyed files. Another with one of these has no surprise among its columns.
-    surveyed: Vec<SchemaRef>,
+    pub surveyed: Vec<SchemaRef>,
     origins: Vec<Origin>,
     by_folded_name: HashMap<String, usize>,
 }

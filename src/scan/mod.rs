@@ -2,11 +2,12 @@
 //!
 //! `survey` opens a `table` for one query and settles its `layout`. `exec` is the plan's node. In an unordered scan,
 //! `feed` turns files into pruned row groups, and each `partition` takes its next from the `queue` and has `decode`
-//! read it. `ordered` merges the files of a sorted table instead.
+//! read it. `ordered` merges the files of a sorted table instead. For workers, `travel` and `deal` carry a table and its files.
 
 mod bloom;
 mod budget;
 mod columns;
+mod deal;
 pub(crate) mod decode;
 mod estimate;
 mod exec;
@@ -35,9 +36,11 @@ mod statistics;
 mod summary;
 mod survey;
 mod table;
+mod travel;
 
 pub use budget::ScanBudget;
-pub use exec::ScanExec;
+pub use deal::{Dealt, preference};
+pub use exec::{FileFeed, ScanExec};
 pub use key_filter::{BuildKeys, KeyFilter, KeySet};
 pub use ordered::ASCENDING;
 pub use profile::{Profile, as_numbers};
@@ -45,3 +48,4 @@ pub use provider::OpenTable;
 pub use summary::Part;
 pub use survey::{Needs, Wildcard};
 pub use table::Table;
+pub use travel::FileAccess;

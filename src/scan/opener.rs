@@ -7,11 +7,12 @@ use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{FuturesUnordered, StreamExt};
 
 use super::columns::ColumnMap;
+use super::deal::Supply;
 use super::folders::FolderPruner;
 use super::request::Request;
 use super::table::SMALL_FILE_BYTES;
 use crate::error::Result;
-use crate::lake::{DataFile, Files, FolderFilter, OpenFile, QUERY_REQUESTS};
+use crate::lake::{DataFile, FolderFilter, OpenFile, QUERY_REQUESTS};
 use crate::runtime::checkpoint;
 
 /// Local footers are mostly in the kernel's cache, and each of the others takes a thread.
@@ -21,7 +22,7 @@ const BYTES_IN_FLIGHT: u64 = 64 << 20;
 
 pub(super) struct Opener {
     request: Arc<Request>,
-    listing: Option<Files>,
+    listing: Option<Supply>,
     listed: VecDeque<DataFile>,
     opening: FuturesUnordered<BoxFuture<'static, Result<OpenFile>>>,
     /// How many footers are fetched at once.
@@ -30,12 +31,15 @@ pub(super) struct Opener {
 
 impl Opener {
     pub fn new(request: &Arc<Request>) -> Self {
-        let Request { survey, output, pruner, limit, .. } = &**request;
+        let Request { survey, output, pruner, limit, dealt, .. } = &**request;
         let folders = pruner.filter().and_then(|filter| FolderPruner::new(survey, output, filter));
         let folders = folders.map(|folders| Arc::new(folders) as Arc<dyn FolderFilter>);
         Self {
             request: Arc::clone(request),
-            listing: Some(survey.sources.files(folders, limit.is_none())),
+            listing: Some(match dealt.lock().take() {
+                Some(dealt) => Supply::Dealt(dealt, survey.sources.clone(), folders),
+                None => Supply::Listed(survey.sources.files(folders, limit.is_none())),
+            }),
             listed: VecDeque::new(),
             opening: FuturesUnordered::new(),
             width: if limit.is_some() { 1 } else { QUERY_REQUESTS },
@@ -77,7 +81,7 @@ impl Opener {
                 else => return Ok(None),
             }
         };
-        counters.files.add(1);
+        counters.files.add(usize::from(open.file.part.0 == 0));
         Ok(Some(open))
     }
 }

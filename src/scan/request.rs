@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
+use parking_lot::Mutex;
 
 use super::budget::Holding;
+use super::deal::Dealt;
 use super::filter::RowFilter;
 use super::prune::Pruner;
 use super::summary::Part;
@@ -45,6 +47,8 @@ pub(super) struct Request {
     pub counters: Counters,
     /// How many row groups have had the chance to fetch a page index from a bucket.
     pub index_chances: AtomicUsize,
+    /// On a worker, until the scan takes it in place of a listing.
+    pub dealt: Mutex<Option<Dealt>>,
 }
 
 impl Request {

@@ -17,7 +17,7 @@ pub struct UnitedSchema {
     /// With those that were dropped, which their ids tell apart.
     pub fields: Vec<FieldRef>,
     /// For each column, the URL of a file that has it in that type.
-    origins: Vec<Arc<str>>,
+    pub origins: Vec<Arc<str>>,
     pub recency: Recency,
 }
 

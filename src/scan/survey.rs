@@ -146,11 +146,14 @@ impl Survey {
         })
     }
 
+    pub fn surveyed(&self, file: &DataFile) -> Option<&OpenFile> {
+        let place = self.sample.binary_search_by(|open| open.file.key().cmp(file.key())).ok()?;
+        Some(&self.sample[place]).filter(|open| open.file.version == file.version && open.file.url() == file.url())
+    }
+
     /// A surveyed file that came whole needs no request.
     pub async fn open_file(&self, file: DataFile, wants_rows: bool) -> Result<OpenFile> {
-        let surveyed =
-            self.sample.binary_search_by(|open| open.file.key().cmp(file.key())).map(|place| &self.sample[place]);
-        match surveyed.ok().filter(|open| open.file.version == file.version && open.file.url() == file.url()) {
+        match self.surveyed(&file) {
             Some(open) => Ok(open.clone()),
             None => self.table.open_file(file, wants_rows).await,
         }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
 use tonic::transport::server::TcpIncoming;
 use tonic_health::ServingStatus;
 
@@ -20,6 +21,7 @@ use crate::http::{self, Peer};
 use crate::lake::Lake;
 use crate::query::Engine;
 use crate::session::Sessions;
+use crate::{flight, peers};
 use cork::Corked;
 use listener::HttpListener;
 use tls::Tls;
@@ -83,6 +85,16 @@ impl Server {
         Ok(Self { engine, config: config.clone(), tls })
     }
 
+    fn grpc_routes(&self, sessions: &Arc<Sessions>) -> Result<Routes> {
+        let Self { engine, config, .. } = self;
+        let own = match config.is_worker {
+            true => Routes::default().into_axum_router().merge(peers::worker_routes(engine, config)),
+            false => flight::routes(Arc::clone(engine), Arc::clone(sessions))?.into_axum_router(),
+        };
+        let has_replicas = !config.is_worker && config.cluster_secret.is_some();
+        Ok(if has_replicas { own.merge(peers::server_routes(engine)) } else { own }.into())
+    }
+
     /// Serves until `shutdown`. No query is left when it returns.
     pub async fn run(self, listeners: Listeners, shutdown: Shutdown) -> Result<()> {
         let Self { engine, config, tls } = &self;
@@ -101,13 +113,16 @@ impl Server {
         if let Some(tls) = tls {
             flight = flight.tls_config(tls.flight.clone()).map_err(|error| broken(&error))?;
         }
+        engine.shared.replicas.advertise(config, listeners.flight_address).await;
         let flight = flight
+            // A cancel resets many streams at once, and the connection also carries other queries.
+            .http2_max_pending_accept_reset_streams(config.is_worker.then_some(usize::MAX))
             // Only a ping finds a peer that vanished without closing its connection.
             .http2_keepalive_interval(Some(config.keep_alive))
             .http2_keepalive_timeout(Some(config.keep_alive))
             .initial_stream_window_size(4 << 20)
             .initial_connection_window_size(16 << 20)
-            .add_routes(crate::flight::routes(Arc::clone(engine), Arc::clone(&sessions))?.add_service(health_service))
+            .add_routes(self.grpc_routes(&sessions)?.add_service(health_service))
             .serve_with_incoming_shutdown(
                 TcpIncoming::from(listeners.flight).with_nodelay(Some(true)).map_ok(Corked::new),
                 closing.cancelled(),

@@ -11,7 +11,7 @@ use tokio_rustls::rustls::{self, RootCertStore, ServerConfig};
 use tonic::transport::{Certificate, Identity, ServerTlsConfig};
 
 use super::listener::HANDSHAKE_PATIENCE;
-use crate::config::{TlsFiles, read_text};
+use crate::config::{TlsFiles, read_pem};
 use crate::error::{Error, Result};
 
 pub(super) struct Tls {
@@ -23,7 +23,7 @@ pub(super) struct Tls {
 impl Tls {
     pub fn load(files: &TlsFiles) -> Result<Self> {
         let (chain_text, chain) = certificates(&files.cert, "--tls-cert")?;
-        let key_text = read(&files.key, "--tls-key")?;
+        let key_text = read_pem(&files.key, "--tls-key")?;
         let key = PrivateKeyDer::from_pem_slice(key_text.as_bytes()).map_err(|_| {
             let problem = match key_text.contains("ENCRYPTED") {
                 true => "the key is encrypted; remove its passphrase with `openssl pkey`",
@@ -57,14 +57,8 @@ impl Tls {
     }
 }
 
-/// Without the indentation that a pasted block may have.
-fn read(path: &Path, flag: &str) -> Result<String> {
-    let text = read_text(path).map_err(|error| wrong(path, flag, format_args!("{error}; expected a PEM file")))?;
-    Ok(text.lines().flat_map(|line| [line.trim(), "\n"]).collect())
-}
-
 fn certificates(path: &Path, flag: &str) -> Result<(String, Vec<CertificateDer<'static>>)> {
-    let text = read(path, flag)?;
+    let text = read_pem(path, flag)?;
     let found = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
     match found.ok().filter(|found| !found.is_empty()) {
         Some(found) => Ok((text, found)),

@@ -1,4 +1,4 @@
-"""The real `alula serve`, on free ports."""
+"""The real `alula serve` or `alula worker`, on free ports."""
 
 import os
 import subprocess
@@ -33,14 +33,15 @@ class Server:
         program: Path | None = None,
         log: IO[str] | int | None = None,
         launcher: Sequence[str | Path] = (),
+        role: str = "serve",
     ) -> None:
         """A `launcher` is a command that stands for the program, such as one that runs its image."""
         table_flags = [f"--table={name}={url}" for name, url in (tables or {}).items()]
         addresses = ["--listen=127.0.0.1:0", "--http=127.0.0.1:0"]
-        command = [*(launcher or [program or binary()]), "serve", *addresses, *table_flags, *flags]
+        command = [*(launcher or [program or binary()]), role, *addresses, *table_flags, *flags]
         env = environment({"RUST_LOG": "warn", "ALULA_SHUTDOWN_GRACE": "0s", **(variables or {})})
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=env)
-        self.url = self.read_line().removeprefix("Flight SQL: ")
+        self.url = self.read_line().split(": ")[1]
         self.http = self.read_line().removeprefix("HTTP: ")
 
     def read_line(self) -> str:

@@ -30,6 +30,8 @@ class Behaviour:
     page_seconds: float = 0.1
     first_byte_seconds: float = 0.03
     bytes_per_second: float = 80e6
+    link_bytes_per_second: float = float("inf")
+    """For all connections with one access key together."""
     faults: tuple[str, ...] = ()
     """What the first tries of every request meet: a status, `cut` within the body, or `drop` before the reply."""
     fault_share: float = 0.0
@@ -52,6 +54,7 @@ class Bucket:
         self.counts: Counter[str] = Counter()
         self.tries: Counter[str] = Counter()
         self.random = random.Random(1)
+        self.link_free_at: dict[str, float] = {}
 
     def describe(self, key: str, shown: str) -> bytes:
         data = self.objects[key]
@@ -115,6 +118,7 @@ class Connection(asyncio.Protocol):
     def answer(self, method: str, target: str, headers: Mapping[str, str]) -> None:
         bucket, behaviour, arrived = self.bucket, self.bucket.behaviour, self.loop.time()
         path, _, query = target.partition("?")
+        self.link = headers.get("authorization", "").partition("/")[0]
         key = unquote(path).removeprefix(f"/{BUCKET}").removeprefix("/")
         if path == "/counts":
             kind, delay, (status, about, body) = (
@@ -147,7 +151,11 @@ class Connection(asyncio.Protocol):
     def send(self, due: float, head: bytes, body: memoryview, then_close: bool) -> None:
         """Each step goes out when its last byte would have."""
         step, rest = body[:STEP_BYTES], body[STEP_BYTES:]
-        due += len(step) / self.bucket.behaviour.bytes_per_second
+        behaviour, free_at = self.bucket.behaviour, self.bucket.link_free_at
+        free_at[self.link] = (
+            max(free_at.get(self.link, 0), self.loop.time()) + len(step) / behaviour.link_bytes_per_second
+        )
+        due = max(due + len(step) / behaviour.bytes_per_second, free_at[self.link])
 
         def write() -> None:
             if self.transport.is_closing():

@@ -13,6 +13,23 @@ def run(cursor, sql, parameters=None):
     return rows_of(cursor.execute(sql, parameters).fetch_arrow_table())
 
 
+def on_workers(cluster, sql, *settings):
+    """The rows of a query in which workers have had a share."""
+
+    def shares():
+        return sum(worker.metric('queries_total{state="finished"}') for worker in cluster.workers)
+
+    before = shares()
+    with cluster.server.connect() as connection, connection.cursor() as cursor:
+        for setting in ["SET alula.distribute = 'always'", *settings]:
+            run(cursor, setting)
+        rows = run(cursor, sql)
+    for worker in cluster.workers:
+        worker.until_metric("queries_live", 0)
+    assert shares() > before, "the query ran on the server alone"
+    return rows
+
+
 def duckdb_over(tables):
     connection = duckdb.connect()
     for name, path in tables.items():

@@ -79,7 +79,8 @@ def test_stopping_the_container_cancels_what_outlasts_the_grace(image):
 
 def test_the_compose_file(image, tmp_path):
     command = ["docker-compose", "--file", DEPLOY / "compose.yaml", "config", "--format=json"]
-    services = json.loads(subprocess.check_output(command, env=environment({"ALULA_PASSWORD": "hush"})))["services"]
+    chosen = environment({"ALULA_PASSWORD": "hush", "ALULA_CLUSTER_SECRET": "shared"})
+    services = json.loads(subprocess.check_output(command, env=chosen))["services"]
     tmp_path.chmod(0o777)
     subprocess.run([*container(image, f"--volume={tmp_path}:/spill"), *services["demo-data"]["command"]], check=True)
     port = stores.free_port()
@@ -95,14 +96,20 @@ def test_the_compose_file(image, tmp_path):
         command = ["rclone", *map(here, services["upload"]["command"])]
         subprocess.run(command, env=environment(variables_of("upload")), check=True)
 
-    variables = variables_of("alula")
+    def run(service, *flags):
+        variables, (role, *own) = variables_of(service), services[service].get("command") or ["serve"]
+        launcher = container(image, *(f"--env={name}" for name in variables))
+        return Server(*own, *flags, role=role, launcher=launcher, variables=variables)
+
     with (
         stores.running(["minio", *map(here, services["s3"]["command"])], variables_of("s3"), upload),
-        Server(launcher=container(image, *(f"--env={name}" for name in variables)), variables=variables) as server,
+        run("worker") as worker,
+        run("alula", f"--workers={worker.url}") as server,
         server.log_in("admin", "hush") as connection,
     ):
         sql = "SELECT count(*) FROM lineitem JOIN orders ON l_orderkey = o_orderkey"
         assert connection.execute(sql).fetchall() == [(600_572,)]
+        worker.until_metric('queries_total{state="finished"}', 1)
 
 
 def test_the_helm_chart(tmp_path):
@@ -113,7 +120,7 @@ def test_the_helm_chart(tmp_path):
 
     def render(*options):
         text = subprocess.check_output(["helm", "template", "--values", values, *options, chart])
-        return {each["kind"]: each for each in yaml.safe_load_all(text)}
+        return {each["kind"] + each["metadata"]["name"].split("alula")[1]: each for each in yaml.safe_load_all(text)}
 
     objects = render()
     secret = {name: base64.b64decode(data).decode() for name, data in objects["Secret"]["data"].items()}
@@ -136,3 +143,14 @@ def test_the_helm_chart(tmp_path):
         volume["name"] for volume in pod["volumes"]
     ]
     assert sum(flag.startswith("--tls-") for flag in pod["containers"][0]["args"]) == 3
+
+    objects = render("--set=workers.replicas=3")
+    servers, workers = (objects[name]["spec"]["template"] for name in ["Deployment", "Deployment-workers"])
+    for service, own, other in [("Service", servers, workers), ("Service-workers", workers, servers)]:
+        selector = objects[service]["spec"]["selector"].items()
+        assert selector <= own["metadata"]["labels"].items() and not selector <= other["metadata"]["labels"].items()
+    name = objects["Service-workers"]["metadata"]["name"]
+    assert f"--workers=grpc://{name}:50051" in servers["spec"]["containers"][0]["args"]
+    role, *flags = (flag.replace("/etc/alula", str(tmp_path)) for flag in workers["spec"]["containers"][0]["args"])
+    with Server(*flags, role=role, variables={"ALULA_CLUSTER_SECRET": secret["cluster-secret"]}) as worker:
+        assert worker.get("/readyz") == "ok\n"

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from conftest import duckdb_over
+from harness.cluster import cluster, until_idle
 from harness.server import Server, rows_of
 
 # Each table's rows, and how many values its keys are drawn from.
@@ -132,6 +133,17 @@ def test_algorithm(files, reference, algorithm):
         cursor.execute(f"SET alula.join = '{algorithm}'")
         seeds = range(CASES if algorithm == "auto" else CASES // 4)
         assert check(cursor, reference, seeds, SMALL if algorithm == "nested_loop" else list(TABLES)) > len(seeds)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "sort_merge", "symmetric_hash", "nested_loop"])
+def test_on_three_workers(files, reference, algorithm):
+    with cluster(tables=files) as running, running.server.connect() as connection, connection.cursor() as cursor:
+        cursor.execute("SET alula.distribute = 'always'")
+        cursor.execute(f"SET alula.join = '{algorithm}'")
+        seeds = range(CASES if algorithm == "auto" else CASES // 8)
+        assert check(cursor, reference, seeds, SMALL if algorithm == "nested_loop" else list(TABLES)) > len(seeds)
+        until_idle(*running.workers)
+        assert all(worker.metric('queries_total{state="finished"}') > len(seeds) / 2 for worker in running.workers)
 
 
 def test_tiny_memory_limit(files, reference):

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from harness import tpch
+from harness.cluster import address, cluster
 from harness.server import Server
 from team import PASSWORDS, TOKEN, Calls, basic, team_server
 
@@ -104,6 +105,22 @@ def test_tables_results_plans_and_cancelling(page, team):
     team.until_metric("queries_live", 0)
     page.set_viewport_size({"width": 420, "height": 900})
     picture(page, "narrow")
+
+
+def test_workers_and_stages(page, tpch_files):
+    with cluster("--distribute-above=0", workers=2, tables=tpch_files) as running:
+        page.goto(running.server.http)
+        expect(page.locator("#workers .state")).to_have_text(["ready", "ready"])
+        run_sql(page, tpch.query(3, 1))
+        page.get_by_role("button", name="Plan", exact=True).click()
+        for worker in running.workers:
+            expect(page.locator("#plan .operator", has_text=address(worker)).first).to_contain_text("Stage")
+        expect(page.locator("#plan .operator", has_text="table=lineitem")).to_contain_text(" rows")
+        picture(page, "stages")
+        page.keyboard.press("Escape")
+        running.workers[0].stop()
+        expect(page.locator(".worker", has_text=address(running.workers[0]))).to_contain_text("unavailable")
+        picture(page, "workers")
 
 
 def test_sql_names_and_values_stay_text(page, server):

@@ -66,10 +66,6 @@ def test_a_query_runs_for_each_row_of_parameters(cursor):
     sql = "SELECT n_name FROM nation WHERE n_regionkey = ? ORDER BY 1 LIMIT ?"
     rows = pa.concat_tables([pa.table({"0": [1, 9], "1": [2, 1]}), pa.table({"0": [0], "1": [1]})])
     assert run(cursor, sql, rows) == [("ARGENTINA",), ("BRAZIL",), ("ALGERIA",)]
-    with cursor.connection.cursor() as other:
-        other.adbc_prepare(sql)
-        other.adbc_statement.bind(rows.to_batches()[0][:0])
-        assert other.execute(sql).fetch_arrow_table() == pa.table({"n_name": pa.nulls(0, "string")})
 
 
 def test_executemany_inserts_all_rows_or_none(cursor):

@@ -22,16 +22,30 @@ impl AsyncDB for Connection {
     async fn shutdown(&mut self) {}
 }
 
+const NUMBERS: [(&str, &str); 1] = [("table", "Numbers=s3://test/numbers/")];
+
 #[tokio::test]
 async fn sql_scripts() {
-    let server = TestServer::start(&[("table", "Numbers=s3://test/numbers/")]).await;
+    run_scripts(TestServer::start(&NUMBERS).await, "auto").await;
+}
+
+#[tokio::test]
+async fn sql_scripts_on_workers() {
+    run_scripts(TestServer::with_workers(&NUMBERS).await, "always").await;
+}
+
+async fn run_scripts(server: TestServer, distribute: &str) {
     server.store.put_numbers("numbers/a.parquet", 0..100, 10).await;
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sql")).unwrap();
     let scripts: Vec<_> =
         files.map(|file| file.unwrap().path()).filter(|path| path.extension().unwrap() == "slt").collect();
     assert!(!scripts.is_empty());
     for script in scripts {
-        let mut runner = Runner::new(|| async { Ok(Connection(server.client().await)) });
+        let mut runner = Runner::new(|| async {
+            let mut client = server.client().await;
+            rows(&mut client, &format!("SET alula.distribute = '{distribute}'")).await?;
+            Ok(Connection(client))
+        });
         if let Err(error) = runner.run_file_async(script).await {
             panic!("{}", error.display(false));
         }

@@ -29,10 +29,24 @@ pub struct TestServer {
 
 impl TestServer {
     pub async fn start(flags: &[(&'static str, &str)]) -> Self {
+        Self::start_as(Config::load, flags, Arc::default()).await
+    }
+
+    /// With two workers on the same store. They stop with the test's runtime.
+    pub async fn with_workers(flags: &[(&'static str, &str)]) -> Self {
+        let (store, mut addresses) = (Arc::<TestStore>::default(), Vec::new());
+        for _ in 0..2 {
+            let worker = Self::start_as(Config::load_for_worker, &[("allow", "s3://test")], Arc::clone(&store)).await;
+            addresses.push(worker.url.replace("http://", ""));
+        }
+        Self::start_as(Config::load, &[flags, &[("workers", &addresses.join(","))]].concat(), store).await
+    }
+
+    async fn start_as(load: fn(&Given) -> Result<Config>, flags: &[(&'static str, &str)], store: Arc<TestStore>) -> Self {
         let addresses = [("listen", "127.0.0.1:0"), ("http", "127.0.0.1:0"), ("threads", "2")];
         let flags = addresses.iter().chain(flags).map(|(name, value)| (*name, value.to_string())).collect();
-        let config = Config::load(&Given { flags, working_dir: "/".into(), ..Given::default() }).unwrap();
-        let (lake, store) = (Arc::new(Lake::new(&config)), Arc::new(TestStore::default()));
+        let config = load(&Given { flags, working_dir: "/".into(), ..Given::default() }).unwrap();
+        let lake = Arc::new(Lake::new(&config));
         lake.stores.mount("test", store.clone());
         let (server, listeners) = (Server::new(&config, lake).await.unwrap(), Listeners::bind(&config).await.unwrap());
         let url = format!("http://{}", listeners.flight_address);

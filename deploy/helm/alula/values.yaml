@@ -22,6 +22,10 @@ tls:
   existingSecret: ""
   # Asks clients for a certificate that the secret's ca.crt has signed.
   mutual: false
+  # The secret's ca.crt has signed the certificate, and not a public authority.
+  privateAuthority: false
+  # A name in the certificate, by which pods know each other.
+  name: ""
 
 # ALULA_CLUSTER_SECRET. If empty, it is made at the first install and kept.
 clusterSecret: ""
@@ -42,6 +46,13 @@ service:
 resources:
   requests: { cpu: "2", memory: 4Gi }
   limits: { cpu: "2", memory: 4Gi }
+
+# They share all other values with the servers.
+workers:
+  replicas: 0
+  resources:
+    requests: { cpu: "2", memory: 4Gi }
+    limits: { cpu: "2", memory: 4Gi }
 
 # Queries may spill this much. The volume is a little larger, so that a query fails before the pod is evicted.
 spillGiB: 20

@@ -12,12 +12,14 @@ use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, OrderingRequirements, PhysicalExprRef};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, apply_expression_roots};
 use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use futures::FutureExt;
+use futures::TryStreamExt;
 use parking_lot::Mutex;
 
 use super::merge::{Buckets, Merge};
@@ -40,6 +42,17 @@ pub struct HashAggregateExec {
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
     buckets: PerExecution<(Buckets, Room)>,
+    phase: Phase,
+    /// Of the rows that are aggregated.
+    row_schema: SchemaRef,
+}
+
+/// Across machines the two phases are nodes of their own, with states between them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Both,
+    Partial,
+    Final,
 }
 
 impl HashAggregateExec {
@@ -80,36 +93,81 @@ impl HashAggregateExec {
         self.spec.aggregates.iter().map(|aggregate| (aggregate.function.as_ref(), aggregate.filter.as_ref()))
     }
 
-    fn new(partial: &AggregateExec, schema: SchemaRef, partitions: usize) -> Result<Self> {
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(Arc::clone(&schema)),
-            Partitioning::UnknownPartitioning(partitions),
-            EmissionType::Final,
-            Boundedness::Bounded,
-        );
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    /// The states start with these columns.
+    pub fn key_schema(&self) -> &Schema {
+        &self.spec.key_schema
+    }
+
+    pub fn result_schema(&self) -> &Schema {
+        &self.spec.output_schema
+    }
+
+    /// A partial aggregate has the partitions of its input.
+    pub fn in_phase(&self, phase: Phase, input: Plan, partitions: usize) -> Self {
+        let properties = match phase {
+            Phase::Partial => properties(&self.spec.state_schema, input.properties().partitioning.partition_count()),
+            _ => properties(&self.spec.output_schema, partitions),
+        };
+        let input_order = self.input_order.clone().filter(|_| phase != Phase::Final);
+        Self { phase, input, properties, input_order, metrics: ExecutionPlanMetricsSet::new(), ..self.clone() }
+    }
+
+    /// What `new` makes it from, over no rows.
+    pub fn as_stock(&self) -> Result<AggregateExec> {
+        let Spec { group_by, aggregates, .. } = &*self.spec;
+        let (functions, filters): (Vec<_>, Vec<_>) =
+            aggregates.iter().map(|it| (Arc::clone(&it.function), it.filter.clone())).unzip();
+        let (rows, schema) = (Arc::new(EmptyExec::new(Arc::clone(&self.row_schema))), Arc::clone(&self.row_schema));
+        AggregateExec::try_new(AggregateMode::Partial, group_by.clone(), functions, filters, rows, schema)
+    }
+
+    pub fn new(partial: &AggregateExec, schema: SchemaRef, partitions: usize) -> Result<Self> {
         // A quantile's `ORDER BY` only names its values.
         let mut aggregates = partial.aggr_expr().iter();
         let is_ordered =
             aggregates.any(|aggregate| !aggregate.order_bys().is_empty() && quantile::position_of(aggregate).is_none());
         Ok(Self {
             input: Arc::clone(partial.input()),
+            properties: properties(&schema, partitions),
             spec: Arc::new(Spec::new(partial, partial.schema(), schema)?),
             input_order: partial.required_input_ordering().swap_remove(0).filter(|_| is_ordered),
-            properties: Arc::new(properties),
             metrics: ExecutionPlanMetricsSet::new(),
             buckets: PerExecution::default(),
+            phase: Phase::Both,
+            row_schema: partial.input().schema(),
         })
     }
 }
 
+fn properties(schema: &SchemaRef, partitions: usize) -> Arc<PlanProperties> {
+    let (equivalences, partitioning) =
+        (EquivalenceProperties::new(Arc::clone(schema)), Partitioning::UnknownPartitioning(partitions));
+    Arc::new(PlanProperties::new(equivalences, partitioning, EmissionType::Final, Boundedness::Bounded))
+}
+
 async fn fill_buckets(
-    spec: Arc<Spec>,
-    input: Plan,
+    HashAggregateExec { spec, input, phase, .. }: HashAggregateExec,
     context: Arc<TaskContext>,
     room: Room,
 ) -> crate::error::Result<Arc<Mutex<Vec<Bucket>>>> {
-    let parts =
-        each_partition(&input, &context, |batches| partial::aggregate(Arc::clone(&spec), batches, room.clone()));
+    let parts = each_partition(&input, &context, |mut batches| {
+        let (spec, room) = (Arc::clone(&spec), room.clone());
+        async move {
+            let mut scatter = spec.scatter(&room, room.fan_out(), 1);
+            if phase == Phase::Final {
+                while let Some(states) = batches.try_next().await? {
+                    scatter.push(&states).await?;
+                }
+            } else {
+                partial::aggregate(spec, batches, room, &mut scatter).await?;
+            }
+            scatter.finish().await
+        }
+    });
     Ok(Arc::new(Mutex::new(Bucket::unite(parts.await?).await)))
 }
 
@@ -117,7 +175,8 @@ impl DisplayAs for HashAggregateExec {
     fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let keys: Vec<_> = self.spec.group_by.expr().iter().map(|(key, _)| key.to_string()).collect();
         let aggregates: Vec<_> = self.spec.aggregates.iter().map(|aggregate| aggregate.function.name()).collect();
-        write!(f, "HashAggregateExec: keys=[{}], aggregates=[{}]", keys.join(", "), aggregates.join(", "))
+        let phase = if self.phase == Phase::Both { String::new() } else { format!("phase={:?}, ", self.phase) };
+        write!(f, "HashAggregateExec: {phase}keys=[{}], aggregates=[{}]", keys.join(", "), aggregates.join(", "))
     }
 }
 
@@ -170,12 +229,14 @@ impl ExecutionPlan for HashAggregateExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        if self.phase == Phase::Partial {
+            let room = Room::new("aggregate", &context, &self.metrics);
+            let states = partial::States::start(Arc::clone(&self.spec), self.input.execute(partition, context)?, room);
+            return Ok(states.into_stream(self.schema(), BaselineMetrics::new(&self.metrics, partition)));
+        }
         let work = self.buckets.join(self.properties.partitioning.partition_count(), || {
             let room = Room::new("aggregate", &context, &self.metrics);
-            (
-                fill_buckets(Arc::clone(&self.spec), Arc::clone(&self.input), context, room.clone()).boxed().shared(),
-                room,
-            )
+            (fill_buckets(self.clone(), context, room.clone()).boxed().shared(), room)
         });
         let (buckets, room) = work.as_ref().clone();
         let merge = Merge { spec: Arc::clone(&self.spec), buckets, memory: room.essential(), room };

@@ -12,4 +12,4 @@ mod quantile;
 mod sets;
 mod table;
 
-pub use exec::HashAggregateExec;
+pub use exec::{HashAggregateExec, Phase};

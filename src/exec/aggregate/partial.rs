@@ -2,32 +2,80 @@
 
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, new_null_array};
+use arrow::array::{BooleanArray, RecordBatch, new_null_array};
 use arrow::datatypes::Schema;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::aggregates::evaluate_group_by;
 use futures::TryStreamExt;
+use tokio::sync::mpsc;
 
 use super::sets::{Sets, blank_keys};
 use super::table::{Spec, Table};
 use crate::error::Result;
-use crate::exec::spill::{Bucket, Room, Scatter};
-use crate::runtime::checkpoint;
+use crate::exec::slices;
+use crate::exec::spill::{Room, Scatter};
+use crate::runtime::{self, BatchSource, Task, checkpoint};
 
 /// The table is emptied at either of these sizes.
 const MAX_GROUPS: usize = 200_000;
 const MAX_BYTES: usize = 16 << 20;
 /// A table that has filled with nearly one group for each row is not worth filling again.
 const USELESS_GROUPS_PER_ROW: f64 = 0.9;
+const SENT_ROWS: usize = 8192;
 
-pub async fn aggregate(spec: Arc<Spec>, mut input: SendableRecordBatchStream, room: Room) -> Result<Vec<Bucket>> {
-    let (mut scatter, memory) = (spec.scatter(&room, room.fan_out(), 1), room.essential());
-    add_grand_totals(&spec, &mut scatter, &input.schema()).await?;
+/// Where states go.
+pub trait Outlet: Send {
+    fn take(&mut self, states: &RecordBatch) -> impl Future<Output = Result<()>> + Send;
+}
+
+impl Outlet for Scatter {
+    async fn take(&mut self, states: &RecordBatch) -> Result<()> {
+        self.push(states).await
+    }
+}
+
+impl Outlet for mpsc::Sender<RecordBatch> {
+    async fn take(&mut self, states: &RecordBatch) -> Result<()> {
+        for rows in slices(states.num_rows(), SENT_ROWS) {
+            // The receiver's owner aborts this task.
+            let _ = self.send(states.slice(rows.start, rows.len())).await;
+        }
+        Ok(())
+    }
+}
+
+/// The first phase as an operator's partition, for states that go to other machines.
+pub struct States(mpsc::Receiver<RecordBatch>, Task<()>);
+
+impl States {
+    pub fn start(spec: Arc<Spec>, input: SendableRecordBatchStream, room: Room) -> Self {
+        let (mut sender, states) = mpsc::channel(1);
+        Self(states, runtime::spawn(async move { aggregate(spec, input, room, &mut sender).await }))
+    }
+}
+
+impl BatchSource for States {
+    async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        match self.0.recv().await {
+            None => (&mut self.1).await.map(|()| None),
+            states => Ok(states),
+        }
+    }
+}
+
+pub async fn aggregate<O: Outlet>(
+    spec: Arc<Spec>,
+    mut input: SendableRecordBatchStream,
+    room: Room,
+    outlet: &mut O,
+) -> Result<()> {
+    let memory = room.essential();
+    add_grand_totals(&spec, outlet, &input.schema()).await?;
     let (mut table, sets) = (Table::for_rows(&spec)?, Sets::of(&spec)?);
-    let empty = async |table: Table, scatter: &mut Scatter| match (&sets, table.into_states().await?) {
-        (Some(sets), states) => sets.expand(states, scatter).await,
-        (None, states) => scatter.push(&states).await,
+    let empty = async |table: Table, outlet: &mut O| match (&sets, table.into_states().await?) {
+        (Some(sets), states) => sets.expand(states, outlet).await,
+        (None, states) => outlet.take(&states).await,
     };
     let (mut rows_in_table, mut reduces) = (0, true);
     while let Some(batch) = input.try_next().await? {
@@ -42,7 +90,7 @@ pub async fn aggregate(spec: Arc<Spec>, mut input: SendableRecordBatchStream, ro
         for keys in keys_of_sets {
             checkpoint::pass().await;
             if !reduces {
-                scatter.push(&table.rows_as_states(keys, &inputs)?).await?;
+                outlet.take(&table.rows_as_states(keys, &inputs)?).await?;
                 continue;
             }
             table.update(&keys, &inputs)?;
@@ -54,20 +102,20 @@ pub async fn aggregate(spec: Arc<Spec>, mut input: SendableRecordBatchStream, ro
                 // The finest of some grouping sets says nothing of the others.
                 reduces = spec.group_by.has_grouping_set()
                     || (table.len() as f64) < USELESS_GROUPS_PER_ROW * rows_in_table as f64;
-                empty(std::mem::replace(&mut table, Table::for_rows(&spec)?), &mut scatter).await?;
+                empty(std::mem::replace(&mut table, Table::for_rows(&spec)?), outlet).await?;
                 memory.free();
                 rows_in_table = 0;
             }
         }
     }
     if table.len() > 0 {
-        empty(table, &mut scatter).await?;
+        empty(table, outlet).await?;
     }
-    scatter.finish().await
+    Ok(())
 }
 
 /// The grouping set `()` has its row even when the input has none. A row that every aggregate ignores starts it.
-async fn add_grand_totals(spec: &Arc<Spec>, scatter: &mut Scatter, input: &Schema) -> Result<()> {
+async fn add_grand_totals(spec: &Arc<Spec>, outlet: &mut impl Outlet, input: &Schema) -> Result<()> {
     let by = &spec.group_by;
     if !by.has_grouping_set() {
         return Ok(());
@@ -87,7 +135,7 @@ async fn add_grand_totals(spec: &Arc<Spec>, scatter: &mut Scatter, input: &Schem
         }
     }
     if table.len() > 0 {
-        scatter.push(&table.into_states().await?).await?;
+        outlet.take(&table.into_states().await?).await?;
     }
     Ok(())
 }

@@ -7,9 +7,9 @@ use arrow::compute::take;
 use arrow::datatypes::Schema;
 use datafusion::physical_plan::aggregates::{PhysicalGroupBy, evaluate_group_by};
 
+use super::partial::Outlet;
 use super::table::{Spec, Table};
 use crate::error::Result;
-use crate::exec::spill::Scatter;
 use crate::exec::{evaluate, new_batch, slices};
 use crate::runtime::checkpoint;
 
@@ -51,7 +51,7 @@ impl Sets {
     }
 
     /// Takes states that are grouped by `all_keys`.
-    pub async fn expand(&self, states: RecordBatch, scatter: &mut Scatter) -> Result<()> {
+    pub async fn expand(&self, states: RecordBatch, outlet: &mut impl Outlet) -> Result<()> {
         let all = vec![false; self.spec.group_by.expr().len()];
         // The sets that are kept as sources take no more memory than the table did.
         let (mut spare_rows, mut sources) = (states.num_rows(), vec![(&all, states)]);
@@ -64,7 +64,7 @@ impl Sets {
                 .fold(&sources[0].1, |a, b| if b.num_rows() < a.num_rows() { b } else { a });
             let states =
                 if place == 0 && *is_null == all { source.clone() } else { self.coarsen(source, is_null, id).await? };
-            scatter.push(&states).await?;
+            outlet.take(&states).await?;
             if 2 * states.num_rows() <= source.num_rows() && states.num_rows() <= spare_rows {
                 spare_rows -= states.num_rows();
                 sources.push((is_null, states));

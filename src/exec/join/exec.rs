@@ -95,6 +95,14 @@ impl JoinExec {
         Ok(Self { key_filters, estimated_rows, metrics, ..join })
     }
 
+    pub fn algorithm(&self) -> Algorithm {
+        self.algorithm
+    }
+
+    pub fn projection(&self) -> Option<&[usize]> {
+        self.projection.as_deref()
+    }
+
     pub fn condition(&self) -> &Condition {
         &self.spec.condition
     }

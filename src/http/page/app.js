@@ -32,6 +32,17 @@ function showLoad({ history, threads, max_queries, memory_limit }) {
   );
 }
 
+function showWorkers({ workers }) {
+  const row = ({ address, state, reason, load }) => {
+    const about = load ? `threads: ${load.threads}, queries: ${load.queries}, memory: ${bytes(load.memory_bytes)}` : reason;
+    const made = element("div.query.worker", element("span.state", state), element("code", address), element("span.quiet", about));
+    made.dataset.state = { ready: "finished", stopping: "queued", unavailable: "failed" }[state];
+    return made;
+  };
+  byId("cluster").hidden = !workers.length;
+  byId("workers").replaceChildren(...workers.map(row));
+}
+
 function show(overview) {
   if (main.hidden) loadTables();
   [main.hidden, byId("login").hidden, byId("log-out").hidden] = [false, true, !overview.user];
@@ -39,6 +50,7 @@ function show(overview) {
   setText(byId("user"), overview.user ?? "");
   setText(byId("status"), overview.is_ready ? "" : "The server is shutting down");
   showLoad(overview);
+  showWorkers(overview);
   showQueries(overview);
 }
 

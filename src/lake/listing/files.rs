@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::lake::names::split_folder;
 use crate::lake::store::{Entries, Traffic};
 use crate::lake::{DataFile, Lake, Location};
+use crate::messages::{FilePart, given};
 use crate::runtime::{self, Task, checkpoint};
 
 /// How many pages the listing may run ahead of its reader.
@@ -34,6 +35,8 @@ pub trait FolderFilter: Send + Sync {
 /// One of a table's URLs, in one query.
 #[derive(Debug)]
 pub struct Source {
+    /// Among the table's.
+    pub place: usize,
     pub listing: Arc<Listing>,
     pub traffic: Arc<Traffic>,
     /// Where, in a key, the folders start that can be partitions: below the folder that the table's URLs share.
@@ -82,13 +85,14 @@ impl Sources {
                 }
             }
         }
-        let source = |location: &Arc<Location>| Source {
+        let source = |(place, location): (usize, &Arc<Location>)| Source {
+            place,
             listing: lake.listings.get(location, lake.stores.get(&location.bucket), SPARE_REQUESTS / locations.len()),
             traffic: Arc::clone(traffic),
             partitions_start: shared_folders[&location.bucket].len(),
             overlaps: roots[&(&location.bucket, location.root.as_str())],
         };
-        Self(locations.iter().map(source).map(Arc::new).collect())
+        Self(locations.iter().enumerate().map(source).map(Arc::new).collect())
     }
 
     /// Starts to list, in the current query's scope. Unless `is_eager`, each URL waits after its first page until the
@@ -119,6 +123,11 @@ impl Sources {
             unseen: Vec::new(),
             seen: HashSet::new(),
         }
+    }
+
+    /// A file that another process has listed.
+    pub fn file(&self, message: FilePart) -> Result<DataFile> {
+        DataFile::from_message(given(self.0.get(message.source as usize))?, message)
     }
 
     pub fn outdate(&self) {

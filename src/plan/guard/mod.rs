@@ -17,7 +17,7 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::execution::SessionStateDefaults;
+use datafusion::execution::{FunctionRegistry, SessionStateDefaults};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
@@ -49,6 +49,28 @@ pub(super) fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
         _ => Arc::new(ScalarUDF::new_from_impl(Sliced::new(function))),
     };
     SessionStateDefaults::default_scalar_functions().into_iter().map(wrap).collect()
+}
+
+/// How a function in a plan is made from its name, so that another process can make it again.
+#[derive(Clone, Copy)]
+pub enum Guard {
+    None,
+    OfFunction,
+    OfOperator,
+}
+
+impl Guard {
+    pub const ALL: [Self; 3] = [Self::OfOperator, Self::OfFunction, Self::None];
+
+    pub fn make(self, name: &str, functions: &dyn FunctionRegistry) -> Option<Arc<ScalarUDF>> {
+        let function = match self {
+            Self::None => return functions.udf(name).ok(),
+            Self::OfFunction => functions.udf(name).ok()?,
+            Self::OfOperator => Arc::new(ScalarUDF::new_from_impl(OperatorCall::named(name)?)),
+        };
+        let bare = function.inner().downcast_ref::<Sliced>().map_or(&function, |wrapped| &wrapped.function);
+        Some(Arc::new(ScalarUDF::new_from_impl(Sliced::new(Arc::clone(bare)))))
+    }
 }
 
 #[derive(Debug)]

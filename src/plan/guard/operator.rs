@@ -14,6 +14,18 @@ use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal};
 use super::like;
 use crate::runtime::new_batch;
 
+const NAMED: [(&str, Operator); 9] = [
+    ("regexp_matches", Operator::RegexMatch),
+    ("regexp_matches_ignoring_case", Operator::RegexIMatch),
+    ("regexp_fails", Operator::RegexNotMatch),
+    ("regexp_fails_ignoring_case", Operator::RegexNotIMatch),
+    ("like", Operator::LikeMatch),
+    ("not_like", Operator::NotLikeMatch),
+    ("ilike", Operator::ILikeMatch),
+    ("not_ilike", Operator::NotILikeMatch),
+    ("concatenate", Operator::StringConcat),
+];
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct OperatorCall {
     operator: Operator,
@@ -36,19 +48,15 @@ impl OperatorCall {
             }
             _ => return None,
         };
-        let name = match operator {
-            RegexMatch => "regexp_matches",
-            RegexIMatch => "regexp_matches_ignoring_case",
-            RegexNotMatch => "regexp_fails",
-            RegexNotIMatch => "regexp_fails_ignoring_case",
-            LikeMatch if matches!(expr, Expr::Like(_)) => "like",
-            NotLikeMatch if matches!(expr, Expr::Like(_)) => "not_like",
-            ILikeMatch if matches!(expr, Expr::Like(_)) => "ilike",
-            NotILikeMatch if matches!(expr, Expr::Like(_)) => "not_ilike",
-            StringConcat => "concatenate",
-            _ => return None,
-        };
-        Some((Self { operator, name, signature: Signature::any(2, Volatility::Immutable) }, operands))
+        let is_bare_like =
+            matches!(operator, LikeMatch | NotLikeMatch | ILikeMatch | NotILikeMatch) && !matches!(expr, Expr::Like(_));
+        let (name, _) = NAMED.iter().find(|(_, named)| *named == operator && !is_bare_like)?;
+        Some((Self::named(name)?, operands))
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        let (name, operator) = *NAMED.iter().find(|(known, _)| *known == name)?;
+        Some(Self { operator, name, signature: Signature::any(2, Volatility::Immutable) })
     }
 }
 

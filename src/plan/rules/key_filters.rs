@@ -22,7 +22,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
 
-use crate::exec::aggregate::HashAggregateExec;
+use crate::exec::aggregate::{HashAggregateExec, Phase};
 use crate::exec::join::JoinExec;
 use crate::plan::rewrite::map_inputs;
 use crate::scan::{KeyFilter, ScanExec};
@@ -53,6 +53,10 @@ impl PhysicalOptimizerRule for PassKeyFilters {
 
 fn offer(plan: &Plan, mut offers: Offers) -> Result<Plan> {
     offers.drain(..if plan.fetch().is_some() { offers.len() } else { offers.len().saturating_sub(MOST_OFFERS) });
+    // The keys of such an aggregate speak of rows that are on other machines.
+    if plan.downcast_ref::<HashAggregateExec>().is_some_and(|aggregate| aggregate.phase() == Phase::Final) {
+        offers.clear();
+    }
     if let Some(scan) = plan.downcast_ref::<ScanExec>().filter(|_| !offers.is_empty()) {
         return Ok(Arc::new(scan.with_key_filters(offers)));
     }

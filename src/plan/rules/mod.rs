@@ -3,6 +3,7 @@
 mod alike;
 mod checked;
 mod distinct;
+mod distribute;
 mod floats;
 mod in_subquery;
 mod key_filters;
@@ -29,6 +30,8 @@ use super::order::OrderJoins;
 use crate::catalog::{CATALOG_NAME, DEFAULT_TIME_ZONE};
 use checked::{CheckWhileResolving, Checked};
 use operators::{AddCheckpoints, UseOurOperators};
+
+pub use distribute::{Distributor, finish};
 
 /// The state that every query's own is copied from.
 pub fn template(threads: usize) -> SessionState {
@@ -97,6 +100,10 @@ fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
             _ => rules.push(rule),
         }
     }
-    rules.extend([Arc::new(key_filters::PassKeyFilters) as _, Arc::new(AddCheckpoints) as _]);
+    rules.extend([
+        Arc::new(distribute::Distribute) as _,
+        Arc::new(key_filters::PassKeyFilters) as _,
+        Arc::new(AddCheckpoints) as _,
+    ]);
     rules.into_iter().map(|rule| Arc::new(Checked(rule)) as _).collect()
 }

@@ -18,6 +18,7 @@ use datafusion::physical_plan::union::UnionExec;
 use crate::exec::SharedExec;
 use crate::exec::aggregate::HashAggregateExec;
 use crate::exec::join::JoinExec;
+use crate::plan::Options;
 use crate::plan::cost::Estimator;
 use crate::plan::rewrite::{is_movable, map_columns, map_inputs};
 use crate::runtime::checkpoint;
@@ -33,7 +34,10 @@ pub struct ShareRepeats;
 
 impl PhysicalOptimizerRule for ShareRepeats {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        if !has_several_leaves(&plan) {
+        // Rows are shared only within a process.
+        if Options::distributor_of(config).is_some_and(|distributor| distributor.takes(&plan))
+            || !has_several_leaves(&plan)
+        {
             return Ok(plan);
         }
         let mut repeats = Repeats { partitions: config.execution.target_partitions, ..Repeats::default() };

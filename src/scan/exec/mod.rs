@@ -1,6 +1,7 @@
 //! The scan's plan node: what it takes over from the operators above it, and how it is started.
 
 mod planning;
+mod remote;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -40,6 +41,7 @@ use super::request::{Counters, Output, Priority, Request};
 use super::survey::Survey;
 use crate::lake::Traffic;
 use crate::runtime::{BatchSource, PerExecution};
+pub use remote::FileFeed;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -63,6 +65,8 @@ pub struct ScanExec {
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
     queue: PerExecution<RowGroupQueue>,
+    /// On a worker.
+    feed: Option<Arc<dyn FileFeed>>,
 }
 
 fn properties(output: &Output, order: Option<&Order>, partitions: usize) -> Arc<PlanProperties> {
@@ -112,10 +116,11 @@ impl ScanExec {
             statistics: Arc::new(statistics),
             metrics,
             queue: PerExecution::default(),
+            feed: None,
         }
     }
 
-    fn request(&self, context: &TaskContext) -> Result<Request> {
+    fn request(&self, context: &Arc<TaskContext>) -> Result<Request> {
         let of_keys =
             self.key_filters.iter().flat_map(|(column, filter)| filter.conditions(column, &self.output.wanted));
         let key_sets = self.key_filters.iter().filter_map(|(column, filter)| Some((column.index(), filter.set()?)));
@@ -135,6 +140,7 @@ impl ScanExec {
             memory: MemoryConsumer::new("scan").register(context.memory_pool()),
             counters: Counters::new(&self.metrics),
             index_chances: 0.into(),
+            dealt: self.feed.as_ref().map(|feed| feed.open(context)).transpose()?.into(),
         })
     }
 }

@@ -1,19 +1,27 @@
+{{- range $role := ternary (list "serve" "worker") (list "serve") (gt (int .Values.workers.replicas) 0) }}
+{{- $isWorker := eq $role "worker" }}
+{{- $size := ternary $.Values.workers $.Values.AsMap $isWorker }}
+{{- with $ }}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "alula.metadata" . | nindent 2 }}
+  name: {{ include "alula.name" . }}{{ if $isWorker }}-workers{{ end }}
+  {{- include "alula.labels" . | nindent 2 }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ $size.replicas }}
   selector:
     matchLabels:
       {{- include "alula.selector" . | nindent 6 }}
+      app.kubernetes.io/component: {{ $role }}
   template:
     metadata:
       labels:
         {{- include "alula.selector" . | nindent 8 }}
+        app.kubernetes.io/component: {{ $role }}
       annotations:
-        # Both are read at the start, so a change must replace the pods.
-        checksum/config: {{ print .Values.config .Values.admin.password | sha256sum | quote }}
+        # They are read at the start, so a change must replace the pods.
+        checksum/config: {{ print .Values.config .Values.admin.password .Values.clusterSecret | sha256sum | quote }}
         prometheus.io/scrape: "true"
         prometheus.io/port: "8080"
         {{- with .Values.podAnnotations }}
@@ -39,7 +47,7 @@ spec:
           image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
-            - serve
+            - {{ $role }}
             - --config=/etc/alula/alula.toml
             - --spill-limit={{ .Values.spillGiB }}GiB
             - --shutdown-grace={{ .Values.shutdownGraceSeconds }}s
@@ -47,15 +55,28 @@ spec:
             - --tls-cert=/etc/alula-tls/tls.crt
             - --tls-key=/etc/alula-tls/tls.key
             {{- end }}
+            {{- if or .Values.tls.privateAuthority .Values.tls.mutual }}
+            - --cluster-ca=/etc/alula-tls/ca.crt
+            {{- end }}
+            {{- if not $isWorker }}
+            {{- if .Values.workers.replicas }}
+            - --workers=grpc{{ if .Values.tls.existingSecret }}+tls{{ end }}://{{ include "alula.name" . }}-workers:50051
+            {{- end }}
+            {{- if and .Values.tls.existingSecret (or .Values.workers.replicas (gt (int .Values.replicas) 1)) }}
+            - --cluster-tls-name={{ required "several pods with TLS need tls.name" .Values.tls.name }}
+            {{- end }}
+            {{- end }}
             {{- if .Values.tls.mutual }}
             {{- $_ := required "tls.mutual needs tls.existingSecret" .Values.tls.existingSecret }}
             - --tls-client-ca=/etc/alula-tls/ca.crt
             {{- end }}
           env:
+            {{- if not $isWorker }}
             - { name: ALULA_USER, value: {{ .Values.admin.user | quote }} }
             - name: ALULA_PASSWORD
               valueFrom:
                 secretKeyRef: { name: {{ .Values.admin.existingSecret | default (include "alula.name" .) | quote }}, key: password }
+            {{- end }}
             - name: ALULA_CLUSTER_SECRET
               valueFrom:
                 secretKeyRef: { name: {{ include "alula.name" . }}, key: cluster-secret }
@@ -80,7 +101,7 @@ spec:
             # New connections arrive until the service has learnt that the pod is going.
             preStop:
               sleep: { seconds: 5 }
-          resources: {{ toJson .Values.resources }}
+          resources: {{ toJson $size.resources }}
           securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
@@ -102,3 +123,5 @@ spec:
         - name: tls
           secret: { secretName: {{ . | quote }} }
         {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,140 @@
+//! The library's calls to workers, with our headers, our plans, and our account of what has failed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use axum::http::{HeaderMap, HeaderValue};
+use datafusion::error::Result;
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
+use datafusion_distributed::{
+    ChannelResolver, CoordinatorToWorkerMsg, ExecuteTaskRequest, GetWorkerInfoRequest, GetWorkerInfoResponse,
+    MaybeEncoded, ProducerHead, SetPlanRequest, Worker, WorkerChannel, WorkerToCoordinatorMsg,
+};
+use futures::stream::{BoxStream, StreamExt};
+use tokio::sync::mpsc;
+use url::Url;
+
+use super::Links;
+use super::codec::{self, Parcel};
+use super::node::Node;
+use crate::error::{Error, ErrorKind};
+use crate::messages::{Failure, Peer, given, malformed};
+
+pub(super) const ASSIGNMENT_HEADER: &str = "x-alula-assignment";
+/// A worker that fails breaks its streams, and tells the coordinator why. Its readers leave it this long to do so.
+const TIME_TO_EXPLAIN: Duration = Duration::from_secs(1);
+
+/// Within a plan, a worker goes by its place among the query's.
+pub(super) fn url_of(place: usize) -> crate::error::Result<Url> {
+    Url::parse(&format!("worker:{place}")).map_err(malformed)
+}
+
+pub(super) fn loss(place: usize, why: impl std::fmt::Display) -> Failure {
+    Failure { lost_worker: Some(place as u32), ..ErrorKind::Unavailable.because(why.to_string()).into() }
+}
+
+/// One process's ways to the workers of one query.
+pub(super) struct Channels {
+    pub links: Arc<Links>,
+    pub assignment: String,
+    pub workers: Vec<Peer>,
+    /// On a worker, its own place, whose rows need no connection.
+    pub own: Option<(usize, Worker)>,
+    pub functions: Arc<TaskContext>,
+    pub failures: mpsc::UnboundedSender<Failure>,
+}
+
+pub(super) struct Resolver(pub Arc<Channels>);
+
+#[async_trait]
+impl ChannelResolver for Resolver {
+    async fn get_worker_client_for_url(&self, url: &Url) -> Result<Box<dyn WorkerChannel>> {
+        Ok(Box::new(Channel { all: Arc::clone(&self.0), place: url.path().parse().map_err(malformed)? }))
+    }
+}
+
+#[derive(Clone)]
+struct Channel {
+    all: Arc<Channels>,
+    place: usize,
+}
+
+impl Channel {
+    fn client(&self, headers: &mut HeaderMap) -> Result<Box<dyn WorkerChannel>> {
+        let Channels { links, assignment, workers, .. } = &*self.all;
+        links.sign(headers);
+        headers.insert(ASSIGNMENT_HEADER, HeaderValue::try_from(assignment).map_err(malformed)?);
+        Ok(create_worker_client(BoxCloneSyncChannel::new(links.channel(given(workers.get(self.place))?)?)))
+    }
+
+    /// Reports it, and waits to be stopped.
+    async fn fail<T>(&self, failure: Failure) -> T {
+        let _ = self.all.failures.send(failure);
+        std::future::pending().await
+    }
+
+    async fn or_lose<T>(&self, outcome: Result<T>) -> T {
+        let why = match outcome {
+            Ok(value) => return value,
+            Err(error) => Error::from(error),
+        };
+        tokio::time::sleep(TIME_TO_EXPLAIN).await;
+        self.fail(loss(self.place, why)).await
+    }
+}
+
+#[async_trait]
+impl WorkerChannel for Channel {
+    async fn coordinator_channel(
+        &mut self,
+        mut headers: HeaderMap,
+        mut request: SetPlanRequest,
+        feeds: BoxStream<'static, CoordinatorToWorkerMsg>,
+        metrics: ExecutionPlanMetricsSet,
+        context: &Arc<TaskContext>,
+    ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
+        if let MaybeEncoded::Decoded(plan) = &mut request.plan {
+            match codec::write_task(plan, request.task_key, &self.all.functions) {
+                Ok(task) => *plan = Node::<Parcel>::in_place_of(plan, Parcel(task)),
+                Err(error) => self.fail(error.into()).await,
+            }
+        }
+        let call = async {
+            let mut client = self.client(&mut headers)?;
+            client.coordinator_channel(headers, request, feeds, metrics, context).await
+        };
+        Ok(self.or_lose(call.await).await)
+    }
+
+    async fn execute_task(
+        &mut self,
+        mut headers: HeaderMap,
+        mut request: ExecuteTaskRequest,
+        metrics: ExecutionPlanMetricsSet,
+        context: &Arc<TaskContext>,
+    ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
+        // The task's plan has its head already. One that the library added would outlive the query in its cache.
+        request.producer_head = ProducerHead::None;
+        if let Some((_, own)) = self.all.own.as_ref().filter(|(place, _)| *place == self.place) {
+            return Ok(own.execute_task(request).await?.0.into_iter().map(StreamExt::boxed).collect());
+        }
+        let streams = self.client(&mut headers)?.execute_task(headers, request, metrics, context).await?;
+        let watched = |batches: BoxStream<'static, Result<RecordBatch>>| {
+            let channel = self.clone();
+            let check = move |batch| {
+                let channel = channel.clone();
+                async move { Ok(channel.or_lose(batch).await) }
+            };
+            batches.then(check).boxed()
+        };
+        Ok(streams.into_iter().map(watched).collect())
+    }
+
+    async fn get_worker_info(&mut self, request: GetWorkerInfoRequest) -> Result<GetWorkerInfoResponse> {
+        self.client(&mut HeaderMap::new())?.get_worker_info(request).await
+    }
+}

@@ -1,0 +1,144 @@
+//! A worker's tasks. The library keeps what it is given in a cache that lets go late, so it gets only a `Hollow` plan.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+
+use datafusion::execution::config::SessionConfig;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion_distributed::{DistributedConfig, DistributedExt, TaskKey};
+use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use futures::stream::{self, StreamExt, TryStreamExt};
+use prost::Message;
+use tokio::sync::mpsc;
+use uuid::Uuid;
+
+use super::Plan;
+use super::assignment::Assignment;
+use super::channels::{Resolver, url_of};
+use super::codec::{Stock, read_all};
+use super::feed::Received;
+use super::node::{Node, Operator};
+use crate::error::{Error, Result};
+use crate::messages::{self, Failure, given, malformed};
+use crate::scan::ScanExec;
+
+#[derive(Debug)]
+pub(super) struct StageTask {
+    pub key: TaskKey,
+    pub plan: Plan,
+    context: Arc<TaskContext>,
+}
+
+/// Reads a parcel.
+#[derive(Debug)]
+pub(super) struct Unpack(pub Weak<Assignment>);
+
+impl PhysicalExtensionCodec for Unpack {
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        _: &[Plan],
+        library: &TaskContext,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> datafusion::error::Result<Plan> {
+        let assignment = given(self.0.upgrade())?;
+        let alarm =
+            Alarm { failures: assignment.channels.failures.clone(), has_failed: Arc::clone(&assignment.has_failed) };
+        let task = Arc::new(
+            assignment.unpack(bytes, library.session_config()).inspect_err(|error| alarm.raise(error.clone()))?,
+        );
+        assignment.tasks.lock().push(Arc::clone(&task));
+        Ok(Node::<Hollow>::in_place_of(&task.plan, Hollow { task: Arc::downgrade(&task), alarm }))
+    }
+
+    fn try_encode(
+        &self,
+        _: Plan,
+        _: &mut Vec<u8>,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> datafusion::error::Result<()> {
+        Err(Error::internal("a worker sends no plans").into())
+    }
+}
+
+impl Assignment {
+    fn unpack(&self, parcel: &[u8], library: &SessionConfig) -> Result<StageTask> {
+        let (task, stock) = (messages::Task::decode(parcel).map_err(malformed)?, Stock::new(&self.resources.context));
+        let scan = |message: messages::Scan| {
+            let (number, feed) = (message.number, Arc::new(Received::new(&message.feed_id)?));
+            let (access, bound) = &self.files;
+            let scan =
+                ScanExec::from_message(message, (access, bound), feed, |bytes, input| stock.read_expr(bytes, input))?;
+            self.scans.lock().push((number, scan.clone()));
+            Ok(Arc::new(scan) as Plan)
+        };
+        let (plan, context) = (read_all(task.nodes, &stock, scan)?, self.context(library)?);
+        let query_id = Uuid::from_slice(&task.plan_id).map_err(malformed)?;
+        Ok(StageTask {
+            key: TaskKey { query_id, stage_id: task.stage as usize, task_number: task.number as usize },
+            plan: crate::plan::finish(plan, context.session_config().options())?,
+            context,
+        })
+    }
+
+    /// Our settings and resources, with the task's number and feeds, which only the library's configuration has.
+    fn context(&self, library: &SessionConfig) -> Result<Arc<TaskContext>> {
+        let (ours, mut config) = (&self.resources.context, library.clone());
+        *config.options_mut() = ours.session_config().options().as_ref().clone();
+        config.options_mut().extensions.insert(DistributedConfig::from_session_config(library)?.clone());
+        config.set_extension(Arc::clone(&self.resources.spills));
+        config.set_distributed_channel_resolver(Resolver(Arc::clone(&self.channels)));
+        // With a place that no worker has, so that the library's own shortcut does not pass our channels by.
+        let (_, worker) = given(self.channels.own.as_ref())?;
+        config.set_extension(Arc::new(worker.to_local_worker_context(url_of(usize::MAX)?)));
+        Ok(Arc::new(TaskContext::default().with_session_config(config).with_runtime(ours.runtime_env())))
+    }
+}
+
+/// Fails the assignment. The library would pass an error on without its kind, and take a panic for the end of the rows.
+#[derive(Clone, Debug)]
+struct Alarm {
+    failures: mpsc::UnboundedSender<Failure>,
+    has_failed: Arc<AtomicBool>,
+}
+
+impl Alarm {
+    fn raise(&self, error: Error) {
+        self.has_failed.store(true, Ordering::SeqCst);
+        let _ = self.failures.send(error.into());
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.raise(Error::internal("the query hit a bug and was stopped"));
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Hollow {
+    task: Weak<StageTask>,
+    alarm: Alarm,
+}
+
+impl Operator for Hollow {
+    const NAME: &str = "Hollow";
+
+    fn execute(
+        node: &Node<Self>,
+        partition: usize,
+        _: Arc<TaskContext>,
+    ) -> datafusion::error::Result<SendableRecordBatchStream> {
+        let (task, alarm) = (given(node.operator.task.upgrade())?, node.operator.alarm.clone());
+        let batches = stream::iter([task.plan.execute(partition, Arc::clone(&task.context))]).try_flatten();
+        let batches = batches.or_else(move |error| {
+            alarm.raise(error.into());
+            std::future::pending()
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(node.schema(), batches.boxed())))
+    }
+}

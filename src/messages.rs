@@ -1,0 +1,53 @@
+//! The messages of `proto/cluster.proto`, and what they hold of Arrow and of our errors.
+
+#![allow(clippy::large_enum_variant, reason = "a plan has few nodes")]
+
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use bytes::Bytes;
+
+use crate::error::{Error, ErrorKind, Result};
+
+include!(concat!(env!("OUT_DIR"), "/alula.cluster.rs"));
+
+pub fn schema_bytes(schema: &Schema) -> Result<Bytes> {
+    Ok(StreamWriter::try_new(Vec::new(), schema)?.into_inner()?.into())
+}
+
+pub fn schema_of(bytes: &[u8]) -> Result<SchemaRef> {
+    Ok(StreamReader::try_new(bytes, None)?.schema())
+}
+
+pub fn narrow(places: &[usize]) -> Vec<u32> {
+    places.iter().map(|place| *place as u32).collect()
+}
+
+pub fn widen(places: &[u32]) -> Vec<usize> {
+    places.iter().map(|place| *place as usize).collect()
+}
+
+pub fn malformed(what: impl std::fmt::Display) -> Error {
+    Error::internal(format!("a message within the cluster is malformed: {what}"))
+}
+
+/// A field that must be there.
+pub fn given<T>(field: Option<T>) -> Result<T> {
+    field.ok_or_else(|| malformed("a part is missing"))
+}
+
+impl From<Error> for Failure {
+    fn from(Error { kind, message }: Error) -> Self {
+        Self { kind: kind as u32, message, lost_worker: None }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        use ErrorKind::*;
+        let asking = [Invalid, NotFound, Exists, Unsupported, Unauthenticated, Denied];
+        let running = [BadData, Changed, Unavailable, Exhausted, Cancelled, DeadlineExceeded];
+        let kind = asking.into_iter().chain(running).find(|kind| *kind as u32 == failure.kind);
+        kind.unwrap_or(Internal).because(failure.message)
+    }
+}

@@ -1,0 +1,48 @@
+//! Where a cluster takes a plan over.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::key_filters::PassKeyFilters;
+use super::operators::AddCheckpoints;
+use crate::plan::Options;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+pub trait Distributor: Debug + Send + Sync {
+    /// Decides once, by the first plan that it is shown. Its scans have their filters by then.
+    fn takes(&self, plan: &Plan) -> bool;
+
+    /// The plan lacks only what `finish` adds.
+    fn distribute(self: Arc<Self>, plan: Plan) -> Result<Plan>;
+}
+
+#[derive(Debug)]
+pub struct Distribute;
+
+impl PhysicalOptimizerRule for Distribute {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        match Options::distributor_of(config).filter(|distributor| distributor.takes(&plan)) {
+            Some(distributor) => Arc::clone(distributor).distribute(plan),
+            None => Ok(plan),
+        }
+    }
+
+    fn name(&self) -> &str {
+        "Distribute"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// The last rules, for one stage of a distributed plan. What they add works only within a process.
+pub fn finish(stage: Plan, config: &ConfigOptions) -> Result<Plan> {
+    AddCheckpoints.optimize(PassKeyFilters.optimize(stage, config)?, config)
+}

@@ -27,12 +27,14 @@ def point_queries(cursor: Any, tables: dict[str, Path], count: int) -> None:
     for table, key, columns in POINT_QUERIES:
         sql, milliseconds = f"SELECT {columns} FROM {table} WHERE {key} = ?", []
         keys = pq.read_table(tables[table], columns=[key]).column(0).to_numpy()
+        cpu_before = time.process_time()
         for value in random.Random(7).choices(keys, k=count):
             began = time.perf_counter()
             answer = cursor.execute(sql, (int(value),)).fetch_arrow_table()
             milliseconds.append((time.perf_counter() - began) * 1000)
             assert answer.num_rows == keys.searchsorted(value, "right") - keys.searchsorted(value)
-        print(f"{sql}: {percentiles(milliseconds[count // 4 :])}")
+        own = (time.process_time() - cpu_before) / count * 1000
+        print(f"{sql}: {percentiles(milliseconds[count // 4 :])}; the client's own CPU time {own:.1f} ms")
 
 
 def whole_table(cursor: Any, file: Path, runs: int) -> None:
@@ -42,15 +44,18 @@ def whole_table(cursor: Any, file: Path, runs: int) -> None:
         "alula": lambda: cursor.execute("SELECT * FROM lineitem").fetch_arrow_table(),
     }
     seconds: dict[str, list[float]] = {name: [] for name in readers}
+    own: dict[str, list[float]] = {name: [] for name in readers}
     for _ in range(runs + 1):
         for name, read in readers.items():
-            began = time.perf_counter()
+            began, cpu_before = time.perf_counter(), time.process_time()
             table = read()
+            own[name].append(time.process_time() - cpu_before)
             seconds[name].append(time.perf_counter() - began)
             assert table.num_rows == pq.read_metadata(file).num_rows
             del table
     theirs, ours = (statistics.median(times[1:]) for times in seconds.values())
     print(f"all of lineitem: {ours:.2f} s; pyarrow {theirs:.2f} s; ratio {ours / theirs:.2f}")
+    print("the client's own CPU seconds:", {name: round(statistics.median(times), 2) for name, times in own.items()})
 
 
 def main() -> None:

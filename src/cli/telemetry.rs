@@ -10,7 +10,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::Level;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
+use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{EnvFilter, fmt};
 
@@ -40,13 +40,16 @@ impl Telemetry {
         };
         let level = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,alula=info"));
         let traces = config.otlp_endpoint.as_deref().map(exporter).transpose()?;
-        let spans = traces.as_ref().map(|traces| {
-            let layer = tracing_opentelemetry::layer().with_tracer(traces.tracer("alula")).with_location(false);
-            layer.with_threads(false).with_filter(Targets::new().with_target("alula", Level::INFO))
-        });
-        // Without a collector, nothing then pays for spans.
-        let log = log.with_filter(level.and(filter_fn(|metadata| metadata.is_event())));
-        tracing_subscriber::registry().with(log).with(spans).init();
+        let log = log.with_filter(filter_fn(|metadata| metadata.is_event()));
+        match &traces {
+            // As a filter of all layers, it makes what the libraries would trace cost nothing.
+            None => tracing_subscriber::registry().with(log).with(level).init(),
+            Some(traces) => {
+                let spans = tracing_opentelemetry::layer().with_tracer(traces.tracer("alula")).with_location(false);
+                let spans = spans.with_threads(false).with_filter(Targets::new().with_target("alula", Level::INFO));
+                tracing_subscriber::registry().with(log.with_filter(level)).with(spans).init();
+            }
+        }
         // A panic fails only its query. The default hook would write past the log's format and its buffer.
         std::panic::set_hook(Box::new(|panic| tracing::error!(panic = panic.to_string(), "a bug was met")));
         Ok(Self { traces, _log })

@@ -122,7 +122,14 @@ impl WorkerChannel for Channel {
         if let Some((_, own)) = self.all.own.as_ref().filter(|(place, _)| *place == self.place) {
             return Ok(own.execute_task(request).await?.0.into_iter().map(StreamExt::boxed).collect());
         }
-        let streams = self.client(&mut headers)?.execute_task(headers, request, metrics, context).await?;
+        // A call for each partition: within one call, a partition that is not read holds up the others.
+        let (mut client, mut streams) = (self.client(&mut headers)?, Vec::new());
+        for partition in request.target_partition_start..request.target_partition_end {
+            let (target_partition_start, target_partition_end, producer_head) =
+                (partition, partition + 1, ProducerHead::None);
+            let one = ExecuteTaskRequest { target_partition_start, target_partition_end, producer_head, ..request };
+            streams.extend(client.execute_task(headers.clone(), one, metrics.clone(), context).await?);
+        }
         let watched = |batches: BoxStream<'static, Result<RecordBatch>>| {
             let channel = self.clone();
             let check = move |batch| {

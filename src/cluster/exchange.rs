@@ -79,7 +79,7 @@ pub(super) fn as_one(plan: Plan, order: Option<&LexOrdering>, fetch: Option<usiz
 }
 
 impl Stages<'_> {
-    /// Brings all rows to one partition of one process. Only one stream leaves each task: two could block each other.
+    /// Brings all rows to one partition of one process.
     pub fn gather(&mut self, input: Placed, order: Option<&LexOrdering>, fetch: Option<usize>) -> Result<Placed> {
         let (plan, tasks) = self.with_feeds(input)?;
         let plan = as_one(plan, order, fetch);

@@ -24,7 +24,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The secret itself never travels, since it also signs users' tokens.
 const PASS_TEXT: &[u8] = b"a member of the cluster";
 const PING_PAUSE: Duration = Duration::from_secs(1);
-const STREAM_WINDOW_BYTES: u32 = 2 << 20;
+const STREAM_WINDOW_BYTES: u32 = 1 << 20;
 /// The most that HTTP/2 allows. Streams that wait for their readers must not hold up the others.
 const CONNECTION_WINDOW_BYTES: u32 = (1 << 31) - 1;
 const FRAME_BYTES: u32 = 1 << 20;

@@ -6,6 +6,8 @@
 
 mod assignment;
 mod attempt;
+mod borders;
+mod broadcast;
 mod channels;
 mod codec;
 mod dispatch;

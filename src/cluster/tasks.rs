@@ -1,34 +1,79 @@
 //! A worker's tasks. The library keeps what it is given in a cache that lets go late, so it gets only a `Hollow` plan.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use datafusion::execution::config::SessionConfig;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion_distributed::{DistributedConfig, DistributedExt, TaskKey};
+use datafusion_distributed::{DistributedConfig, DistributedExt, NetworkBoundaryExt, TaskKey};
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
-use futures::stream::{self, StreamExt, TryStreamExt};
+use futures::future::join_all;
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use prost::Message;
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use super::Plan;
 use super::assignment::Assignment;
+use super::borders::Crossings;
 use super::channels::{Resolver, url_of};
 use super::codec::{Stock, read_all};
 use super::feed::Received;
 use super::node::{Node, Operator};
 use crate::error::{Error, Result};
+use crate::exec::walk;
 use crate::messages::{self, Failure, given, malformed};
+use crate::plan::Offers;
 use crate::scan::ScanExec;
+
+/// How long a task waits for its own worker's join, after another worker's has asked for its rows.
+const FILTER_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub(super) struct StageTask {
     pub key: TaskKey,
-    pub plan: Plan,
+    sent: Plan,
+    input_stages: Vec<usize>,
+    /// Made when its rows are first asked for, by when the stages above it have come.
+    finished: OnceLock<Result<Finished>>,
     context: Arc<TaskContext>,
+}
+
+#[derive(Debug)]
+struct Finished {
+    plan: Plan,
+    /// The filters that come from above, and those that go below.
+    inherited: Offers,
+    crossings: Crossings,
+}
+
+impl StageTask {
+    pub fn running_plan(&self) -> Option<&Plan> {
+        self.finished.get()?.as_ref().ok().map(|finished| &finished.plan)
+    }
+
+    fn finish(&self, all: &[Arc<Self>]) -> Result<&Finished> {
+        let finish = || {
+            let stage = self.key.stage_id;
+            let above = all.iter().find(|task| task.input_stages.contains(&stage)).map(|task| task.finish(all));
+            let inherited = above.transpose()?.and_then(|above| above.crossings.by_stage.get(&stage));
+            let inherited = inherited.cloned().unwrap_or_default();
+            let (mut crossings, config) = (Crossings::inheriting(&inherited), self.context.session_config().options());
+            let plan = crate::plan::finish(&self.sent, inherited.clone(), &mut crossings, config)?;
+            Ok(Finished { plan, inherited, crossings })
+        };
+        self.finished.get_or_init(finish).as_ref().map_err(Error::clone)
+    }
+
+    async fn execute(self: Arc<Self>, all: Vec<Arc<Self>>, partition: usize) -> Result<SendableRecordBatchStream> {
+        let Finished { plan, inherited, .. } = self.finish(&all)?;
+        let settled = join_all(inherited.iter().map(|(_, filter)| filter.settled.cancelled()));
+        let _ = tokio::time::timeout(FILTER_PATIENCE, settled).await;
+        Ok(plan.execute(partition, Arc::clone(&self.context))?)
+    }
 }
 
 /// Reads a parcel.
@@ -50,7 +95,10 @@ impl PhysicalExtensionCodec for Unpack {
             assignment.unpack(bytes, library.session_config()).inspect_err(|error| alarm.raise(error.clone()))?,
         );
         assignment.tasks.lock().push(Arc::clone(&task));
-        Ok(Node::<Hollow>::in_place_of(&task.plan, Hollow { task: Arc::downgrade(&task), alarm }))
+        Ok(Node::<Hollow>::in_place_of(
+            &task.sent,
+            Hollow { assignment: self.0.clone(), task: Arc::downgrade(&task), alarm },
+        ))
     }
 
     fn try_encode(
@@ -78,7 +126,11 @@ impl Assignment {
         let query_id = Uuid::from_slice(&task.plan_id).map_err(malformed)?;
         Ok(StageTask {
             key: TaskKey { query_id, stage_id: task.stage as usize, task_number: task.number as usize },
-            plan: crate::plan::finish(plan, context.session_config().options())?,
+            input_stages: walk(&plan, |_| true)
+                .filter_map(|(_, node)| Some(node.as_network_boundary()?.input_stage().num()))
+                .collect(),
+            sent: plan,
+            finished: OnceLock::new(),
             context,
         })
     }
@@ -121,6 +173,7 @@ impl Drop for Alarm {
 
 #[derive(Debug)]
 struct Hollow {
+    assignment: Weak<Assignment>,
     task: Weak<StageTask>,
     alarm: Alarm,
 }
@@ -133,8 +186,9 @@ impl Operator for Hollow {
         partition: usize,
         _: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
-        let (task, alarm) = (given(node.operator.task.upgrade())?, node.operator.alarm.clone());
-        let batches = stream::iter([task.plan.execute(partition, Arc::clone(&task.context))]).try_flatten();
+        let Hollow { assignment, task, alarm } = &*node.operator;
+        let (all, alarm) = (given(assignment.upgrade())?.tasks.lock().clone(), alarm.clone());
+        let batches = given(task.upgrade())?.execute(all, partition).map_err(Into::into).try_flatten_stream();
         let batches = batches.or_else(move |error| {
             alarm.raise(error.into());
             std::future::pending()

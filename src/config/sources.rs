@@ -149,7 +149,8 @@ pub(super) fn check_variables(variables: &HashMap<String, String>) -> Result<Vec
     for name in variables.keys().filter(|name| !known.contains(name)) {
         let Some(rest) = name.strip_prefix(PREFIX) else { continue };
         // Kubernetes sets ALULA_PORT and the like for a service named alula, so only a likely slip is an error.
-        match nearest(rest, known.iter().map(|known| &known[PREFIX.len()..])) {
+        let is_of_service = rest.split('_').any(|word| word == "PORT" || word == "SERVICE");
+        match nearest(rest, known.iter().map(|known| &known[PREFIX.len()..])).filter(|_| !is_of_service) {
             Some(meant) => {
                 return Err(Error::invalid(format!("unknown variable {name}; did you mean {PREFIX}{meant}?")));
             }

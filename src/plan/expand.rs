@@ -73,6 +73,11 @@ impl QueryPlanner {
 }
 
 impl Expansion {
+    /// And of no view.
+    pub fn is_of_one_table(&self) -> bool {
+        matches!(&self.parts[..], [only] if only.targets.len() == 1)
+    }
+
     pub async fn of_statement(planner: &QueryPlanner, body: Body, values: &[ScalarValue]) -> Result<Self> {
         let mut expansion = Self::default();
         expansion.add(planner, body, &[], values).await?;

@@ -2,7 +2,7 @@
 //!
 //! `parse` reads a statement, `expand` finds the tables and views that it names, and `resolve` makes a logical plan of
 //! it. `rules` lists what is then done to a plan; among that, `order` chooses the order of joins by the estimates of
-//! `cost`. Parsing and optimizing cannot yield, so they run off the CPU pool, on threads of their own.
+//! `cost`. Parsing and optimizing cannot yield, so unless the statement is tiny they run off the CPU pool.
 
 mod browse;
 mod context;
@@ -32,4 +32,4 @@ pub use options::{Change, Options};
 pub use parse::MAX_STATEMENT_BYTES;
 pub use planner::{Planned, Planner, QueryPlanner};
 pub use rewrite::{is_movable, map_inputs};
-pub use rules::{Distributor, finish};
+pub use rules::{Borders, Distributor, Offers, finish};

@@ -27,6 +27,9 @@ use crate::scan::{Needs, OpenTable, Table};
 /// Parsing this much takes well under a time slice, and less time than handing it to another thread.
 const SHORT_STATEMENT_BYTES: usize = 2048;
 
+/// Such a statement on one table is also resolved and optimized within about a time slice.
+const TINY_STATEMENT_BYTES: usize = 256;
+
 pub struct Planner {
     template: SessionState,
     catalog: Arc<Catalog>,
@@ -76,6 +79,7 @@ impl Planner {
             system,
             bound: Arc::default(),
             has_ordered_table: Arc::default(),
+            is_tiny: Arc::default(),
         })
     }
 }
@@ -90,12 +94,15 @@ pub struct QueryPlanner {
     pub(super) system: Arc<dyn SchemaProvider>,
     bound: Arc<RequestBound>,
     has_ordered_table: Arc<AtomicBool>,
+    /// Then planning stays on the CPU pool, which saves a lookup four changes of thread.
+    is_tiny: Arc<AtomicBool>,
 }
 
 impl QueryPlanner {
     /// Does only what the result's schema needs, since some clients cannot cancel this step.
     /// Each call opens the tables anew.
     pub async fn plan(&self, sql: Arc<str>, values: Vec<ScalarValue>) -> Result<Planned> {
+        self.is_tiny.store(sql.len() <= TINY_STATEMENT_BYTES, Relaxed);
         let (parsed, count) = self.parse(sql).await?;
         parameters::check_count(count, &values)?;
         self.plan_parsed(parsed, values).await
@@ -121,8 +128,8 @@ impl QueryPlanner {
             // With one partition, the plan would not show where rows have to meet.
             config.execution.target_partitions = config.execution.target_partitions.max(2);
             let mut options = self.options.clone();
- options.distributor = distributor;
- config.extensions.insert(options);
+            options.distributor = distributor;
+            config.extensions.insert(options);
         }
         // Rather than spread an ordered scan's rows over threads and sort them again.
         if self.has_ordered_table.load(Relaxed) {
@@ -133,7 +140,7 @@ impl QueryPlanner {
         {
             options.shows_estimates = true;
         }
-        spawn_blocking(move || {
+        let optimize = async move {
             // A filter left from one round of a recursive query would prune the scans of the next.
             if is_recursive(&plan)? {
                 let options = &mut Arc::make_mut(&mut state).config_mut().options_mut().optimizer;
@@ -145,10 +152,10 @@ impl QueryPlanner {
                 LogicalPlan::Explain(_) => state.optimize(&plan)?,
                 analyzed => state.optimizer().optimize(analyzed, state.as_ref(), |_, _| {})?,
             };
-            // Its tables are open, so this waits for nothing.
-            Ok(block_on(state.query_planner().create_physical_plan(&optimized, state.as_ref()))?)
-        })
-        .await
+            Ok(state.query_planner().create_physical_plan(&optimized, state.as_ref()).await?)
+        };
+        // Its tables are open, so it waits for nothing.
+        if self.is_tiny.load(Relaxed) { optimize.await } else { spawn_blocking(|| block_on(optimize)).await }
     }
 
     /// For finding functions by name.
@@ -179,6 +186,7 @@ impl QueryPlanner {
         needs: Needs,
         resolve: impl Fn(&Self, &Expansion, &[Arc<OpenTable>]) -> Result<T, Unresolved> + Send + Sync + 'static,
     ) -> Result<T> {
+        self.is_tiny.fetch_and(expansion.is_of_one_table(), Relaxed);
         let (mut needs, shared) = (Needs { wildcard: expansion.wildcard(), ..needs }, Arc::new((expansion, resolve)));
         loop {
             let opened = try_join_all(shared.0.tables.iter().map(|table| self.open(table, needs))).await?;
@@ -187,7 +195,8 @@ impl QueryPlanner {
             let resolve = move || {
                 Ok(shared.1(&planner, &shared.0, &opened).map_or_else(ControlFlow::Continue, ControlFlow::Break))
             };
-            let error = match spawn_blocking(resolve).await? {
+            let resolved = if self.is_tiny.load(Relaxed) { resolve() } else { spawn_blocking(resolve).await };
+            let error = match resolved? {
                 ControlFlow::Break(resolved) => return Ok(resolved),
                 ControlFlow::Continue(Unresolved { error, lacks_column: true }) if is_known_in_part => error,
                 ControlFlow::Continue(Unresolved { error, .. }) => return Err(self.suggest_table(error).await),

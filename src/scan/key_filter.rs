@@ -13,6 +13,7 @@ use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, InListExpr, lit};
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use crate::error::Result;
 use crate::runtime::new_batch;
@@ -34,15 +35,19 @@ pub struct BuildKeys {
 
 /// A join fills this before it starts its probe side, so a scan never waits for it.
 #[derive(Default)]
-pub struct KeyFilter(Mutex<Option<BuildKeys>>);
+pub struct KeyFilter {
+    keys: Mutex<Option<BuildKeys>>,
+    /// Cancelled once the join has built its table, or has spilled and will give no keys. Another stage can wait for it.
+    pub settled: CancellationToken,
+}
 
 impl KeyFilter {
     pub fn publish(&self, keys: Option<BuildKeys>) {
-        *self.0.lock() = keys;
+        *self.keys.lock() = keys;
     }
 
     pub(super) fn set(&self) -> Option<Arc<dyn KeySet>> {
-        self.0.lock().as_ref()?.set.upgrade()
+        self.keys.lock().as_ref()?.set.upgrade()
     }
 
     /// Whether each value has got past the filter wherever a scan may have applied it.
@@ -63,7 +68,7 @@ impl KeyFilter {
 
     /// What statistics and folders are compared with. The column may be a narrower integer than the key.
     pub(super) fn conditions(&self, column: &Column, schema: &Schema) -> Vec<PhysicalExprRef> {
-        let Some(BuildKeys { range, listed, .. }) = self.0.lock().clone() else { return Vec::new() };
+        let Some(BuildKeys { range, listed, .. }) = self.keys.lock().clone() else { return Vec::new() };
         let (key, data_type): (PhysicalExprRef, _) =
             (Arc::new(column.clone()), schema.field(column.index()).data_type());
         let bounds =

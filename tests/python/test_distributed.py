@@ -69,6 +69,12 @@ def plan_of(cluster, sql, *settings):
     [
         "SELECT count(*), min(n), max(n) FROM one",
         "SELECT count(*), count(DISTINCT k), avg(x), median(n), stddev(n) FROM one WHERE s LIKE '%1%2%'",
+        "SELECT median(n), percentile_cont(0.25) WITHIN GROUP (ORDER BY k) FROM one",
+        "SELECT sum(key) FROM (SELECT key FROM sorted ORDER BY key OFFSET 100)",
+        "SELECT count(*) FROM (SELECT n FROM one WHERE k > 1 LIMIT 4294967296)",
+        "SELECT count(*) FROM (SELECT n FROM one LIMIT 9223372036854775807 OFFSET 5)",
+        "SELECT a.k, b.k, count(*) FROM one a LEFT JOIN one b ON a.k = b.n AND b.x > 0 GROUP BY 1, 2 ORDER BY 1",
+        "SELECT b.n, count(*) FROM one a LEFT JOIN one b ON a.k = b.n AND b.x > 0 GROUP BY 1 ORDER BY 1",
         "SELECT * FROM one ORDER BY n DESC LIMIT 7 OFFSET 3",
         "SELECT s FROM one ORDER BY k, n",
         "SELECT count(*) FROM (SELECT * FROM one LIMIT 700)",
@@ -160,6 +166,23 @@ def test_small_build_sides_are_broadcast_and_large_joins_partitioned(three):
     large = plan_of(three, "SELECT sum(a.k + b.k) FROM one a JOIN one b USING (n)")
     assert large.count("NetworkShuffleExec") == 2 and "NetworkBroadcastExec" not in large
     assert "in key order" in plan_of(three, "SELECT sum(seq) FROM newest").split("Stage")[1]
+
+
+def test_keys_filter_the_scans_of_lower_stages(three):
+    sql = "SELECT sum(100 / (c - 1)) FROM nation JOIN (SELECT k, count(n) c FROM one GROUP BY k) ON k = n_nationkey"
+    assert on_workers(three, sql) == [(25 * (100 // 7),)]
+    assert re.search(r"NetworkShuffleExec.*table=one.*key_filters=\[k\]", plan_of(three, sql), re.S)
+
+
+def test_a_sort_above_a_join_of_one_partition_gets_all_rows(three):
+    table = "CREATE TEMP TABLE t AS SELECT n AS k FROM one WHERE n < 5000"
+    sql = "SELECT n FROM one JOIN t USING (k) WHERE n < 100 ORDER BY n"
+    assert on_workers(three, sql, table) == [(n,) for n in range(100)]
+
+
+def test_a_partition_that_is_not_read_holds_up_no_other(three):
+    sql = "SELECT count(l_comment) FROM lineitem JOIN (SELECT n FROM one WHERE n * 2 = 2) ON l_orderkey = n"
+    assert on_workers(three, sql, "SET alula.join = 'sort_merge'") == [(6,)]
 
 
 def test_a_file_beyond_the_survey_widens_the_table(three, folder):

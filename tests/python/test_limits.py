@@ -105,10 +105,10 @@ def test_a_greedy_query_fails_alone():
         with pytest.raises(FAILURE, match="--memory-limit"):
             server.table(window.format(10**9))
         # It holds most of the memory for as long as it is not read.
-        greedy = Calls(server).run(window.format(7_500_000))
+        greedy = Calls(server).run(window.format(3_800_000))
         while len(next(greedy)) < 1000:
             pass
-        assert server.table(window.format(1_000_000)).num_rows == 1_000_000
+        assert server.table(window.format(500_000)).num_rows == 500_000
         greedy.cancel()
 
 

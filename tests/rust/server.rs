@@ -42,7 +42,11 @@ impl TestServer {
         Self::start_as(Config::load, &[flags, &[("workers", &addresses.join(","))]].concat(), store).await
     }
 
-    async fn start_as(load: fn(&Given) -> Result<Config>, flags: &[(&'static str, &str)], store: Arc<TestStore>) -> Self {
+    async fn start_as(
+        load: fn(&Given) -> Result<Config>,
+        flags: &[(&'static str, &str)],
+        store: Arc<TestStore>,
+    ) -> Self {
         let addresses = [("listen", "127.0.0.1:0"), ("http", "127.0.0.1:0"), ("threads", "2")];
         let flags = addresses.iter().chain(flags).map(|(name, value)| (*name, value.to_string())).collect();
         let config = load(&Given { flags, working_dir: "/".into(), ..Given::default() }).unwrap();

@@ -8,6 +8,8 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_expr::window::{
     PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr, WindowExpr,
 };
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion_distributed::NetworkBoundaryExt;
 
@@ -36,7 +38,7 @@ pub fn can_carry(plan: &Plan, functions: &Arc<TaskContext>) -> bool {
     };
     held_bytes(plan) <= MOST_SENT_BYTES
         && windows_of(plan).iter().all(is_written_whole)
-        && round_trip().is_ok_and(|copy| copy.schema() == plan.schema())
+        && round_trip().is_ok_and(|copy| copy.schema() == plan.schema() && fragile_parts(&copy) == fragile_parts(plan))
 }
 
 /// A window may rely on what is known of its input, such as a constant column, and that does not cross between stages.
@@ -47,6 +49,12 @@ pub fn can_carry_stage(stage: &Plan, scans: &[Arc<FedScan>], functions: &Arc<Tas
         read_all(nodes, &stock, |scan| Ok(Arc::new(given(scans.get(scan.number as usize))?.scan.clone())))
     };
     walk(stage, |node| !node.is_network_boundary()).all(|(_, node)| windows_of(node).is_empty()) || round_trip().is_ok()
+}
+
+/// `datafusion-proto` cuts some limits to 32 bits, and loses a grouping set without keys.
+fn fragile_parts(plan: &Plan) -> [Option<usize>; 3] {
+    let sets = plan.downcast_ref::<AggregateExec>().map(AggregateExec::group_expr).filter(|it| it.has_grouping_set());
+    [plan.fetch(), plan.downcast_ref().map(GlobalLimitExec::skip), sets.map(|sets| sets.groups().len())]
 }
 
 fn held_bytes(plan: &Plan) -> usize {

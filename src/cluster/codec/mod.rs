@@ -12,13 +12,14 @@ use bytes::Bytes;
 use datafusion::common::{JoinSide, NullEquality};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlanProperties;
-use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::aggregates::{AggregateExec, PhysicalGroupBy};
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion_distributed::{BroadcastExec, NetworkBoundaryExt, TaskKey};
 use prost::Message;
 
 use super::Plan;
+use super::broadcast::BroadcastGuard;
 use super::feed::FedScan;
 use super::node::{Node, Operator};
 use super::votes::{NumberRows, Tally};
@@ -85,6 +86,7 @@ fn write(plan: &Plan, stock: &Stock) -> Result<Kind> {
             row_schema: schema_bytes(&partial.input_schema())?,
             partial: stock.write_node(&(Arc::new(partial) as Plan))?,
             result_schema: schema_bytes(aggregate.result_schema())?,
+            sets: aggregate.group_by().groups().len() as u32,
             takes_states: aggregate.phase() == Phase::Final,
             gives_states: aggregate.phase() == Phase::Partial,
             partitions: plan.output_partitioning().partition_count() as u32,
@@ -108,7 +110,10 @@ fn read(
 ) -> Result<Plan> {
     Ok(match kind {
         Kind::Stock(bytes) => stock.read_node(&bytes, inputs)?,
-        Kind::Exchange(bytes) => stock.read_exchange(&bytes, &inputs)?,
+        // Only a broadcast has an input in its own stage.
+        Kind::Exchange(bytes) => {
+            stock.read_exchange(&bytes, &Vec::from_iter(inputs.pop().map(BroadcastGuard::over)))?
+        }
         Kind::Scan(message) => scan(message)?,
         Kind::Join(join) => Arc::new(read_join(join, given(inputs.try_into().ok())?, stock)?),
         Kind::NumberRows(_) => NumberRows::over(given(inputs.pop())?),
@@ -116,16 +121,26 @@ fn read(
         Kind::Aggregate(message) => {
             let rows = Arc::new(EmptyExec::new(schema_of(&message.row_schema)?));
             let (partial, partitions) = (stock.read_node(&message.partial, vec![rows])?, message.partitions as usize);
-            let partial: &AggregateExec = given(partial.downcast_ref())?;
+            let partial = with_sets(given(partial.downcast_ref())?, message.sets as usize)?;
             let phase = match (message.takes_states, message.gives_states) {
                 (true, _) => Phase::Final,
                 (_, true) => Phase::Partial,
                 _ => Phase::Both,
             };
-            let aggregate = HashAggregateExec::new(partial, schema_of(&message.result_schema)?, partitions)?;
+            let aggregate = HashAggregateExec::new(&partial, schema_of(&message.result_schema)?, partitions)?;
             Arc::new(aggregate.in_phase(phase, given(inputs.pop())?, partitions))
         }
     })
+}
+
+/// `datafusion-proto` loses grouping sets that have no key at all.
+fn with_sets(partial: &AggregateExec, sets: usize) -> Result<AggregateExec> {
+    if !partial.group_expr().expr().is_empty() {
+        return Ok(partial.clone());
+    }
+    let totals = PhysicalGroupBy::new(Vec::new(), Vec::new(), vec![Vec::new(); sets], true);
+    let (functions, filters, rows) = (partial.aggr_expr().to_vec(), partial.filter_expr().to_vec(), partial.input());
+    Ok(AggregateExec::try_new(*partial.mode(), totals, functions, filters, Arc::clone(rows), rows.schema())?)
 }
 
 fn write_join(join: &JoinExec, stock: &Stock) -> Result<messages::Join> {

@@ -25,8 +25,8 @@ use crate::error::{self, Error};
 use crate::messages::{given, malformed};
 use crate::runtime::{self, Task};
 
-/// What one connection receives ahead of its reader.
-const BUFFERED_BYTES: usize = 8 << 20;
+/// What one stream receives ahead of its reader.
+const BUFFERED_BYTES: usize = 1 << 20;
 
 pub(super) struct Started {
     pub batches: SendableRecordBatchStream,
@@ -56,7 +56,7 @@ pub(super) async fn start(
         Some(head) = prepared.recv() => head,
         ended = _stages.try_next() => return Err(ended.err().map_or_else(|| malformed("no plan"), Error::from)),
     };
-    let head = crate::plan::finish(head, context.session_config().options())?;
+    let head = crate::plan::finish(&head, Vec::new(), &mut (), context.session_config().options())?;
     let batches = dispatch.view.head.get_or_init(|| head).execute(0, context)?;
     Ok(Started { batches, _stages, _dealers })
 }

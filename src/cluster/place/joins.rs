@@ -42,7 +42,7 @@ impl Placer<'_> {
         let pads_build_side = matches!(condition.join_type, JoinType::Left | JoinType::Full | JoinType::LeftMark);
         let broadcasts = inputs[1].0.site == Site::Spread
             && !pads_build_side
-            && (left_keys.is_empty() || self.is_worth_broadcasting(sides[0], sides[1]));
+            && self.is_worth_broadcasting(sides[0], sides[1], !left_keys.is_empty());
         if !broadcasts && left_keys.is_empty() {
             return self.together(plan, inputs, Site::Anywhere);
         }
@@ -59,13 +59,14 @@ impl Placer<'_> {
     }
 
     /// A broadcast also leaves the probe side's scans in the join's stage, where its keys filter them.
-    fn is_worth_broadcasting(&mut self, build: &Plan, probe: &Plan) -> bool {
+    fn is_worth_broadcasting(&mut self, build: &Plan, probe: &Plan, can_be_split: bool) -> bool {
         let [build, probe] = [build, probe].map(|side| {
             let estimate = self.estimator.of(side);
             estimate.rows * estimate.columns.iter().map(|column| column.values.bytes).sum::<f64>()
         });
         let attempt = self.stages.attempt;
-        build * (attempt.workers.len() - 1) as f64 <= probe && build * BROADCAST_SHARE <= attempt.least_memory as f64
+        let moves_less = build * (attempt.workers.len() - 1) as f64 <= probe;
+        (moves_less || !can_be_split) && build * BROADCAST_SHARE <= attempt.least_memory as f64
     }
 
     fn by_votes(&mut self, join: &JoinExec, build: Placed, probe: Plan, votes: usize) -> Result<Placed> {

@@ -4,6 +4,7 @@
 //! any other, the rows are first exchanged. An operator that is not known here gets all its rows in one place.
 
 mod joins;
+mod split;
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use datafusion::physical_expr::{Distribution, LexOrdering, PhysicalExprRef};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::limit::LocalLimitExec;
+use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::memory::LazyMemoryExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
@@ -86,7 +87,8 @@ impl Placer<'_> {
         }
         let (needs, keeps, mut inputs) = (plan.required_input_ordering(), plan.maintains_input_order(), Vec::new());
         for (place, input) in plan.children().into_iter().enumerate() {
-            let matters = needs[place].is_some() || (keeps[place] && (order_matters || plan.fetch().is_some()));
+            let counts_rows = plan.fetch().is_some() || plan.is::<GlobalLimitExec>();
+            let matters = needs[place].is_some() || (keeps[place] && (order_matters || counts_rows));
             inputs.push((self.place(input, matters)?, input.output_ordering().filter(|_| matters).cloned()));
         }
         let sites: Vec<_> = inputs.iter().map(|(input, _)| input.site).collect();
@@ -105,7 +107,11 @@ impl Placer<'_> {
         }
         match (plan.downcast_ref(), <[Input; 1]>::try_from(inputs)) {
             (_, Ok([input])) => self.above_spread(plan, input, order_matters),
-            (Some(join), Err(inputs)) => self.join(plan, join, inputs),
+            (Some(join), Err(inputs)) => self.join(plan, join, inputs).map(|joined| match partitions(plan) {
+                // What is above may read only one.
+                1 => Placed { plan: as_one(joined.plan, None, None), ..joined },
+                _ => joined,
+            }),
             (None, Err(inputs)) => self.together(plan, inputs, Site::Anywhere),
         }
     }
@@ -180,6 +186,10 @@ impl Placer<'_> {
     }
 
     fn aggregate(&mut self, plan: &Plan, aggregate: &HashAggregateExec, input: Placed) -> Result<Placed> {
+        if partitions(plan) > 1 && split::keeps_groups_together(&input.plan, aggregate.group_by()) {
+            let whole = aggregate.in_phase(Phase::Both, input.plan, self.stages.attempt.partitions);
+            return Ok(Placed { plan: Arc::new(whole), site: Site::Spread });
+        }
         let states = Placed { plan: Arc::new(aggregate.in_phase(Phase::Partial, input.plan, 0)), site: Site::Spread };
         let schema = aggregate.key_schema();
         let keys = schema.fields().iter().enumerate().map(|(place, key)| Arc::new(Column::new(key.name(), place)) as _);

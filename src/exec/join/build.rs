@@ -54,6 +54,7 @@ impl Builder {
         filters: Vec<Option<Arc<KeyFilter>>>,
     ) -> Result<Built> {
         filters.iter().flatten().for_each(|filter| filter.publish(None));
+        let settling: Vec<_> = filters.iter().flatten().map(|filter| filter.settled.clone().drop_guard()).collect();
         let gathered = Arc::new(Gathered {
             blocks: Mutex::default(),
             memory: self.room.spillable(),
@@ -69,6 +70,7 @@ impl Builder {
                 table => return Ok(Built::Table(Arc::new(table?))),
             }
         }
+        drop(settling);
         let mut rest = self.scatter(&self.spec.left, self.buckets(), 1);
         gathered.drain_into(&mut rest).await?;
         parts.push(rest.finish_on_disk().await?);

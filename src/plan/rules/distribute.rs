@@ -8,7 +8,7 @@ use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::key_filters::PassKeyFilters;
+use super::key_filters::{Borders, Offers, offer};
 use super::operators::AddCheckpoints;
 use crate::plan::Options;
 
@@ -43,6 +43,6 @@ impl PhysicalOptimizerRule for Distribute {
 }
 
 /// The last rules, for one stage of a distributed plan. What they add works only within a process.
-pub fn finish(stage: Plan, config: &ConfigOptions) -> Result<Plan> {
-    AddCheckpoints.optimize(PassKeyFilters.optimize(stage, config)?, config)
+pub fn finish(stage: &Plan, offers: Offers, borders: &mut dyn Borders, config: &ConfigOptions) -> Result<Plan> {
+    AddCheckpoints.optimize(offer(stage, offers, borders)?, config)
 }

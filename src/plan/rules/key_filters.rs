@@ -29,17 +29,33 @@ use crate::scan::{KeyFilter, ScanExec};
 
 type Plan = Arc<dyn ExecutionPlan>;
 /// Filters, each with the column that it is for.
-type Offers = Vec<(usize, Arc<KeyFilter>)>;
+pub type Offers = Vec<(usize, Arc<KeyFilter>)>;
 
 /// A scan under a long chain of joins takes the filters of only the nearest so many.
 const MOST_OFFERS: usize = 16;
+
+/// The edges of one stage of a distributed plan, across which some filters hold.
+pub trait Borders {
+    fn note_join(&mut self, _build_side: &Plan, _filters: &[Arc<KeyFilter>]) {}
+
+    /// For a leaf that is no scan.
+    fn pass_on(&mut self, _leaf: &Plan, _offers: &Offers) {}
+
+    /// Whether a node of its own gives its input's rows as they are.
+    fn moves_rows(&self, _node: &Plan) -> bool {
+        false
+    }
+}
+
+/// A plan without any.
+impl Borders for () {}
 
 #[derive(Debug)]
 pub struct PassKeyFilters;
 
 impl PhysicalOptimizerRule for PassKeyFilters {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        if config.optimizer.enable_join_dynamic_filter_pushdown { offer(&plan, Vec::new()) } else { Ok(plan) }
+        if config.optimizer.enable_join_dynamic_filter_pushdown { offer(&plan, Vec::new(), &mut ()) } else { Ok(plan) }
     }
 
     fn name(&self) -> &str {
@@ -51,28 +67,28 @@ impl PhysicalOptimizerRule for PassKeyFilters {
     }
 }
 
-fn offer(plan: &Plan, mut offers: Offers) -> Result<Plan> {
+pub(super) fn offer(plan: &Plan, mut offers: Offers, borders: &mut dyn Borders) -> Result<Plan> {
     offers.drain(..if plan.fetch().is_some() { offers.len() } else { offers.len().saturating_sub(MOST_OFFERS) });
-    // The keys of such an aggregate speak of rows that are on other machines.
-    if plan.downcast_ref::<HashAggregateExec>().is_some_and(|aggregate| aggregate.phase() == Phase::Final) {
-        offers.clear();
-    }
     if let Some(scan) = plan.downcast_ref::<ScanExec>().filter(|_| !offers.is_empty()) {
         return Ok(Arc::new(scan.with_key_filters(offers)));
     }
     if let Some(join) = plan.downcast_ref::<JoinExec>() {
-        let joined = offer_through_join(plan, join, &offers)?;
+        let joined = offer_through_join(plan, join, &offers, borders)?;
         let only_loses_rows =
             matches!(join.condition().join_type, JoinType::Inner | JoinType::LeftSemi | JoinType::RightSemi);
         return if only_loses_rows { Ok(joined) } else { without_strays(joined, offers) };
     }
+    if plan.children().is_empty() {
+        borders.pass_on(plan, &offers);
+    }
     let passed_on = map_inputs(plan, |_, input| {
-        let schema = input.schema();
-        let passed =
-            offers.iter().filter_map(|(column, filter)| Some((source_of(plan, *column, &schema)?, Arc::clone(filter))));
-        offer(input, passed.collect())
+        let (schema, moves_rows) = (input.schema(), borders.moves_rows(plan));
+        let source = |column: usize| if moves_rows { Some(column) } else { source_of(plan, column, &schema) };
+        let passed = offers.iter().filter_map(|(column, filter)| Some((source(*column)?, Arc::clone(filter))));
+        offer(input, passed.collect(), borders)
     })?;
-    let Some(aggregate) = plan.downcast_ref::<HashAggregateExec>() else { return Ok(passed_on) };
+    let aggregate = plan.downcast_ref::<HashAggregateExec>().filter(|it| it.phase() != Phase::Partial);
+    let Some(aggregate) = aggregate else { return Ok(passed_on) };
     offers.retain(|(column, _)| *column < aggregate.group_by().expr().len());
     without_strays(passed_on, offers)
 }
@@ -105,7 +121,8 @@ fn source_of(plan: &Plan, column: usize, input: &Schema) -> Option<usize> {
         Some(filter.projection().as_ref().map_or(column, |kept| kept[column]))
     } else if let Some(aggregate) = plan.downcast_ref::<HashAggregateExec>() {
         // Grouping sets also add a row to coarser groups, but those have NULL in this column.
-        plain_column(&aggregate.group_by().expr().get(column)?.0, input)
+        let (key, _) = aggregate.group_by().expr().get(column)?;
+        if aggregate.phase() == Phase::Final { Some(column) } else { plain_column(key, input) }
     } else {
         let moves_rows = plan.is::<RepartitionExec>() || plan.is::<CoalescePartitionsExec>() || plan.is::<SortExec>();
         (moves_rows || plan.is::<UnionExec>()).then_some(column)
@@ -121,7 +138,7 @@ fn plain_column(expr: &PhysicalExprRef, input: &Schema) -> Option<usize> {
     (cast.cast_type().is_signed_integer() && input.field(column).data_type().is_signed_integer()).then_some(column)
 }
 
-fn offer_through_join(plan: &Plan, join: &JoinExec, offers: &Offers) -> Result<Plan> {
+fn offer_through_join(plan: &Plan, join: &JoinExec, offers: &Offers, borders: &mut dyn Borders) -> Result<Plan> {
     let (condition, inputs) = (join.condition(), plan.children());
     let schemas = [inputs[0].schema(), inputs[1].schema()];
     let keys =
@@ -142,7 +159,8 @@ fn offer_through_join(plan: &Plan, join: &JoinExec, offers: &Offers) -> Result<P
         passed[1].extend(keys.iter().zip(&own).filter_map(|(key, filter)| Some((key[1]?, Arc::clone(filter)))));
     }
     let [left, right] = passed;
-    let inputs = [offer(inputs[0], left)?, offer(inputs[1], right)?];
+    borders.note_join(inputs[0], &own);
+    let inputs = [offer(inputs[0], left, borders)?, offer(inputs[1], right, borders)?];
     // A filter that no scan has kept is not worth filling.
     let own = own.into_iter().map(|filter| Some(filter).filter(|filter| Arc::strong_count(filter) > 1));
     Ok(Arc::new(join.with_key_filters(inputs, own.collect())?))

@@ -32,6 +32,7 @@ use checked::{CheckWhileResolving, Checked};
 use operators::{AddCheckpoints, UseOurOperators};
 
 pub use distribute::{Distributor, finish};
+pub use key_filters::{Borders, Offers};
 
 /// The state that every query's own is copied from.
 pub fn template(threads: usize) -> SessionState {

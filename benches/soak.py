@@ -45,7 +45,7 @@ def cases(tables: engines.Tables, scale: float) -> tuple[list[Case], list[Case]]
     duckdb = engines.duckdb_connection(tables, 2)
 
     def case(label: str, sql: str, *parameters: int) -> Case:
-        return Case(label, sql, parameters, rows_of(duckdb.execute(sql, parameters).to_arrow_table()))
+        return Case(label, sql, parameters, rows_of(duckdb.sql(sql, params=parameters or None).to_arrow_table()))
 
     keys = random.Random(1).sample(range(1, int(6_000_000 * scale)), 400)
     point = "SELECT * FROM orders WHERE o_orderkey = ?"

@@ -1,8 +1,8 @@
 //! The steps of planning one query: parse, open its tables, resolve names and types, optimize.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use datafusion::catalog::SchemaProvider;
 use datafusion::common::ScalarValue;
@@ -31,7 +31,9 @@ const SHORT_STATEMENT_BYTES: usize = 2048;
 const TINY_STATEMENT_BYTES: usize = 256;
 
 pub struct Planner {
-    template: SessionState,
+    /// Made for the first query, since a server that stands by is a good deal smaller without it.
+    template: OnceLock<SessionState>,
+    threads: usize,
     catalog: Arc<Catalog>,
 }
 
@@ -49,7 +51,7 @@ pub enum Planned {
 
 impl Planner {
     pub fn new(catalog: Arc<Catalog>, threads: usize) -> Self {
-        Self { template: rules::template(threads), catalog }
+        Self { template: OnceLock::new(), threads, catalog }
     }
 
     pub fn for_query(
@@ -58,12 +60,13 @@ impl Planner {
         temporary: Temporary,
         system: Arc<dyn SchemaProvider>,
     ) -> Result<QueryPlanner> {
-        let mut state = self.template.clone();
+        let template = self.template.get_or_init(|| rules::template(self.threads));
+        let mut state = template.clone();
         state.config_mut().options_mut().extensions.insert(options.clone());
         if let Some(zone) = &options.time_zone {
             state.config_mut().options_mut().execution.time_zone = Some(zone.to_string());
             // `now()` and its kind take the zone when they are made.
-            for function in self.template.scalar_functions().values() {
+            for function in template.scalar_functions().values() {
                 if let Some(in_zone) = function.inner().with_updated_config(state.config_options()) {
                     state.register_udf(Arc::new(in_zone))?;
                 }

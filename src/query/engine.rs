@@ -96,6 +96,7 @@ impl Engine {
             admission: Arc::clone(&shared.admission),
             history: Arc::clone(&history),
             pools: cpu.pools().clone(),
+            threads: config.threads,
             usual_bytes: config.memory_limit.unwrap_or(usize::MAX).saturating_add(config.cache_size),
         };
         Ok(Self {

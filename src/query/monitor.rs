@@ -16,8 +16,9 @@ use crate::runtime::Pools;
 
 const SAMPLE_PAUSE: Duration = Duration::from_secs(1);
 const KEPT_SAMPLES: usize = 300;
-/// While queries run. Threads cannot touch much more than a few dozen megabytes each in this time.
-const GUARD_PAUSE: Duration = Duration::from_millis(10);
+/// While queries run, the process is looked at again before its threads could have filled what is free.
+const BYTES_OF_A_THREAD_A_SECOND: f64 = 4e9;
+const LEAST_GUARD_PAUSE: Duration = Duration::from_millis(10);
 /// Memory that was given back is slow to touch again.
 const TRIM_PAUSE: Duration = Duration::from_millis(100);
 /// Other queries go on growing meanwhile.
@@ -48,6 +49,7 @@ pub(super) struct Monitor {
     pub pools: Pools,
     /// Above this, freed memory is not kept for the next query.
     pub usual_bytes: usize,
+    pub threads: usize,
 }
 
 impl Monitor {
@@ -56,10 +58,14 @@ impl Monitor {
         let (usual, most) = (self.usual_bytes.min(memory / 10 * 7), memory / 20 * 17);
         let mut usage = Usage::default();
         let (mut sampled, mut trimmed) = ((Instant::now(), usage.read().1), Instant::now());
+        let mut pause = LEAST_GUARD_PAUSE;
         loop {
-            let _ = timeout(SAMPLE_PAUSE.saturating_sub(sampled.0.elapsed()), self.registry.until_busy()).await;
-            tokio::time::sleep(GUARD_PAUSE).await;
+            let until_sample = || SAMPLE_PAUSE.saturating_sub(sampled.0.elapsed());
+            let _ = timeout(until_sample(), self.registry.until_busy()).await;
+            tokio::time::sleep(pause.min(until_sample()).max(LEAST_GUARD_PAUSE)).await;
             let (resident_bytes, cpu) = usage.read();
+            let free = usual.saturating_sub(resident_bytes) as f64;
+            pause = Duration::from_secs_f64(free / BYTES_OF_A_THREAD_A_SECOND / self.threads as f64);
             if resident_bytes > most || (resident_bytes > usual && trimmed.elapsed() > TRIM_PAUSE) {
                 let _ = timeout(RELEASE_PATIENCE, self.pools.trimmed()).await;
                 trimmed = Instant::now();

@@ -87,7 +87,18 @@ fn data_is_served_beyond_loopback_only_with_a_user_or_the_flag() {
 fn only_a_likely_slip_among_the_variables_is_an_error() {
     assert!(load("", &[("ALULA_THREAD", "2")], &[]).unwrap_err().message.ends_with("did you mean ALULA_THREADS?"));
     assert!(!load("", &[("ALULA_PASSWORD", "hush")], &[]).unwrap_err().message.contains("hush"));
-    load("", &[("ALULA_PORT", "tcp://10.0.0.1:1"), ("ALULA_SERVICE_HOST", "10.0.0.1")], &[]).unwrap();
+    load("", &[("ALULA_PORT", "tcp://10.0.0.1:1"), ("ALULA_WORKERS_PORT", "tcp://10.0.0.2:1")], &[]).unwrap();
+    load("", &[("ALULA_SERVICE_HOST", "10.0.0.1")], &[]).unwrap();
+}
+
+#[test]
+fn workers_are_named_as_people_write_them() {
+    let named = |config: Config| Vec::from_iter(config.cluster.workers.into_iter().map(|it| (it.address, it.has_tls)));
+    let both = [("a:1".to_owned(), false), ("[::1]:2".to_owned(), true)];
+    assert_eq!(named(load("workers = ['a:1', 'grpc+tls://[::1]:2/']", &[], &[]).unwrap()), both);
+    assert_eq!(named(load("", &[("ALULA_WORKERS", "grpc://a:1, grpc+tls://[::1]:2\n")], &[]).unwrap()), both);
+    assert!(load("workers = 'a'", &[], &[]).unwrap_err().message.contains("'a' is not HOST:PORT"));
+    assert!(!load("workers = 'me:hush@a:1'", &[], &[]).unwrap_err().message.contains("hush"));
 }
 
 #[test]

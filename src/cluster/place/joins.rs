@@ -18,6 +18,9 @@ use crate::plan::is_movable;
 /// Its sender and each receiver hold a broadcast side, so it may take one part in so many of a worker's memory.
 const BROADCAST_SHARE: f64 = 8.0;
 
+/// The keys of a whole table filter nothing, and every worker would index them all.
+const UNFILTERED_WEIGHT: f64 = 4.0;
+
 impl Placer<'_> {
     /// At least one side is spread.
     pub(super) fn join(&mut self, plan: &Plan, join: &JoinExec, inputs: Vec<Input>) -> Result<Placed> {
@@ -60,12 +63,12 @@ impl Placer<'_> {
 
     /// A broadcast also leaves the probe side's scans in the join's stage, where its keys filter them.
     fn is_worth_broadcasting(&mut self, build: &Plan, probe: &Plan, can_be_split: bool) -> bool {
-        let [build, probe] = [build, probe].map(|side| {
-            let estimate = self.estimator.of(side);
-            estimate.rows * estimate.columns.iter().map(|column| column.values.bytes).sum::<f64>()
-        });
+        let [build, probe] = [build, probe].map(|side| self.estimator.of(side));
+        let weight = if build.rows < build.source_rows { 1.0 } else { UNFILTERED_WEIGHT };
+        let [build, probe] =
+            [build, probe].map(|side| side.rows * side.columns.iter().map(|column| column.values.bytes).sum::<f64>());
         let attempt = self.stages.attempt;
-        let moves_less = build * (attempt.workers.len() - 1) as f64 <= probe;
+        let moves_less = weight * build * (attempt.workers.len() - 1) as f64 <= probe;
         (moves_less || !can_be_split) && build * BROADCAST_SHARE <= attempt.least_memory as f64
     }
 

@@ -145,20 +145,20 @@ impl Assignment {
         loop {
             // A coordinator that has gone has cancelled the query, so a failure to send needs no handling.
             tokio::select! {
-                           biased;
-                           () = self.finished.cancelled() => {
-            drop(reports.send(self.report()).await);
-            return Ok(());
+                biased;
+                () = self.finished.cancelled() => {
+                    drop(reports.send(self.report()).await);
+                    return Ok(());
+                }
+                Some(failure) = failures.recv() => {
+                    let learnt = |(number, scan): &(u32, ScanExec)| Ok((*number, scan.learnt()?));
+                    let scans = self.scans.lock().iter().map(learnt).collect::<Result<_>>()?;
+                    drop(reports.send(Report { scans, failure: Some(failure.clone()), ..Report::default() }).await);
+                    return Err(Error::from(failure));
+                }
+                _ = reporting.tick() => drop(reports.try_send(self.report())),
+                _ = reminding.tick() => self.remind(worker).await,
             }
-                           Some(failure) = failures.recv() => {
-                               let learnt = |(number, scan): &(u32, ScanExec)| Ok((*number, scan.learnt()?));
-                               let scans = self.scans.lock().iter().map(learnt).collect::<Result<_>>()?;
-                               drop(reports.send(Report { scans, failure: Some(failure.clone()), ..Report::default() }).await);
-                               return Err(Error::from(failure));
-                           }
-                           _ = reporting.tick() => drop(reports.try_send(self.report())),
-                           _ = reminding.tick() => self.remind(worker).await,
-                       }
         }
     }
 

@@ -68,11 +68,20 @@ impl StageTask {
         self.finished.get_or_init(finish).as_ref().map_err(Error::clone)
     }
 
-    async fn execute(self: Arc<Self>, all: Vec<Arc<Self>>, partition: usize) -> Result<SendableRecordBatchStream> {
-        let Finished { plan, inherited, .. } = self.finish(&all)?;
+    /// The plan of the task above keeps this future if it never reads the partition. So it must not keep that task in turn.
+    async fn execute(
+        task: Weak<Self>,
+        within: Weak<Assignment>,
+        partition: usize,
+    ) -> Result<SendableRecordBatchStream> {
+        let task = given(task.upgrade())?;
+        let Finished { plan, inherited, .. } = {
+            let all = given(within.upgrade())?.tasks.lock().clone();
+            task.finish(&all)?
+        };
         let settled = join_all(inherited.iter().map(|(_, filter)| filter.settled.cancelled()));
         let _ = tokio::time::timeout(FILTER_PATIENCE, settled).await;
-        Ok(plan.execute(partition, Arc::clone(&self.context))?)
+        Ok(plan.execute(partition, Arc::clone(&task.context))?)
     }
 }
 
@@ -187,9 +196,8 @@ impl Operator for Hollow {
         _: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
         let Hollow { assignment, task, alarm } = &*node.operator;
-        let (all, alarm) = (given(assignment.upgrade())?.tasks.lock().clone(), alarm.clone());
-        let batches = given(task.upgrade())?.execute(all, partition).map_err(Into::into).try_flatten_stream();
-        let batches = batches.or_else(move |error| {
+        let (started, alarm) = (StageTask::execute(task.clone(), assignment.clone(), partition), alarm.clone());
+        let batches = started.map_err(Into::into).try_flatten_stream().or_else(move |error| {
             alarm.raise(error.into());
             std::future::pending()
         });

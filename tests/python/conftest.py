@@ -3,6 +3,7 @@ import pytest
 
 from harness import stores, tpch
 from harness.java import Java
+from harness.cluster import until_idle
 from harness.server import Server, rows_of
 
 SCALE = 0.05
@@ -24,8 +25,7 @@ def on_workers(cluster, sql, *settings):
         for setting in ["SET alula.distribute = 'always'", *settings]:
             run(cursor, setting)
         rows = run(cursor, sql)
-    for worker in cluster.workers:
-        worker.until_metric("queries_live", 0)
+    until_idle(*cluster.workers)
     assert shares() > before, "the query ran on the server alone"
     return rows
 

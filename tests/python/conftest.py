@@ -2,8 +2,8 @@ import duckdb
 import pytest
 
 from harness import stores, tpch
-from harness.java import Java
 from harness.cluster import until_idle
+from harness.java import Java
 from harness.server import Server, rows_of
 
 SCALE = 0.05

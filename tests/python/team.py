@@ -46,9 +46,10 @@ def fields(message):
         return byte & 127 | (number() << 7 if byte > 127 else 0)
 
     for tag in rest:
-        value = number()
+        value = {1: 8, 5: 4}.get(tag & 7) or number()
+        content = bytes(next(rest) for _ in range(value if tag & 7 else 0))
         if tag & 7 == 2:
-            found.setdefault(tag >> 3, bytes(next(rest) for _ in range(value)))
+            found.setdefault(tag >> 3, content)
     return found
 
 

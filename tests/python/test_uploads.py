@@ -31,8 +31,9 @@ def test_a_data_frame_joins_the_lake(cursor):
 
 def test_every_type_is_kept(cursor):
     table = pa.table({str(array.type): pa.concat_arrays([array, pa.nulls(1, array.type)] * 5000) for array in ARRAYS})
+    table = table.append_column("place", [range(table.num_rows)])
     cursor.adbc_ingest("t", table.to_reader(max_chunksize=3333))
-    assert cursor.execute("SELECT * FROM t").fetch_arrow_table().to_pylist() == table.to_pylist()
+    assert cursor.execute("SELECT * FROM t ORDER BY place").fetch_arrow_table().to_pylist() == table.to_pylist()
 
 
 def test_the_modes(cursor):

@@ -149,33 +149,38 @@ def summary(seconds: list[float]) -> str:
 
 
 def main() -> None:
-    parser = engines.arguments(__doc__, scale=1, runs=5)
+    parser = engines.arguments(__doc__, scale=1, runs=5, released=True)
     parser.add_argument("--only", default="", help="a regular expression for the shapes' names")
     parser.add_argument("--longest", type=float, default=2, help="the latest moment of a cancel, in seconds")
     parser.add_argument("--no-peers", action="store_true", help="measure Alula alone")
     args = parser.parse_args()
     tables = shapes.files()
-    all_stops: list[float] = []
+    programs = engines.programs(args)
+    all_stops: dict[str, list[float]] = {name: [] for name in programs}
     peers = {} if args.no_peers else {"duckdb": serve_duckdb, "datafusion": serve_datafusion}
     print("milliseconds, median / worst")
-    print(f"{'':22}", *(f"{title:>16}" for title in ["alula: stopped", "freed", "idle", *peers]))
+    titles = [title for name in programs for title in (f"{name}: stopped", "freed", "idle")]
+    print(f"{'':22}", *(f"{title:>17}" for title in [*titles, *peers]))
     for name, shape in shapes.SHAPES.items():
         if not re.search(args.only, name):
             continue
-        with alula(shape, tables, args.threads, args.program) as ours:
-            idle = trials(ours, args.runs, args.longest)
-            assert ours.server
-            own = ours.server.table(
-                "SELECT stop_ms / 1000, release_ms / 1000 FROM system.queries WHERE state = 'cancelled'"
-            )
-        columns = [own[0].to_pylist(), own[1].drop_null().to_pylist(), idle]
-        all_stops += columns[0]
+        columns = []
+        for label, program in programs.items():
+            with alula(shape, tables, args.threads, program) as ours:
+                idle = trials(ours, args.runs, args.longest)
+                assert ours.server
+                own = ours.server.table(
+                    "SELECT stop_ms / 1000, release_ms / 1000 FROM system.queries WHERE state = 'cancelled'"
+                )
+            columns += [own[0].to_pylist(), own[1].drop_null().to_pylist(), idle]
+            all_stops[label] += own[0].to_pylist()
         for start in peers.values():
             with peer(start, shape, tables, args.threads) as theirs:
                 columns.append(trials(theirs, args.runs, args.longest))
-        print(f"{name:22}", *(f"{summary(column):>16}" for column in columns), flush=True)
-    p99 = statistics.quantiles(all_stops, n=100, method="inclusive")[98]
-    print(f"Alula's {len(all_stops)} stops: {summary(all_stops)}, p99 {p99 * 1000:.1f}")
+        print(f"{name:22}", *(f"{summary(column):>17}" for column in columns), flush=True)
+    for label, stops in all_stops.items():
+        p99 = statistics.quantiles(stops, n=100, method="inclusive")[98]
+        print(f"{label}, {len(stops)} stops: {summary(stops)}, p99 {p99 * 1000:.1f}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,9 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -116,6 +118,25 @@ def peer(case: Case, store: SlowS3, name: str, threads: int, patience: float) ->
     return seconds, rows[0][0]
 
 
+def measure(
+    case: Case, store: SlowS3, contenders: Mapping[str, Callable[[], tuple[float, Any]]], threads: int, runs: int
+) -> None:
+    """The contenders take turns."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    counts: dict[str, list[Mapping[str, int]]] = {name: [] for name in contenders}
+    for _ in range(runs):
+        for name, run in contenders.items():
+            store.take_counts()
+            seconds, answer = run()
+            assert answer == case.answer, f"{name} answered {answer}"
+            times[name].append(seconds)
+            counts[name].append(store.take_counts())
+    for name, samples in times.items():
+        lists, gets = (max(count[kind] for count in counts[name]) for kind in ("LIST", "GET"))
+        spread = f"{statistics.median(samples):6.3f} s ({min(samples):.3f} to {max(samples):.3f})"
+        print(f"  {name:10} {threads:2} threads  {spread}  {lists:4} LIST {gets:6} GET", flush=True)
+
+
 def million(program: Path, threads: int) -> None:
     data = small_file()
     names = (f"part-{file:07}-{hashlib.md5(str(file).encode()).hexdigest()}.snappy.parquet" for file in range(10**6))
@@ -130,42 +151,32 @@ def million(program: Path, threads: int) -> None:
 
 
 def main() -> None:
-    parser = engines.arguments(__doc__, scale=1, runs=7)
+    parser = engines.arguments(__doc__, scale=1, runs=7, released=True)
     parser.add_argument("--peer-runs", type=int, default=1, help="timed runs of each peer; 0 leaves them out")
     parser.add_argument("--patience", type=float, default=60, help="seconds after which a peer is given up")
     parser.add_argument("--million", action="store_true", help="measure memory on a million files instead")
     parser.add_argument("--only", default="", help="a part of the names of the cases to run")
     args = parser.parse_args()
+    programs = engines.programs(args)
     if args.million:
-        return million(args.program, args.threads)
+        for name, program in programs.items():
+            print(f"{name}:")
+            million(program, args.threads)
+        return
     peers = [("duckdb", args.threads), ("duckdb", 32), ("polars", args.threads), ("datafusion", args.threads)]
     large = engines.tpch_files(args.scale)["lineitem"]
     remote, local = lineitem(large)
     with slow_s3(dict.fromkeys(keys(), small_file()) | {"tpch/lineitem.parquet": large.read_bytes()}) as store:
         for case in (case for case in [*CASES, *LISTINGS, remote, local] if args.only in case.name):
             print(f"{case.name} (needs {case.needed_lists} LISTs)")
-            for name, threads in [
-                ("alula", args.threads),
-                *(peers if args.peer_runs and case in [*CASES, remote] else []),
-            ]:
-                times, counts = [], []
+            servers = {name: partial(alula, case, store, program, args.threads) for name, program in programs.items()}
+            measure(case, store, servers, args.threads, args.runs)
+            for name, threads in peers if args.peer_runs and case in [*CASES, remote] else []:
+                run = partial(peer, case, store, name, threads, args.patience)
                 try:
-                    for _ in range(args.runs if name == "alula" else args.peer_runs):
-                        store.take_counts()
-                        seconds, answer = (
-                            alula(case, store, args.program, threads)
-                            if name == "alula"
-                            else peer(case, store, name, threads, args.patience)
-                        )
-                        assert answer == case.answer, f"{name} answered {answer}"
-                        times.append(seconds)
-                        counts.append(store.take_counts())
+                    measure(case, store, {name: run}, threads, args.peer_runs)
                 except subprocess.TimeoutExpired:
                     print(f"  {name:10} {threads:2} threads  over {args.patience:g} s", flush=True)
-                    continue
-                lists, gets = (max(count[kind] for count in counts) for kind in ("LIST", "GET"))
-                spread = f"{statistics.median(times):6.3f} s ({min(times):.3f} to {max(times):.3f})"
-                print(f"  {name:10} {threads:2} threads  {spread}  {lists:4} LIST {gets:6} GET", flush=True)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import argparse
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,20 @@ Engine = Callable[[str], pa.Table]
 Tables = Mapping[str, Path]
 
 
-def arguments(description: str | None, scale: float, runs: int) -> argparse.ArgumentParser:
+def arguments(description: str | None, scale: float, runs: int, released: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--scale", type=float, default=scale, help="the scale factor")
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="threads for each engine")
     parser.add_argument("--runs", type=int, default=runs, help="timed runs")
     parser.add_argument("--program", type=Path, default=binary("release"), help="the alula binary")
+    if released:
+        parser.add_argument("--released", type=Path, help="an earlier alula binary, to measure as a peer")
     return parser
+
+
+def programs(args: argparse.Namespace) -> dict[str, Path]:
+    """The binaries to measure, by the names that they have in the output."""
+    return {"alula": args.program} | ({"released": args.released} if args.released else {})
 
 
 def tpch_files(scale: float) -> dict[str, Path]:
@@ -47,6 +54,12 @@ def alula(program: Path, tables: Tables, threads: int) -> Iterator[Engine]:
             return cursor.fetch_arrow_table()
 
         yield run
+
+
+@contextmanager
+def each_alula(programs: Mapping[str, Path], tables: Tables, threads: int) -> Iterator[dict[str, Engine]]:
+    with ExitStack() as stack:
+        yield {name: stack.enter_context(alula(program, tables, threads)) for name, program in programs.items()}
 
 
 def duckdb_connection(tables: Tables, threads: int, memory: str = "") -> Any:

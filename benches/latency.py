@@ -2,7 +2,10 @@
 
 import statistics
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
 
 import engines
 from harness.server import Server, rows_of
@@ -10,15 +13,16 @@ from harness.server import Server, rows_of
 ENDLESS = "SELECT sum(a.value + b.value) FROM range(20000) a, range(1000000000000) b"
 
 
-def round_trips(run: engines.Engine, count: int) -> str:
-    """Each statement differs from the last, or the driver would skip preparing it."""
-    milliseconds = []
+def round_trips(cursors: Mapping[str, Any], count: int) -> dict[str, list[float]]:
+    """The servers take turns. Each statement differs from the last, or the driver would skip preparing it."""
+    milliseconds: dict[str, list[float]] = {name: [] for name in cursors}
     for number in range(count):
-        began = time.perf_counter()
-        answer = run("SELECT 1" + " " * (number % 2))
-        milliseconds.append((time.perf_counter() - began) * 1000)
-        assert rows_of(answer) == [(1,)]
-    return percentiles(milliseconds)
+        for name, cursor in cursors.items():
+            began = time.perf_counter()
+            answer = cursor.execute("SELECT 1" + " " * (number % 2)).fetch_arrow_table()
+            milliseconds[name].append((time.perf_counter() - began) * 1000)
+            assert rows_of(answer) == [(1,)]
+    return milliseconds
 
 
 def percentiles(milliseconds: list[float]) -> str:
@@ -38,20 +42,31 @@ def stops(server: Server, count: int) -> str:
     return percentiles([stop for (stop,) in server.rows("SELECT stop_ms FROM system.queries WHERE sql = ?", (sql,))])
 
 
-def main() -> None:
-    args = engines.arguments(__doc__, scale=1, runs=2000).parse_args()
-    with (
-        Server(f"--threads={args.threads}", program=args.program) as server,
-        server.connect() as connection,
-        connection.cursor() as cursor,
-        ExitStack() as load,
-    ):
-        for joins in (0, 4 * args.threads):
+def measure(programs: Mapping[str, Path], threads: int, joins: int, runs: int) -> None:
+    with ExitStack() as stack:
+        servers, cursors = {}, {}
+        for name, program in programs.items():
+            servers[name] = stack.enter_context(Server(f"--threads={threads}", program=program))
+            connection = stack.enter_context(servers[name].connect())
+            cursors[name] = stack.enter_context(connection.cursor())
             for _ in range(joins):
-                load.enter_context(connection.cursor()).execute(ENDLESS)
-            print(f"among {joins} endless joins:")
-            print(f"  SELECT 1: {round_trips(lambda sql: cursor.execute(sql).fetch_arrow_table(), args.runs)}")
-            print(f"  time to stop: {stops(server, args.runs // 20)}")
+                stack.enter_context(connection.cursor()).execute(ENDLESS)
+        for name, milliseconds in round_trips(cursors, runs).items():
+            print(f"  {name:8} SELECT 1: {percentiles(milliseconds)}")
+        for name, server in servers.items():
+            print(f"  {name:8} time to stop: {stops(server, runs // 20)}")
+
+
+def main() -> None:
+    args = engines.arguments(__doc__, scale=1, runs=2000, released=True).parse_args()
+    programs = engines.programs(args)
+    print("alone:")
+    measure(programs, args.threads, 0, args.runs)
+    joins = 4 * args.threads
+    print(f"among {joins} endless joins:")
+    # One server at a time, since its joins take every core.
+    for name, program in programs.items():
+        measure({name: program}, args.threads, joins, args.runs)
 
 
 if __name__ == "__main__":

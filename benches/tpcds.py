@@ -8,16 +8,16 @@ from tpch import measure, print_row
 
 
 def main() -> None:
-    parser = engines.arguments(__doc__, scale=1, runs=3)
+    parser = engines.arguments(__doc__, scale=1, runs=3, released=True)
     parser.add_argument("--queries", type=int, nargs="+", default=range(1, 100), help="the queries to run")
     peers = "the peers beside DuckDB; a query that one cannot answer counts with DuckDB's time"
     parser.add_argument("--peers", nargs="*", choices=["polars", "datafusion"], default=[], help=peers)
     args = parser.parse_args()
     tables, queries = engines.tpcds_files(args.scale)
-    with engines.alula(args.program, tables, args.threads) as alula:
-        contenders = {"alula": alula, "duckdb": engines.duckdb(tables, args.threads, tpcds.DUCKDB_AS_ALULA)}
+    with engines.each_alula(engines.programs(args), tables, args.threads) as servers:
+        contenders = servers | {"duckdb": engines.duckdb(tables, args.threads, tpcds.DUCKDB_AS_ALULA)}
         contenders |= {name: engines.PEERS[name](tables, args.threads) for name in args.peers}
-        print(f"{'':5} {'alula':>8}", *(f"{name:>12} {'ratio':>5}" for name in ["duckdb", *args.peers]))
+        print(f"{'':5} {'alula':>8}", *(f"{name:>12} {'ratio':>5}" for name in contenders if name != "alula"))
         totals, is_right = dict.fromkeys(contenders, 0.0), True
         for number in args.queries:
             sql = queries[number]

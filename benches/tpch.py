@@ -61,19 +61,18 @@ def print_row(label: str, times: dict[str, float]) -> None:
 
 
 def main() -> None:
-    parser = engines.arguments(__doc__, scale=1, runs=5)
+    parser = engines.arguments(__doc__, scale=1, runs=5, released=True)
     parser.add_argument("--queries", type=int, nargs="+", default=range(1, 23), help="the queries to run")
     others = ["polars", "datafusion"]
     parser.add_argument("--peers", nargs="*", choices=others, default=others, help="the peers beside DuckDB")
     args = parser.parse_args()
-    peers = ["duckdb", *args.peers]
     tables = engines.tpch_files(args.scale)
-    with engines.alula(args.program, tables, args.threads) as alula:
-        contenders = {"alula": alula} | {name: engines.PEERS[name](tables, args.threads) for name in peers}
+    with engines.each_alula(engines.programs(args), tables, args.threads) as servers:
+        contenders = servers | {name: engines.PEERS[name](tables, args.threads) for name in ["duckdb", *args.peers]}
         print(
             f"TPC-H at scale {args.scale:g} on {args.threads} threads; milliseconds, and Alula's time over each peer's"
         )
-        print(f"{'':5} {'alula':>8}", *(f"{name:>12} {'ratio':>5}" for name in peers))
+        print(f"{'':5} {'alula':>8}", *(f"{name:>12} {'ratio':>5}" for name in contenders if name != "alula"))
         totals = dict.fromkeys(contenders, 0.0)
         wrong = []
         for number in args.queries:

@@ -100,7 +100,9 @@ impl From<DataFusionError> for Error {
                 return ErrorKind::Exhausted
                     .because(format!("the query needs more memory than --memory-limit leaves it: {what}"));
             }
-            DataFusionError::Internal(_) | DataFusionError::ExecutionJoin(_) => ErrorKind::Internal,
+            // Its message would go on to ask for a report to DataFusion.
+            DataFusionError::Internal(what) => return Error::internal(what),
+            DataFusionError::ExecutionJoin(_) => ErrorKind::Internal,
             DataFusionError::IoError(error) if error.kind() == std::io::ErrorKind::StorageFull => ErrorKind::Exhausted,
             DataFusionError::IoError(_) => ErrorKind::Unavailable,
             _ => ErrorKind::Invalid,

@@ -20,6 +20,12 @@ mod cluster;
 
 mod plan;
 
+mod sql;
+
+mod optimizer;
+
+mod algebra;
+
 mod catalog;
 
 mod exec;

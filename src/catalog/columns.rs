@@ -1,32 +1,24 @@
 //! The columns that a table declares, written as in `CREATE TABLE`.
 
 use std::collections::HashSet;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use datafusion::common::DFSchema;
-use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::ExprSchemable;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::{DEFAULT_TIME_ZONE, SqlTypes};
+use super::{DEFAULT_TIME_ZONE, arrow_type};
 use crate::error::{Error, Result, suggest};
 
 /// Brackets in one definition. The parser follows a type's nesting by recursion, with no limit of its own.
 const MAX_BRACKETS: usize = 200;
 
-static TYPE_PLANNER: LazyLock<SessionState> = LazyLock::new(|| {
-    SessionStateBuilder::new().with_type_planner(Arc::new(SqlTypes { time_zone: DEFAULT_TIME_ZONE.into() })).build()
-});
-
 /// Reads a name and a type. Also gives them as text.
 pub fn parse_column(parser: &mut Parser<'_>) -> Result<(Field, String)> {
-    let (name, sql_type, no_columns) = (parser.parse_identifier()?.value, parser.parse_data_type()?, DFSchema::empty());
-    let null = TYPE_PLANNER.create_logical_expr(&format!("CAST(NULL AS {sql_type})"), &no_columns)?;
+    let (name, sql_type) = (parser.parse_identifier()?.value, parser.parse_data_type()?);
     let text = format!("\"{}\" {sql_type}", name.replace('"', "\"\""));
-    Ok((Field::new(name, null.get_type(&no_columns)?, true), text))
+    Ok((Field::new(name, arrow_type(&sql_type, &DEFAULT_TIME_ZONE.into())?, true), text))
 }
 
 /// Each text is one column, such as `day DATE`, or several with commas between.

@@ -1,37 +1,89 @@
-//! The SQL types that DataFusion refuses, although Arrow has a type for them.
+//! SQL's types and Arrow's.
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
-use datafusion::error::Result;
-use datafusion::logical_expr::planner::TypePlanner;
-use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
+use arrow::datatypes::{
+    DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, Fields, IntervalUnit, TimeUnit,
+};
+use datafusion::sql::sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, StructField, TimezoneInfo};
+
+use crate::error::{Error, ErrorKind, Result};
 
 pub const DEFAULT_TIME_ZONE: &str = "UTC";
 
-#[derive(Debug)]
-pub struct SqlTypes {
-    pub time_zone: Arc<str>,
+/// The digits of a `DECIMAL` that names none, and how many of them follow the point.
+const DEFAULT_DECIMAL: (u64, i64) = (38, 10);
+
+/// `time_zone` is that of a timestamp which has one.
+pub fn arrow_type(sql_type: &ast::DataType, time_zone: &Arc<str>) -> Result<DataType> {
+    use ast::DataType::*;
+    Ok(match sql_type {
+        Boolean | Bool => DataType::Boolean,
+        TinyInt(_) => DataType::Int8,
+        SmallInt(_) | Int2(_) => DataType::Int16,
+        Int(_) | Integer(_) | Int4(_) => DataType::Int32,
+        BigInt(_) | Int8(_) => DataType::Int64,
+        TinyIntUnsigned(_) => DataType::UInt8,
+        SmallIntUnsigned(_) | Int2Unsigned(_) => DataType::UInt16,
+        IntUnsigned(_) | IntegerUnsigned(_) | Int4Unsigned(_) => DataType::UInt32,
+        BigIntUnsigned(_) | Int8Unsigned(_) => DataType::UInt64,
+        Float(_) | Real | Float4 => DataType::Float32,
+        Double(ExactNumberInfo::None) | DoublePrecision | Float8 => DataType::Float64,
+        Decimal(digits) | Numeric(digits) | Dec(digits) => decimal(digits)?,
+        Varchar(_) | Char(_) | Text | String(_) | Nvarchar(_) | Character(_) | CharacterVarying(_) | CharVarying(_)
+        | Clob(_) => DataType::Utf8View,
+        Bytea | Binary(_) | Varbinary(_) | Blob(_) | Bytes(_) => DataType::Binary,
+        Date => DataType::Date32,
+        Datetime(digits) | Timestamp(digits, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
+            DataType::Timestamp(unit(*digits), None)
+        }
+        Timestamp(digits, _) => DataType::Timestamp(unit(*digits), Some(Arc::clone(time_zone))),
+        Time(digits, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => match unit(*digits) {
+            unit @ (TimeUnit::Second | TimeUnit::Millisecond) => DataType::Time32(unit),
+            unit => DataType::Time64(unit),
+        },
+        Interval { fields: None, precision: None } => DataType::Interval(IntervalUnit::MonthDayNano),
+        Array(ArrayElemTypeDef::AngleBracket(item) | ArrayElemTypeDef::SquareBracket(item, None)) => {
+            DataType::new_list(arrow_type(item, time_zone)?, true)
+        }
+        Array(ArrayElemTypeDef::SquareBracket(item, Some(length))) if let Ok(length) = i32::try_from(*length) => {
+            DataType::new_fixed_size_list(arrow_type(item, time_zone)?, length, true)
+        }
+        Struct(fields, _) => DataType::Struct(struct_fields(fields, time_zone)?),
+        other => {
+            return Err(ErrorKind::Unsupported.because(format!(
+                "the type {other} is not supported; use BOOLEAN, BIGINT, DOUBLE, DECIMAL, VARCHAR, BYTEA, DATE, TIME, \
+                 TIMESTAMP, INTERVAL, a list such as INT[], or a STRUCT"
+            )));
+        }
+    })
 }
 
-impl TypePlanner for SqlTypes {
-    fn plan_type_field(&self, sql_type: &ast::DataType) -> Result<Option<FieldRef>> {
-        use ast::DataType::*;
-        let data_type = match sql_type {
-            Binary(_) | Varbinary(_) | Blob(_) | Bytes(_) => DataType::Binary,
-            Nvarchar(_) | Character(_) | CharacterVarying(_) | Clob(_) => DataType::Utf8View,
-            Datetime(digits) | Timestamp(digits, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
-                DataType::Timestamp(unit(*digits), None)
-            }
-            Timestamp(digits, _) => DataType::Timestamp(unit(*digits), Some(Arc::clone(&self.time_zone))),
-            Time(digits, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => match unit(*digits) {
-                unit @ (TimeUnit::Second | TimeUnit::Millisecond) => DataType::Time32(unit),
-                unit => DataType::Time64(unit),
-            },
-            _ => return Ok(None),
-        };
-        Ok(Some(Arc::new(Field::new("", data_type, true))))
+fn decimal(digits: &ExactNumberInfo) -> Result<DataType> {
+    let (precision, scale) = match *digits {
+        ExactNumberInfo::None => DEFAULT_DECIMAL,
+        ExactNumberInfo::Precision(precision) => (precision, 0),
+        ExactNumberInfo::PrecisionAndScale(precision, scale) => (precision, scale),
+    };
+    if !(1..=DECIMAL256_MAX_PRECISION.into()).contains(&precision) || scale.unsigned_abs() > precision {
+        return Err(Error::invalid(format!(
+            "DECIMAL{digits} is no type: it has 1 to {DECIMAL256_MAX_PRECISION} digits, and no more than those after the point"
+        )));
     }
+    let sized = if precision > DECIMAL128_MAX_PRECISION.into() { DataType::Decimal256 } else { DataType::Decimal128 };
+    Ok(sized(precision as u8, scale as i8))
+}
+
+fn struct_fields(fields: &[StructField], time_zone: &Arc<str>) -> Result<Fields> {
+    let field = |(position, field): (usize, &StructField)| {
+        let name = match &field.field_name {
+            Some(name) if name.quote_style.is_some() => name.value.clone(),
+            Some(name) => name.value.to_ascii_lowercase(),
+            None => format!("c{position}"),
+        };
+        Ok(Field::new(name, arrow_type(&field.field_type, time_zone)?, true))
+    };
+    fields.iter().enumerate().map(field).collect()
 }
 
 /// The coarsest unit that has so many digits after the second.
@@ -42,4 +94,43 @@ fn unit(digits: Option<u64>) -> TimeUnit {
         Some(4..=6) => TimeUnit::Microsecond,
         _ => TimeUnit::Nanosecond,
     }
+}
+
+/// As SQL writes it, for a message.
+pub fn type_name(data_type: &DataType) -> String {
+    use DataType::*;
+    let name = match data_type {
+        Null => "NULL",
+        Boolean => "BOOLEAN",
+        Int8 => "TINYINT",
+        Int16 => "SMALLINT",
+        Int32 => "INTEGER",
+        Int64 => "BIGINT",
+        UInt8 => "TINYINT UNSIGNED",
+        UInt16 => "SMALLINT UNSIGNED",
+        UInt32 => "INTEGER UNSIGNED",
+        UInt64 => "BIGINT UNSIGNED",
+        Float16 | Float32 => "REAL",
+        Float64 => "DOUBLE",
+        Utf8 | LargeUtf8 | Utf8View => "VARCHAR",
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => "BYTEA",
+        Date32 | Date64 => "DATE",
+        Time32(_) | Time64(_) => "TIME",
+        Timestamp(_, None) => "TIMESTAMP",
+        Timestamp(_, Some(_)) => "TIMESTAMPTZ",
+        Interval(_) | Duration(_) => "INTERVAL",
+        Struct(_) => "STRUCT",
+        Map(..) => "MAP",
+        Union(..) => "UNION",
+        Decimal32(precision, scale)
+        | Decimal64(precision, scale)
+        | Decimal128(precision, scale)
+        | Decimal256(precision, scale) => return format!("DECIMAL({precision},{scale})"),
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) => {
+            return format!("{}[]", type_name(item.data_type()));
+        }
+        Dictionary(_, values) => return type_name(values),
+        RunEndEncoded(_, values) => return type_name(values.data_type()),
+    };
+    name.to_owned()
 }

@@ -9,6 +9,7 @@ mod decimals;
 pub mod join;
 mod outline;
 mod pushdown;
+mod recursive;
 mod shared;
 mod sort;
 mod spill;
@@ -19,6 +20,7 @@ pub use compact::{compact_column, used_bytes};
 pub use concat::concat;
 pub use decimals::with_quick_decimals;
 pub use outline::{caption, walk};
+pub use recursive::{RecursiveExec, WorkTableExec};
 pub use shared::SharedExec;
 pub use sort::SortExec;
 pub use spill::{SpillFolder, SpillSpace};
@@ -27,9 +29,11 @@ pub use window::WindowExec;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::SchemaRef;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties};
 use futures::future::try_join_all;
 
 use crate::error::Result;
@@ -37,6 +41,17 @@ use crate::runtime::{self, new_batch};
 
 fn evaluate<'a>(exprs: impl IntoIterator<Item = &'a PhysicalExprRef>, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
     exprs.into_iter().map(|expr| Ok(expr.evaluate(batch)?.into_array_of_size(batch.num_rows())?)).collect()
+}
+
+/// Of an operator that promises nothing about the order of its rows, or which partition has which.
+fn unordered(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
+    let partitioning = Partitioning::UnknownPartitioning(partitions);
+    Arc::new(PlanProperties::new(
+        EquivalenceProperties::new(schema),
+        partitioning,
+        EmissionType::Both,
+        Boundedness::Bounded,
+    ))
 }
 
 /// `0..length` in steps of at most `step`.

@@ -9,15 +9,14 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryStreamExt};
 
 use super::spill::{Bucket, Room, Scatter};
-use super::{each_partition, new_batch};
+use super::{each_partition, new_batch, unordered};
 use crate::error;
 use crate::runtime::{BatchSource, PerExecution};
 
@@ -29,7 +28,8 @@ pub struct SharedExec {
     /// Each use has a copy, of which only one runs.
     input: Plan,
     number: usize,
-    uses: usize,
+    /// `None` keeps the rows as long as the plan, for a subplan that must never run twice.
+    uses: Option<usize>,
     rows: Arc<PerExecution<Rows>>,
     /// The next piece for any partition of this use.
     cursor: PerExecution<AtomicUsize>,
@@ -37,16 +37,10 @@ pub struct SharedExec {
     metrics: ExecutionPlanMetricsSet,
 }
 
-fn properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
-    let (equivalences, partitioning) =
-        (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(partitions));
-    Arc::new(PlanProperties::new(equivalences, partitioning, EmissionType::Final, Boundedness::Bounded))
-}
-
 impl SharedExec {
-    pub fn new(input: Plan, number: usize, uses: usize, partitions: usize) -> Self {
+    pub fn new(input: Plan, number: usize, uses: Option<usize>, partitions: usize) -> Self {
         Self {
-            properties: properties(input.schema(), partitions),
+            properties: unordered(input.schema(), partitions),
             input,
             number,
             uses,
@@ -56,10 +50,15 @@ impl SharedExec {
         }
     }
 
+    /// Another use, whose `input` gives the same rows.
+    pub fn again(&self, input: Plan) -> Self {
+        Self { input, metrics: ExecutionPlanMetricsSet::new(), ..self.clone() }
+    }
+
     /// Another use, which has its own names for the columns.
-    pub fn again(&self, schema: SchemaRef) -> Self {
-        let properties = properties(schema, self.properties.partitioning.partition_count());
-        Self { properties, metrics: ExecutionPlanMetricsSet::new(), ..self.clone() }
+    pub fn renamed(&self, schema: SchemaRef) -> Self {
+        let properties = unordered(schema, self.properties.partitioning.partition_count());
+        Self { properties, ..self.again(Arc::clone(&self.input)) }
     }
 }
 
@@ -92,7 +91,10 @@ impl BatchSource for Reader {
 
 impl DisplayAs for SharedExec {
     fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "SharedExec: number={}, uses={}", self.number, self.uses)
+        match self.uses {
+            Some(uses) => write!(f, "SharedExec: number={}, uses={uses}", self.number),
+            None => write!(f, "SharedExec: subplan={}", self.number),
+        }
     }
 }
 
@@ -130,7 +132,7 @@ impl ExecutionPlan for SharedExec {
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let partitions = self.properties.partitioning.partition_count();
-        let rows = self.rows.join(self.uses * partitions, || {
+        let rows = self.rows.join(self.uses.map_or(usize::MAX, |uses| uses * partitions), || {
             let room = Room::new("shared subplan", &context, &self.metrics);
             // A task of its own, since the use that starts it may be dropped before the others are done.
             let work = keep(Arc::clone(&self.input), context, room);

@@ -15,6 +15,7 @@ use crate::catalog::{DEFAULT_SCHEMA, Entry, Freshness, INFORMATION_SCHEMA, Relat
 use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::runtime::checkpoint;
 use crate::scan::Needs;
+use crate::sql::Parameters;
 
 const TABLES_AT_ONCE: usize = 64;
 /// One store that hangs must not hide the tables in the others.
@@ -99,27 +100,28 @@ impl QueryPlanner {
             Relation::View(_) => {
                 let expansion = Expansion::of_view(self, entry).await?;
                 self.with_open_tables(expansion, Needs::default(), |planner, expansion, opened| {
-                    Ok(Arc::clone(planner.analyze(expansion.resolve(planner, opened, (&[], &[]))?)?.schema().inner()))
+                    Ok(expansion.bind(planner, opened, Parameters::Values(&[]))?.schema)
                 })
                 .await
             }
         }
     }
 
-    /// Rewords DataFusion's error for a missing table, and leaves any other alone.
-    pub(super) async fn suggest_table(&self, error: Error) -> Error {
-        let parts = error.message.strip_suffix("' not found").and_then(|rest| rest.split_once("table '"));
-        let (Some((view, missing)), Ok(tables)) = (parts, self.list_as_of(Freshness::Any).await) else {
-            return error;
-        };
-        if !view.is_empty() && self.temporary.find(missing).is_some() {
-            return Error::invalid(format!("{view}only a TEMP view can use '{missing}', which is this session's own"));
+    pub(super) async fn no_such_table(&self, name: &str) -> Error {
+        ErrorKind::NotFound.because(format!("there is no table '{name}'{}", self.hint_at_table(name, false).await))
+    }
+
+    /// The end of the message about a `missing` table.
+    pub(super) async fn hint_at_table(&self, missing: &str, is_in_view: bool) -> String {
+        if is_in_view && self.temporary.find(missing).is_some() {
+            return format!("; only a TEMP view can use '{missing}', which is this session's own");
         }
+        let Ok(tables) = self.list_as_of(Freshness::Any).await else { return String::new() };
         let written = |table: &Listed| match table.schema == self.options.schema() {
             true => table.name.clone(),
             false => format!("{}.{}", table.schema, table.name),
         };
         let known: Vec<_> = tables.iter().filter(|table| table.schema != INFORMATION_SCHEMA).map(written).collect();
-        ErrorKind::NotFound.because(format!("{view}there is no table '{missing}'{}", suggest(missing, &known)))
+        suggest(missing, &known)
     }
 }

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::sql::parser::Statement;
 
+use super::QueryPlanner;
 use super::expand::Expansion;
 use super::parse::{Parsed, Url};
-use super::resolve::Unresolved;
-use super::{QueryPlanner, parameters};
 use crate::error::Result;
 use crate::scan::Needs;
+use crate::sql::{BindError, Parameters};
+
+type Types = Vec<Option<DataType>>;
 
 /// What a client learns by preparing a statement.
 pub struct Description {
@@ -32,65 +33,52 @@ impl QueryPlanner {
             }
             _ => return Ok(Description { columns: None, parameters: Schema::empty() }),
         };
-        for place in &body.series_bounds {
-            types[*place] = Some(parameters::field(*place, DataType::Int64));
-        }
-        let describe = move |columns: SchemaRef, types: &[Option<FieldRef>]| Description {
-            columns: has_rows.then_some(columns),
-            parameters: Schema::new(or_else(types, &DataType::Utf8).into_iter().flatten().collect::<Vec<_>>()),
+        let describe = move |columns: SchemaRef, types: &Types| {
+            let field = |(index, known): (usize, &Option<DataType>)| {
+                Field::new(format!("${}", index + 1), known.clone().unwrap_or(DataType::Utf8), true)
+            };
+            let parameters = Schema::new(types.iter().enumerate().map(field).collect::<Vec<_>>());
+            Description { columns: has_rows.then_some(columns), parameters }
         };
         // With no table opened here, `EXPLAIN ANALYZE` makes, and so reports, all of a cold query's requests.
-        if count == 0 && matches!(body.statement.as_ref(), Statement::Explain(_)) {
+        if count == 0 && body.explain.is_some() {
             return Ok(describe(LogicalPlan::explain_schema(), &types));
         }
-        if body.url_lists.iter().flat_map(|(_, urls)| urls).any(|url| matches!(url, Url::Parameter(_))) {
+        if body.tables.url_lists.iter().flat_map(|(_, urls)| urls).any(|url| matches!(url, Url::Parameter(_))) {
             return Ok(describe(Schema::empty().into(), &types));
         }
         let (expansion, needs) =
             (Expansion::of_statement(self, body, &[]).await?, Needs { is_preparing: true, ..Needs::default() });
         self.with_open_tables(expansion, needs, move |planner, expansion, opened| {
-            let (columns, types) =
-                planner.settle(types.clone(), |types| expansion.resolve(planner, opened, (types, &[])))?;
+            let bind = |types: &mut Types| Ok(expansion.bind(planner, opened, Parameters::Types(types))?.schema);
+            let (columns, types) = settle(types.clone(), bind)?;
             Ok(describe(columns, &types))
         })
         .await
     }
-
-    /// Finds types for the parameters, and the columns that the statement has with those.
-    fn settle(
-        &self,
-        mut types: Vec<Option<FieldRef>>,
-        resolve: impl Fn(&[Option<FieldRef>]) -> Result<LogicalPlan, Unresolved>,
-    ) -> Result<(SchemaRef, Vec<Option<FieldRef>>), Unresolved> {
-        let columns_of = |plan: &LogicalPlan| Arc::clone(plan.schema().inner());
-        let first = resolve(&types).and_then(|plan| {
-            parameters::infer(&plan, &mut types);
-            let unsettled = columns_of(&plan);
-            match self.analyze(plan) {
-                // The casts that were added show what the other parameters are taken for.
-                Ok(plan) => {
-                    parameters::infer(&plan, &mut types);
-                    Ok(columns_of(&plan))
-                }
-                // The types may yet work out with the values that are bound.
-                Err(_) if !types.is_empty() => Ok(unsettled),
-                Err(error) => Err(error.into()),
-            }
-        });
-        let is_settled = |columns: &SchemaRef| columns.fields().iter().all(|field| !field.data_type().is_null());
-        let needs_guess = first.as_ref().map_or_else(|failure| !failure.lacks_column, |columns| !is_settled(columns));
-        for guess in [DataType::Utf8, DataType::Int64].iter().filter(|_| needs_guess && !types.is_empty()) {
-            let guessed = or_else(&types, guess);
-            if let Ok(Ok(plan)) = resolve(&guessed).map(|plan| self.analyze(plan)) {
-                return Ok((columns_of(&plan), guessed));
-            }
-        }
-        Ok((first?, types))
-    }
 }
 
-fn or_else(types: &[Option<FieldRef>], guess: &DataType) -> Vec<Option<FieldRef>> {
-    let or_guess =
-        |(place, known): (usize, &Option<FieldRef>)| known.clone().or(Some(parameters::field(place, guess.clone())));
-    types.iter().enumerate().map(or_guess).collect()
+/// Finds types for the parameters, and the columns that the statement has with those. Where nothing tells a
+/// parameter's type, text is tried for it, and then a number.
+fn settle(
+    mut types: Types,
+    bind: impl Fn(&mut Types) -> Result<SchemaRef, BindError>,
+) -> Result<(SchemaRef, Types), BindError> {
+    let given = types.clone();
+    let mut first = bind(&mut types);
+    // A parameter's first use may come before the one that tells its type.
+    if types != given {
+        first = bind(&mut types);
+    }
+    let is_settled = |columns: &SchemaRef| columns.fields().iter().all(|field| !field.data_type().is_null());
+    let needs_guess = first.as_ref().map_or_else(|failure| failure.missing.is_none(), |columns| !is_settled(columns));
+    if needs_guess && types.contains(&None) {
+        for guess in [DataType::Utf8, DataType::Int64] {
+            let mut guessed = types.iter().map(|known| known.clone().or(Some(guess.clone()))).collect();
+            if let Ok(columns) = bind(&mut guessed) {
+                return Ok((columns, guessed));
+            }
+        }
+    }
+    Ok((first?, types))
 }

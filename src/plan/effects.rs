@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::LogicalPlan;
 
 use super::expand::Found;
 use super::parse::{Body, Parsed};
-use super::{Planned, QueryPlanner, parameters};
+use super::{Planned, QueryPlanner, Statement};
 use crate::catalog::{
     CATALOG_NAME, DEFAULT_SCHEMA, Edit, Entry, Freshness, IfExists, Kind, Relation, RowMemory, RowsBuilder,
     column_named,
@@ -44,7 +43,7 @@ pub enum Columns {
 
 pub enum FillSource {
     Nothing,
-    Query(Box<LogicalPlan>),
+    Query(Box<Statement>),
     /// The rows of parameters themselves, by their places, so that many need no plan each.
     Parameters(Vec<usize>),
 }
@@ -75,7 +74,7 @@ impl QueryPlanner {
                     }
                     _ => return Err(Error::invalid(format!("'{name}' is not a table of files"))),
                 },
-                None => return Err(self.suggest_table(Error::invalid(format!("table '{name}' not found"))).await),
+                None => return Err(self.no_such_table(&name.to_string()).await),
             },
             Parsed::Fill(fill, None) => Planned::Fill(fill, FillSource::Nothing),
             Parsed::Fill(fill, Some(body)) => {
@@ -155,15 +154,13 @@ impl QueryPlanner {
                     old.kind().name()
                 )))
             }
-            None if !fill.may_create => {
-                Err(self.suggest_table(Error::invalid(format!("table '{name}' not found"))).await)
-            }
+            None if !fill.may_create => Err(self.no_such_table(name).await),
             _ => Ok(fill.declared.clone()),
         }
     }
 
     /// A parameter that stands alone in `VALUES` has the type of the column that it fills.
-    pub(super) async fn type_by_columns(&self, fill: &Fill, body: &Body, types: &mut [Option<FieldRef>]) -> Result<()> {
+    pub(super) async fn type_by_columns(&self, fill: &Fill, body: &Body, types: &mut [Option<DataType>]) -> Result<()> {
         let (Some(schema), Columns::InOrder(names)) = (self.columns_to_fill(fill).await?, &fill.columns) else {
             return Ok(());
         };
@@ -173,7 +170,7 @@ impl QueryPlanner {
         };
         for row in body.parameters_as_values().unwrap_or_default() {
             for (place, column) in row.into_iter().zip(&columns).filter_map(|(place, column)| Some((place?, *column))) {
-                types[place] = Some(parameters::field(place, schema.field(column).data_type().clone()));
+                types[place] = Some(schema.field(column).data_type().clone());
             }
         }
         Ok(())

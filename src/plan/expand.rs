@@ -1,26 +1,19 @@
-//! Finds what a statement's names stand for, through any number of views, and plans it once its tables are open.
+//! Finds what a statement's names stand for, through any number of views, and binds it once its tables are open.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef};
 use datafusion::catalog::TableProvider;
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Column, ScalarValue, TableReference};
-use datafusion::datasource::{ViewTable, provider_as_source};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
+use datafusion::common::{ScalarValue, TableReference};
 
-use super::context::Context;
 use super::parse::{Body, Parsed, Url};
-use super::resolve::{Unresolved, resolve};
+use super::statement::{Statement, description_of};
 use super::{QueryPlanner, information};
-use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA, Entry, Freshness, INFORMATION_SCHEMA, Relation, SYSTEM_SCHEMA};
+use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA, Entry, INFORMATION_SCHEMA, Relation, SYSTEM_SCHEMA};
 use crate::error::{Error, ErrorKind, Result};
 use crate::scan::{OpenTable, Table, Wildcard};
+use crate::sql::{BindError, Binder, Missing, Parameters, Session, TableBinding, View};
 
 const MAX_VIEW_DEPTH: usize = 64;
-/// A view that uses another twice doubles it, so a few short definitions can mean a vast plan.
-const MAX_VIEW_OPERATORS: usize = 20_000;
 
 #[derive(Default)]
 pub(super) struct Expansion {
@@ -60,12 +53,7 @@ impl QueryPlanner {
             INFORMATION_SCHEMA => information::table(self, &table).await?.map(Found::BuiltIn),
             DEFAULT_SCHEMA => match self.temporary.find(&table).filter(|_| view.is_none_or(|view| view.is_temporary)) {
                 Some(entry) => Some(Found::Entry(Arc::clone(entry))),
-                None => {
-                    // DataFusion counts a table function among the tables, which is no reason to ask the store.
-                    let is_function = self.state.table_functions().contains_key(&table);
-                    let freshness = if is_function { Freshness::Any } else { self.freshness };
-                    self.catalog.find(&table, freshness).await?.map(Found::Entry)
-                }
+                None => self.catalog.find(&table, self.freshness).await?.map(Found::Entry),
             },
             _ => None,
         })
@@ -91,7 +79,7 @@ impl Expansion {
     }
 
     pub fn wildcard(&self) -> Wildcard {
-        self.parts.iter().map(|part| part.body.wildcard).max().unwrap_or_default()
+        self.parts.iter().map(|part| part.body.tables.wildcard).max().unwrap_or_default()
     }
 
     /// `within` are the views that are being expanded, of which the last has this body.
@@ -103,11 +91,11 @@ impl Expansion {
         values: &[ScalarValue],
     ) -> Result<()> {
         let (view, mut targets) = (within.last(), Vec::new());
-        for (name, urls) in &body.url_lists {
+        for (name, urls) in &body.tables.url_lists {
             let urls = urls.iter().map(|url| url_text(url, values)).collect::<Result<_>>()?;
             targets.push((name.clone(), self.table(&planner.catalog.unnamed_table(urls)?)));
         }
-        for name in &body.tables {
+        for name in &body.tables.names {
             // By name, since a new definition is not in the catalog yet.
             let is_meant = |outer: &&Arc<Entry>| {
                 view.is_some_and(|view| view.is_temporary == outer.is_temporary)
@@ -161,34 +149,40 @@ impl Expansion {
     }
 
     /// `opened` are the `tables`. Wherever the statement names one, it gets the same survey.
-    pub fn resolve(
+    pub fn bind(
         &self,
         planner: &QueryPlanner,
         opened: &[Arc<OpenTable>],
-        (types, values): (&[Option<FieldRef>], &[ScalarValue]),
-    ) -> Result<LogicalPlan, Unresolved> {
-        let mut plans: Vec<LogicalPlan> = Vec::new();
+        parameters: Parameters,
+    ) -> Result<Statement, BindError> {
+        let options = &planner.options;
+        let session = Session { state: &planner.state, schema: options.schema(), time_zone: options.time_zone.clone() };
+        let (mut binder, mut views) = (Binder::new(session, parameters), Vec::<View>::new());
         for Part { body, view, targets } in &self.parts {
-            let mut tables = HashMap::new();
-            for (name, target) in targets {
-                let table = match target {
-                    Target::Table(place) => in_time_zone(planner, name, Arc::clone(&opened[*place]) as _)?,
-                    Target::Other(table) => in_time_zone(planner, name, Arc::clone(table))?,
-                    Target::View(place) => Arc::new(ViewTable::new(plans[*place].clone(), None)),
-                };
-                tables.insert(name.clone(), provider_as_source(table));
-            }
-            let context = Context { state: &planner.state, options: &planner.options, tables: &tables, values };
-            let plan = resolve(&context, &body.statement, types);
-            plans.push(match view {
-                None => plan?,
-                Some(view) => plan
-                    .and_then(|plan| Ok(finish_view(planner, plan, view)?))
-                    .map_err(|failure| Unresolved { error: in_view(failure.error, view), ..failure })?,
-            });
+            let binding = |target: &Target| match target {
+                Target::Table(position) => TableBinding::Table(Arc::clone(&opened[*position]) as _),
+                Target::Other(table) => TableBinding::Table(Arc::clone(table)),
+                Target::View(position) => TableBinding::View(views[*position].clone()),
+            };
+            binder.tables = targets.iter().map(|(name, target)| (name.clone(), binding(target))).collect();
+            let Some(entry) = view else {
+                let bound = binder.bind_query(&body.query)?;
+                let bound = if body.is_described { description_of(&bound.schema)? } else { bound };
+                return Ok(Statement::new(bound, body.explain.clone()));
+            };
+            let names = if let Relation::View(view) = &entry.relation { &view.columns[..] } else { &[] };
+            views.push(binder.bind_view(&body.query, names).map_err(|failure| failure_in_view(failure, entry))?);
         }
-        Ok(plans.pop().ok_or_else(|| Error::internal("nothing was expanded"))?)
+        let view = views.last().ok_or_else(|| Error::internal("nothing was expanded"))?;
+        Ok(Statement::new(binder.bind_whole_view(view)?, None))
     }
+}
+
+fn failure_in_view(mut failure: BindError, view: &Entry) -> BindError {
+    if let Some(Missing::Table { is_in_view, .. }) = &mut failure.missing {
+        *is_in_view = true;
+    }
+    BindError { error: in_view(failure.error, view), ..failure }
 }
 
 fn in_view(error: Error, view: &Entry) -> Error {
@@ -201,54 +195,4 @@ fn url_text(url: &Url, values: &[ScalarValue]) -> Result<String> {
         Url::Parameter(place) => values.get(*place).and_then(|value| value.try_as_str()?),
     };
     text.map(str::to_owned).ok_or_else(|| Error::invalid("a URL of read_parquet must be a string"))
-}
-
-/// Gives the columns their final types, and the names that the view declares.
-fn finish_view(planner: &QueryPlanner, plan: LogicalPlan, entry: &Entry) -> Result<LogicalPlan> {
-    let mut operators = 0;
-    plan.apply_with_subqueries(|_| {
-        operators += 1;
-        Ok(if operators > MAX_VIEW_OPERATORS { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    })?;
-    if operators > MAX_VIEW_OPERATORS {
-        let message =
-            format!("with the views that it uses, it has more operators than the limit of {MAX_VIEW_OPERATORS}");
-        return Err(ErrorKind::Exhausted.because(message));
-    }
-    let plan = planner.coerce(plan)?;
-    let Relation::View(view) = &entry.relation else { return Ok(plan) };
-    let (names, columns) = (view.columns.len(), plan.schema().columns());
-    if names > columns.len() {
-        return Err(Error::invalid(format!("it names {names} columns, but its query has {}", columns.len())));
-    }
-    let mut names = view.columns.iter();
-    let rename = |column: Column| match names.next() {
-        Some(name) => Expr::Column(column).alias(name),
-        None => Expr::Column(column),
-    };
-    Ok(LogicalPlanBuilder::new(plan).project(columns.into_iter().map(rename))?.build()?)
-}
-
-/// An instant is taken apart and shown in the zone of its type, so a session that has set one gets it on every column.
-fn in_time_zone(
-    planner: &QueryPlanner,
-    name: &TableReference,
-    table: Arc<dyn TableProvider>,
-) -> Result<Arc<dyn TableProvider>> {
-    let moved = |field: &FieldRef| match (field.data_type(), &planner.options.time_zone) {
-        (DataType::Timestamp(unit, Some(own)), Some(zone)) if own != zone => {
-            Some(DataType::Timestamp(*unit, Some(Arc::clone(zone))))
-        }
-        _ => None,
-    };
-    let schema = table.schema();
-    if !schema.fields().iter().any(|field| moved(field).is_some()) {
-        return Ok(table);
-    }
-    let columns = schema.fields().iter().map(|field| {
-        let column = Expr::Column(Column::from_name(field.name()));
-        moved(field).map_or(column.clone(), |data_type| cast(column, data_type).alias(field.name()))
-    });
-    let plan = LogicalPlanBuilder::scan(name.clone(), provider_as_source(table), None)?.project(columns)?;
-    Ok(Arc::new(ViewTable::new(plan.build()?, None)))
 }

@@ -9,9 +9,11 @@ use super::Distributor;
 use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA, DEFAULT_TIME_ZONE, SCHEMAS};
 use crate::error::{Error, Result, suggest};
 use crate::exec::join::Algorithm;
+use crate::optimizer::Settings;
 
 const JOIN: &str = "alula.join";
 const DISTRIBUTE: &str = "alula.distribute";
+const OPTIMIZER: &str = "alula.optimizer";
 const CATALOG: &str = "catalog";
 const SCHEMA: &str = "schema";
 const TIME_ZONE: &str = "timezone";
@@ -36,6 +38,8 @@ pub struct Options {
     pub(super) distributor: Option<Arc<dyn Distributor>>,
     /// The algorithm to use wherever it can apply, or `None` to let the planner choose.
     join: Option<Algorithm>,
+    /// Leaves out the rules that only make a query faster.
+    skips_optimizer: bool,
     schema: Option<&'static str>,
     /// Until one is set, each column keeps the zone that its files give it.
     pub time_zone: Option<Arc<str>>,
@@ -48,6 +52,9 @@ pub struct Options {
 pub enum Change {
     Join(Option<Algorithm>),
     Distribute(Option<bool>),
+    Optimizer {
+        is_on: bool,
+    },
     Schema(Option<&'static str>),
     TimeZone(Option<Arc<str>>),
     /// There is only one.
@@ -61,6 +68,9 @@ impl Change {
         Ok(match name {
             JOIN => Self::Join(value.map(|value| choose(name, value, join_choices())).transpose()?.flatten()),
             DISTRIBUTE => Self::Distribute(value.map(|value| choose(name, value, DISTRIBUTING)).transpose()?.flatten()),
+            OPTIMIZER => {
+                Self::Optimizer { is_on: choose(name, value.unwrap_or("on"), [("on", true), ("off", false)])? }
+            }
             SCHEMA => Self::Schema(value.map(|value| choose(name, value, SCHEMAS.map(|s| (s, s)))).transpose()?),
             TIME_ZONE => Self::TimeZone(value.map(time_zone).transpose()?),
             _ => choose(name, value.unwrap_or(CATALOG_NAME), [(CATALOG_NAME, Self::Catalog)])?,
@@ -97,7 +107,7 @@ fn time_zone(text: &str) -> Result<Arc<str>> {
 
 impl Options {
     pub fn proper_name(name: &str) -> Result<&'static str> {
-        let names = [JOIN, DISTRIBUTE, CATALOG, SCHEMA, TIME_ZONE];
+        let names = [JOIN, DISTRIBUTE, OPTIMIZER, CATALOG, SCHEMA, TIME_ZONE];
         let mut spellings = names.map(|name| (name, name)).into_iter().chain(ALIASES);
         let found = spellings.find(|(spelling, _)| spelling.eq_ignore_ascii_case(name));
         found
@@ -105,8 +115,10 @@ impl Options {
             .ok_or_else(|| Error::invalid(format!("unknown option '{name}'{}", suggest(name, &names))))
     }
 
-    pub(super) fn join_of(config: &ConfigOptions) -> Algorithm {
-        config.extensions.get::<Self>().and_then(|options| options.join).unwrap_or(Algorithm::Hash)
+    pub fn settings_of(config: &ConfigOptions) -> Settings {
+        let options = config.extensions.get::<Self>();
+        let join = options.and_then(|options| options.join).unwrap_or(Algorithm::Hash);
+        Settings { join, is_optimizing: options.is_none_or(|options| !options.skips_optimizer) }
     }
 
     pub(super) fn distributor_of(config: &ConfigOptions) -> Option<&Arc<dyn Distributor>> {
@@ -117,7 +129,7 @@ impl Options {
         self.schema.unwrap_or(DEFAULT_SCHEMA)
     }
 
-    pub(super) fn time_zone(&self) -> &str {
+    fn time_zone(&self) -> &str {
         self.time_zone.as_deref().unwrap_or(DEFAULT_TIME_ZONE)
     }
 
@@ -125,6 +137,7 @@ impl Options {
         match change {
             Change::Join(algorithm) => self.join = algorithm,
             Change::Distribute(choice) => self.distribute = choice,
+            Change::Optimizer { is_on } => self.skips_optimizer = !is_on,
             Change::Schema(schema) => self.schema = schema,
             Change::TimeZone(zone) => self.time_zone = zone,
             Change::Catalog => {}
@@ -133,13 +146,18 @@ impl Options {
     }
 
     /// Each option's name, value and meaning.
-    pub fn values(&self) -> [(&'static str, &str, &'static str); 5] {
+    pub fn values(&self) -> [(&'static str, &str, &'static str); 6] {
         let distribute =
             DISTRIBUTING.iter().find(|(_, choice)| *choice == self.distribute).map_or(AUTO, |(name, _)| name);
         let join = join_choices().find(|(_, algorithm)| *algorithm == self.join).map_or(AUTO, |(name, _)| name);
         [
             (JOIN, join, "The join algorithm to use wherever it can apply"),
             (DISTRIBUTE, distribute, "Whether workers run a query"),
+            (
+                OPTIMIZER,
+                if self.skips_optimizer { "off" } else { "on" },
+                "Whether the rules that only make a query faster apply",
+            ),
             (CATALOG, CATALOG_NAME, "The catalog of a table that is named without one"),
             (SCHEMA, self.schema(), "The schema of a table that is named without one"),
             (TIME_ZONE, self.time_zone(), "The zone in which instants are read, shown and taken apart"),

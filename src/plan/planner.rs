@@ -1,33 +1,33 @@
-//! The steps of planning one query: parse, open its tables, resolve names and types, optimize.
+//! The steps of planning one query: parse, open its tables, bind, optimize.
 
-use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use datafusion::catalog::SchemaProvider;
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{FunctionRegistry, SessionState, TaskContext};
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::executor::block_on;
 use futures::future::try_join_all;
 
 use super::expand::Expansion;
 use super::parse::{Body, Parsed, parse};
-use super::resolve::Unresolved;
+use super::statement::{Statement, explained};
 use super::{Change, Distributor, Fill, FillSource, Options, TransactionStep, parameters, rules};
+use crate::algebra::Rel;
 use crate::catalog::{Catalog, Edit, Freshness, Temporary};
 use crate::error::{Error, Result};
 use crate::lake::RequestBound;
+use crate::optimizer;
 use crate::runtime::spawn_blocking;
 use crate::scan::{Needs, OpenTable, Table};
+use crate::sql::{BindError, Missing, Parameters};
 
 /// Parsing this much takes well under a time slice, and less time than handing it to another thread.
 const SHORT_STATEMENT_BYTES: usize = 2048;
 
-/// Such a statement on one table is also resolved and optimized within about a time slice.
+/// Such a statement on one table is also bound and optimized within about a time slice.
 const TINY_STATEMENT_BYTES: usize = 256;
 
 pub struct Planner {
@@ -39,7 +39,7 @@ pub struct Planner {
 
 /// A statement that is ready to be carried out.
 pub enum Planned {
-    Rows(Box<LogicalPlan>),
+    Rows(Box<Statement>),
     Fill(Fill, FillSource),
     Edit { edit: Edit, is_temporary: bool },
     Set(Change),
@@ -111,20 +111,20 @@ impl QueryPlanner {
         self.plan_parsed(parsed, values).await
     }
 
-    pub(super) async fn plan_rows(&self, body: Body, values: Vec<ScalarValue>) -> Result<Box<LogicalPlan>> {
+    pub(super) async fn plan_rows(&self, body: Body, values: Vec<ScalarValue>) -> Result<Box<Statement>> {
         let expansion = Expansion::of_statement(self, body, &values).await?;
         self.with_open_tables(expansion, Needs::default(), move |planner, expansion, opened| {
-            let plan = expansion.resolve(planner, opened, (&parameters::types_of(&values), &values))?;
-            Ok(Box::new(planner.analyze(parameters::bind(plan, &values)?)?))
+            expansion.bind(planner, opened, Parameters::Values(&values)).map(Box::new)
         })
         .await
     }
 
     pub async fn optimize(
         &self,
-        plan: Box<LogicalPlan>,
+        statement: Box<Statement>,
         distributor: Option<Arc<dyn Distributor>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        let Statement { query, explain, schema: _ } = *statement;
         let mut state = Arc::clone(&self.state);
         if distributor.is_some() {
             let config = Arc::make_mut(&mut state).config_mut().options_mut();
@@ -138,24 +138,27 @@ impl QueryPlanner {
         if self.has_ordered_table.load(Relaxed) {
             Arc::make_mut(&mut state).config_mut().options_mut().optimizer.prefer_existing_sort = true;
         }
-        if matches!(*plan, LogicalPlan::Analyze(_))
+        if explain.as_ref().is_some_and(|explain| explain.analyze)
             && let Some(options) = Arc::make_mut(&mut state).config_mut().options_mut().extensions.get_mut::<Options>()
         {
             options.shows_estimates = true;
         }
         let optimize = async move {
+            let settings = Options::settings_of(state.config_options());
             // A filter left from one round of a recursive query would prune the scans of the next.
-            if is_recursive(&plan)? {
+            let is_recursive = query.trees().any(|tree| tree.any_node(|node| matches!(node, Rel::Recursive(_))));
+            if is_recursive || !settings.is_optimizing {
                 let options = &mut Arc::make_mut(&mut state).config_mut().options_mut().optimizer;
                 options.enable_join_dynamic_filter_pushdown = false;
                 options.enable_topk_dynamic_filter_pushdown = false;
                 options.enable_aggregate_dynamic_filter_pushdown = false;
+                options.join_reordering = settings.is_optimizing;
             }
-            let optimized = match *plan {
-                LogicalPlan::Explain(_) => state.optimize(&plan)?,
-                analyzed => state.optimizer().optimize(analyzed, state.as_ref(), |_, _| {})?,
-            };
-            Ok(state.query_planner().create_physical_plan(&optimized, state.as_ref()).await?)
+            let mut plan = optimizer::logical_plan(query, &state, settings)?;
+            if let Some(options) = explain {
+                plan = explained(plan, options)?;
+            }
+            optimizer::physical_plan(&plan, &state).await
         };
         // Its tables are open, so it waits for nothing.
         if self.is_tiny.load(Relaxed) { optimize.await } else { spawn_blocking(|| block_on(optimize)).await }
@@ -181,28 +184,33 @@ impl QueryPlanner {
         Ok(Arc::new(open))
     }
 
-    /// Opens the tables, all at once where DataFusion would take them in turn. If the statement names a column that
+    /// Opens the tables, all at once, and binds the statement. If it names a column that
     /// their quick surveys lack, they are surveyed again, thoroughly.
     pub(super) async fn with_open_tables<T: Send + 'static>(
         &self,
         expansion: Expansion,
         needs: Needs,
-        resolve: impl Fn(&Self, &Expansion, &[Arc<OpenTable>]) -> Result<T, Unresolved> + Send + Sync + 'static,
+        bind: impl Fn(&Self, &Expansion, &[Arc<OpenTable>]) -> Result<T, BindError> + Send + Sync + 'static,
     ) -> Result<T> {
         self.is_tiny.fetch_and(expansion.is_of_one_table(), Relaxed);
-        let (mut needs, shared) = (Needs { wildcard: expansion.wildcard(), ..needs }, Arc::new((expansion, resolve)));
+        let (mut needs, shared) = (Needs { wildcard: expansion.wildcard(), ..needs }, Arc::new((expansion, bind)));
         loop {
             let opened = try_join_all(shared.0.tables.iter().map(|table| self.open(table, needs))).await?;
             let is_known_in_part = opened.iter().any(|table| table.is_known_in_part());
             let (planner, shared) = (self.clone(), Arc::clone(&shared));
-            let resolve = move || {
-                Ok(shared.1(&planner, &shared.0, &opened).map_or_else(ControlFlow::Continue, ControlFlow::Break))
+            let bind = move || Ok(shared.1(&planner, &shared.0, &opened));
+            let bound = if self.is_tiny.load(Relaxed) { bind() } else { spawn_blocking(bind).await };
+            let mut failure = match bound? {
+                Ok(bound) => return Ok(bound),
+                Err(failure) => failure,
             };
-            let resolved = if self.is_tiny.load(Relaxed) { resolve() } else { spawn_blocking(resolve).await };
-            let error = match resolved? {
-                ControlFlow::Break(resolved) => return Ok(resolved),
-                ControlFlow::Continue(Unresolved { error, lacks_column: true }) if is_known_in_part => error,
-                ControlFlow::Continue(Unresolved { error, .. }) => return Err(self.suggest_table(error).await),
+            let error = match failure.missing.take() {
+                Some(Missing::Column) if is_known_in_part => Error::from(failure),
+                Some(Missing::Table { name, is_in_view }) => {
+                    failure.error.message += &self.hint_at_table(&name, is_in_view).await;
+                    return Err(failure.into());
+                }
+                _ => return Err(failure.into()),
             };
             if std::mem::replace(&mut needs.is_thorough, true) {
                 let hint = "Only a sample of the files was read; if others have it, declare the table's columns.";
@@ -210,26 +218,4 @@ impl QueryPlanner {
             }
         }
     }
-
-    /// Settles the types of all expressions. `EXPLAIN` does so later, to show the steps.
-    pub(super) fn analyze(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        if matches!(plan, LogicalPlan::Explain(_)) {
-            return Ok(plan);
-        }
-        Ok(self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {})?)
-    }
-
-    /// Only the rules that settle types, which may run again when the plan becomes part of another.
-    pub(super) fn coerce(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        let mut rules = rules::coercion_rules().into_iter();
-        rules.try_fold(plan, |plan, rule| rule.analyze(plan, self.state.config_options())).map_err(Error::from)
-    }
-}
-
-fn is_recursive(plan: &LogicalPlan) -> Result<bool> {
-    let find = |node: &LogicalPlan| match node {
-        LogicalPlan::RecursiveQuery(_) => Ok(TreeNodeRecursion::Stop),
-        _ => Ok(TreeNodeRecursion::Continue),
-    };
-    Ok(plan.apply_with_subqueries(find)? == TreeNodeRecursion::Stop)
 }

@@ -29,7 +29,7 @@ impl Work {
     pub(super) async fn fill(&self, fill: Fill, source: FillSource) -> Result<Effect> {
         let bound = self.request.parameters.batches();
         let columns = match &source {
-            FillSource::Query(plan) => Arc::clone(plan.schema().inner()),
+            FillSource::Query(plan) => Arc::clone(&plan.schema),
             FillSource::Parameters(places) => Arc::new(bound[0].schema().project(places)?),
             FillSource::Nothing => fill.declared.clone().unwrap_or_else(|| Schema::empty().into()),
         };

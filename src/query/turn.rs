@@ -4,8 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::logical_expr::LogicalPlan;
 use futures::FutureExt;
 use tokio::time::{Instant, timeout};
 
@@ -14,23 +12,16 @@ use super::work::Work;
 use super::{Admission, State};
 use crate::catalog::SYSTEM_SCHEMA;
 use crate::error::Result;
+use crate::plan::Statement;
 
 /// A reader that takes nothing for this long has stalled.
 const STALL: Duration = Duration::from_millis(500);
 
 impl Work {
     /// A look at `system.queries` has slots of its own, so that it is answered while the server is full.
-    pub(super) fn lane(&self, plan: &LogicalPlan) -> Result<&Arc<Admission>> {
-        if !self.system.was_read.load(Relaxed) {
-            return Ok(&self.shared.admission);
-        }
-        let mut reads_more = false;
-        plan.apply_with_subqueries(|node| {
-            reads_more |=
-                matches!(node, LogicalPlan::TableScan(scan) if scan.table_name.schema() != Some(SYSTEM_SCHEMA));
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        Ok(if reads_more { &self.shared.admission } else { &self.shared.inspection })
+    pub(super) fn lane(&self, statement: &Statement) -> &Arc<Admission> {
+        let only_inspects = self.system.was_read.load(Relaxed) && statement.stays_within(SYSTEM_SCHEMA);
+        if only_inspects { &self.shared.inspection } else { &self.shared.admission }
     }
 
     pub(super) async fn take_slot(&self, mut place: Place) -> Result<()> {

@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use arrow::datatypes::DataType;
-use datafusion::common::{DFSchema, ScalarValue};
+use arrow::datatypes::{DataType, Schema};
+use datafusion::common::ScalarValue;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use tokio::sync::oneshot;
@@ -20,7 +19,7 @@ use super::{Effect, Query, Request, ResultSink, Shared, State, Submitted};
 use crate::cluster::Attempt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::messages::KillOrder;
-use crate::plan::{FillSource, Planned, QueryPlanner};
+use crate::plan::{FillSource, Planned, QueryPlanner, Statement};
 use crate::runtime::checkpoint;
 
 const MAX_ATTEMPTS: usize = 4;
@@ -36,8 +35,8 @@ pub(super) async fn find_schema<T>(patience: Duration, planning: impl Future<Out
         .unwrap_or_else(|_| Err(ErrorKind::DeadlineExceeded.because(too_slow)))
 }
 
-/// DataFusion's own comparison takes all timestamps, and all decimals, for one type.
-fn columns_of(schema: &DFSchema) -> Vec<(&String, &DataType)> {
+/// A column may be nullable in one run and not in the next.
+fn columns_of(schema: &Schema) -> Vec<(&String, &DataType)> {
     schema.fields().iter().map(|field| (field.name(), field.data_type())).collect()
 }
 
@@ -92,11 +91,11 @@ impl Work {
         self.planner.plan(Arc::clone(&self.request.sql), values).instrument(info_span!("plan")).await
     }
 
-    async fn serve(&self, plan: Box<LogicalPlan>, answer: oneshot::Sender<Submitted>) -> Result<()> {
+    async fn serve(&self, plan: Box<Statement>, answer: oneshot::Sender<Submitted>) -> Result<()> {
         let (reader, sink) = oneshot::channel();
         *self.query.reader.lock() = Some(reader);
         self.query.state.send_replace(State::Queued);
-        drop(answer.send(Submitted::Rows(Arc::clone(plan.schema().inner()))));
+        drop(answer.send(Submitted::Rows(Arc::clone(&plan.schema))));
         let Ok(Ok(mut sink)) = tokio::time::timeout(self.shared.idle_timeout, sink).await else {
             return Err(
                 ErrorKind::Cancelled.because("the query was cancelled: nobody fetched it within --idle-timeout")
@@ -108,14 +107,14 @@ impl Work {
     /// Runs the statement for each row of parameters. `first` is its plan for the first.
     pub(super) async fn execute(
         &self,
-        first: Box<LogicalPlan>,
+        first: Box<Statement>,
         sink: &mut dyn ResultSink,
         ends_query: bool,
     ) -> Result<()> {
-        let (announced, parameters) = (Arc::clone(first.schema()), &self.request.parameters);
-        let place = self.lane(&first)?.enter(&self.request.caller.user)?;
+        let (announced, parameters) = (Arc::clone(&first.schema), &self.request.parameters);
+        let place = self.lane(&first).enter(&self.request.caller.user)?;
         // With its schema, a result can be kept alive while it waits.
-        sink.start(Arc::clone(announced.inner())).await?;
+        sink.start(Arc::clone(&announced)).await?;
         self.take_slot(place).instrument(info_span!("queue")).await?;
         let (mut first, runs) = (Some(first), parameters.runs());
         for (run, values) in (1..).zip(parameters.rows()) {
@@ -132,24 +131,24 @@ impl Work {
     }
 
     /// `None` if its columns are not the `announced` ones.
-    async fn plan_alike(&self, values: &[ScalarValue], announced: &DFSchema) -> Result<Option<Box<LogicalPlan>>> {
+    async fn plan_alike(&self, values: &[ScalarValue], announced: &Schema) -> Result<Option<Box<Statement>>> {
         let (Planned::Rows(plan) | Planned::Fill(_, FillSource::Query(plan))) = self.plan(values.to_vec()).await?
         else {
             return Ok(None);
         };
-        Ok(Some(plan).filter(|plan| columns_of(plan.schema()) == columns_of(announced)))
+        Ok(Some(plan).filter(|plan| columns_of(&plan.schema) == columns_of(announced)))
     }
 
     /// If files change or a worker is lost before any row has left, the run starts over, unless its columns then differ.
     async fn execute_once(
         &self,
-        mut plan: Box<LogicalPlan>,
+        mut plan: Box<Statement>,
         values: &[ScalarValue],
         sink: &mut dyn ResultSink,
         ends_query: bool,
     ) -> Result<()> {
         let rows_sent = || self.query.rows.load(Ordering::Relaxed);
-        let (announced, rows_before, mut attempts) = (Arc::clone(plan.schema()), rows_sent(), 1);
+        let (announced, rows_before, mut attempts) = (Arc::clone(&plan.schema), rows_sent(), 1);
         loop {
             let (planning, asking) =
                 ((&self.planner, &self.request.options), (&*self.query.id, &*self.request.caller.user));

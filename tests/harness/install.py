@@ -9,6 +9,8 @@ from pathlib import Path
 
 import rattler
 
+from harness import postgres
+
 # Each program, and its package on conda-forge.
 PACKAGES = {
     "minio": "minio-server",
@@ -22,6 +24,7 @@ PACKAGES = {
 }
 # These need the system's own packages. Each is named as its program is.
 DEBIAN_PACKAGES = ["chromium", "podman", "runc"]
+POSTGRESQL = "postgresql 17.*"
 AZURITE = "azurite@3.35.0"
 JDBC_VERSION = "18.3.0"
 JDBC_DRIVER = f"java/flight-sql-jdbc-driver-{JDBC_VERSION}.jar"
@@ -30,6 +33,10 @@ JDBC_DRIVER = f"java/flight-sql-jdbc-driver-{JDBC_VERSION}.jar"
 async def install_from_conda_forge(prefix: Path) -> None:
     elsewhere = os.pathsep.join(folder for folder in os.get_exec_path() if Path(folder) != prefix / "bin")
     wanted = [package for program, package in PACKAGES.items() if not shutil.which(program, path=elsewhere)]
+    await install_packages(wanted, prefix)
+
+
+async def install_packages(wanted: list[str], prefix: Path) -> None:
     print(f"installing {', '.join(wanted)} from conda-forge", flush=True)
     records = await rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, prefix, show_progress=False)
@@ -51,6 +58,8 @@ def install_from_debian() -> None:
 def main(cache: Path) -> None:
     if not all(shutil.which(program) for program in PACKAGES):
         asyncio.run(install_from_conda_forge(cache / "conda"))
+    if not postgres.programs(cache):
+        asyncio.run(install_packages([POSTGRESQL], postgres.prefix(cache)))
     install_from_debian()
     if not shutil.which("azurite-blob"):
         print(f"installing {AZURITE} from npm", flush=True)

@@ -54,6 +54,11 @@ class Server:
     def connect(self, **options: Any) -> flight_sql.Connection:
         return flight_sql.connect(self.url, autocommit=True, **options)
 
+    def connect_with_timeout(self, seconds: float) -> flight_sql.Connection:
+        """Each call of the driver fails with `DeadlineExceeded` after that long."""
+        calls = ("query", "fetch", "update")
+        return self.connect(db_kwargs={f"adbc.flight.sql.rpc.timeout_seconds.{call}": str(seconds) for call in calls})
+
     def log_in(self, user: str, password: str) -> flight_sql.Connection:
         return self.connect(db_kwargs={"username": user, "password": password})
 

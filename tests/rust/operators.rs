@@ -4,19 +4,26 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::common::JoinType;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::config::ConfigOptions;
 use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
-use datafusion::prelude::SessionContext;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::sql::sqlparser::parser::Parser;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::Result;
 use crate::exec::SpillFolder;
-use crate::exec::join::Algorithm;
+use crate::exec::join::{Algorithm, Condition, JoinExec};
+use crate::optimizer;
 use crate::plan::{Change, Options, rules};
 use crate::runtime::{CpuPool, MemoryAccount, Scope, Task};
+use crate::sql::{Binder, Parameters, Session, SqlDialect, TableBinding};
 
 pub const THREADS: usize = 3;
 pub const JOIN_TYPES: [JoinType; 10] = {
@@ -37,16 +44,49 @@ pub fn ours(algorithm: Algorithm) -> SessionContext {
     let (mut state, mut options) = (rules::template(THREADS), Options::default());
     options.apply(Change::Join(Some(algorithm)));
     state.config_mut().options_mut().extensions.insert(options);
-    context(state)
+    let mut rules = state.physical_optimizers().to_vec();
+    rules.insert(0, Arc::new(UseOurJoins(algorithm)));
+    context(SessionStateBuilder::new_from_existing(state).with_physical_optimizer_rules(rules).build())
 }
 
 pub fn stock() -> SessionContext {
-    context(
-        SessionStateBuilder::new()
-            .with_config(rules::template(THREADS).config().clone())
-            .with_default_features()
-            .build(),
-    )
+    let mut config = SessionConfig::new().with_target_partitions(THREADS);
+    config.options_mut().sql_parser.parse_float_as_decimal = true;
+    context(SessionStateBuilder::new().with_config(config).with_default_features().build())
+}
+
+/// Lets one plan of DataFusion's joins be run on ours too, with the sides and the type that it names.
+#[derive(Debug)]
+struct UseOurJoins(Algorithm);
+
+impl PhysicalOptimizerRule for UseOurJoins {
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        _: &ConfigOptions,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        let replace = |plan: Arc<dyn ExecutionPlan>| {
+            let condition = if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
+                let condition = Condition::new(join.join_type, join.on.clone(), join.filter.clone());
+                Condition { null_equality: join.null_equality, ..condition }
+            } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {
+                Condition::new(*join.join_type(), Vec::new(), join.filter().cloned())
+            } else {
+                return Ok(Transformed::no(plan));
+            };
+            let inputs = [0, 1].map(|side| Arc::clone(plan.children()[side]));
+            Ok(Transformed::yes(Arc::new(JoinExec::new(self.0, inputs, condition, None)?) as _))
+        };
+        Ok(plan.transform_up(replace)?.data)
+    }
+
+    fn name(&self) -> &str {
+        "UseOurJoins"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
 }
 
 /// Skips the logical optimizer, which would turn one join type into another.
@@ -55,9 +95,22 @@ pub async fn plan_as_written(context: &SessionContext, plan: &LogicalPlan) -> Ar
     state.query_planner().create_physical_plan(plan, &state).await.unwrap()
 }
 
+/// The only table that it may name is `t`.
 pub async fn plan_sql(context: &SessionContext, sql: &str) -> Arc<dyn ExecutionPlan> {
-    let frame = context.sql(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"));
-    frame.create_physical_plan().await.unwrap_or_else(|error| panic!("{sql}: {error}"))
+    let plan = async {
+        let state = context.state();
+        if state.config_options().extensions.get::<Options>().is_none() {
+            return Ok(context.sql(sql).await?.create_physical_plan().await?);
+        }
+        let mut binder =
+            Binder::new(Session { state: &state, schema: "public", time_zone: None }, Parameters::Values(&[]));
+        binder.tables.extend(context.table_provider("t").await.map(|table| ("t".into(), TableBinding::Table(table))));
+        let query = Parser::new(&SqlDialect).try_with_sql(sql)?.parse_query()?;
+        let settings = Options::settings_of(state.config_options());
+        let plan = optimizer::logical_plan(binder.bind_query(&query)?.query, &state, settings)?;
+        optimizer::physical_plan(&plan, &state).await
+    };
+    plan.await.unwrap_or_else(|error| panic!("{sql}: {error}"))
 }
 
 pub fn explain(plan: &Arc<dyn ExecutionPlan>) -> String {

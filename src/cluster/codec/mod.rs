@@ -8,6 +8,7 @@ mod stock;
 
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use bytes::Bytes;
 use datafusion::common::{JoinSide, NullEquality};
 use datafusion::execution::TaskContext;
@@ -144,7 +145,7 @@ fn with_sets(partial: &AggregateExec, sets: usize) -> Result<AggregateExec> {
 }
 
 fn write_join(join: &JoinExec, stock: &Stock) -> Result<messages::Join> {
-    let Condition { join_type, on, filter, null_equality, null_aware } = join.condition();
+    let Condition { join_type, on, filter, null_equality, null_aware, is_single, mark } = join.condition();
     let write_filter = |filter: &JoinFilter| -> Result<_> {
         Ok(messages::JoinFilter {
             condition: stock.write_expr(filter.expression())?,
@@ -162,6 +163,8 @@ fn write_join(join: &JoinExec, stock: &Stock) -> Result<messages::Join> {
         filter: filter.as_ref().map(write_filter).transpose()?,
         null_equals_null: *null_equality == NullEquality::NullEqualsNull,
         null_aware: *null_aware,
+        is_single: *is_single,
+        mark: mark.clone().map(|mark| schema_bytes(&Schema::new([mark]))).transpose()?,
         projection: join.projection().map(|places| messages::Places { places: narrow(places) }),
     })
 }
@@ -186,6 +189,8 @@ fn read_join(join: messages::Join, inputs: [Plan; 2], stock: &Stock) -> Result<J
             NullEquality::NullEqualsNothing
         },
         null_aware: join.null_aware,
+        is_single: join.is_single,
+        mark: join.mark.map(|mark| schema_of(&mark)).transpose()?.and_then(|mark| mark.fields().first().cloned()),
     };
     let (_, algorithm) = given(Algorithm::NAMED.into_iter().find(|(name, _)| *name == join.algorithm))?;
     Ok(JoinExec::new(algorithm, inputs, condition, join.projection.map(|kept| widen(&kept.places)))?)

@@ -26,8 +26,8 @@ use prost::Message;
 use crate::cluster::Plan;
 use crate::error;
 use crate::messages::{given, malformed};
-use crate::plan::Guard;
 use crate::runtime::checkpoint;
+use crate::sql::functions::Guard;
 
 /// For one plan.
 pub struct Stock {

@@ -18,7 +18,6 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::memory::LazyMemoryExec;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
@@ -29,6 +28,7 @@ use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 
 use super::exchange::{Placed, Site, Stages, as_one};
 use super::{Plan, codec};
+use crate::exec::RecursiveExec;
 use crate::exec::aggregate::{HashAggregateExec, Phase};
 use crate::plan::{Estimator, map_inputs};
 use crate::runtime::checkpoint;
@@ -82,7 +82,7 @@ impl Placer<'_> {
 
     fn place(&mut self, plan: &Plan, order_matters: bool) -> Result<Placed> {
         checkpoint::check()?;
-        if plan.is::<RecursiveQueryExec>() || plan.is::<ScalarSubqueryExec>() {
+        if plan.is::<RecursiveExec>() || plan.is::<ScalarSubqueryExec>() {
             return Ok(Placed { plan: Arc::clone(plan), site: Site::Coordinator });
         }
         let (needs, keeps, mut inputs) = (plan.required_input_ordering(), plan.maintains_input_order(), Vec::new());

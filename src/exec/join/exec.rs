@@ -9,17 +9,13 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{
-    Distribution, EquivalenceProperties, LexOrdering, OrderingRequirements, PhysicalExprRef, PhysicalSortExpr,
-};
+use datafusion::physical_expr::{Distribution, LexOrdering, OrderingRequirements, PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_plan::distribution_requirements::InputDistributionRequirements;
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, apply_expression_roots};
+use datafusion::physical_plan::execution_plan::apply_expression_roots;
 use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::projection::{EmbeddedProjection, ProjectionExec, try_embed_projection};
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
-};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 
 use super::Algorithm;
 use super::build::Builder;
@@ -29,6 +25,7 @@ use super::spec::{Condition, Spec};
 use super::symmetric_hash::SymmetricHashJoin;
 use crate::exec::pushdown::pass_down;
 use crate::exec::spill::Room;
+use crate::exec::unordered;
 use crate::runtime::{BatchSource, PerExecution};
 use crate::scan::{ASCENDING, KeyFilter};
 use datafusion::physical_plan::joins::utils::ColumnIndex;
@@ -61,20 +58,16 @@ impl JoinExec {
         let spec = Spec::new(condition, &left.schema(), &right.schema(), projection.as_deref())?;
         let keys = &spec.left.keys;
         let can_merge = keys.columns.iter().all(|key| sort_merge::supports(keys.schema.field(*key).data_type()));
+        let needs_more = spec.condition.null_aware || spec.condition.is_single || spec.condition.is_three_valued();
         let algorithm = match preferred {
             _ if keys.columns.is_empty() => Algorithm::NestedLoop,
-            // A NULL must meet every row, which it cannot where rows are partitioned by key.
-            Algorithm::SortMerge | Algorithm::SymmetricHash if spec.condition.null_aware => Algorithm::Hash,
+            // These know only whether a row has a partner, and only among the rows of its own key.
+            Algorithm::SortMerge | Algorithm::SymmetricHash if needs_more => Algorithm::Hash,
             Algorithm::SortMerge if !can_merge => Algorithm::Hash,
             preferred => preferred,
         };
         // No order is promised, since the join may spill.
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(Arc::clone(&spec.schema)),
-            Partitioning::UnknownPartitioning(right.output_partitioning().partition_count()),
-            EmissionType::Both,
-            Boundedness::Bounded,
-        );
+        let properties = unordered(Arc::clone(&spec.schema), right.output_partitioning().partition_count());
         Ok(Self {
             algorithm,
             left,
@@ -83,7 +76,7 @@ impl JoinExec {
             projection,
             key_filters: Vec::new(),
             estimated_rows: None,
-            properties: Arc::new(properties),
+            properties,
             metrics: ExecutionPlanMetricsSet::new(),
             build: PerExecution::default(),
         })
@@ -156,8 +149,14 @@ impl EmbeddedProjection for JoinExec {
 
 impl DisplayAs for JoinExec {
     fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Condition { join_type, on, filter, null_aware, .. } = &self.spec.condition;
-        write!(f, "{}: type={join_type}{}", self.name(), if *null_aware { " (NOT IN)" } else { "" })?;
+        let Condition { join_type, on, filter, null_aware, is_single, mark, .. } = &self.spec.condition;
+        let purpose = match (null_aware, mark) {
+            (true, None) => " (NOT IN)",
+            (true, Some(_)) => " (IN)",
+            _ if *is_single => " (single)",
+            _ => "",
+        };
+        write!(f, "{}: type={join_type}{purpose}", self.name())?;
         if !on.is_empty() {
             let on: Vec<_> = on.iter().map(|(left, right)| format!("{left} = {right}")).collect();
             write!(f, ", on=[{}]", on.join(", "))?;

@@ -58,22 +58,25 @@ struct HashLookup {
     spec: Arc<Spec>,
     index: Index,
     all_rows: Run,
-    /// Only for `NOT IN`.
+    /// Only for `IN` and `NOT IN`.
     null_keys: Run,
     _key_sets: Vec<Arc<dyn KeySet>>,
 }
 
 impl Lookup for HashLookup {
     fn find(&self, keyed: &RecordBatch, candidates: &mut Vec<Candidates>) -> Result<()> {
-        let codes = self.spec.right.keys.codes(keyed)?;
-        self.index.find(&codes, candidates);
+        self.index.find(&self.spec.right.keys.codes(keyed)?, candidates);
+        Ok(())
+    }
+
+    fn find_nulls(&self, keyed: &RecordBatch, candidates: &mut Vec<Candidates>) {
         if self.spec.condition.null_aware {
-            let is_null = |row: u32| codes.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row as usize));
+            let nulls = self.spec.right.keys.nulls(&self.spec.right.keys.of(keyed));
+            let is_null = |row: u32| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row as usize));
             let unknown = (0..keyed.num_rows() as u32)
                 .map(|row| (row, if is_null(row) { self.all_rows } else { self.null_keys }));
             candidates.extend(unknown.filter(|(_, run)| run.len > 0));
         }
-        Ok(())
     }
 
     fn list(&self) -> &[AtomicU32] {

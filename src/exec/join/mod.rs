@@ -22,9 +22,9 @@ mod symmetric_hash;
 mod table;
 
 pub use exec::JoinExec;
-pub use spec::Condition;
+pub use spec::{Condition, several_rows};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Algorithm {
     Hash,
     SortMerge,

@@ -76,9 +76,7 @@ impl BatchSource for ProbePartition {
                         return Ok(Some(output));
                     }
                     if let Some(batch) = batches.try_next().await? {
-                        let keyed = spec.right.keys.append_to(&batch)?;
-                        table.lookup.find(&keyed, &mut probe.candidates)?;
-                        probe.start(keyed);
+                        table.start_probe(probe, spec.right.keys.append_to(&batch)?)?;
                         continue;
                     }
                     // Acquire and release, so that the last partition sees what the others have matched.

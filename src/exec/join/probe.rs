@@ -6,9 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use arrow::array::{BooleanBufferBuilder, RecordBatch};
-use arrow::buffer::BooleanBuffer;
 
-use super::spec::{Lone, Pairs, Rows, Spec};
+use super::spec::{Lone, Matches, Pairs, Pass, Rows, Spec, several_rows};
 use super::store::RowStore;
 use crate::error::Result;
 use crate::runtime::checkpoint;
@@ -40,13 +39,17 @@ pub struct Probe {
     batch: Option<RecordBatch>,
     /// Filled by the algorithm before `start`.
     pub candidates: Vec<Candidates>,
+    /// Those with a NULL key, in a join where that may equal any. Filled likewise.
+    pub null_candidates: Vec<Candidates>,
+    pass: Pass,
     /// The place in `candidates`, and in that run.
     position: (usize, u32),
     /// How much of each run the current sweep takes. Where one match settles a probe row, sweeps start short.
     quota: u32,
-    matched: BooleanBufferBuilder,
+    /// Of each pass, like `settled_runs`.
+    matched: [BooleanBufferBuilder; 2],
     /// Where one match settles a build row: the long runs that have no unmatched row left.
-    pub settled_runs: HashSet<Run>,
+    settled_runs: [HashSet<Run>; 2],
     run_is_settled: bool,
 }
 
@@ -57,18 +60,39 @@ impl Probe {
             compare_keys,
             batch: None,
             candidates: Vec::new(),
+            null_candidates: Vec::new(),
+            pass: Pass::Matching,
             position: (0, 0),
             quota: 0,
-            matched: BooleanBufferBuilder::new(0),
-            settled_runs: HashSet::new(),
+            matched: [0, 0].map(BooleanBufferBuilder::new),
+            settled_runs: Default::default(),
             run_is_settled: true,
         }
     }
 
     pub fn start(&mut self, keyed: RecordBatch) {
-        self.quota = if !self.spec.emits_pairs && self.spec.right.lone != Lone::Never { 1 } else { u32::MAX };
-        self.matched.append_n(keyed.num_rows(), false);
+        self.matched[Pass::Matching as usize].append_n(keyed.num_rows(), false);
+        if self.spec.condition.is_three_valued() {
+            self.matched[Pass::Possible as usize].append_n(keyed.num_rows(), false);
+            // A pair whose keys are equal can still be unknown by the filter.
+            if self.compare_keys || self.spec.condition.filter.is_some() {
+                self.null_candidates.extend(&self.candidates);
+            }
+        } else {
+            self.candidates.append(&mut self.null_candidates);
+        }
         self.batch = Some(keyed);
+        self.start_pass(Pass::Matching);
+    }
+
+    fn start_pass(&mut self, pass: Pass) {
+        self.pass = pass;
+        self.quota = if !self.spec.emits_pairs && self.spec.right.lone != Lone::Never { 1 } else { u32::MAX };
+    }
+
+    /// For when the build side's rows get other numbers.
+    pub fn forget_runs(&mut self) {
+        self.settled_runs.iter_mut().for_each(HashSet::clear);
     }
 
     /// The batch's next output, or `None` when it is done. `list` is what listed runs point into.
@@ -76,17 +100,20 @@ impl Probe {
         if let Some(output) = self.next_pairs(build, list).await? {
             return Ok(Some(output));
         }
-        self.finish().map_or(Ok(None), |(batch, matched)| self.spec.lone_output(&self.spec.right, &batch, matched))
+        self.finish().map_or(Ok(None), |(batch, matched)| self.spec.lone_output(&self.spec.right, &batch, &matched))
     }
 
     /// Gives the batch back, with the rows that have matched.
-    pub fn finish(&mut self) -> Option<(RecordBatch, BooleanBuffer)> {
-        self.batch.take().map(|batch| (batch, self.matched.finish()))
+    pub fn finish(&mut self) -> Option<(RecordBatch, Matches)> {
+        let batch = self.batch.take()?;
+        let [certain, possible] = &mut self.matched;
+        let possible = self.spec.condition.is_three_valued().then(|| possible.finish());
+        Some((batch, Matches { certain: certain.finish(), possible }))
     }
 
     /// `next_output`, without the batch's lone rows.
     pub async fn next_pairs(&mut self, build: &RowStore, list: &[AtomicU32]) -> Result<Option<RecordBatch>> {
-        while !self.candidates.is_empty() {
+        while !self.candidates.is_empty() || self.start_second_pass() {
             checkpoint::pass().await;
             let output = self.match_chunk(build, list)?;
             if self.position.0 == self.candidates.len() {
@@ -99,18 +126,33 @@ impl Probe {
         Ok(None)
     }
 
+    /// Returns whether it has any candidates.
+    fn start_second_pass(&mut self) -> bool {
+        let matched = &self.matched[Pass::Matching as usize];
+        self.candidates.extend(self.null_candidates.drain(..).filter(|(row, _)| !matched.get_bit(*row as usize)));
+        self.start_pass(Pass::Possible);
+        !self.candidates.is_empty()
+    }
+
     fn match_chunk(&mut self, build: &RowStore, list: &[AtomicU32]) -> Result<Option<RecordBatch>> {
         let (left, right) = self.next_chunk(build, list);
         let Some(batch) = &self.batch else {
             return Ok(None);
         };
         let mut pairs = Pairs { left: (Rows::Stored(build), left.into()), right: (Rows::Batch(batch), right.into()) };
-        self.spec.verify(&mut pairs, self.compare_keys)?;
+        self.spec.verify(&mut pairs, self.compare_keys, self.pass)?;
+        let (matched, mut has_second_partner) = (&mut self.matched[self.pass as usize], false);
         if self.spec.left.lone != Lone::Never {
-            pairs.left.1.values().iter().for_each(|row| _ = build.set_matched(*row));
+            pairs.left.1.values().iter().for_each(|row| has_second_partner |= !build.set_matched(self.pass, *row));
         }
         if self.spec.right.lone != Lone::Never {
-            pairs.right.1.values().iter().for_each(|row| self.matched.set_bit(*row as usize, true));
+            for row in pairs.right.1.values() {
+                has_second_partner |= matched.get_bit(*row as usize);
+                matched.set_bit(*row as usize, true);
+            }
+        }
+        if has_second_partner && self.spec.condition.is_single {
+            return Err(several_rows());
         }
         self.spec.pair_output(&pairs)
     }
@@ -130,7 +172,7 @@ impl Probe {
                 continue;
             }
             let is_remembered = skips_matched && run.len >= LONG_RUN;
-            if is_remembered && taken == 0 && self.settled_runs.contains(&run) {
+            if is_remembered && taken == 0 && self.settled_runs[self.pass as usize].contains(&run) {
                 (next, budget) = (next + 1, budget - 1);
                 continue;
             }
@@ -141,15 +183,15 @@ impl Probe {
             match (run.is_listed, skips_matched) {
                 (false, false) => left.extend(places),
                 (true, false) => left.extend(places.map(listed)),
-                (false, true) => left.extend(places.filter(|row| !build.is_matched(*row))),
-                (true, true) => left.extend(places.map(listed).filter(|row| !build.is_matched(*row))),
+                (false, true) => left.extend(places.filter(|row| !build.is_matched(self.pass, *row))),
+                (true, true) => left.extend(places.map(listed).filter(|row| !build.is_matched(self.pass, *row))),
             }
             self.run_is_settled &= left.len() == right.len();
             right.resize(left.len(), probe_row);
             (taken, budget) = (taken + count, budget - count);
             if taken == end {
                 if std::mem::replace(&mut self.run_is_settled, true) && is_remembered {
-                    self.settled_runs.insert(run);
+                    self.settled_runs[self.pass as usize].insert(run);
                 }
                 (next, taken) = (next + 1, 0);
             }
@@ -160,7 +202,7 @@ impl Probe {
 
     /// Keeps, for a longer sweep, what this one has left of the runs of unmatched rows.
     fn end_sweep(&mut self) {
-        let (quota, matched) = (self.quota, &self.matched);
+        let (quota, matched) = (self.quota, &self.matched[self.pass as usize]);
         if quota == u32::MAX {
             self.candidates.clear();
         }

@@ -161,7 +161,7 @@ impl BatchSource for SortMergeJoin {
                 let output = self.spec.lone_output_of_block(&self.spec.left, &self.window, 0)?;
                 self.window.evict_block();
                 self.cursor = self.cursor.saturating_sub(BLOCK_ROWS);
-                self.probe.settled_runs.clear();
+                self.probe.forget_runs();
                 if output.is_some() {
                     return Ok(output);
                 }

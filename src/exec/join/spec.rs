@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{FilterBuilder, take};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::common::{JoinSide, JoinType, NullEquality};
 use datafusion::logical_expr::{ColumnarValue, Operator};
 use datafusion::physical_expr::PhysicalExprRef;
@@ -14,7 +14,7 @@ use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_joi
 
 use super::keys::Keys;
 use super::store::RowStore;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::exec::new_batch;
 
 #[derive(Clone, Debug)]
@@ -24,8 +24,57 @@ pub struct Condition {
     pub on: Vec<(PhysicalExprRef, PhysicalExprRef)>,
     pub filter: Option<JoinFilter>,
     pub null_equality: NullEquality,
-    /// `NOT IN`: an anti join in which a NULL key matches every key.
+    /// `IN` and `NOT IN`: a NULL key may equal any key. An anti join takes that for a match.
     pub null_aware: bool,
+    /// A scalar subquery: an outer join that fails if a row of the side that it keeps has two partners.
+    pub is_single: bool,
+    /// A mark join's column. If it is nullable, it is NULL for a row that has no partner for certain, but may have one
+    /// by a NULL key or by a filter that is NULL.
+    pub mark: Option<FieldRef>,
+}
+
+impl Condition {
+    pub fn new(join_type: JoinType, on: Vec<(PhysicalExprRef, PhysicalExprRef)>, filter: Option<JoinFilter>) -> Self {
+        let null_equality = NullEquality::NullEqualsNothing;
+        Self { join_type, on, filter, null_equality, null_aware: false, is_single: false, mark: None }
+    }
+
+    pub fn is_three_valued(&self) -> bool {
+        self.mark.as_ref().is_some_and(|mark| mark.is_nullable())
+    }
+}
+
+pub fn several_rows() -> Error {
+    Error::invalid("a subquery that stands for a value gave more than one row; use an aggregate, IN or LIMIT 1")
+}
+
+/// A three-valued mark join goes through each batch twice. All other joins have only the first pass.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pass {
+    /// Finds the pairs that match.
+    Matching = 0,
+    /// Finds those that are not known not to.
+    Possible = 1,
+}
+
+/// For each row of a batch, whether it has found a partner in each [`Pass`].
+#[derive(Clone)]
+pub struct Matches {
+    pub certain: BooleanBuffer,
+    /// Only in a three-valued mark join.
+    pub possible: Option<BooleanBuffer>,
+}
+
+impl Matches {
+    pub fn union(&self, other: &Self) -> Self {
+        let possible = self.possible.as_ref().zip(other.possible.as_ref()).map(|(own, other)| own | other);
+        Self { certain: &self.certain | &other.certain, possible }
+    }
+
+    fn as_mark(&self) -> ArrayRef {
+        let is_known = self.possible.as_ref().map(|possible| (&self.certain | &!possible).into());
+        Arc::new(BooleanArray::new(self.certain.clone(), is_known))
+    }
 }
 
 /// Which of a side's rows come out alone, without a partner's columns.
@@ -127,6 +176,12 @@ impl Spec {
             RightMark => (Lone::Never, Lone::Marked),
         };
         let (mut schema, mut output) = build_join_schema(left, right, &condition.join_type);
+        if let Some(mark) = &condition.mark {
+            let fields = schema.fields().iter().zip(&output);
+            let fields =
+                fields.map(|(field, source)| Arc::clone(if source.side == JoinSide::None { mark } else { field }));
+            schema = Schema::new(fields.collect::<Vec<_>>());
+        }
         if let Some(projection) = projection {
             schema = schema.project(projection)?;
             output = projection.iter().map(|column| output[*column].clone()).collect();
@@ -150,20 +205,21 @@ impl Spec {
     }
 
     /// Keeps the candidates that do match. Unless `compare_keys`, their keys are known to be equal.
-    pub fn verify(&self, pairs: &mut Pairs<'_>, compare_keys: bool) -> Result<()> {
+    pub fn verify(&self, pairs: &mut Pairs<'_>, compare_keys: bool, pass: Pass) -> Result<()> {
         let Condition { filter, null_equality, null_aware, .. } = &self.condition;
+        let null_key_matches = *null_aware && (pass == Pass::Possible || !self.condition.is_three_valued());
         let equals =
             if *null_equality == NullEquality::NullEqualsNull { Operator::IsNotDistinctFrom } else { Operator::Eq };
         for (left, right) in self.left.keys.columns.iter().zip(&self.right.keys.columns) {
             if compare_keys && pairs.len() > 0 {
                 let (left, right) = (pairs.gather(JoinSide::Left, *left)?, pairs.gather(JoinSide::Right, *right)?);
-                pairs.retain(apply_cmp(equals, &left.into(), &right.into())?, *null_aware)?;
+                pairs.retain(apply_cmp(equals, &left.into(), &right.into())?, null_key_matches)?;
             }
         }
         if let Some(filter) = filter.as_ref().filter(|_| pairs.len() > 0) {
             let columns = filter.column_indices().iter().map(|column| pairs.gather(column.side, column.index));
             let batch = new_batch(filter.schema(), columns.collect::<Result<_>>()?, pairs.len())?;
-            pairs.retain(filter.expression().evaluate(&batch)?, false)?;
+            pairs.retain(filter.expression().evaluate(&batch)?, pass == Pass::Possible)?;
         }
         Ok(())
     }
@@ -176,17 +232,18 @@ impl Spec {
         new_batch(&self.schema, columns.collect::<Result<_>>()?, pairs.len()).map(Some)
     }
 
-    /// The rows of `batch` that come out alone, once it is final which have `matched`.
-    pub fn lone_output(&self, side: &Side, batch: &RecordBatch, matched: BooleanBuffer) -> Result<Option<RecordBatch>> {
+    /// The rows of `batch` that come out alone, once it is final which have a partner.
+    pub fn lone_output(&self, side: &Side, batch: &RecordBatch, matches: &Matches) -> Result<Option<RecordBatch>> {
+        let matched = &matches.certain;
         let keep = match side.lone {
             Lone::Never => return Ok(None),
             Lone::IfMatched => matched.clone(),
-            Lone::IfUnmatched => !&matched,
+            Lone::IfUnmatched => !matched,
             Lone::Marked => BooleanBuffer::new_set(matched.len()),
         };
         let keep = FilterBuilder::new(&keep.into()).optimize().build();
         let fetch = |source: &ColumnIndex| match source.side {
-            JoinSide::None => Ok(Arc::new(BooleanArray::from(matched.clone())) as _),
+            JoinSide::None => Ok(matches.as_mark()),
             _ => Ok(keep.filter(batch.column(source.index))?),
         };
         self.one_sided_output(side, keep.count(), fetch)
@@ -209,6 +266,8 @@ impl Spec {
     }
 
     pub fn lone_output_of_block(&self, side: &Side, store: &RowStore, block: usize) -> Result<Option<RecordBatch>> {
-        self.lone_output(side, &store.blocks()[block], store.matched_in_block(block))
+        let possible = self.condition.is_three_valued().then(|| store.matched_in_block(Pass::Possible, block));
+        let matches = Matches { certain: store.matched_in_block(Pass::Matching, block), possible };
+        self.lone_output(side, &store.blocks()[block], &matches)
     }
 }

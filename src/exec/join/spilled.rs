@@ -7,14 +7,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::buffer::BooleanBuffer;
 use arrow::compute::BatchCoalescer;
 use datafusion::execution::memory_pool::MemoryReservation;
 use parking_lot::Mutex;
 
 use super::build::Builder;
 use super::probe::Probe;
-use super::spec::{Lone, Side};
+use super::spec::{Lone, Matches, Side, several_rows};
 use super::store::{BLOCK_ROWS, RowStore};
 use super::table::Table;
 use crate::error::Result;
@@ -80,7 +79,7 @@ pub struct Worker {
     /// The current job's build rows that no round has taken yet.
     build: VecDeque<Piece>,
     /// Its probe rows, with those that earlier rounds have matched.
-    probe: Vec<(Piece, Option<BooleanBuffer>)>,
+    probe: Vec<(Piece, Option<Matches>)>,
     round: Option<Round>,
 }
 
@@ -157,17 +156,19 @@ impl Worker {
             }
             if let Some((batch, matched)) = probe.finish().filter(|_| spec.right.lone != Lone::Never) {
                 let earlier = &mut self.probe[*started - 1].1;
-                let matched = earlier.take().map_or_else(|| matched.clone(), |earlier| &earlier | &matched);
+                let matches_again = |earlier: &Matches| (&earlier.certain & &matched.certain).count_set_bits() > 0;
+                if spec.condition.is_single && earlier.as_ref().is_some_and(matches_again) {
+                    return Err(several_rows());
+                }
+                let matched = earlier.take().map_or_else(|| matched.clone(), |earlier| earlier.union(&matched));
                 if !self.build.is_empty() {
                     *earlier = Some(matched);
-                } else if let Some(output) = spec.lone_output(&spec.right, &batch, matched)? {
+                } else if let Some(output) = spec.lone_output(&spec.right, &batch, &matched)? {
                     return Ok(Some(output));
                 }
             }
             let Some((piece, _)) = self.probe.get(*started) else { break };
-            let keyed = piece.read().await?;
-            table.lookup.find(&keyed, &mut probe.candidates)?;
-            probe.start(keyed);
+            table.start_probe(probe, piece.read().await?)?;
             *started += 1;
         }
         while spec.left.lone != Lone::Never && *finished < table.rows.blocks().len() {

@@ -12,6 +12,7 @@ use arrow::datatypes::{ArrowNativeType, DataType, SchemaRef};
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::execution::memory_pool::MemoryReservation;
 
+use super::spec::Pass;
 use crate::error::{ErrorKind, Result};
 use crate::runtime::checkpoint;
 
@@ -29,8 +30,8 @@ pub fn locate(row: u32) -> (usize, usize) {
 pub struct RowStore {
     blocks: Vec<RecordBatch>,
     columns: Vec<Column>,
-    /// One bit for each row: whether it has found a partner.
-    matched: Vec<AtomicU64>,
+    /// One bit for each row: whether it has found a partner, in each pass.
+    matched: [Vec<AtomicU64>; 2],
     pub memory: MemoryReservation,
 }
 
@@ -65,7 +66,7 @@ impl RowStore {
             Column { values, nulls: Vec::new(), has_nulls: false }
         };
         let columns = schema.fields().iter().map(|field| column(field.data_type())).collect();
-        Self { blocks: Vec::new(), columns, matched: Vec::new(), memory }
+        Self { blocks: Vec::new(), columns, matched: Default::default(), memory }
     }
 
     pub fn len(&self) -> usize {
@@ -128,7 +129,9 @@ impl RowStore {
                 column.set_block(self.blocks.len(), array);
             }
             self.blocks.push(block);
-            self.matched.resize_with(self.blocks.len() * BLOCK_ROWS / 64, AtomicU64::default);
+            self.matched
+                .iter_mut()
+                .for_each(|bits| bits.resize_with(self.blocks.len() * BLOCK_ROWS / 64, AtomicU64::default));
         }
         Ok(())
     }
@@ -136,7 +139,7 @@ impl RowStore {
     /// Drops the first block. All rows' numbers fall by `BLOCK_ROWS`.
     pub fn evict_block(&mut self) {
         self.memory.shrink(get_record_batch_memory_size(&self.blocks.remove(0)));
-        self.matched.drain(..BLOCK_ROWS / 64);
+        self.matched.iter_mut().for_each(|bits| drop(bits.drain(..BLOCK_ROWS / 64)));
         for column in &mut self.columns {
             column.nulls.remove(0);
             match &mut column.values {
@@ -149,19 +152,21 @@ impl RowStore {
         }
     }
 
-    pub fn is_matched(&self, row: u32) -> bool {
-        self.matched[row as usize / 64].load(Relaxed) & (1 << (row % 64)) != 0
+    pub fn is_matched(&self, pass: Pass, row: u32) -> bool {
+        self.matched[pass as usize][row as usize / 64].load(Relaxed) & (1 << (row % 64)) != 0
     }
 
     /// Returns whether the row was unmatched until now.
-    pub fn set_matched(&self, row: u32) -> bool {
-        !self.is_matched(row)
-            && self.matched[row as usize / 64].fetch_or(1 << (row % 64), Relaxed) & (1 << (row % 64)) == 0
+    pub fn set_matched(&self, pass: Pass, row: u32) -> bool {
+        !self.is_matched(pass, row)
+            && self.matched[pass as usize][row as usize / 64].fetch_or(1 << (row % 64), Relaxed) & (1 << (row % 64))
+                == 0
     }
 
-    pub fn matched_in_block(&self, block: usize) -> BooleanBuffer {
-        let words =
-            self.matched[block * BLOCK_ROWS / 64..][..BLOCK_ROWS / 64].iter().map(|word| word.load(Relaxed).to_le());
+    pub fn matched_in_block(&self, pass: Pass, block: usize) -> BooleanBuffer {
+        let words = self.matched[pass as usize][block * BLOCK_ROWS / 64..][..BLOCK_ROWS / 64]
+            .iter()
+            .map(|word| word.load(Relaxed).to_le());
         BooleanBuffer::new(words.collect(), 0, self.blocks[block].num_rows())
     }
 

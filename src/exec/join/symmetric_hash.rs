@@ -11,7 +11,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
 use super::probe::CHUNK_PAIRS;
-use super::spec::{Lone, Pairs, Rows, Side, Spec};
+use super::spec::{Lone, Pairs, Pass, Rows, Side, Spec};
 use super::store::{BLOCK_ROWS, RowStore, locate};
 use crate::error::Result;
 use crate::exec::spread;
@@ -106,11 +106,11 @@ impl SymmetricHashJoin {
         let [left, right] = numbers.map(UInt32Array::from);
         let stored = |side: usize| Rows::Stored(&self.arrived[side].rows);
         let mut pairs = Pairs { left: (stored(LEFT), left), right: (stored(RIGHT), right) };
-        self.spec.verify(&mut pairs, !self.spec.left.keys.is_exact)?;
+        self.spec.verify(&mut pairs, !self.spec.left.keys.is_exact, Pass::Matching)?;
 
         for (side, (_, matches)) in [(LEFT, &pairs.left), (RIGHT, &pairs.right)] {
             let rows = &self.arrived[side].rows;
-            let first_matches = matches.values().iter().copied().filter(|row| rows.set_matched(*row));
+            let first_matches = matches.values().iter().copied().filter(|row| rows.set_matched(Pass::Matching, *row));
             let first_matches = UInt32Array::from_iter_values(first_matches);
             // A semi join need not wait for the end.
             if self.side(side).lone == Lone::IfMatched {

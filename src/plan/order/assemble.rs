@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use datafusion::common::{JoinSide, JoinType, NullEquality};
+use datafusion::common::{JoinSide, JoinType};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
@@ -17,10 +17,9 @@ use super::Plan;
 use super::graph::{Graph, Set, equality};
 use super::search::Tree;
 use crate::exec::join::{Algorithm, Condition, JoinExec};
-use crate::plan::rewrite::map_columns;
+use crate::plan::physical::map_columns;
 
 type Columns = BTreeSet<usize>;
-type Keys = Vec<(PhysicalExprRef, PhysicalExprRef)>;
 
 fn columns_of<'a>(exprs: impl IntoIterator<Item = &'a PhysicalExprRef>) -> Columns {
     exprs.into_iter().flat_map(collect_columns).map(|column| column.index()).collect()
@@ -65,11 +64,9 @@ fn renumber(expr: &PhysicalExprRef, columns: &[usize], schema: &Schema) -> Resul
 
 /// One join, in the graph's terms.
 struct Joint {
-    join_type: JoinType,
-    on: Keys,
+    /// Its filter is taken out.
+    condition: Condition,
     filter: Option<PhysicalExprRef>,
-    null_equality: NullEquality,
-    null_aware: bool,
     /// Conditions on its result: as part of an outer join's own, they would pad rows instead of dropping them.
     afterwards: Vec<PhysicalExprRef>,
     mark: Option<usize>,
@@ -84,22 +81,22 @@ impl Assembler<'_> {
     /// Gives at least those of the `wanted` columns that are the tree's.
     fn part(&self, tree: &Tree, wanted: &Columns) -> Result<Part> {
         let Some([build, probe]) = &tree.sides else { return self.relation(tree.set) };
-        let Joint { join_type, on, filter, null_equality, null_aware, afterwards, mark } =
-            self.joint(build.set, probe.set);
+        let Joint { condition, filter, afterwards, mark } = self.joint(build.set, probe.set);
+        let Condition { join_type, on, .. } = &condition;
         let wanted = wanted | &columns_of(&afterwards);
         let used = &wanted | &columns_of(on.iter().flat_map(|(left, right)| [left, right]).chain(&filter));
         let (left, right) = (self.part(build, &used)?, self.part(probe, &used)?);
 
         let on = on.iter().map(|(a, b)| Ok((left.localize(a)?, right.localize(b)?))).collect::<Result<_>>()?;
         let filter = filter.map(|filter| join_filter(&filter, &left, &right)).transpose()?;
-        let (_, sources) = build_join_schema(&left.plan.schema(), &right.plan.schema(), &join_type);
+        let (_, sources) = build_join_schema(&left.plan.schema(), &right.plan.schema(), join_type);
         let output = sources.iter().enumerate().filter_map(|(place, source)| match source.side {
             JoinSide::Left => Some((place, left.columns[source.index])),
             JoinSide::Right => Some((place, right.columns[source.index])),
             JoinSide::None => Some((place, mark?)),
         });
         let (projection, columns) = output.filter(|(_, column)| wanted.contains(column)).unzip();
-        let condition = Condition { join_type, on, filter, null_equality, null_aware };
+        let condition = Condition { on, filter, ..condition };
         let join = JoinExec::new(self.algorithm, [left.plan, right.plan], condition, Some(projection))?;
         let rows = afterwards.is_empty().then_some(tree.rows);
         Part { plan: Arc::new(join.with_estimated_rows(rows)), columns }.filtered(afterwards)
@@ -123,12 +120,14 @@ impl Assembler<'_> {
             .into_iter()
             .find_map(|(set, is_built)| Some((graph.attachment(set)?, graph.only(set)?.columns.end, is_built)));
         if let Some((attachment, mark, is_built)) = attached {
+            let mut condition = attachment.condition.clone();
+            if is_built {
+                condition.join_type = condition.join_type.swap();
+                condition.on.iter_mut().for_each(|(a, b)| std::mem::swap(a, b));
+            }
             return Joint {
-                join_type: if is_built { attachment.join_type.swap() } else { attachment.join_type },
-                on: attachment.on.iter().cloned().map(|(a, b)| if is_built { (b, a) } else { (a, b) }).collect(),
+                condition,
                 filter: attachment.filter.clone(),
-                null_equality: attachment.null_equality,
-                null_aware: attachment.null_aware,
                 afterwards: due.map(|predicate| Arc::clone(&predicate.expr)).collect(),
                 mark: Some(mark),
             };
@@ -136,12 +135,10 @@ impl Assembler<'_> {
         let (keys, others): (Vec<_>, Vec<_>) = due.partition(|predicate| predicate.as_key(build, probe).is_some());
         let on = graph.classes.iter().filter_map(|class| class.within(build).next().zip(class.within(probe).next()));
         let on = on.chain(keys.iter().filter_map(|predicate| predicate.as_key(build, probe)));
+        let on = on.map(|(a, b)| (Arc::clone(&a.expr), Arc::clone(&b.expr))).collect();
         Joint {
-            join_type: JoinType::Inner,
-            on: on.map(|(a, b)| (Arc::clone(&a.expr), Arc::clone(&b.expr))).collect(),
+            condition: Condition::new(JoinType::Inner, on, None),
             filter: conjunction_opt(others.iter().map(|predicate| Arc::clone(&predicate.expr))),
-            null_equality: NullEquality::NullEqualsNothing,
-            null_aware: false,
             afterwards: Vec::new(),
             mark: None,
         }

@@ -15,7 +15,7 @@ use super::graph::{Attachment, Graph, Relation, Set, equality};
 use super::{Orderer, Plan};
 use crate::exec::join::{Condition, JoinExec};
 use crate::plan::cost::Facts;
-use crate::plan::rewrite::{is_movable, map_columns};
+use crate::plan::physical::{is_movable, map_columns};
 use crate::scan::Profile;
 
 type Exprs = Vec<PhysicalExprRef>;
@@ -108,7 +108,7 @@ impl Flattener<'_> {
     fn open_join(&mut self, join: &JoinExec, inputs: [&Plan; 2]) -> Result<Exprs> {
         use JoinType::*;
         self.joins += 1;
-        let Condition { join_type, ref on, ref filter, null_equality, null_aware } = *join.condition();
+        let Condition { join_type, ref on, ref filter, null_equality, is_single, .. } = *join.condition();
         let is_plain = join_type == Inner && null_equality == NullEquality::NullEqualsNothing;
         let is_swapped = matches!(join_type, Right | RightSemi | RightAnti | RightMark);
         let (anchor, other) = if is_swapped { (inputs[1], inputs[0]) } else { (inputs[0], inputs[1]) };
@@ -135,10 +135,11 @@ impl Flattener<'_> {
             filter.inspect(|filter| self.require(filter));
         } else {
             let used = on.iter().map(|(key, _)| key).chain(&filter).fold(0, |all, expr| all | self.graph.needs(expr));
-            let needs = Some(used & anchors).filter(|needs| *needs != 0).unwrap_or(anchors);
+            // A single join must not see, and fail on, a row that the joins before it drop.
+            let needs = if is_single || used & anchors == 0 { anchors } else { used & anchors };
             let join_type = if is_swapped { join_type.swap() } else { join_type };
-            self.graph.relations[last].attachment =
-                Some(Attachment { join_type, needs, on, filter, null_equality, null_aware });
+            let condition = Condition { join_type, on, filter: None, ..join.condition().clone() };
+            self.graph.relations[last].attachment = Some(Attachment { needs, condition, filter });
         }
         let mark = matches!(join_type, LeftMark | RightMark).then(|| {
             let facts = Profile::unknown(&DataType::Boolean, 2.0).into();

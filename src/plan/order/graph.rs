@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use datafusion::common::{JoinType, NullEquality};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::BinaryExpr;
 use datafusion::physical_expr::utils::collect_columns;
 
 use super::Plan;
+use crate::exec::join::Condition;
 use crate::plan::cost::{Facts, share_of};
 
 /// A set of relations, as a bit for each.
@@ -29,13 +29,10 @@ pub struct Relation {
 
 /// A join other than a plain inner one. It can be done at any point once the relations that it `needs` are joined.
 pub struct Attachment {
-    /// With those relations on the left, and the attached one on the right.
-    pub join_type: JoinType,
     pub needs: Set,
-    pub on: Vec<(PhysicalExprRef, PhysicalExprRef)>,
+    /// With those relations on the left, and the attached one on the right. Its filter is taken out.
+    pub condition: Condition,
     pub filter: Option<PhysicalExprRef>,
-    pub null_equality: NullEquality,
-    pub null_aware: bool,
 }
 
 /// An expression, with the relations that must be joined before it can be evaluated.

@@ -17,7 +17,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::Options;
 use super::cost::Estimator;
-use super::rewrite::map_inputs;
+use super::physical::map_inputs;
 use crate::exec::join::Algorithm;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -30,7 +30,7 @@ impl PhysicalOptimizerRule for OrderJoins {
         if !config.optimizer.join_reordering {
             return Ok(plan);
         }
-        Orderer { estimator: Estimator::default(), algorithm: Options::join_of(config) }.order(&plan)
+        Orderer { estimator: Estimator::default(), algorithm: Options::settings_of(config).join }.order(&plan)
     }
 
     fn name(&self) -> &str {

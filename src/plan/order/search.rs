@@ -63,7 +63,7 @@ impl<'a> Search<'a> {
         let attached = graph.relations.iter().map(|relation| {
             let mut matching = Matching::default();
             let Some(attachment) = &relation.attachment else { return matching };
-            for (left, right) in &attachment.on {
+            for (left, right) in &attachment.condition.on {
                 matching.add_key(&Facts::of(left, &graph.facts), &Facts::of(right, &graph.facts));
             }
             matching.as_composite_key_of(f64::INFINITY, relation.source_rows);
@@ -141,8 +141,12 @@ impl<'a> Search<'a> {
             Some(attachment) if !is_within(attachment.needs, first.set) => return None,
             Some(attachment) => {
                 let matching = &self.attached[second.set.trailing_zeros() as usize];
-                let rows = matching.rows(attachment.join_type, first.rows, second.rows);
-                (due().fold(rows, |rows, predicate| rows * predicate.share).max(1.0), !attachment.on.is_empty(), true)
+                let rows = matching.rows(attachment.condition.join_type, first.rows, second.rows);
+                (
+                    due().fold(rows, |rows, predicate| rows * predicate.share).max(1.0),
+                    !attachment.condition.on.is_empty(),
+                    true,
+                )
             }
             None => {
                 let (mut matching, mut has_keys) = self.by_classes(first.set, second.set);

@@ -1,17 +1,17 @@
-//! Regroups long chains of `AND`, `OR` or `UNION` into balanced trees. DataFusion walks all that is below each link,
-//! so a chain as parsed would take quadratic time, in calls that cannot be interrupted.
+//! Regroups long chains of `AND`, `OR` or `UNION` into balanced trees. A chain as parsed is as deep as it is long,
+//! and DataFusion walks all that is below each link of an expression, in calls that cannot be interrupted.
 
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Query, SetExpr, SetOperator, SetQuantifier, Statement, Value, Values, VisitMut, VisitorMut,
+    BinaryOperator, Expr, Query, SetExpr, SetOperator, SetQuantifier, Value, Values, VisitMut, VisitorMut,
 };
 
 /// Shorter chains keep their shape, and so their look in `EXPLAIN`.
 const LONG_CHAIN: usize = 32;
 
-pub(super) fn balance_chains(statement: &mut Statement) {
-    let _ = statement.visit(&mut Balancer);
+pub(super) fn balance_chains(query: &mut Query) {
+    let _ = query.visit(&mut Balancer);
 }
 
 struct Balancer;

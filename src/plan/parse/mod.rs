@@ -7,21 +7,22 @@ mod control;
 mod define;
 mod limits;
 mod show;
+mod tables;
 
 use datafusion::common::TableReference;
-use datafusion::sql::planner::object_name_to_table_reference;
-use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-pub(super) use body::{Body, Url, explained};
+pub(super) use body::Body;
 pub use limits::MAX_STATEMENT_BYTES;
+pub(super) use tables::Url;
 
 use super::{Change, Fill, TransactionStep, parameters};
 use crate::catalog::{IfExists, Kind, Source};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::checkpoint;
+use crate::sql::{SqlDialect, table_reference};
 
 pub(super) enum Parsed {
     Query(Body),
@@ -50,7 +51,7 @@ pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
     use Keyword::*;
     limits::check_size(sql)?;
     let sql = sql.trim_start_matches('\u{feff}');
-    let mut tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let mut tokens = Tokenizer::new(&SqlDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
     checkpoint::check()?;
     limits::check_depth(&tokens)?;
     let is_word = |token: &TokenWithSpan| !matches!(token.token, Token::Whitespace(_) | Token::SemiColon);
@@ -66,7 +67,7 @@ pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
 
     let keyword = if let Token::Word(word) = &tokens[0].token { word.keyword } else { NoKeyword };
     let parser = |tokens| {
-        let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
+        let mut parser = Parser::new(&SqlDialect).with_tokens_with_locations(tokens);
         parser.advance_token();
         parser
     };
@@ -74,10 +75,7 @@ pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
         CREATE => define::create(parser(tokens), sql),
         INSERT => define::insert(parser(tokens)),
         DROP => whole(parser(tokens), define::drop),
-        SHOW => match show::as_query(parser(tokens.clone()))? {
-            Some(query) if count == 0 => return parse(&query),
-            _ => Body::parse(tokens).map(Parsed::Query),
-        },
+        SHOW => return parse(&whole(parser(tokens), show::as_query)?),
         SET | RESET | USE | KILL | REFRESH | BEGIN | START | COMMIT | END | ROLLBACK | ABORT => {
             whole(parser(tokens), |parser| control::parse(keyword, parser))
         }
@@ -107,7 +105,7 @@ fn whole<T>(mut parser: Parser<'_>, parse: impl FnOnce(&mut Parser<'_>) -> Resul
 }
 
 fn table_name(parser: &mut Parser<'_>) -> Result<TableReference> {
-    Ok(object_name_to_table_reference(parser.parse_object_name(false)?, true)?)
+    table_reference(&parser.parse_object_name(false)?)
 }
 
 /// One word, number or quoted string.

@@ -24,7 +24,7 @@ use datafusion::physical_plan::union::UnionExec;
 
 use crate::exec::aggregate::{HashAggregateExec, Phase};
 use crate::exec::join::JoinExec;
-use crate::plan::rewrite::map_inputs;
+use crate::plan::physical::map_inputs;
 use crate::scan::{KeyFilter, ScanExec};
 
 type Plan = Arc<dyn ExecutionPlan>;

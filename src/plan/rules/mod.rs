@@ -1,35 +1,26 @@
 //! DataFusion as Alula configures it: its rules, and where ours go among them.
 
-mod alike;
 mod checked;
-mod distinct;
 mod distribute;
-mod floats;
-mod in_subquery;
 mod key_filters;
 mod operators;
 mod repeats;
-mod summaries;
-mod times;
 mod top_k;
-mod unambiguous;
-mod window_filter;
 
 use std::sync::Arc;
 
-use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
-use datafusion::logical_expr::planner::ExprPlanner;
-use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
-use datafusion::optimizer::{Analyzer, AnalyzerRule, Optimizer, OptimizerRule};
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::optimizer::OptimizerRule;
+use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
-use super::guard::{self, GuardCostlyCalls};
 use super::order::OrderJoins;
 use crate::catalog::{CATALOG_NAME, DEFAULT_TIME_ZONE};
-use checked::{CheckWhileResolving, Checked};
-use operators::{AddCheckpoints, UseOurOperators};
+use crate::sql::functions::scalar_functions;
+use checked::Checked;
+use operators::{AddCheckpoints, UseOurAggregates};
 
 pub use distribute::{Distributor, finish};
 pub use key_filters::{Borders, Offers};
@@ -39,45 +30,18 @@ pub fn template(threads: usize) -> SessionState {
     let mut config = SessionConfig::new().with_target_partitions(threads).with_create_default_catalog_and_schema(false);
     config.options_mut().catalog.default_catalog = CATALOG_NAME.to_owned();
     config.options_mut().execution.time_zone = Some(DEFAULT_TIME_ZONE.to_owned());
-    // As floats, 0.06 + 0.01 is less than 0.07.
-    config.options_mut().sql_parser.parse_float_as_decimal = true;
+    config.options_mut().optimizer.max_passes = 1;
+    // It takes a column that is nullable only in the physical plan for a fault.
+    config.options_mut().execution.skip_physical_aggregate_schema_check = true;
 
-    let ours: [Arc<dyn ExprPlanner>; 3] =
-        [Arc::new(CheckWhileResolving), Arc::new(times::AlignTimes), Arc::new(window_filter::FilterAsCase)];
+    let only_rule: Arc<dyn OptimizerRule + Send + Sync> = Arc::new(CommonSubexprEliminate::new());
     SessionStateBuilder::new()
         .with_config(config)
         .with_default_features()
-        .with_scalar_functions(guard::scalar_functions())
-        .with_expr_planners(ours.into_iter().chain(SessionStateDefaults::default_expr_planners()).collect())
-        .with_relation_planners(vec![Arc::new(CheckWhileResolving)])
-        .with_analyzer_rules(analyzer_rules())
-        .with_optimizer_rules(logical_rules())
+        .with_scalar_functions(scalar_functions())
+        .with_optimizer_rules(vec![Arc::new(Checked(only_rule))])
         .with_physical_optimizer_rules(physical_rules())
         .build()
-}
-
-pub(super) fn coercion_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
-    vec![Arc::new(floats::PreferFloats), Arc::new(times::AlignTimes), Arc::new(TypeCoercion::new())]
-}
-
-fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
-    let mut rules = Analyzer::new().rules;
-    rules.splice(0..0, [Arc::new(floats::PreferFloats) as _, Arc::new(times::AlignTimes) as _]);
-    // After types are settled, and before the optimizer folds constants.
-    rules.push(Arc::new(GuardCostlyCalls));
-    rules.push(Arc::new(in_subquery::SpellOutNullsOfIn));
-    rules.into_iter().map(|rule| Arc::new(Checked(rule)) as _).collect()
-}
-
-fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
-    let mut rules = Vec::new();
-    for rule in Optimizer::new().rules {
-        let follower = (rule.name() == "single_distinct_aggregation_to_group_by")
-            .then(|| Arc::new(distinct::DistinctAsGroups) as _);
-        rules.extend([rule].into_iter().chain(follower));
-    }
-    rules.extend([Arc::new(summaries::UseSummaries) as _, Arc::new(alike::UniteAlikeJoins) as _]);
-    rules.into_iter().map(|rule| Arc::new(Checked(rule)) as _).collect()
 }
 
 fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
@@ -86,10 +50,9 @@ fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
         match rule.name() {
             // `OrderJoins` chooses the sides.
             "join_selection" => {}
-            "FilterPushdown" | "FilterPushdown(Post)" => rules.push(Arc::new(unambiguous::WhereUnambiguous(rule))),
             // By then the scans have their filters, and nothing relies yet on an order or partitioning that ours lack.
             "EnsureRequirements" => rules.extend([
-                Arc::new(UseOurOperators) as _,
+                Arc::new(UseOurAggregates) as _,
                 Arc::new(repeats::ShareRepeats) as _,
                 Arc::new(OrderJoins) as _,
                 rule,

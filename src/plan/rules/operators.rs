@@ -3,21 +3,18 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{JoinType, NullEquality};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
-use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::sorts::sort as stock;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 
 use crate::exec::aggregate::HashAggregateExec;
-use crate::exec::join::{Algorithm, Condition, JoinExec};
 use crate::exec::{CheckpointedExec, SortExec, WindowExec, with_quick_decimals};
 use crate::plan::Options;
 use crate::plan::cost::Estimator;
-use crate::plan::rewrite::map_inputs;
+use crate::plan::physical::map_inputs;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -25,53 +22,26 @@ type Plan = Arc<dyn ExecutionPlan>;
 /// DataFusion's operators that stop at a limit this small never hold much, and end early or prune the scan.
 const SMALL_LIMIT: usize = 10_000;
 
-/// Replaces every join and every aggregate with keys.
+/// Replaces every aggregate with keys.
 #[derive(Debug)]
-pub struct UseOurOperators;
+pub struct UseOurAggregates;
 
-impl PhysicalOptimizerRule for UseOurOperators {
+impl PhysicalOptimizerRule for UseOurAggregates {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let algorithm = Options::join_of(config);
         let replace = |plan: Plan| {
-            let ours = match our_join(&plan, algorithm)? {
-                Some(join) => Some(join),
-                None => our_aggregate(&plan, config.execution.target_partitions)?,
-            };
+            let ours = our_aggregate(&plan, config.execution.target_partitions)?;
             Ok(ours.map_or(Transformed::no(plan), Transformed::yes))
         };
         plan.transform_down(replace).data()
     }
 
     fn name(&self) -> &str {
-        "UseOurOperators"
+        "UseOurAggregates"
     }
 
     fn schema_check(&self) -> bool {
         true
     }
-}
-
-fn our_join(plan: &Plan, algorithm: Algorithm) -> Result<Option<Plan>> {
-    let null_equality = NullEquality::NullEqualsNothing;
-    let cross =
-        Condition { join_type: JoinType::Inner, on: Vec::new(), filter: None, null_equality, null_aware: false };
-    let (condition, projection) = if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
-        let HashJoinExec { join_type, null_equality, null_aware, .. } = *join;
-        let condition =
-            Condition { join_type, on: join.on.clone(), filter: join.filter.clone(), null_equality, null_aware };
-        (condition, join.projection.as_deref())
-    } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {
-        (
-            Condition { join_type: *join.join_type(), filter: join.filter().cloned(), ..cross },
-            join.projection().as_deref(),
-        )
-    } else if plan.is::<CrossJoinExec>() {
-        (cross, None)
-    } else {
-        return Ok(None);
-    };
-    let inputs = [0, 1].map(|side| Arc::clone(plan.children()[side]));
-    Ok(Some(Arc::new(JoinExec::new(algorithm, inputs, condition, projection.map(<[usize]>::to_vec))?)))
 }
 
 fn our_aggregate(plan: &Plan, partitions: usize) -> Result<Option<Plan>> {

@@ -12,15 +12,14 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::union::UnionExec;
 
-use crate::exec::SharedExec;
 use crate::exec::aggregate::HashAggregateExec;
 use crate::exec::join::JoinExec;
+use crate::exec::{RecursiveExec, SharedExec};
 use crate::plan::Options;
 use crate::plan::cost::Estimator;
-use crate::plan::rewrite::{is_movable, map_columns, map_inputs};
+use crate::plan::physical::{is_movable, map_columns, map_inputs};
 use crate::runtime::checkpoint;
 use crate::scan::ScanExec;
 
@@ -37,6 +36,7 @@ impl PhysicalOptimizerRule for ShareRepeats {
         // Rows are shared only within a process.
         if Options::distributor_of(config).is_some_and(|distributor| distributor.takes(&plan))
             || !has_several_leaves(&plan)
+            || !Options::settings_of(config).is_optimizing
         {
             return Ok(plan);
         }
@@ -60,6 +60,11 @@ fn has_several_leaves(mut plan: &Plan) -> bool {
         plan = only;
     }
     !plan.children().is_empty()
+}
+
+fn only_renames(projection: &ProjectionExec) -> bool {
+    let sources = projection.expr().iter().map(|item| item.expr.downcast_ref().map(Column::index));
+    sources.eq((0..projection.input().schema().fields().len()).map(Some))
 }
 
 /// All that decides what a node gives, but for names.
@@ -87,7 +92,13 @@ fn signature(plan: &Plan, inputs: Vec<usize>) -> Option<Signature> {
         let (condition, filter) = (join.condition(), join.condition().filter.as_ref());
         exprs.extend(condition.on.iter().cloned().flat_map(<[_; 2]>::from));
         exprs.extend(filter.map(|filter| Arc::clone(filter.expression())));
-        let kind = (condition.join_type, condition.null_equality, condition.null_aware);
+        let kind = (
+            condition.join_type,
+            condition.null_equality,
+            condition.null_aware,
+            condition.is_single,
+            condition.is_three_valued(),
+        );
         format!("{:?}", (kind, filter.map(|filter| filter.column_indices()), join.output()))
     } else if let Some(aggregate) = plan.downcast_ref::<HashAggregateExec>() {
         let mut settings = format!("{:?}", (aggregate.group_by().groups(), aggregate.group_by().has_grouping_set()));
@@ -132,10 +143,13 @@ impl Repeats {
     fn identify(&mut self, plan: &Plan) -> Result<Option<usize>> {
         checkpoint::check()?;
         // It runs its plan anew for each round.
-        if plan.is::<RecursiveQueryExec>() {
+        if plan.is::<RecursiveExec>() {
             return Ok(None);
         }
         let inputs = plan.children().into_iter().map(|input| self.identify(input)).collect::<Result<Vec<_>>>()?;
+        if plan.downcast_ref().is_some_and(only_renames) {
+            return Ok(inputs[0]);
+        }
         let Some(signature) = inputs.into_iter().collect::<Option<_>>().and_then(|inputs| signature(plan, inputs))
         else {
             return Ok(None);
@@ -176,10 +190,10 @@ impl Repeats {
             return map_inputs(plan, |_, input| self.share(input));
         };
         if let Some(first) = self.first.get(&kind) {
-            return Ok(Arc::new(first.again(plan.schema())));
+            return Ok(Arc::new(first.renamed(plan.schema())));
         }
         let input = map_inputs(plan, |_, input| self.share(input))?;
-        let first = SharedExec::new(input, self.first.len() + 1, self.uses[&kind], self.partitions);
+        let first = SharedExec::new(input, self.first.len() + 1, Some(self.uses[&kind]), self.partitions);
         self.first.insert(kind, first.clone());
         Ok(Arc::new(first))
     }

@@ -1,0 +1,145 @@
+//! Removes `DISTINCT` from aggregates by grouping on their arguments first.
+//!
+//! A distinct accumulator keeps all its values in one hash set, whose growth cannot be interrupted. With one distinct
+//! argument, beside functions whose results can be combined:
+//!
+//! ```sql
+//! SELECT k, count(DISTINCT a), max(c) FROM t GROUP BY k
+//! -- becomes
+//! SELECT k, count(a), max(v) FROM (SELECT k, a, max(c) AS v FROM t GROUP BY k, a) GROUP BY k
+//! ```
+//!
+//! With several, or beside any other function:
+//!
+//! ```sql
+//! SELECT k, count(DISTINCT a), count(DISTINCT b), avg(c) FROM t GROUP BY k
+//! -- becomes
+//! SELECT k, count(a), count(b), first_value(v) FILTER (WHERE the set is (k))
+//! FROM (SELECT k, a, b, avg(c) AS v FROM t GROUP BY GROUPING SETS ((k, a), (k, b), (k))) GROUP BY k
+//! ```
+
+use datafusion::functions_aggregate::expr_fn::sum;
+use datafusion::functions_aggregate::first_last::first_value_udaf;
+use datafusion::functions_aggregate::grouping::grouping_udaf;
+use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::{Expr, ExprFunctionExt, ExprSchemable, lit};
+
+use crate::algebra::expr::{self, as_aggregate, choose, column, ignores_nulls};
+use crate::algebra::{Aggregate, ColumnTable, Item, Rel};
+use crate::error::Result;
+
+/// A grouping set's id has one bit for each key.
+const MAX_KEYS: usize = 63;
+
+pub(super) fn distinct_as_groups(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
+    let Rel::Aggregate(aggregate @ Aggregate { sets: None, .. }) = node else { return Ok(()) };
+    for call in &mut aggregate.calls {
+        if let Expr::AggregateFunction(call) = &mut call.expr {
+            call.params.distinct &= !matches!(call.func.name(), "min" | "max");
+        }
+    }
+    let calls = || aggregate.calls.iter().filter_map(|call| as_aggregate(&call.expr));
+    let Some(argument) = calls().find_map(distinct_argument) else { return Ok(()) };
+    let suits_one_grouping = |call: &AggregateFunction| match distinct_argument(call) {
+        Some(own) => own == argument && !own.is_volatile(),
+        None => !call.params.distinct && matches!(call.func.name(), "count" | "sum" | "min" | "max"),
+    };
+    let separable = calls().filter(|call| separable_argument(call).is_some()).count();
+    if calls().all(suits_one_grouping) {
+        let results = group_by_argument(aggregate, argument, columns)?;
+        node.replace(|groups| groups.map(results));
+    } else if separable > 0 && aggregate.keys.len() + separable <= MAX_KEYS {
+        group_by_sets(aggregate, columns)?;
+    }
+    Ok(())
+}
+
+/// With the call's filter in it.
+fn distinct_argument(call: &AggregateFunction) -> Option<Expr> {
+    let params = &call.params;
+    match (&params.args[..], &params.filter) {
+        _ if !params.distinct || !params.order_by.is_empty() || params.null_treatment.is_some() => None,
+        ([argument], None) => Some(argument.clone()),
+        ([argument], Some(filter)) if ignores_nulls(call.func.name()) => {
+            Some(choose(*filter.clone(), argument.clone(), None))
+        }
+        _ => None,
+    }
+}
+
+/// The other sets have NULL in its place.
+fn separable_argument(call: &AggregateFunction) -> Option<Expr> {
+    distinct_argument(call).filter(|_| ignores_nulls(call.func.name()))
+}
+
+/// Returns the results that are left to compute above the aggregate.
+fn group_by_argument(aggregate: &mut Aggregate, argument: Expr, columns: &mut ColumnTable) -> Result<Vec<Item>> {
+    let argument = columns.add_item("distinct", argument)?;
+    let (mut partial_results, mut results) = (Vec::new(), Vec::new());
+    for call in &mut aggregate.calls {
+        let Some(function) = as_aggregate(&call.expr).cloned() else { continue };
+        if function.params.distinct {
+            call.expr = function.func.call(vec![column(&argument.id)]);
+            continue;
+        }
+        let partial = columns.add_item(&call.id, std::mem::take(&mut call.expr))?;
+        if matches!(function.func.name(), "min" | "max") {
+            call.expr = function.func.call(vec![column(&partial.id)]);
+        } else {
+            let total = columns.add_item(&call.id, sum(column(&partial.id)))?;
+            let mut expr = column(&total.id).cast_to(columns.type_of(&call.id), columns)?;
+            // The sum of no rows is NULL, but their count is zero.
+            if function.func.name() == "count" {
+                expr = choose(expr.clone().is_null(), lit(0_i64), Some(expr));
+            }
+            results.push(Item { id: std::mem::replace(call, total).id, expr });
+        }
+        partial_results.push(partial);
+    }
+    let keys = aggregate.keys.iter().chain([&argument.id]).cloned().collect();
+    aggregate.input.replace(|rows| rows.map(vec![argument]).aggregate(keys, partial_results));
+    Ok(results)
+}
+
+fn group_by_sets(aggregate: &mut Aggregate, columns: &mut ColumnTable) -> Result<()> {
+    let (mut arguments, mut others) = (Vec::<Item>::new(), Vec::new());
+    for call in &mut aggregate.calls {
+        let Some((function, argument)) = as_aggregate(&call.expr).and_then(|it| Some((it, separable_argument(it)?)))
+        else {
+            others.push(call);
+            continue;
+        };
+        let position = match arguments.iter().position(|known| known.expr == argument && !argument.is_volatile()) {
+            Some(position) => position,
+            None => {
+                arguments.push(columns.add_item("distinct", argument)?);
+                arguments.len() - 1
+            }
+        };
+        columns.make_nullable(&arguments[position].id);
+        call.expr = function.func.call(vec![column(&arguments[position].id)]);
+    }
+
+    let with_argument = |argument: &Item| aggregate.keys.iter().chain([&argument.id]).cloned().collect();
+    let mut sets: Vec<_> = arguments.iter().map(with_argument).collect();
+    let (mut calls, mut is_of_keys_alone) = (Vec::new(), Vec::new());
+    // Each key is in one of the other sets too, so the set of keys alone is needed only for the other functions.
+    if !others.is_empty() {
+        sets.push(aggregate.keys.clone());
+        for argument in &arguments {
+            let is_left_out = columns.add_item("grouping", grouping_udaf().call(vec![column(&argument.id)]))?;
+            is_of_keys_alone.push(column(&is_left_out.id).eq(lit(1_i32)));
+            calls.push(is_left_out);
+        }
+    }
+    for call in others {
+        let value = columns.add_item(&call.id, std::mem::take(&mut call.expr))?;
+        call.expr =
+            first_value_udaf().call(vec![column(&value.id)]).filter(expr::all(is_of_keys_alone.clone())).build()?;
+        calls.push(value);
+    }
+    let keys = aggregate.keys.iter().chain(arguments.iter().map(|argument| &argument.id)).cloned().collect();
+    let input = Box::new(aggregate.input.take().map(arguments));
+    *aggregate.input = Rel::Aggregate(Aggregate { input, keys, sets: Some(sets), calls });
+    Ok(())
+}

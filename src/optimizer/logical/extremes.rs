@@ -1,0 +1,72 @@
+//! Whether any value is greater than `x` depends only on the greatest, so a test by one inequality need not meet every
+//! row of its subquery.
+//!
+//! ```sql
+//! SELECT * FROM t WHERE EXISTS (SELECT 1 FROM u WHERE u.k = t.k AND u.b > t.b)
+//! -- becomes
+//! SELECT * FROM t SEMI JOIN (SELECT k, max(b) AS b FROM u GROUP BY k) u ON u.k = t.k AND u.b > t.b
+//! ```
+//!
+//! This serves `ANY` and `ALL` too. There a NULL makes the answer unknown, so NULLs are kept as a group of their own.
+
+use arrow::datatypes::DataType;
+use datafusion::functions_aggregate::expr_fn::{max, min};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr};
+
+use crate::algebra::expr::{as_comparison, column};
+use crate::algebra::{ColumnTable, Rel};
+use crate::error::Result;
+
+pub(super) fn compare_with_extremes(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
+    use Operator::*;
+    let Rel::Join(join) = node else { return Ok(()) };
+    if join.kind.gives_right_columns() || join.right.has_at_most_one_row() {
+        return Ok(());
+    }
+    let on_right = join.right.output_set();
+    let tests = join.conditions.iter().chain(&join.comparison).map(|it| as_comparison(it, |id| on_right.contains(id)));
+    let Some(mut keys) = tests.collect::<Option<Vec<_>>>() else { return Ok(()) };
+    // The comparison comes last, and is no key.
+    let is_inequality = |operator| !matches!(operator, Eq | IsNotDistinctFrom);
+    let Some(position) = keys.iter().position(|test| is_inequality(test.operator)) else { return Ok(()) };
+    let inequality = keys.remove(position);
+    let is_three_valued = !join.comparison.is_empty();
+    let is_alone =
+        !keys.iter().any(|key| is_inequality(key.operator)) && (!is_three_valued || position == join.conditions.len());
+    // Within a key, a search for a different value mostly ends at once.
+    let is_worthwhile = inequality.operator != NotEq || keys.is_empty();
+    if !is_alone || join.comparison.len() > 1 || !is_worthwhile || !has_extremes(&inequality.right.get_type(columns)?) {
+        return Ok(());
+    }
+
+    let (mut items, mut conditions) = (Vec::new(), Vec::new());
+    for key in keys {
+        let item = columns.add_item("key", key.right.clone())?;
+        conditions.push(binary_expr(key.left.clone(), key.operator, column(&item.id)));
+        items.push(item);
+    }
+    if is_three_valued {
+        items.push(columns.add_item("is_null", inequality.right.clone().is_null())?);
+    }
+    let extremes: &[fn(Expr) -> Expr] = match inequality.operator {
+        Lt | LtEq => &[max],
+        Gt | GtEq => &[min],
+        _ => &[min, max],
+    };
+    let calls = extremes.iter().map(|extreme| columns.add_item("extreme", extreme(inequality.right.clone())));
+    let calls = calls.collect::<Result<Vec<_>>>()?;
+    let tests = calls.iter().map(|call| binary_expr(inequality.left.clone(), inequality.operator, column(&call.id)));
+    let test = Vec::from_iter(tests.reduce(Expr::or));
+
+    (join.conditions, join.comparison) =
+        if is_three_valued { (conditions, test) } else { ([conditions, test].concat(), Vec::new()) };
+    let keys = items.iter().map(|item| item.id.clone()).collect();
+    join.right.replace(|right| right.map(items).aggregate(keys, calls));
+    Ok(())
+}
+
+/// Whether `min` and `max` order its values as `<` does.
+fn has_extremes(data_type: &DataType) -> bool {
+    let is_time = data_type.is_temporal() && !matches!(data_type, DataType::Interval(_));
+    data_type.is_numeric() || data_type.is_string() || is_time
+}

@@ -1,0 +1,105 @@
+//! Moves each condition down as far as it holds, so that it prunes scans and becomes the key of a join.
+//!
+//! A volatile condition stays where it is. `joins` has the cases of joins, and `derive` the conditions that follow
+//! from others.
+
+mod derive;
+mod joins;
+
+use std::collections::HashMap;
+
+use datafusion::logical_expr::Expr;
+
+use super::simplify::Simplifier;
+use crate::algebra::expr::{self, any_column, as_column};
+use crate::algebra::{Branch, ColumnTable, Id, Item, Rel};
+use crate::error::Result;
+use crate::runtime::checkpoint;
+
+pub(super) fn push_down(tree: &mut Rel, columns: &ColumnTable, simplifier: &Simplifier) -> Result<()> {
+    Pusher { columns, simplifier }.push(tree, Vec::new())
+}
+
+struct Pusher<'a> {
+    columns: &'a ColumnTable,
+    simplifier: &'a Simplifier<'a>,
+}
+
+impl Pusher<'_> {
+    /// Filters `rel` by `conditions`, none of which is volatile.
+    fn push(&self, rel: &mut Rel, mut conditions: Vec<Expr>) -> Result<()> {
+        checkpoint::check()?;
+        if conditions.iter().any(expr::is_false_or_null) {
+            *rel = rel.emptied();
+            return Ok(());
+        }
+        let mut take_if_only_of = |is_allowed: &dyn Fn(&Id) -> bool| -> Vec<Expr> {
+            conditions.extract_if(.., |condition| !any_column(condition, |id| !is_allowed(id))).collect()
+        };
+        match rel {
+            Rel::Filter { input, conditions: own } => {
+                // The inner conditions come first, since they may guard the outer ones.
+                let (volatile, mut movable): (Vec<_>, Vec<_>) = own.drain(..).partition(Expr::is_volatile);
+                movable.append(&mut conditions);
+                self.push(input, movable)?;
+                *rel = input.take().filter(volatile);
+            }
+            Rel::Map { input, items } => {
+                let passed = self.in_terms_of_input(&mut conditions, items)?;
+                self.push(input, passed)?;
+            }
+            Rel::Aggregate(aggregate) if !aggregate.has_total() => {
+                let is_in_all_sets = |id: &Id| aggregate.sets.iter().flatten().all(|set| set.contains(id));
+                let passed = take_if_only_of(&|id| aggregate.keys.contains(id) && is_in_all_sets(id));
+                self.push(&mut aggregate.input, passed)?;
+            }
+            Rel::Window { input, calls } => {
+                self.push(input, take_if_only_of(&|id| calls.iter().all(|call| is_partitioned_by(call, id))))?;
+            }
+            Rel::Sort { input, .. } => self.push(input, std::mem::take(&mut conditions))?,
+            Rel::Unnest { input, lists, .. } => {
+                self.push(input, take_if_only_of(&|id| lists.iter().all(|list| list.id != *id)))?;
+            }
+            Rel::Union { branches, columns } => {
+                self.union(branches, columns, &std::mem::take(&mut conditions))?;
+                if branches.is_empty() {
+                    *rel = rel.emptied();
+                }
+            }
+            Rel::Join(join) => *rel = self.join(join.take(), std::mem::take(&mut conditions))?,
+            _ => rel.inputs_mut().into_iter().try_for_each(|input| self.push(input, Vec::new()))?,
+        }
+        rel.replace(|rel| rel.filter(derive::without_repeats(conditions)));
+        Ok(())
+    }
+
+    /// Takes those of the conditions that can do without the `items`.
+    fn in_terms_of_input(&self, conditions: &mut Vec<Expr>, items: &[Item]) -> Result<Vec<Expr>> {
+        let mut passed = Vec::new();
+        for condition in std::mem::take(conditions) {
+            match expr::inlined(&condition, items) {
+                Some(inlined) if inlined == condition => passed.push(condition),
+                Some(inlined) => passed.extend(expr::conjuncts(self.simplifier.simplify(inlined, self.columns)?)),
+                None => conditions.push(condition),
+            }
+        }
+        Ok(passed)
+    }
+
+    fn union(&self, branches: &mut Vec<Branch>, columns: &[Id], conditions: &[Expr]) -> Result<()> {
+        for branch in branches.iter_mut() {
+            let mut conditions = conditions.to_vec();
+            if !conditions.is_empty() {
+                let new_ids: HashMap<Id, Id> = columns.iter().cloned().zip(branch.columns.clone()).collect();
+                conditions.iter_mut().for_each(|condition| expr::rename(condition, &new_ids));
+            }
+            self.push(&mut branch.rel, conditions)?;
+        }
+        branches.retain(|branch| !branch.rel.is_empty());
+        Ok(())
+    }
+}
+
+fn is_partitioned_by(call: &Item, id: &Id) -> bool {
+    matches!(&call.expr, Expr::WindowFunction(call) if call.params.partition_by.iter().any(|key| as_column(key) == Some(id)))
+}

@@ -1,0 +1,48 @@
+//! Drops the sorts whose order nothing sees, and hands a limit down to the inputs that need give no more rows than it.
+
+use crate::algebra::{BoundQuery, Join, JoinKind, Rel};
+use crate::error::Result;
+use crate::runtime::checkpoint;
+
+pub(super) fn settle_sorts_and_limits(query: &mut BoundQuery) -> Result<()> {
+    query.subplans.iter_mut().try_for_each(|subplan| visit(&mut subplan.rel, false))?;
+    visit(&mut query.root, true)
+}
+
+fn visit(node: &mut Rel, order_matters: bool) -> Result<()> {
+    checkpoint::check()?;
+    match node {
+        Rel::Sort { input, .. } if !order_matters || input.has_at_most_one_row() => {
+            *node = input.take();
+            visit(node, false)
+        }
+        Rel::Limit { fetch: Some(0), .. } => {
+            *node = node.emptied();
+            Ok(())
+        }
+        Rel::Limit { input, skip, fetch } => {
+            if let Some(fetch) = fetch {
+                hand_down(input, skip.saturating_add(*fetch));
+            }
+            visit(input, true)
+        }
+        Rel::Filter { input, .. } | Rel::Map { input, .. } | Rel::Unnest { input, .. } => visit(input, order_matters),
+        _ => node.inputs_mut().into_iter().try_for_each(|input| visit(input, false)),
+    }
+}
+
+/// Only the first so many `rows` of `node` are read.
+fn hand_down(node: &mut Rel, rows: usize) {
+    let limit = |input: &mut Rel| input.replace(|input| input.limit(0, Some(rows)));
+    match node {
+        Rel::Map { input, .. } => hand_down(input, rows),
+        Rel::Limit { fetch, .. } => *fetch = Some(fetch.map_or(rows, |own| own.min(rows))),
+        Rel::Union { branches, .. } => branches.iter_mut().for_each(|branch| limit(&mut branch.rel)),
+        Rel::Join(Join { kind: JoinKind::Left | JoinKind::Single | JoinKind::Mark(_), left, .. }) => limit(left),
+        Rel::Join(Join { kind: JoinKind::Inner, left, right, conditions, .. }) if conditions.is_empty() => {
+            limit(left);
+            limit(right);
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,78 @@
+//! The rules that rewrite a bound query, in the order in which they run. Each goes through the query once.
+
+mod alike;
+mod distinct;
+mod extremes;
+mod filters;
+mod inline;
+mod keys;
+mod limits;
+mod not_in;
+mod nulls;
+mod prune;
+mod simplify;
+mod summaries;
+mod unnest;
+
+use datafusion::execution::SessionState;
+
+use super::Settings;
+use crate::algebra::{BoundQuery, ColumnTable, Rel};
+use crate::error::{ErrorKind, Result};
+use crate::runtime::checkpoint;
+use simplify::Simplifier;
+pub use simplify::simplified_constant;
+
+/// Rules and operators go through a plan by recursion.
+const MAX_DEPTH: usize = 3000;
+
+pub(super) fn rewrite(query: &mut BoundQuery, state: &SessionState, settings: Settings) -> Result<()> {
+    let simplifier = Simplifier::new(state);
+    inline::inline_subplans(query)?;
+    check_depth(query)?;
+    each_node(query, |node, columns| simplifier.simplify_node(node, columns))?;
+    unnest::unnest_subqueries(query)?;
+    check_depth(query)?;
+    if !settings.is_optimizing {
+        return Ok(());
+    }
+    each_node(query, nulls::make_keys_strict)?;
+    each_tree(query, |tree, _| nulls::reduce_outer_joins(tree))?;
+    each_tree(query, |tree, columns| filters::push_down(tree, columns, &simplifier))?;
+    each_node(query, extremes::compare_with_extremes)?;
+    each_node(query, not_in::split_correlated_in)?;
+    limits::settle_sorts_and_limits(query)?;
+    prune::prune_columns(query)?;
+    each_node(query, keys::drop_derived_keys)?;
+    each_node(query, distinct::distinct_as_groups)?;
+    each_node(query, summaries::use_summary)?;
+    alike::unite_alike_joins(query)
+}
+
+fn each_tree(query: &mut BoundQuery, mut rule: impl FnMut(&mut Rel, &mut ColumnTable) -> Result<()>) -> Result<()> {
+    let subplans = query.subplans.iter_mut().map(|subplan| &mut subplan.rel);
+    subplans.chain([&mut query.root]).try_for_each(|tree| rule(tree, &mut query.columns))
+}
+
+/// A node comes after its inputs.
+fn each_node(query: &mut BoundQuery, mut rule: impl FnMut(&mut Rel, &mut ColumnTable) -> Result<()>) -> Result<()> {
+    fn visit(node: &mut Rel, rule: &mut impl FnMut(&mut Rel) -> Result<()>) -> Result<()> {
+        checkpoint::check()?;
+        node.inputs_mut().into_iter().try_for_each(|input| visit(input, rule))?;
+        rule(node)
+    }
+    each_tree(query, |tree, columns| visit(tree, &mut |node| rule(node, columns)))
+}
+
+fn check_depth(query: &BoundQuery) -> Result<()> {
+    let mut depths = vec![0; query.subplans.len()];
+    for subplan in query.used_subplans() {
+        depths[subplan] = query.subplans[subplan].rel.depth(&depths);
+    }
+    if query.root.depth(&depths) <= MAX_DEPTH {
+        return Ok(());
+    }
+    Err(ErrorKind::Exhausted.because(format!(
+        "with its views and subqueries written out, the statement stacks too many operators; the limit is {MAX_DEPTH}"
+    )))
+}

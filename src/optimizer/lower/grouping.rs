@@ -1,0 +1,79 @@
+//! Aggregates and window functions in DataFusion's plan.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::expr::WindowFunctionParams;
+use datafusion::logical_expr::{
+    self as logical, EmptyRelation, Expr, LogicalPlan, Window, bitwise_and, bitwise_shift_right, cast, grouping_set,
+    lit,
+};
+use datafusion::optimizer::OptimizerRule;
+use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
+
+use super::{Lowerer, names_of, project, schema_of};
+use crate::algebra::expr::{as_aggregate, as_column, column};
+use crate::algebra::{Aggregate, Id, Item};
+use crate::error::Result;
+
+fn is_call_of(call: &Item, function: &str) -> bool {
+    as_aggregate(&call.expr).is_some_and(|call| call.func.name() == function)
+}
+
+impl Lowerer<'_> {
+    pub(super) fn aggregate(&self, aggregate: &Aggregate, input: LogicalPlan) -> Result<LogicalPlan> {
+        let Aggregate { input: _, keys, sets, calls } = aggregate;
+        let columns = |ids: &Vec<Id>| ids.iter().map(|id| column(id)).collect();
+        let keys: Vec<Expr> = match sets {
+            Some(sets) => vec![grouping_set(sets.iter().map(columns).collect())],
+            None => columns(keys),
+        };
+        let (groupings, calls): (Vec<_>, Vec<_>) = calls.iter().cloned().partition(|call| is_call_of(call, "grouping"));
+        if keys.is_empty() && calls.is_empty() {
+            return Ok(LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema: schema_of([])? }));
+        }
+        let mut plan = LogicalPlan::Aggregate(logical::Aggregate::try_new(Arc::new(input), keys, self.items(&calls)?)?);
+        // It computes `sum(x + 1), sum(x + 2), …` from one sum and one count.
+        if self.settings.is_optimizing
+            && sets.is_none()
+            && calls.iter().filter(|call| is_call_of(call, "sum")).count() > 1
+        {
+            plan = SimplifyExpressions::new().rewrite(plan, self.state)?.data;
+        }
+        let groupings = groupings.iter().map(|call| grouping(call, &plan, sets.is_some()).alias(&call.id));
+        let exprs = self.needed_of(&plan).into_iter().chain(groupings).collect();
+        project(plan, exprs)
+    }
+
+    /// One node computes the functions that share their keys. Longer keys go first, so that their sort may serve others.
+    pub(super) fn window(&self, calls: &[Item], mut plan: LogicalPlan) -> Result<LogicalPlan> {
+        let mut groups: Vec<(&WindowFunctionParams, Vec<Item>)> = Vec::new();
+        for call in calls {
+            let Expr::WindowFunction(function) = &call.expr else { continue };
+            let own = &function.params;
+            match groups.iter_mut().find(|(it, _)| it.partition_by == own.partition_by && it.order_by == own.order_by) {
+                Some((_, group)) => group.push(call.clone()),
+                None => groups.push((own, vec![call.clone()])),
+            }
+        }
+        groups.sort_by_key(|(keys, _)| Reverse(keys.partition_by.len() + keys.order_by.len()));
+        for (_, group) in groups {
+            plan = LogicalPlan::Window(Window::try_new(self.items(&group)?, Arc::new(plan))?);
+        }
+        Ok(plan)
+    }
+}
+
+/// The plan's keys are followed by an id, which has a bit for each key that its set leaves out: the lowest for the last.
+fn grouping(call: &Item, plan: &LogicalPlan, has_sets: bool) -> Expr {
+    const ID: &str = logical::Aggregate::INTERNAL_GROUPING_ID;
+    let keys: Vec<_> = names_of(plan).take_while(|name| *name != ID).collect();
+    let is_left_out = |argument: &Expr| {
+        let bit = keys.iter().rev().position(|key| has_sets && as_column(argument) == Some(key))?;
+        let shifted = bitwise_shift_right(cast(column(ID), DataType::UInt64), lit(bit as u64));
+        Some(cast(bitwise_and(shifted, lit(1_u64)), DataType::Int32))
+    };
+    let arguments = as_aggregate(&call.expr).into_iter().flat_map(|call| &call.params.args);
+    arguments.filter_map(is_left_out).reduce(|high, low| high * lit(2_i32) + low).unwrap_or(lit(0_i32))
+}

@@ -1,0 +1,245 @@
+//! Types. Each expression is coerced as it is made, so that every cast is explicit and every type is final.
+//!
+//! DataFusion finds a type by walking the whole expression. To stay linear, it is shown one node at a time, with a
+//! stand-in of the right type for each operand.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
+use datafusion::common::{Column, DFSchema, ScalarValue};
+use datafusion::logical_expr::expr::WindowFunctionDefinition;
+use datafusion::logical_expr::type_coercion::binary::type_union_coercion;
+use datafusion::logical_expr::{Documentation, Expr, ExprSchemable, lit};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+
+use super::error::{BindError, Result, invalid};
+use super::{Binder, Parameters, floats, times};
+use crate::algebra::expr::{self, column};
+use crate::catalog::type_name;
+use crate::error::ErrorKind;
+use crate::runtime::checkpoint;
+use crate::sql::functions::guard::guard;
+use crate::sql::parameter_index;
+
+/// An alias that uses another twice doubles it. A statement of the greatest length cannot reach this without that.
+const MAX_PARTS: usize = 1_000_000;
+
+pub(super) static NO_COLUMNS: LazyLock<DFSchema> = LazyLock::new(DFSchema::empty);
+
+/// An expression with its type.
+#[derive(Clone, Debug)]
+pub(super) struct Bound {
+    pub expr: Expr,
+    pub field: FieldRef,
+    /// The same with the user's names and without our casts. It names a result column that has no alias.
+    pub written: Expr,
+    /// An upper bound on the parts of both.
+    parts: usize,
+}
+
+impl Bound {
+    pub fn leaf(expr: Expr, field: FieldRef, written: Expr) -> Self {
+        Self { expr, field, written, parts: 1 }
+    }
+
+    pub fn literal(value: impl Into<ScalarValue>) -> Self {
+        let value = value.into();
+        let field = Arc::new(Field::new("", value.data_type(), value.is_null()));
+        Self::leaf(lit(value.clone()), field, lit(value))
+    }
+
+    pub fn data_type(&self) -> &DataType {
+        self.field.data_type()
+    }
+
+    pub fn written_as(self, written: Expr) -> Self {
+        Self { written, ..self }
+    }
+
+    /// The same value, taken from a column that an operator computes.
+    pub fn computed_as(self, column: Self) -> Self {
+        Self { expr: column.expr, field: column.field, ..self }
+    }
+
+    /// The name of a result column that has no alias.
+    pub fn generated_name(&self) -> String {
+        self.written.qualified_name().1
+    }
+}
+
+fn stand_in(index: usize, operand: &Bound) -> Expr {
+    Expr::OuterReferenceColumn(Arc::clone(&operand.field), Column::new_unqualified(index.to_string()))
+}
+
+fn stand_in_index(part: &Expr) -> Option<usize> {
+    if let Expr::OuterReferenceColumn(_, column) = part { column.name.parse().ok() } else { None }
+}
+
+/// Puts the operands in for their stand-ins. Only one that is used again is copied.
+fn fill(shape: &mut Expr, mut operands: Vec<Expr>) {
+    let mut uses = vec![0; operands.len()];
+    expr::for_each_part(shape, |part| stand_in_index(part).into_iter().for_each(|index| uses[index] += 1));
+    expr::replace_parts(shape, |part| {
+        let index = stand_in_index(part)?;
+        uses[index] -= 1;
+        Some(if uses[index] == 0 { std::mem::take(&mut operands[index]) } else { operands[index].clone() })
+    });
+}
+
+impl Binder<'_> {
+    pub(super) fn bound_column(&self, id: &str, written: Expr) -> Bound {
+        Bound::leaf(column(id), Arc::clone(self.columns.field(id)), written)
+    }
+
+    /// A column that the user has not named.
+    pub(super) fn bound_id(&self, id: &str) -> Bound {
+        self.bound_column(id, column(id))
+    }
+
+    /// `combine`, for a fixed number of operands.
+    pub(super) fn apply<const N: usize>(
+        &mut self,
+        operands: [Bound; N],
+        build: impl FnOnce([Expr; N]) -> Expr,
+    ) -> Result<Bound> {
+        self.combine(operands.into(), |mut operands| build(std::array::from_fn(|at| std::mem::take(&mut operands[at]))))
+    }
+
+    /// The expression that `build` makes of the operands, with the casts that it needs.
+    pub(super) fn combine(&mut self, operands: Vec<Bound>, build: impl FnOnce(Vec<Expr>) -> Expr) -> Result<Bound> {
+        checkpoint::check()?;
+        let mut written = build(operands.iter().enumerate().map(|(index, it)| stand_in(index, it)).collect());
+        let mut parts = 0_usize;
+        expr::for_each_part(&written, |part| parts += stand_in_index(part).map_or(1, |index| operands[index].parts));
+        if parts > MAX_PARTS {
+            let cause = format!("written out, the expression has too many parts; the limit is {MAX_PARTS}");
+            return Err(ErrorKind::Exhausted.because(cause).into());
+        }
+
+        // A function's type may depend on a literal's value, and a parameter's type on what it meets.
+        let mut shape = written.clone();
+        expr::replace_parts(&mut shape, |part| {
+            let operand = &operands[stand_in_index(part)?].expr;
+            matches!(operand, Expr::Literal(..) | Expr::Placeholder(_)).then(|| operand.clone())
+        });
+        let shape = self.coerce(shape).map_err(|error| mismatch(&written, error))?;
+        let (_, mut field) = shape.to_field(&*NO_COLUMNS).map_err(|error| mismatch(&written, error.into()))?;
+        // The next value of a parameter may be NULL.
+        if operands.iter().any(|it| it.field.is_nullable() && it.expr.as_literal().is_some_and(|it| !it.is_null())) {
+            Arc::make_mut(&mut field).set_nullable(true);
+        }
+        let mut typed = shape.transform_up(|part| guard(part, &NO_COLUMNS))?.data;
+
+        let (exprs, writtens) = operands.into_iter().map(|operand| (operand.expr, operand.written)).unzip();
+        fill(&mut typed, exprs);
+        fill(&mut written, writtens);
+        Ok(Bound { expr: typed, field, written, parts })
+    }
+
+    fn coerce(&mut self, mut shape: Expr) -> Result<Expr> {
+        if matches!(self.parameters, Parameters::Types(_)) {
+            (shape, _) = shape.infer_placeholder_types(&NO_COLUMNS)?;
+        }
+        let has_zone = self.has_own_time_zone();
+        let coerce_part = |mut part: Expr| {
+            floats::prefer_floats(&mut part);
+            times::align_times(&mut part, has_zone);
+            TypeCoercionRewriter::new(&NO_COLUMNS).f_up(part).map(|done| Transformed::yes(done.data))
+        };
+        let shape = shape.transform_up(coerce_part)?.data;
+        expr::for_each_part(&shape, |part| match part {
+            Expr::Cast(cast) => self.note_parameter_type(&cast.expr, cast.field.data_type()),
+            Expr::Placeholder(parameter) => {
+                parameter.field.iter().for_each(|field| self.note_parameter_type(part, field.data_type()));
+            }
+            _ => {}
+        });
+        Ok(shape)
+    }
+
+    /// A parameter has the first type that it is taken for.
+    pub(super) fn note_parameter_type(&mut self, expr: &Expr, data_type: &DataType) {
+        if let (Expr::Placeholder(parameter), Parameters::Types(types)) = (expr, &mut self.parameters)
+            && let Some(known) = parameter_index(&parameter.id).and_then(|index| types.get_mut(index))
+            && !data_type.is_null()
+        {
+            known.get_or_insert_with(|| data_type.clone());
+        }
+    }
+
+    /// A cast that the user has not written.
+    pub(super) fn cast_to(&mut self, bound: Bound, data_type: &DataType) -> Result<Bound> {
+        if bound.data_type() == data_type {
+            return Ok(bound);
+        }
+        self.note_parameter_type(&bound.expr, data_type);
+        let cannot =
+            |_| invalid(format!("{} cannot be used as {}", type_name(bound.data_type()), type_name(data_type)));
+        let mut cast = stand_in(0, &bound).cast_to(data_type, &*NO_COLUMNS).map_err(cannot)?;
+        let (_, field) = cast.to_field(&*NO_COLUMNS)?;
+        fill(&mut cast, vec![bound.expr]);
+        Ok(Bound { expr: cast, field, parts: bound.parts + 1, ..bound })
+    }
+
+    /// The conjuncts of the condition of a clause.
+    pub(super) fn as_conditions(&mut self, bound: Bound, clause: &str) -> Result<Vec<Expr>> {
+        let data_type = bound.data_type();
+        if !matches!(data_type, DataType::Boolean | DataType::Null | DataType::Dictionary(..)) {
+            return Err(invalid(format!(
+                "{clause} needs a BOOLEAN, not {}; compare it with a value",
+                type_name(data_type)
+            )));
+        }
+        Ok(expr::conjuncts(self.cast_to(bound, &DataType::Boolean)?.expr))
+    }
+}
+
+/// The type of a column of a set operation.
+pub(super) fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {
+    let mixes_floats = left.is_numeric() && right.is_numeric() && left.is_floating() != right.is_floating();
+    if mixes_floats { Some(DataType::Float64) } else { type_union_coercion(left, right) }
+}
+
+/// DataFusion's words for operands of the wrong types are its own structures, so we say it anew.
+fn mismatch(shape: &Expr, cause: BindError) -> BindError {
+    let types = |operands: &[&Expr]| {
+        let types = operands.iter().map(|it| it.get_type(&*NO_COLUMNS).map_or("?".to_owned(), |it| type_name(&it)));
+        let mut types: Vec<_> = types.collect();
+        if types.len() > 8 {
+            types.dedup();
+            types.truncate(8);
+        }
+        types.join(", ")
+    };
+    let of_call = |name: &str, arguments: &[Expr], documentation: Option<&Documentation>| {
+        let usage = documentation
+            .map(|it| format!("; write {}", it.syntax_example.split_whitespace().collect::<Vec<_>>().join(" ")));
+        format!("{name} does not take ({}){}", types(&arguments.iter().collect::<Vec<_>>()), usage.unwrap_or_default())
+    };
+    let of_operator =
+        |name: &str, operands: &[&Expr]| format!("{name} does not apply to ({}); add a CAST", types(operands));
+    let message = match shape {
+        _ if !matches!(cause.error.kind, ErrorKind::Invalid | ErrorKind::Internal | ErrorKind::Unsupported) => None,
+        Expr::ScalarFunction(call) if takes_these_types(call) => None,
+        Expr::ScalarFunction(call) => Some(of_call(call.name(), &call.args, call.func.documentation())),
+        Expr::AggregateFunction(call) => Some(of_call(call.func.name(), &call.params.args, call.func.documentation())),
+        Expr::WindowFunction(call) => Some(match &call.fun {
+            WindowFunctionDefinition::AggregateUDF(it) => of_call(it.name(), &call.params.args, it.documentation()),
+            WindowFunctionDefinition::WindowUDF(it) => of_call(it.name(), &call.params.args, it.documentation()),
+        }),
+        Expr::BinaryExpr(binary) => Some(of_operator(&binary.op.to_string(), &[&binary.left, &binary.right])),
+        Expr::Between(between) => Some(of_operator("BETWEEN", &[&between.expr, &between.low, &between.high])),
+        Expr::Like(like) | Expr::SimilarTo(like) => Some(of_operator("a pattern", &[&like.expr, &like.pattern])),
+        Expr::InList(list) => Some(of_operator("IN", &[&*list.expr].into_iter().chain(&list.list).collect::<Vec<_>>())),
+        Expr::Not(operand) => Some(of_operator("NOT", &[operand])),
+        Expr::Negative(operand) => Some(of_operator("-", &[operand])),
+        _ => None,
+    };
+    message.map_or(cause, invalid)
+}
+
+/// If so, the fault is in a literal's value, of which the function has spoken itself.
+fn takes_these_types(call: &datafusion::logical_expr::expr::ScalarFunction) -> bool {
+    TypeCoercionRewriter::new(&NO_COLUMNS).f_up(Expr::ScalarFunction(call.clone())).is_ok()
+}

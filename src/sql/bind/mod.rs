@@ -1,0 +1,207 @@
+//! The binder: from `sqlparser`'s tree to relational algebra in which every column is an id and every cast is explicit.
+//!
+//! It goes through a statement once. Each syntax node is taken apart with no `..`, so that a clause which a later
+//! `sqlparser` adds does not compile until it is implemented or refused.
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `query`, `cte`, `set_operation`, `pipe` | What surrounds a `SELECT` |
+//! | `select`, `select_list`, `grouping`, `ordering` | One `SELECT`, clause by clause |
+//! | `from`, `join` | Its tables |
+//! | `scope`, `names` | Which column a name means |
+//! | `expr`, `literal`, `operator`, `access`, `call`, `window` | Expressions |
+//! | `coerce`, `floats`, `times` | Their types and casts |
+//! | `subquery`, `deferred` | Subqueries, as dependent joins |
+
+mod access;
+mod call;
+mod coerce;
+mod cte;
+mod deferred;
+mod error;
+mod expr;
+mod floats;
+mod from;
+mod grouping;
+mod join;
+mod literal;
+mod names;
+mod operator;
+mod ordering;
+mod pipe;
+mod query;
+mod scope;
+mod select;
+mod select_list;
+mod set_operation;
+mod subquery;
+mod times;
+mod window;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::catalog::TableProvider;
+use datafusion::common::{ScalarValue, TableReference};
+use datafusion::execution::SessionState;
+use datafusion::sql::sqlparser::ast;
+
+use crate::algebra::{BoundQuery, Branch, ColumnTable, Id, Rel};
+use crate::error::{Error, ErrorKind};
+use crate::runtime::checkpoint;
+use cte::Definition;
+use deferred::Deferrals;
+use error::Result;
+pub use error::{BindError, Missing};
+use scope::{Frame, Scope};
+
+/// A view that uses another twice doubles it, so a few short definitions can mean a vast plan.
+const MAX_OPERATORS: usize = 20_000;
+
+/// What of a session decides the meaning of a statement.
+pub struct Session<'a> {
+    /// For its functions.
+    pub state: &'a SessionState,
+    pub schema: &'a str,
+    /// Until one is set, each column keeps the zone that its files give it.
+    pub time_zone: Option<Arc<str>>,
+}
+
+pub enum Parameters<'a> {
+    Values(&'a [ScalarValue]),
+    /// The statement is only prepared. Binding fills in the types that it can tell.
+    Types(&'a mut [Option<DataType>]),
+}
+
+/// What a name in `FROM` stands for.
+#[derive(Clone)]
+pub enum TableBinding {
+    Table(Arc<dyn TableProvider>),
+    View(View),
+}
+
+/// A view that has been bound.
+#[derive(Clone)]
+pub struct View(Definition);
+
+pub struct BoundStatement {
+    pub query: BoundQuery,
+    /// The result's columns, by the names that the user sees.
+    pub schema: SchemaRef,
+}
+
+pub struct Binder<'a> {
+    session: Session<'a>,
+    parameters: Parameters<'a>,
+    /// By the names that the statement or view being bound uses.
+    pub tables: HashMap<TableReference, TableBinding>,
+    columns: ColumnTable,
+    subplans: Vec<Branch>,
+    /// Which of them are views.
+    views: Vec<usize>,
+    /// The common table expressions in reach, the innermost last.
+    ctes: Vec<(String, Definition)>,
+    /// The queries that enclose what is being bound, the innermost last.
+    frames: Vec<Frame>,
+    /// The frame of each column that an expression has used.
+    levels: HashMap<Id, usize>,
+    deferrals: Deferrals,
+    /// How many tables and queries there are, counting each use of a view or common table expression in full.
+    operators: usize,
+    /// Set once a `SELECT` has had two columns of one name.
+    names_by_text: bool,
+}
+
+/// A relation, with the names by which its columns are known.
+#[derive(Default)]
+struct Source {
+    rel: Rel,
+    scope: Scope,
+}
+
+impl Source {
+    fn into_branch(self) -> Branch {
+        Branch { columns: self.scope.ids(), rel: self.rel }
+    }
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(session: Session<'a>, parameters: Parameters<'a>) -> Self {
+        Self {
+            session,
+            parameters,
+            tables: HashMap::new(),
+            columns: ColumnTable::default(),
+            subplans: Vec::new(),
+            views: Vec::new(),
+            ctes: Vec::new(),
+            frames: Vec::new(),
+            levels: HashMap::new(),
+            deferrals: Deferrals::default(),
+            operators: 0,
+            names_by_text: false,
+        }
+    }
+
+    /// `names` are for its first columns.
+    pub fn bind_view(&mut self, query: &ast::Query, names: &[String]) -> Result<View> {
+        let mut source = self.query(query)?;
+        let columns = source.scope.len();
+        if names.len() > columns {
+            return Err(Error::invalid(format!("it names {} columns, but its query has {columns}", names.len())).into());
+        }
+        source.scope.rename(names.iter().cloned());
+        let operators = std::mem::take(&mut self.operators);
+        self.names_by_text = false;
+        self.views.push(self.subplans.len());
+        Ok(View(self.define(source, operators)))
+    }
+
+    pub fn bind_query(mut self, query: &ast::Query) -> Result<BoundStatement> {
+        let source = self.query(query)?;
+        Ok(self.finish(source))
+    }
+
+    /// All of a view's rows.
+    pub fn bind_whole_view(mut self, view: &View) -> Result<BoundStatement> {
+        let source = self.refer_to(&view.0)?;
+        Ok(self.finish(source))
+    }
+
+    fn finish(self, source: Source) -> BoundStatement {
+        let fields = source.scope.iter().map(|it| self.columns.field(&it.id).as_ref().clone().with_name(&it.name));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let Branch { rel: root, columns: outputs } = source.into_branch();
+        let Self { columns, subplans, views, .. } = self;
+        BoundStatement { query: BoundQuery { root, outputs, columns, subplans, views }, schema }
+    }
+
+    fn count_operators(&mut self, count: usize) -> Result<()> {
+        checkpoint::check()?;
+        self.columns.check_size()?;
+        self.operators += count;
+        if self.operators > MAX_OPERATORS {
+            let cause = format!(
+                "with each use of a view or common table expression written out, the statement has more operators \
+                 than the limit of {MAX_OPERATORS}"
+            );
+            return Err(ErrorKind::Exhausted.because(cause).into());
+        }
+        Ok(())
+    }
+
+    /// Of the query that is being bound.
+    fn frame(&mut self) -> &mut Frame {
+        let innermost = self.frames.len() - 1;
+        &mut self.frames[innermost]
+    }
+
+    /// Binds something within a new frame, and gives the frame back.
+    fn within<T>(&mut self, frame: Frame, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, Frame)> {
+        self.frames.push(frame);
+        let bound = bind(self);
+        let frame = self.frames.pop().unwrap_or_default();
+        Ok((bound?, frame))
+    }
+}

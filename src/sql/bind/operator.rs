@@ -1,0 +1,282 @@
+//! Operators, on single values and on rows such as `(a, b)`.
+
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::common::utils::list_ndims;
+use datafusion::functions::core::expr_fn::r#struct;
+use datafusion::functions_nested::expr_fn::{array_has, array_max, array_min, array_position, cardinality};
+use datafusion::logical_expr::{Case, Expr, Operator, binary_expr, lit, not};
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, FunctionArg, FunctionArgExpr, UnaryOperator, Value};
+
+use super::Binder;
+use super::coerce::Bound;
+use super::error::{Result, invalid, unsupported};
+use super::expr::without_brackets;
+use super::literal::number;
+use crate::algebra::expr::chain;
+use crate::catalog::type_name;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Quantifier {
+    Any,
+    All,
+}
+
+pub(super) fn comparison_operator(operator: &BinaryOperator) -> Option<Operator> {
+    Some(match operator {
+        BinaryOperator::Eq => Operator::Eq,
+        BinaryOperator::NotEq => Operator::NotEq,
+        BinaryOperator::Lt => Operator::Lt,
+        BinaryOperator::LtEq => Operator::LtEq,
+        BinaryOperator::Gt => Operator::Gt,
+        BinaryOperator::GtEq => Operator::GtEq,
+        BinaryOperator::Spaceship => Operator::IsNotDistinctFrom,
+        _ => return None,
+    })
+}
+
+fn other_operator(operator: &BinaryOperator) -> Result<Operator> {
+    use BinaryOperator::*;
+    Ok(match operator {
+        Plus => Operator::Plus,
+        Minus => Operator::Minus,
+        Multiply => Operator::Multiply,
+        Divide => Operator::Divide,
+        Modulo => Operator::Modulo,
+        And => Operator::And,
+        Or => Operator::Or,
+        StringConcat => Operator::StringConcat,
+        BitwiseAnd => Operator::BitwiseAnd,
+        BitwiseOr => Operator::BitwiseOr,
+        BitwiseXor | Xor => Operator::BitwiseXor,
+        PGBitwiseShiftLeft => Operator::BitwiseShiftLeft,
+        PGBitwiseShiftRight => Operator::BitwiseShiftRight,
+        PGRegexMatch => Operator::RegexMatch,
+        PGRegexIMatch => Operator::RegexIMatch,
+        PGRegexNotMatch => Operator::RegexNotMatch,
+        PGRegexNotIMatch => Operator::RegexNotIMatch,
+        PGLikeMatch => Operator::LikeMatch,
+        PGILikeMatch => Operator::ILikeMatch,
+        PGNotLikeMatch => Operator::NotLikeMatch,
+        PGNotILikeMatch => Operator::NotILikeMatch,
+        other => return Err(unsupported(format_args!("the operator {other}"), "SHOW FUNCTIONS lists what there is")),
+    })
+}
+
+/// The values of `(a, b)` or `ROW(a, b)`.
+fn row_items(expr: &ast::Expr) -> Option<Vec<&ast::Expr>> {
+    match without_brackets(expr) {
+        ast::Expr::Tuple(items) => Some(items.iter().collect()),
+        ast::Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("row") => {
+            let ast::FunctionArguments::List(list) = &call.args else { return None };
+            let has_clauses = call.over.is_some() || call.filter.is_some() || !list.clauses.is_empty();
+            let items = list.args.iter().map(|argument| match argument {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(item)) if !has_clauses => Some(item),
+                _ => None,
+            });
+            items.collect::<Option<Vec<_>>>().filter(|items| !items.is_empty())
+        }
+        _ => None,
+    }
+}
+
+fn written_row(row: &[Bound]) -> Expr {
+    match row {
+        [only] => only.written.clone(),
+        _ => r#struct(row.iter().map(|value| value.written.clone()).collect()),
+    }
+}
+
+impl Binder<'_> {
+    pub(super) fn unary(&mut self, operator: UnaryOperator, operand: &ast::Expr) -> Result<Bound> {
+        match (operator, operand) {
+            // The least integer has no positive twin.
+            (UnaryOperator::Minus, ast::Expr::Value(literal)) if let Value::Number(digits, _) = &literal.value => {
+                return number(digits, true);
+            }
+            (UnaryOperator::Minus, ast::Expr::Interval(interval)) => return self.interval(interval, true),
+            (UnaryOperator::Minus | UnaryOperator::Plus | UnaryOperator::Not, _) => {}
+            (other, _) => return Err(unsupported(format_args!("the prefix operator {other}"), "use a function")),
+        }
+        let operand = self.expr(operand)?;
+        let data_type = operand.data_type();
+        match operator {
+            UnaryOperator::Not => self.apply([operand], |[operand]| not(operand)),
+            UnaryOperator::Minus => self.apply([operand], |[operand]| -operand),
+            _ if data_type.is_numeric() || data_type.is_temporal() || data_type.is_null() => Ok(operand),
+            _ => Err(invalid(format!("+ does not apply to {}; add a CAST", type_name(data_type)))),
+        }
+    }
+
+    pub(super) fn binary(&mut self, left: &ast::Expr, operator: &BinaryOperator, right: &ast::Expr) -> Result<Bound> {
+        use BinaryOperator::{ArrowAt, AtArrow, StringConcat};
+        if let Some(operator) = comparison_operator(operator) {
+            return self.comparison(left, operator, right);
+        }
+        let (left, right) = (self.expr(left)?, self.expr(right)?);
+        match (operator, list_ndims(left.data_type()), list_ndims(right.data_type())) {
+            (StringConcat, left_depth, right_depth) if left_depth + right_depth > 0 => {
+                let function = match left_depth.cmp(&right_depth) {
+                    std::cmp::Ordering::Less => "array_prepend",
+                    std::cmp::Ordering::Equal => "array_concat",
+                    std::cmp::Ordering::Greater => "array_append",
+                };
+                self.call_named(function, vec![left, right])
+            }
+            (AtArrow, 1.., 1..) => self.call_named("array_has_all", vec![left, right]),
+            (ArrowAt, 1.., 1..) => self.call_named("array_has_all", vec![right, left]),
+            _ => self.operate(left, other_operator(operator)?, right),
+        }
+    }
+
+    pub(super) fn operate(&mut self, left: Bound, operator: Operator, right: Bound) -> Result<Bound> {
+        self.apply([left, right], |[left, right]| binary_expr(left, operator, right))
+    }
+
+    /// An operand of a comparison: the values of a row, the columns of a subquery's one row, or a single value.
+    pub(super) fn row(&mut self, expr: &ast::Expr) -> Result<Vec<Bound>> {
+        match row_items(expr) {
+            Some(items) => self.exprs(items),
+            None => Ok(vec![self.expr(expr)?]),
+        }
+    }
+
+    pub(super) fn comparison(&mut self, left: &ast::Expr, operator: Operator, right: &ast::Expr) -> Result<Bound> {
+        let mut operand = |own, other| match without_brackets(own) {
+            ast::Expr::Subquery(query) if row_items(other).is_some() => self.row_subquery(query),
+            _ => self.row(own),
+        };
+        let (left, right) = (operand(left, right)?, operand(right, left)?);
+        self.compare_rows(left, operator, right)
+    }
+
+    /// Rows are equal if all their values are, and otherwise ordered by the first values that differ. A NULL leaves
+    /// the result unknown only where the other values do not settle it.
+    pub(super) fn compare_rows(
+        &mut self,
+        mut left: Vec<Bound>,
+        operator: Operator,
+        mut right: Vec<Bound>,
+    ) -> Result<Bound> {
+        let is_struct =
+            |row: &[Bound]| matches!(row, [only] if matches!(only.data_type(), DataType::Struct(_) | DataType::Null));
+        if left.len() > 1 && is_struct(&right) {
+            left = vec![self.call_named("struct", left)?];
+        } else if right.len() > 1 && is_struct(&left) {
+            right = vec![self.call_named("struct", right)?];
+        }
+        if left.len() != right.len() {
+            let (left, right) = (left.len(), right.len());
+            return Err(invalid(format!("a comparison needs as many values on each side, but has {left} and {right}")));
+        }
+        if left.len() == 1 {
+            return self.operate(left.remove(0), operator, right.remove(0));
+        }
+        let written = binary_expr(written_row(&left), operator, written_row(&right));
+        let mut pairs: Vec<_> = left.into_iter().zip(right).collect();
+        let link = match operator {
+            Operator::Eq | Operator::IsNotDistinctFrom => Operator::And,
+            Operator::NotEq | Operator::IsDistinctFrom => Operator::Or,
+            _ => {
+                let strictly =
+                    if matches!(operator, Operator::Lt | Operator::LtEq) { Operator::Lt } else { Operator::Gt };
+                let (left, right) = pairs.swap_remove(pairs.len() - 1);
+                let mut rest = self.operate(left, operator, right)?;
+                while let Some((left, right)) = pairs.pop() {
+                    rest = self.apply([left, right, rest], |[left, right, rest]| {
+                        binary_expr(left.clone(), strictly, right.clone()).or(left.eq(right).and(rest))
+                    })?;
+                }
+                return Ok(rest.written_as(written));
+            }
+        };
+        let tests =
+            pairs.into_iter().map(|(left, right)| self.operate(left, operator, right)).collect::<Result<_>>()?;
+        Ok(self.combine(tests, |tests| chain(link, tests))?.written_as(written))
+    }
+
+    pub(super) fn in_list(&mut self, value: &ast::Expr, list: &[ast::Expr], negated: bool) -> Result<Bound> {
+        let row = self.row(value)?;
+        if row.len() == 1 {
+            let operands = row.into_iter().chain(self.exprs(list)?).collect();
+            return self.combine(operands, |mut operands| operands.remove(0).in_list(operands, negated));
+        }
+        let (mut tests, mut written) = (Vec::new(), Vec::new());
+        for item in list {
+            let item = self.row(item)?;
+            written.push(written_row(&item));
+            tests.push(self.compare_rows(row.clone(), Operator::Eq, item)?);
+        }
+        let test = self.combine(tests, |tests| {
+            let is_in = chain(Operator::Or, tests);
+            if negated { not(is_in) } else { is_in }
+        })?;
+        Ok(test.written_as(written_row(&row).in_list(written, negated)))
+    }
+
+    /// `x > ANY (…)` or `x > ALL (…)`, of a subquery or a list.
+    pub(super) fn quantified(
+        &mut self,
+        left: &ast::Expr,
+        operator: &BinaryOperator,
+        quantifier: Quantifier,
+        right: &ast::Expr,
+    ) -> Result<Bound> {
+        let not_a_comparison = || unsupported(format_args!("{operator} with ANY or ALL"), "use EXISTS");
+        let operator = comparison_operator(operator).ok_or_else(not_a_comparison)?;
+        if let ast::Expr::Subquery(query) = right {
+            return self.quantified_subquery(left, operator, quantifier, query);
+        }
+        let operands = [self.expr(left)?, self.expr(right)?];
+        if list_ndims(operands[1].data_type()) == 0 && !operands[1].data_type().is_null() {
+            let found = type_name(operands[1].data_type());
+            return Err(invalid(format!("ANY and ALL take a subquery or a list, not {found}")));
+        }
+        self.apply(operands, |[value, list]| match quantifier {
+            Quantifier::Any => any_of_list(value, operator, list),
+            Quantifier::All => all_of_list(value, operator, list),
+        })
+    }
+}
+
+fn unknown() -> Expr {
+    lit(ScalarValue::Boolean(None))
+}
+
+fn first_of(arms: Vec<(Expr, Expr)>, otherwise: Expr) -> Expr {
+    let arms = arms.into_iter().map(|(test, result)| (Box::new(test), Box::new(result)));
+    Expr::Case(Case::new(None, arms.collect(), Some(Box::new(otherwise))))
+}
+
+/// Compares with the list's least or greatest item. NULLs in the list are passed over.
+fn any_of_list(value: Expr, operator: Operator, list: Expr) -> Expr {
+    let (least, greatest) = (array_min(list.clone()), array_max(list.clone()));
+    let (extreme, test) = match operator {
+        Operator::NotEq => (greatest.clone(), least.not_eq(value.clone()).or(greatest.not_eq(value))),
+        Operator::Gt => (least.clone(), least.lt(value)),
+        Operator::GtEq => (least.clone(), least.lt_eq(value)),
+        Operator::Lt => (greatest.clone(), greatest.gt(value)),
+        Operator::LtEq => (greatest.clone(), greatest.gt_eq(value)),
+        _ => return array_has(list, value),
+    };
+    first_of(vec![(extreme.is_not_null(), test), (list.is_not_null(), lit(false))], unknown())
+}
+
+fn all_of_list(value: Expr, operator: Operator, list: Expr) -> Expr {
+    let (least, greatest) = (array_min(list.clone()), array_max(list.clone()));
+    let fails = match operator {
+        Operator::NotEq => array_has(list.clone(), value.clone()),
+        Operator::Gt | Operator::GtEq => not(binary_expr(value.clone(), operator, greatest)),
+        Operator::Lt | Operator::LtEq => not(binary_expr(value.clone(), operator, least)),
+        _ => not(least.eq(value.clone()).and(greatest.eq(value.clone()))),
+    };
+    let has_null = array_position(list.clone(), lit(ScalarValue::Null), lit(1_i64)).is_not_null();
+    let arms = vec![
+        (list.clone().is_null(), unknown()),
+        (cardinality(list).eq(lit(0_u64)), lit(true)),
+        (value.is_null(), unknown()),
+        (fails, lit(false)),
+        (has_null, unknown()),
+    ];
+    first_of(arms, lit(true))
+}

@@ -1,0 +1,147 @@
+//! Calls of window functions, and the `WINDOW` clause.
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionDefinition};
+use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
+use datafusion::sql::sqlparser::ast::{self, Ident, NamedWindowDefinition, NamedWindowExpr, WindowSpec, WindowType};
+
+use super::Binder;
+use super::call::Call;
+use super::coerce::Bound;
+use super::error::{Result, did_you_mean, invalid, refuse_any};
+use super::names::misplaced_window;
+use super::ordering::{Direction, direction_of};
+use crate::algebra::expr::{choose, ignores_nulls};
+use crate::catalog::type_name;
+use crate::sql::normalized;
+
+impl Binder<'_> {
+    pub(super) fn name_windows(&mut self, definitions: &[NamedWindowDefinition]) -> Result<()> {
+        for NamedWindowDefinition(name, window) in definitions {
+            let window = match window {
+                NamedWindowExpr::NamedWindow(other) => self.named_window(other)?,
+                NamedWindowExpr::WindowSpec(window) => self.with_inherited(window)?,
+            };
+            if self.frame().named_windows.insert(normalized(name), window).is_some() {
+                return Err(invalid(format!("window '{}' is defined twice", name.value)).at(name.span));
+            }
+        }
+        Ok(())
+    }
+
+    fn named_window(&mut self, name: &Ident) -> Result<WindowSpec> {
+        let windows = &self.frame().named_windows;
+        windows.get(&normalized(name)).cloned().ok_or_else(|| {
+            let hint = did_you_mean(&name.value, &windows.keys().map(String::as_str).collect::<Vec<_>>());
+            invalid(format!("there is no window '{}'{hint}", name.value)).at(name.span)
+        })
+    }
+
+    /// A window that names another may add an order and a frame to it, and may replace nothing.
+    fn with_inherited(&mut self, window: &WindowSpec) -> Result<WindowSpec> {
+        let WindowSpec { window_name, partition_by, order_by, window_frame } = window;
+        let Some(name) = window_name else { return Ok(window.clone()) };
+        let mut base = self.named_window(name)?;
+        let replaced = [
+            (!partition_by.is_empty(), "PARTITION BY"),
+            (!order_by.is_empty() && !base.order_by.is_empty(), "ORDER BY"),
+            (window_frame.is_some() && base.window_frame.is_some(), "frame"),
+        ];
+        if let Some((_, clause)) = replaced.into_iter().find(|(is_replaced, _)| *is_replaced) {
+            let message = format!("the {clause} of window '{}' cannot be replaced; define another window", name.value);
+            return Err(invalid(message).at(name.span));
+        }
+        base.order_by.extend_from_slice(order_by);
+        base.window_frame = base.window_frame.or_else(|| window_frame.clone());
+        Ok(base)
+    }
+
+    fn window_function(&self, name: &str) -> Result<WindowFunctionDefinition> {
+        let state = self.session.state;
+        match (state.window_functions().get(name), state.aggregate_functions().get(name)) {
+            (Some(function), _) => Ok(function.clone().into()),
+            (None, Some(function)) => Ok(function.clone().into()),
+            _ if state.scalar_functions().contains_key(name) => {
+                Err(invalid(format!("{name} is no window function or aggregate, and takes no OVER")))
+            }
+            _ => Err(self.no_such_function(name)),
+        }
+    }
+
+    pub(super) fn window_call(&mut self, call: &Call, window: &WindowType) -> Result<Bound> {
+        let clause = self.frame().clause;
+        if !clause.comes_after_windows() {
+            return Err(misplaced_window(clause));
+        }
+        let function = self.window_function(&call.name)?;
+        let is_aggregate = matches!(function, WindowFunctionDefinition::AggregateUDF(_));
+        refuse_any([
+            (!call.order_by.is_empty(), "ORDER BY among a window function's arguments", "order the window"),
+            (!call.within_group.is_empty(), "WITHIN GROUP with OVER", "give the values as the first argument"),
+            (call.filter.is_some() && !is_aggregate, "FILTER on a window function that is no aggregate", "use CASE"),
+            (call.is_distinct && !is_aggregate, "DISTINCT in a window function that is no aggregate", "leave it out"),
+        ])?;
+        let WindowSpec { window_name: _, partition_by, order_by, window_frame } = match window {
+            WindowType::NamedWindow(name) => self.named_window(name)?,
+            WindowType::WindowSpec(window) => self.with_inherited(window)?,
+        };
+
+        let mut arguments = self.arguments(call, Some(&function.signature()))?;
+        let mut filter = self.filter_of(call)?;
+        // Our window operator can drive `sum(CASE WHEN p THEN x END)`, and not `sum(x) FILTER (WHERE p)`.
+        if !arguments.is_empty()
+            && let Some(filter) = filter.take_if(|_| ignores_nulls(function.name()))
+        {
+            let filtered = self.apply([filter, arguments.remove(0)], |[filter, value]| choose(filter, value, None))?;
+            arguments.insert(0, filtered);
+        }
+        let partition_by = self.exprs(partition_by.iter().filter(|key| !matches!(key, ast::Expr::Value(_))))?;
+        let mut directions: Vec<_> = order_by.iter().map(direction_of).collect::<Result<_>>()?;
+        let mut order_by = self.exprs(order_by.iter().map(|key| &key.expr))?;
+        let frame = frame_of(window_frame, &order_by)?;
+        // With no order, all rows are peers.
+        if frame.units != WindowFrameUnits::Rows && order_by.is_empty() {
+            order_by.push(Bound::literal(1_u64));
+            directions.push(Direction { is_ascending: true, nulls_first: false });
+        }
+
+        let (argument_count, key_count) = (arguments.len(), partition_by.len());
+        let operands = arguments.into_iter().chain(partition_by).chain(order_by).chain(filter).collect();
+        let bound = self.combine(operands, |operands| {
+            let mut operands = operands.into_iter();
+            let mut window = WindowFunction::new(function.clone(), operands.by_ref().take(argument_count).collect());
+            window.params.partition_by = operands.by_ref().take(key_count).collect();
+            window.params.order_by = directions.iter().zip(&mut operands).map(|(it, key)| it.of(key)).collect();
+            window.params.filter = operands.next().map(Box::new);
+            window.params.window_frame = frame;
+            window.params.null_treatment = call.null_treatment;
+            window.params.distinct = call.is_distinct;
+            window.into()
+        })?;
+
+        let (used, level) = (self.deferrals.columns_behind([&bound.expr]), self.frames.len() - 1);
+        let frame = &self.frames[level];
+        if used.iter().any(|id| frame.windows.ids.contains(*id) || frame.unnests.ids.contains(*id)) {
+            return Err(invalid("a window function cannot take another, or unnest; compute that in a subquery"));
+        }
+        let bound = call.name_result(function.name(), bound);
+        Ok(self.register(level, |frame| &mut frame.windows, function.name(), bound))
+    }
+}
+
+fn frame_of(frame: Option<ast::WindowFrame>, order_by: &[Bound]) -> Result<WindowFrame> {
+    let Some(frame) = frame else { return Ok(WindowFrame::new((!order_by.is_empty()).then_some(false))) };
+    let frame = WindowFrame::try_from(frame)?;
+    let is_offset = |bound: &WindowFrameBound| !bound.is_unbounded() && *bound != WindowFrameBound::CurrentRow;
+    if frame.units == WindowFrameUnits::Range && (is_offset(&frame.start_bound) || is_offset(&frame.end_bound)) {
+        let [key] = order_by else { return Err(invalid("RANGE with an offset needs exactly one key in ORDER BY")) };
+        let data_type = key.data_type();
+        if !(data_type.is_numeric() || data_type.is_temporal() || matches!(data_type, DataType::Dictionary(..))) {
+            return Err(invalid(format!(
+                "RANGE with an offset orders by a number or a time, not {}",
+                type_name(data_type)
+            )));
+        }
+    }
+    Ok(frame)
+}

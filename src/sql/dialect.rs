@@ -1,0 +1,138 @@
+//! The syntax that Alula reads: `sqlparser`'s generic dialect, with PostgreSQL's precedence of operators.
+
+use std::any::TypeId;
+
+use datafusion::common::TableReference;
+use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName};
+use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
+use datafusion::sql::sqlparser::keywords::Keyword::{DISTINCT, FROM, IS, NOT};
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use crate::error::{Error, Result};
+
+#[derive(Debug)]
+pub struct SqlDialect;
+
+macro_rules! as_generic {
+    ($($feature:ident)*) => {
+        $(fn $feature(&self) -> bool {
+            GenericDialect.$feature()
+        })*
+    };
+}
+
+impl Dialect for SqlDialect {
+    /// The parser turns some syntax on by a dialect's type.
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<GenericDialect>()
+    }
+
+    fn is_delimited_identifier_start(&self, character: char) -> bool {
+        GenericDialect.is_delimited_identifier_start(character)
+    }
+
+    fn is_identifier_start(&self, character: char) -> bool {
+        GenericDialect.is_identifier_start(character)
+    }
+
+    fn is_identifier_part(&self, character: char) -> bool {
+        GenericDialect.is_identifier_part(character)
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        use Precedence::*;
+        match precedence {
+            Period => 120,
+            DoubleColon => 110,
+            AtTz => 100,
+            MulDivModOp => 90,
+            PlusMinus => 80,
+            // `^` is exclusive or, and so ranks with the other operators on bits.
+            PgOther | Ampersand | Pipe | Caret | Xor => 70,
+            Between | Like => 60,
+            Eq => 50,
+            Is => 40,
+            UnaryNot => 30,
+            And => 20,
+            Or => 10,
+            Colon => 5,
+        }
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        use Token::*;
+        match parser.peek_token_ref().token {
+            StringConcat
+            | Tilde
+            | TildeAsterisk
+            | ExclamationMarkTilde
+            | ExclamationMarkTildeAsterisk
+            | DoubleTilde
+            | DoubleTildeAsterisk
+            | ExclamationMarkDoubleTilde
+            | ExclamationMarkDoubleTildeAsterisk
+            | CaretAt => Some(Ok(self.prec_value(Precedence::PgOther))),
+            // It parts the bounds of a slice, and is no operator.
+            Colon => Some(Ok(self.prec_unknown())),
+            _ => None,
+        }
+    }
+
+    /// The parser would take all that follows `IS DISTINCT FROM` for its operand, `AND` and `OR` included.
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
+        let test = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
+            Expr::IsDistinctFrom
+        } else if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) {
+            Expr::IsNotDistinctFrom
+        } else {
+            return None;
+        };
+        Some(parser.parse_subexpr(precedence).map(|right| test(Box::new(left.clone()), Box::new(right))))
+    }
+
+    as_generic! {
+        supports_unicode_string_literal supports_partition_by_after_order_by supports_array_join_syntax
+        supports_group_by_expr supports_group_by_with_modifier supports_left_associative_joins_without_parens
+        supports_connect_by supports_match_recognize supports_pipe_operator supports_start_transaction_modifier
+        supports_window_function_null_treatment_arg supports_dictionary_syntax
+        supports_window_clause_named_window_reference supports_parenthesized_set_variables
+        supports_select_wildcard_except support_map_literal_syntax allow_extract_custom
+        allow_extract_single_quotes supports_extract_comma_syntax supports_create_view_comment_syntax
+        supports_parens_around_table_factor supports_values_as_table_factor supports_create_index_with_clause
+        supports_explain_with_utility_options supports_limit_comma supports_update_order_by
+        supports_from_first_select supports_projection_trailing_commas supports_asc_desc_in_column_definition
+        supports_try_convert supports_bitwise_shift_operators supports_comment_on supports_load_extension
+        supports_named_fn_args_with_assignment_operator supports_struct_literal supports_empty_projections
+        supports_nested_comments supports_multiline_comment_hints supports_user_host_grantee
+        supports_string_escape_constant supports_array_typedef_with_brackets supports_match_against
+        supports_set_names supports_comma_separated_set_assignments supports_filter_during_aggregation
+        supports_select_wildcard_exclude supports_data_type_signed_suffix supports_interval_options
+        supports_quote_delimited_string supports_select_wildcard_replace supports_select_wildcard_ilike
+        supports_select_wildcard_rename supports_optimize_table supports_install supports_detach
+        supports_prewhere supports_with_fill supports_limit_by supports_interpolate supports_settings
+        supports_select_format supports_comment_optimizer_hint supports_constraint_keyword_without_name
+        supports_key_column_option supports_comma_separated_trim supports_cte_without_as
+        supports_select_item_multi_column_alias supports_xml_expressions
+    }
+}
+
+/// A name is in lower case unless it is quoted.
+pub fn normalized(name: &Ident) -> String {
+    if name.quote_style.is_some() { name.value.clone() } else { name.value.to_ascii_lowercase() }
+}
+
+pub fn table_reference(name: &ObjectName) -> Result<TableReference> {
+    let parts: Option<Vec<_>> = name.0.iter().map(|part| part.as_ident().map(normalized)).collect();
+    match parts.as_deref() {
+        Some([table]) => Ok(TableReference::bare(&**table)),
+        Some([schema, table]) => Ok(TableReference::partial(&**schema, &**table)),
+        Some([catalog, schema, table]) => Ok(TableReference::full(&**catalog, &**schema, &**table)),
+        _ => Err(Error::invalid(format!("'{name}' is not a table's name; write at most catalog.schema.table"))),
+    }
+}
+
+/// From 0, for `$1`, `$2`…
+pub fn parameter_index(name: &str) -> Option<usize> {
+    name.get(1..)?.parse::<usize>().ok()?.checked_sub(1)
+}

@@ -1,0 +1,108 @@
+-- Scalar subqueries, EXISTS, IN, ANY and ALL.
+
+CREATE TEMP TABLE t (k INT, v INT) AS VALUES (1, 10), (2, 20), (2, 25), (3, NULL), (NULL, 50)
+
+CREATE TEMP TABLE u (k INT, w INT) AS VALUES (1, 10), (1, 15), (2, NULL), (4, 40)
+
+SELECT (SELECT 1)
+
+SELECT (SELECT 1), (SELECT 'a' AS named), (SELECT NULL), (SELECT 1.5) + 1
+
+SELECT (SELECT 1), (SELECT 1)
+
+SELECT (SELECT max(w) FROM u), (SELECT count(*) FROM u), (SELECT mean(w) FROM u)
+
+SELECT (SELECT w FROM u WHERE k = 4), (SELECT k FROM u WHERE false)
+
+SELECT (SELECT * FROM (SELECT 7 AS seven)), (SELECT (SELECT 8)), (VALUES (9))
+
+SELECT (SELECT w FROM u ORDER BY w LIMIT 1), (SELECT 1 UNION SELECT 1)
+
+SELECT (WITH c AS (SELECT 3 AS n) SELECT n FROM c)
+
+SELECT v - (SELECT min(w) FROM u), coalesce(v, (SELECT max(w) FROM u)), (SELECT sum(w) FROM u)::TEXT FROM t
+
+SELECT CASE WHEN v > (SELECT avg(w) FROM u) THEN 'above' END FROM t
+
+SELECT k, (SELECT sum(w) FROM u WHERE u.k = t.k) FROM t
+
+SELECT k, (SELECT count(*) FROM u WHERE u.k = t.k), (SELECT count(w) + 1 FROM u WHERE u.k = t.k) FROM t
+
+SELECT k, (SELECT max(w) AS top FROM u WHERE u.k = t.k) + v FROM t
+
+SELECT v, (SELECT max(w) FROM u WHERE w = v) AS same FROM t
+
+SELECT k, (SELECT max(x.v) FROM t x WHERE x.k = t.k) FROM t
+
+SELECT k, sum(v), (SELECT max(w) FROM u WHERE u.k = t.k) FROM t GROUP BY k
+
+SELECT sum(v + (SELECT min(w) FROM u)) FROM t
+
+SELECT * FROM t WHERE v > (SELECT avg(w) FROM u)
+
+SELECT * FROM t WHERE v = (SELECT min(w) FROM u WHERE u.k = t.k)
+
+SELECT * FROM t WHERE (SELECT count(*) FROM u WHERE u.k = t.k) = 0
+
+SELECT * FROM t WHERE v BETWEEN (SELECT min(w) FROM u) AND (SELECT max(w) FROM u)
+
+SELECT k, sum(v) FROM t GROUP BY k HAVING sum(v) > (SELECT max(w) FROM u)
+
+SELECT v FROM t ORDER BY v * (SELECT -1)
+
+SELECT t.v, u.w FROM t JOIN u ON t.k = u.k AND u.w > (SELECT min(w) FROM u)
+
+SELECT * FROM t WHERE EXISTS (SELECT 1 FROM u WHERE u.k = t.k)
+
+SELECT * FROM t WHERE NOT EXISTS (SELECT * FROM u WHERE u.k = t.k AND w > v)
+
+SELECT * FROM t WHERE EXISTS (SELECT k, w FROM u) AND NOT EXISTS (SELECT 1 WHERE false)
+
+SELECT * FROM t WHERE v = 50 OR EXISTS (SELECT 1 FROM u WHERE u.k = t.k)
+
+SELECT * FROM t WHERE EXISTS (SELECT 1 FROM u WHERE w < v)
+
+SELECT * FROM t WHERE EXISTS (SELECT 1 FROM u WHERE u.k = t.k LIMIT 1)
+
+SELECT * FROM t WHERE EXISTS (SELECT 1 FROM u WHERE u.k = t.k AND EXISTS (SELECT 1 FROM t x WHERE x.v = u.w))
+
+SELECT EXISTS (SELECT 1 FROM u)
+
+SELECT k, NOT EXISTS (SELECT 1 FROM u WHERE u.k = t.k) FROM t
+
+SELECT k, k IN (SELECT k FROM u) FROM t
+
+SELECT * FROM t WHERE k IN (SELECT k FROM u)
+
+SELECT * FROM t WHERE k NOT IN (SELECT k FROM u)
+
+SELECT * FROM t WHERE v NOT IN (SELECT w FROM u)
+
+SELECT * FROM t WHERE k + 1 IN (SELECT max(k) FROM u GROUP BY w HAVING count(*) = 1)
+
+SELECT * FROM t WHERE v IN (SELECT w FROM u WHERE u.k = t.k)
+
+SELECT * FROM t WHERE k IN (SELECT k FROM u) OR v > 40
+
+SELECT * FROM t WHERE k IN (SELECT 1 UNION ALL SELECT 3)
+
+SELECT * FROM t WHERE k IN (VALUES (1), (3))
+
+SELECT * FROM t WHERE k IN ((SELECT min(k) FROM u), 3)
+
+SELECT * FROM t WHERE k IN (SELECT k FROM u ORDER BY k DESC LIMIT 2)
+
+SELECT * FROM t WHERE k = ANY (SELECT k FROM u)
+
+SELECT * FROM t WHERE v > SOME (SELECT w FROM u)
+
+SELECT * FROM t WHERE v > ALL (SELECT w FROM u WHERE w < 20)
+
+SELECT * FROM t WHERE v <> ALL (SELECT w FROM u WHERE w IS NOT NULL)
+
+SELECT * FROM t WHERE v <= ALL (SELECT w FROM u WHERE false)
+
+SELECT v, v > ANY (SELECT w FROM u) FROM t
+
+SELECT n_name FROM nation WHERE n_nationkey IN (SELECT s_nationkey FROM supplier
+WHERE s_acctbal > (SELECT 0.9 * max(s_acctbal) FROM supplier))

@@ -33,7 +33,6 @@ pub struct Attempt {
     absence: Option<Error>,
     planner: QueryPlanner,
     functions: OnceLock<Arc<TaskContext>>,
-    is_taken: OnceLock<bool>,
     has_lost_worker: AtomicBool,
 }
 
@@ -71,7 +70,6 @@ impl Attempt {
             absence,
             planner: planner.clone(),
             functions: OnceLock::new(),
-            is_taken: OnceLock::new(),
             has_lost_worker: AtomicBool::new(false),
         }))
     }
@@ -117,14 +115,12 @@ fn is_above_plans(plan: &Plan) -> bool {
 
 impl Distributor for Attempt {
     fn takes(&self, plan: &Plan) -> bool {
-        *self.is_taken.get_or_init(|| {
-            let mut nodes = walk(plan, |_| true).map(|(_, node)| node);
-            if self.is_forced {
-                return nodes.any(|node| node.is::<ScanExec>() || node.is::<LazyMemoryExec>());
-            }
-            let bytes: f64 = nodes.filter_map(|node| node.downcast_ref().map(ScanExec::bytes_to_read)).sum();
-            bytes > self.members.distribute_above as f64
-        })
+        let mut nodes = walk(plan, |_| true).map(|(_, node)| node);
+        if self.is_forced {
+            return nodes.any(|node| node.is::<ScanExec>() || node.is::<LazyMemoryExec>());
+        }
+        let bytes: f64 = nodes.filter_map(|node| node.downcast_ref().map(ScanExec::bytes_to_read)).sum();
+        bytes > self.members.distribute_above as f64
     }
 
     fn distribute(self: Arc<Self>, plan: Plan) -> datafusion::error::Result<Plan> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -27,9 +27,9 @@ type Rows = Shared<BoxFuture<'static, error::Result<Arc<Bucket>>>>;
 pub struct SharedExec {
     /// Each use has a copy, of which only one runs.
     input: Plan,
+    origin: Origin,
     number: usize,
-    /// `None` keeps the rows as long as the plan, for a subplan that must never run twice.
-    uses: Option<usize>,
+    was_shown: Arc<AtomicBool>,
     rows: Arc<PerExecution<Rows>>,
     /// The next piece for any partition of this use.
     cursor: PerExecution<AtomicUsize>,
@@ -37,28 +37,47 @@ pub struct SharedExec {
     metrics: ExecutionPlanMetricsSet,
 }
 
+#[derive(Clone, Debug)]
+enum Origin {
+    /// The plan has so many copies of the input.
+    Repeated { uses: usize },
+    /// It was planned by itself, and must never run twice. Rules do not see it, so that a plan stays as small as its
+    /// statement where one subplan uses another several times.
+    Finished { is_shown: bool },
+}
+
 impl SharedExec {
-    pub fn new(input: Plan, number: usize, uses: Option<usize>, partitions: usize) -> Self {
+    pub fn new(input: Plan, number: usize, uses: usize, partitions: usize) -> Self {
         Self {
             properties: unordered(input.schema(), partitions),
             input,
+            origin: Origin::Repeated { uses },
             number,
-            uses,
+            was_shown: Arc::default(),
             rows: Arc::default(),
             cursor: PerExecution::default(),
             metrics: ExecutionPlanMetricsSet::new(),
         }
     }
 
-    /// Another use, whose `input` gives the same rows.
-    pub fn again(&self, input: Plan) -> Self {
-        Self { input, metrics: ExecutionPlanMetricsSet::new(), ..self.clone() }
+    pub fn of_finished_plan(input: Plan, number: usize, partitions: usize) -> Self {
+        Self { origin: Origin::Finished { is_shown: false }, ..Self::new(input, number, 0, partitions) }
     }
 
     /// Another use, which has its own names for the columns.
-    pub fn renamed(&self, schema: SchemaRef) -> Self {
+    pub fn again(&self, schema: SchemaRef) -> Self {
         let properties = unordered(schema, self.properties.partitioning.partition_count());
-        Self { properties, ..self.again(Arc::clone(&self.input)) }
+        Self { properties, metrics: ExecutionPlanMetricsSet::new(), ..self.clone() }
+    }
+
+    /// The input, if it is not among the node's children.
+    pub fn hidden_input(&self) -> Option<&Plan> {
+        matches!(self.origin, Origin::Finished { is_shown: false }).then_some(&self.input)
+    }
+
+    /// For when no rule is left to run. Only one use of a subplan shows it.
+    pub fn shown_if_first(&self) -> Self {
+        Self { origin: Origin::Finished { is_shown: !self.was_shown.swap(true, Relaxed) }, ..self.clone() }
     }
 }
 
@@ -91,9 +110,9 @@ impl BatchSource for Reader {
 
 impl DisplayAs for SharedExec {
     fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.uses {
-            Some(uses) => write!(f, "SharedExec: number={}, uses={uses}", self.number),
-            None => write!(f, "SharedExec: subplan={}", self.number),
+        match self.origin {
+            Origin::Repeated { uses } => write!(f, "SharedExec: number={}, uses={uses}", self.number),
+            Origin::Finished { .. } => write!(f, "SharedExec: subplan={}", self.number),
         }
     }
 }
@@ -108,15 +127,15 @@ impl ExecutionPlan for SharedExec {
     }
 
     fn children(&self) -> Vec<&Plan> {
-        vec![&self.input]
+        if self.hidden_input().is_some() { Vec::new() } else { vec![&self.input] }
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self { input: children.swap_remove(0), ..Self::clone(&self) }))
+        Ok(Arc::new(Self { input: children.pop().unwrap_or_else(|| Arc::clone(&self.input)), ..Self::clone(&self) }))
     }
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        vec![false]
+        vec![false; self.children().len()]
     }
 
     fn apply_expressions(
@@ -132,7 +151,12 @@ impl ExecutionPlan for SharedExec {
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let partitions = self.properties.partitioning.partition_count();
-        let rows = self.rows.join(self.uses.map_or(usize::MAX, |uses| uses * partitions), || {
+        let readers = match self.origin {
+            Origin::Repeated { uses } => uses * partitions,
+            // A recursive query reads it in each round, so the rows are kept as long as the plan.
+            Origin::Finished { .. } => usize::MAX,
+        };
+        let rows = self.rows.join(readers, || {
             let room = Room::new("shared subplan", &context, &self.metrics);
             // A task of its own, since the use that starts it may be dropped before the others are done.
             let work = keep(Arc::clone(&self.input), context, room);

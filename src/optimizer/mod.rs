@@ -15,6 +15,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
 use crate::algebra::BoundQuery;
 use crate::error::Result;
+use crate::exec::SharedExec;
 use crate::exec::join::Algorithm;
 pub use logical::simplified_constant;
 
@@ -26,14 +27,33 @@ pub struct Settings {
     pub is_optimizing: bool,
 }
 
-/// Its columns are named by their ids.
-pub fn logical_plan(mut query: BoundQuery, state: &SessionState, settings: Settings) -> Result<LogicalPlan> {
-    logical::rewrite(&mut query, state, settings)?;
-    let plan = lower::lower(&query, state, settings)?;
-    if settings.is_optimizing { Ok(state.optimizer().optimize(plan, state, |_, _| {})?) } else { Ok(plan) }
+/// Columns are named by their ids.
+pub struct LogicalPlans {
+    pub main: LogicalPlan,
+    /// The subplans that are run once for all their uses, by their numbers. Each comes before those that use it.
+    shared: Vec<(usize, LogicalPlan)>,
 }
 
-pub async fn physical_plan(plan: &LogicalPlan, state: &SessionState) -> Result<Arc<dyn ExecutionPlan>> {
-    let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(lower::NodePlanner::default())]);
-    Ok(planner.create_physical_plan(plan, state).await?)
+pub fn logical_plans(mut query: BoundQuery, state: &SessionState, settings: Settings) -> Result<LogicalPlans> {
+    logical::rewrite(&mut query, state, settings)?;
+    let mut plans = lower::lower(&query, state, settings)?;
+    if settings.is_optimizing {
+        for plan in plans.shared.iter_mut().map(|(_, plan)| plan).chain([&mut plans.main]) {
+            *plan = state.optimizer().optimize(std::mem::take(plan), state, |_, _| {})?;
+        }
+    }
+    Ok(plans)
+}
+
+pub async fn physical_plan(plans: &LogicalPlans, state: &SessionState) -> Result<Arc<dyn ExecutionPlan>> {
+    let nodes = Arc::new(lower::NodePlanner::default());
+    let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::clone(&nodes) as _]);
+    for (number, subplan) in &plans.shared {
+        let plan = planner.create_physical_plan(subplan, state).await?;
+        nodes
+            .shared
+            .lock()
+            .insert(*number, SharedExec::of_finished_plan(plan, *number, state.config().target_partitions()));
+    }
+    Ok(planner.create_physical_plan(&plans.main, state).await?)
 }

@@ -154,11 +154,11 @@ impl QueryPlanner {
                 options.enable_aggregate_dynamic_filter_pushdown = false;
                 options.join_reordering = settings.is_optimizing;
             }
-            let mut plan = optimizer::logical_plan(query, &state, settings)?;
+            let mut plans = optimizer::logical_plans(query, &state, settings)?;
             if let Some(options) = explain {
-                plan = explained(plan, options)?;
+                plans.main = explained(plans.main, options)?;
             }
-            optimizer::physical_plan(&plan, &state).await
+            optimizer::physical_plan(&plans, &state).await
         };
         // Its tables are open, so it waits for nothing.
         if self.is_tiny.load(Relaxed) { optimize.await } else { spawn_blocking(|| block_on(optimize)).await }

@@ -3,9 +3,12 @@
 use std::any::TypeId;
 
 use datafusion::common::TableReference;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, UnaryOperator};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
-use datafusion::sql::sqlparser::keywords::Keyword::{DISTINCT, FROM, IS, NOT};
+use datafusion::sql::sqlparser::keywords::Keyword::{
+    self, DISTINCT, EXCEPT, EXISTS, FETCH, FROM, IN, INTERSECT, IS, LIMIT, NOT, OFFSET, ORDER, SELECT, UNION, VALUES,
+    WITH,
+};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
@@ -79,8 +82,30 @@ impl Dialect for SqlDialect {
         }
     }
 
-    /// The parser would take all that follows `IS DISTINCT FROM` for its operand, `AND` and `OR` included.
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        // The parser would bind this `NOT` more tightly than any other.
+        if is_one_of(Some(&parser.peek_nth_token_ref(1).token), &[EXISTS]) && parser.parse_keyword(NOT) {
+            let operand = parser.parse_subexpr(self.prec_value(Precedence::UnaryNot));
+            return Some(operand.map(|operand| Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(operand) }));
+        }
+        // It knows a subquery only by `SELECT` or `WITH` right behind the bracket.
+        let mut tokens = upcoming(parser);
+        let is_values = is_one_of(tokens.next(), &[VALUES]) && tokens.next() == Some(&Token::LParen);
+        let is_query = parser.get_current_token().token == Token::LParen
+            && (is_values || is_one_of(behind_bracketed_query(upcoming(parser)), &QUERY_CONTINUATIONS));
+        drop(tokens);
+        is_query.then(|| parser.parse_query().map(Expr::Subquery))
+    }
+
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
+        if let Some(negated) = starts_list_with_subquery(parser) {
+            (0..2 + usize::from(negated)).for_each(|_| parser.advance_token());
+            let list = parser
+                .parse_comma_separated(Parser::parse_expr)
+                .and_then(|list| parser.expect_token(&Token::RParen).map(|_| list));
+            return Some(list.map(|list| Expr::InList { expr: Box::new(left.clone()), list, negated }));
+        }
+        // The parser would take all that follows `IS DISTINCT FROM` for its operand, `AND` and `OR` included.
         let test = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
             Expr::IsDistinctFrom
         } else if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) {
@@ -115,6 +140,47 @@ impl Dialect for SqlDialect {
         supports_key_column_option supports_comma_separated_trim supports_cte_without_as
         supports_select_item_multi_column_alias supports_xml_expressions
     }
+}
+
+/// What may follow a query in brackets within a longer query, and no value.
+const QUERY_CONTINUATIONS: [Keyword; 6] = [UNION, INTERSECT, EXCEPT, LIMIT, OFFSET, FETCH];
+
+fn upcoming<'p>(parser: &'p Parser) -> impl Iterator<Item = &'p Token> {
+    let tokens = (parser.index()..).map(|index| &parser.token_at(index).token);
+    tokens.take_while(|token| **token != Token::EOF).filter(|token| !matches!(token, Token::Whitespace(_)))
+}
+
+fn is_one_of(token: Option<&Token>, keywords: &[Keyword]) -> bool {
+    matches!(token, Some(Token::Word(word)) if keywords.contains(&word.keyword))
+}
+
+/// If the tokens start with brackets and a query, the first one behind those brackets.
+fn behind_bracketed_query<'p>(tokens: impl Iterator<Item = &'p Token>) -> Option<&'p Token> {
+    let mut tokens = tokens.peekable();
+    let mut depth = std::iter::from_fn(|| tokens.next_if_eq(&&Token::LParen)).count();
+    if depth == 0 || !is_one_of(tokens.next(), &[SELECT, WITH, VALUES]) {
+        return None;
+    }
+    while depth > 0 {
+        match tokens.next()? {
+            Token::LParen => depth += 1,
+            Token::RParen => depth -= 1,
+            _ => {}
+        }
+    }
+    tokens.next()
+}
+
+/// The parser would take `IN ((SELECT 1), 2)` for `IN` with a subquery. Returns whether it is `NOT IN`.
+fn starts_list_with_subquery(parser: &Parser) -> Option<bool> {
+    let mut tokens = upcoming(parser).peekable();
+    let negated = tokens.next_if(|token| is_one_of(Some(token), &[NOT])).is_some();
+    if !is_one_of(tokens.next(), &[IN]) || tokens.next() != Some(&Token::LParen) {
+        return None;
+    }
+    let behind = behind_bracketed_query(tokens);
+    let is_query = is_one_of(behind, &QUERY_CONTINUATIONS) || is_one_of(behind, &[ORDER]) || *behind? == Token::RParen;
+    (!is_query).then_some(negated)
 }
 
 /// A name is in lower case unless it is quoted.

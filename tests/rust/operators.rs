@@ -107,7 +107,7 @@ pub async fn plan_sql(context: &SessionContext, sql: &str) -> Arc<dyn ExecutionP
         binder.tables.extend(context.table_provider("t").await.map(|table| ("t".into(), TableBinding::Table(table))));
         let query = Parser::new(&SqlDialect).try_with_sql(sql)?.parse_query()?;
         let settings = Options::settings_of(state.config_options());
-        let plan = optimizer::logical_plan(binder.bind_query(&query)?.query, &state, settings)?;
+        let plan = optimizer::logical_plans(binder.bind_query(&query)?.query, &state, settings)?;
         optimizer::physical_plan(&plan, &state).await
     };
     plan.await.unwrap_or_else(|error| panic!("{sql}: {error}"))

@@ -14,6 +14,7 @@ use datafusion::physical_plan::windows::WindowUDFExpr;
 
 use super::STEP_ROWS;
 use super::frames::{Frames, Peers};
+use super::sliding::TwoStacks;
 use crate::error::{Error, Result};
 use crate::exec::slices;
 use crate::runtime::checkpoint;
@@ -72,6 +73,7 @@ enum Method {
 enum Reducer {
     Evaluator(Box<dyn PartitionEvaluator>),
     Accumulator { accumulator: Box<dyn Accumulator>, holds: Range<usize>, if_empty: ScalarValue },
+    Sliding(Box<TwoStacks>),
 }
 
 impl Function {
@@ -84,14 +86,14 @@ impl Function {
     ) -> Result<Self> {
         let reducer = match kind {
             Kind::Aggregate(aggregate) => {
+                let if_empty = aggregate.default_value(aggregate.field().data_type())?;
                 let accumulator = match window.get_window_frame().is_ever_expanding() {
-                    true => aggregate.create_accumulator()?,
-                    false => aggregate.create_sliding_accumulator()?,
+                    true => Some(aggregate.create_accumulator()?),
+                    false => aggregate.create_sliding_accumulator().ok(),
                 };
-                Reducer::Accumulator {
-                    accumulator,
-                    holds: 0..0,
-                    if_empty: aggregate.default_value(aggregate.field().data_type())?,
+                match accumulator {
+                    Some(accumulator) => Reducer::Accumulator { accumulator, holds: 0..0, if_empty },
+                    None => Reducer::Sliding(Box::new(TwoStacks::new(aggregate))),
                 }
             }
             Kind::Standard(standard, name) => {
@@ -175,6 +177,7 @@ impl Reducer {
         checkpoint::pass().await;
         let (accumulator, holds, if_empty) = match self {
             Self::Evaluator(evaluator) => return Ok(evaluator.evaluate(values, &frame)?),
+            Self::Sliding(stacks) => return stacks.reduce(values, frame).await,
             Self::Accumulator { accumulator, holds, if_empty } => (accumulator, holds, if_empty),
         };
         let entering = holds.end.max(frame.start)..frame.end;

@@ -7,6 +7,7 @@ mod exec;
 mod frames;
 mod functions;
 mod running;
+mod sliding;
 
 pub use exec::WindowExec;
 

@@ -16,10 +16,6 @@ fn visit(node: &mut Rel, order_matters: bool) -> Result<()> {
             *node = input.take();
             visit(node, false)
         }
-        Rel::Limit { fetch: Some(0), .. } => {
-            *node = node.emptied();
-            Ok(())
-        }
         Rel::Limit { input, skip, fetch } => {
             if let Some(fetch) = fetch {
                 hand_down(input, skip.saturating_add(*fetch));

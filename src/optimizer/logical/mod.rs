@@ -13,6 +13,7 @@ mod prune;
 mod simplify;
 mod summaries;
 mod unnest;
+mod windows;
 
 use datafusion::execution::SessionState;
 
@@ -33,12 +34,17 @@ pub(super) fn rewrite(query: &mut BoundQuery, state: &SessionState, settings: Se
     each_node(query, |node, columns| simplifier.simplify_node(node, columns))?;
     unnest::unnest_subqueries(query)?;
     check_depth(query)?;
-    if !settings.is_optimizing {
-        return Ok(());
+    if settings.is_optimizing {
+        optimize(query, &simplifier)?;
     }
+    each_node(query, windows::compute_keys_first)
+}
+
+/// The rules that only make a query faster.
+fn optimize(query: &mut BoundQuery, simplifier: &Simplifier) -> Result<()> {
     each_node(query, nulls::make_keys_strict)?;
     each_tree(query, |tree, _| nulls::reduce_outer_joins(tree))?;
-    each_tree(query, |tree, columns| filters::push_down(tree, columns, &simplifier))?;
+    each_tree(query, |tree, columns| filters::push_down(tree, columns, simplifier))?;
     each_node(query, extremes::compare_with_extremes)?;
     each_node(query, not_in::split_correlated_in)?;
     limits::settle_sorts_and_limits(query)?;

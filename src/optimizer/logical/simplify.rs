@@ -54,6 +54,7 @@ impl<'a> Simplifier<'a> {
                 *node = input.take().filter(std::mem::take(conditions));
             }
             Rel::Join(Join { conditions, comparison, .. }) => [conditions, comparison].into_iter().for_each(split),
+            Rel::Limit { fetch: Some(0), .. } => *node = node.emptied(),
             _ => {}
         }
         Ok(())

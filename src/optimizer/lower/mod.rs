@@ -19,7 +19,7 @@ use datafusion::logical_expr::{
     TableScan, Union, Unnest, Values, lit,
 };
 
-use super::Settings;
+use super::{LogicalPlans, Settings};
 use crate::algebra::expr::{self, column};
 use crate::algebra::{BoundQuery, Branch, Id, Item, Recursive, Rel, Scan};
 use crate::error::Result;
@@ -27,14 +27,35 @@ use crate::runtime::checkpoint;
 pub(super) use node::NodePlanner;
 use node::Operator;
 
-pub(super) fn lower(query: &BoundQuery, state: &SessionState, settings: Settings) -> Result<LogicalPlan> {
+pub(super) fn lower(query: &BoundQuery, state: &SessionState, settings: Settings) -> Result<LogicalPlans> {
+    let used = query.used_subplans();
+    let is_shared = find_shared(query, &used);
     let mut lowerer = Lowerer { query, state, settings, needed: HashMap::new(), subplans: HashMap::new() };
-    for subplan in query.used_subplans() {
-        let Branch { rel, columns } = &query.subplans[subplan];
-        let plan = lowerer.select(rel, columns, columns)?;
-        lowerer.subplans.insert(subplan, plan);
+    let mut shared = Vec::new();
+    for number in used {
+        let Branch { rel, columns } = &query.subplans[number];
+        let mut plan = lowerer.select(rel, columns, columns)?;
+        if is_shared[number] {
+            let reader = Operator::Shared { number }.over(Vec::new(), Vec::new(), Arc::clone(plan.schema()));
+            shared.push((number, std::mem::replace(&mut plan, reader)));
+        }
+        lowerer.subplans.insert(number, plan);
     }
-    lowerer.select(&query.root, &query.outputs, &query.outputs)
+    Ok(LogicalPlans { main: lowerer.select(&query.root, &query.outputs, &query.outputs)?, shared })
+}
+
+/// DataFusion runs a scalar subquery once for each plan that has it, so one that several have is shared too.
+fn find_shared(query: &BoundQuery, used: &[usize]) -> Vec<bool> {
+    let (mut is_shared, mut first_user) = (vec![false; query.subplans.len()], HashMap::new());
+    for (user, tree) in used.iter().map(|subplan| &query.subplans[*subplan].rel).chain([&query.root]).enumerate() {
+        tree.for_each_node(&mut |node| {
+            let is_reference = matches!(node, Rel::Reference { .. });
+            node.for_each_subplan(&mut |subplan| {
+                is_shared[subplan] |= is_reference || *first_user.entry(subplan).or_insert(user) != user;
+            });
+        });
+    }
+    is_shared
 }
 
 struct Lowerer<'a> {
@@ -107,18 +128,12 @@ impl<'a> Lowerer<'a> {
     }
 
     fn scalar_subquery(&self, subplan: usize) -> Result<Expr> {
-        let Branch { rel, columns } = &self.query.subplans[subplan];
-        let plan = if rel.may_vary() { self.shared(subplan) } else { self.subplans[&subplan].clone() };
+        let (plan, columns) = (self.subplans[&subplan].clone(), &self.query.subplans[subplan].columns);
         // DataFusion takes the value to be nullable only if the column is, although there may be no row.
         let schema = schema_of([self.field(&columns[0])])?;
         let plan = Projection::try_new_with_schema(vec![column(&columns[0])], Arc::new(plan), schema)?;
         let subquery = Arc::new(LogicalPlan::Projection(plan));
         Ok(Expr::ScalarSubquery(Subquery { subquery, outer_ref_columns: Vec::new(), spans: Spans::new() }))
-    }
-
-    fn shared(&self, subplan: usize) -> LogicalPlan {
-        let plan = &self.subplans[&subplan];
-        Operator::Shared { number: subplan }.over(vec![plan.clone()], Vec::new(), Arc::clone(plan.schema()))
     }
 
     fn items(&self, items: &[Item]) -> Result<Vec<Expr>> {
@@ -149,7 +164,7 @@ impl<'a> Lowerer<'a> {
             }
             Rel::Reference { subplan, columns } => {
                 let renamed = self.query.subplans[*subplan].columns.iter().zip(columns);
-                project(self.shared(*subplan), renamed.map(|(inner, id)| column(inner).alias(id)).collect())
+                project(self.subplans[subplan].clone(), renamed.map(|(inner, id)| column(inner).alias(id)).collect())
             }
             _ => {
                 let hints = match rel {

@@ -36,7 +36,7 @@ pub(super) enum Operator {
     WorkTable {
         name: String,
     },
-    /// Of all nodes with this number, only one runs its input.
+    /// Reads a subplan that is planned by itself, and run once.
     Shared {
         number: usize,
     },
@@ -122,8 +122,8 @@ impl UserDefinedLogicalNodeCore for Node {
 /// For one plan.
 #[derive(Default)]
 pub struct NodePlanner {
-    /// The first use of each shared subplan.
-    shared: Mutex<HashMap<usize, SharedExec>>,
+    /// The shared subplans that have been planned, by their numbers.
+    pub shared: Mutex<HashMap<usize, SharedExec>>,
 }
 
 #[async_trait]
@@ -149,14 +149,7 @@ impl ExtensionPlanner for NodePlanner {
                 Arc::new(RecursiveExec::new(name, [0, 1].map(input), *is_distinct, schema))
             }
             Operator::WorkTable { name } => Arc::new(WorkTableExec::new(name, schema)),
-            Operator::Shared { number } => {
-                let partitions = session.config().target_partitions();
-                let mut shared = self.shared.lock();
-                let first =
-                    shared.entry(*number).or_insert_with(|| SharedExec::new(input(0), *number, None, partitions));
-                // Each use keeps its own input, whose scalar subqueries are known by the time that it runs.
-                Arc::new(first.again(input(0)))
-            }
+            Operator::Shared { number } => Arc::new(self.shared.lock()[number].again(schema)),
         }))
     }
 }

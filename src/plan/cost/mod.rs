@@ -20,6 +20,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::statistics::StatisticsArgs;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 
+use crate::exec::SharedExec;
 use crate::exec::aggregate::HashAggregateExec;
 use crate::exec::join::JoinExec;
 use crate::scan::{Profile, ScanExec};
@@ -104,7 +105,8 @@ impl Estimator {
         if let Some((_, known)) = self.0.get(&address) {
             return Arc::clone(known);
         }
-        let inputs: Vec<_> = plan.children().into_iter().map(|input| self.of(input)).collect();
+        let hidden = plan.downcast_ref().and_then(SharedExec::hidden_input);
+        let inputs: Vec<_> = plan.children().into_iter().chain(hidden).map(|input| self.of(input)).collect();
         let mut estimate = from_inputs(plan, &inputs);
         estimate.rows = estimate.rows.min(plan.fetch().map_or(1e30, |fetch| fetch as f64)).max(1.0);
         let schema = plan.schema();
@@ -145,7 +147,8 @@ fn from_inputs(plan: &Plan, inputs: &[Arc<Estimate>]) -> Estimate {
         of_union(inputs)
     } else {
         // Sorts, windows and the like keep their input's columns in front.
-        let (ours, theirs) = (plan.schema(), plan.children()[0].schema());
+        let (ours, theirs) =
+            (plan.schema(), plan.children().first().map_or_else(|| plan.schema(), |input| input.schema()));
         let kept = ours.fields().iter().zip(theirs.fields()).take_while(|(a, b)| a.data_type() == b.data_type());
         Estimate { columns: input.columns[..kept.count()].to_vec(), ..**input }
     }

@@ -15,7 +15,7 @@ use crate::plan::Options;
 type Plan = Arc<dyn ExecutionPlan>;
 
 pub trait Distributor: Debug + Send + Sync {
-    /// Decides once, by the first plan that it is shown. Its scans have their filters by then.
+    /// Whether workers are to run it. Its scans must have their filters.
     fn takes(&self, plan: &Plan) -> bool;
 
     /// The plan lacks only what `finish` adds.

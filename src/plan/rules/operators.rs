@@ -11,7 +11,7 @@ use datafusion::physical_plan::sorts::sort as stock;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 
 use crate::exec::aggregate::HashAggregateExec;
-use crate::exec::{CheckpointedExec, SortExec, WindowExec, with_quick_decimals};
+use crate::exec::{CheckpointedExec, SharedExec, SortExec, WindowExec, with_quick_decimals};
 use crate::plan::Options;
 use crate::plan::cost::Estimator;
 use crate::plan::physical::map_inputs;
@@ -93,6 +93,9 @@ impl PhysicalOptimizerRule for AddCheckpoints {
 fn add_checkpoints(plan: &Plan, estimator: &mut Option<Estimator>) -> Result<Plan> {
     let estimated_rows = estimator.as_mut().map(|estimator| estimator.of(plan).rows as usize);
     let plan = map_inputs(plan, |_, input| add_checkpoints(input, estimator))?;
+    if let Some(shared) = plan.downcast_ref::<SharedExec>().filter(|shared| shared.hidden_input().is_some()) {
+        return Ok(CheckpointedExec::wrap(Arc::new(shared.shown_if_first()), estimated_rows));
+    }
     let plan = match plan.downcast_ref::<ProjectionExec>() {
         Some(projection) => with_quick_arithmetic(projection)?.unwrap_or(plan),
         None => plan,

@@ -190,10 +190,10 @@ impl Repeats {
             return map_inputs(plan, |_, input| self.share(input));
         };
         if let Some(first) = self.first.get(&kind) {
-            return Ok(Arc::new(first.renamed(plan.schema())));
+            return Ok(Arc::new(first.again(plan.schema())));
         }
         let input = map_inputs(plan, |_, input| self.share(input))?;
-        let first = SharedExec::new(input, self.first.len() + 1, Some(self.uses[&kind]), self.partitions);
+        let first = SharedExec::new(input, self.first.len() + 1, self.uses[&kind], self.partitions);
         self.first.insert(kind, first.clone());
         Ok(Arc::new(first))
     }

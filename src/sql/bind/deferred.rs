@@ -45,12 +45,12 @@ impl Deferrals {
         Some(&mut self.all[*self.by_column.get(id)?])
     }
 
-    /// The columns that the expressions use, with those that a deferred one is made from in its place.
+    /// The columns that the expressions use, with those that a waiting one is made from in its place.
     pub fn columns_behind<'a>(&'a self, exprs: impl IntoIterator<Item = &'a Expr>) -> BTreeSet<&'a str> {
         let mut pending = Vec::from_iter(columns_of(exprs));
         let (mut columns, mut seen) = (BTreeSet::new(), HashSet::new());
         while let Some(id) = pending.pop() {
-            match self.by_column.get(id) {
+            match self.by_column.get(id).filter(|index| self.all[**index].work.is_some()) {
                 Some(index) if seen.insert(index) => pending.extend(self.all[*index].uses.iter().map(Id::as_str)),
                 Some(_) => {}
                 None => _ = columns.insert(id),

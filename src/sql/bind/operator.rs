@@ -102,6 +102,10 @@ impl Binder<'_> {
         let data_type = operand.data_type();
         match operator {
             UnaryOperator::Not => self.apply([operand], |[operand]| not(operand)),
+            UnaryOperator::Minus if data_type.is_unsigned_integer() => {
+                let signed = self.cast_to(operand, &DataType::Int64)?;
+                self.apply([signed], |[operand]| -operand)
+            }
             UnaryOperator::Minus => self.apply([operand], |[operand]| -operand),
             _ if data_type.is_numeric() || data_type.is_temporal() || data_type.is_null() => Ok(operand),
             _ => Err(invalid(format!("+ does not apply to {}; add a CAST", type_name(data_type)))),

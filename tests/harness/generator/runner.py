@@ -166,7 +166,7 @@ class Run:
         is_repeat = finding.kind() != "wrong answer" and self.kinds[finding.kind()] > SHOWN_PER_KIND
         if is_repeat or self.kinds.total() > self.options.max_findings:
             self.report(f"seed {seed}: {finding.kind()}")
-        elif self.options.shrinks:
+        elif self.options.shrinks and not finding.kind().startswith("hang"):
             self.shrinkings.append(Shrinking(seed, finding))
         else:
             self.report(f"seed {seed}: {finding.kind()}\n{finding}")

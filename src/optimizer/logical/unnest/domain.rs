@@ -1,7 +1,7 @@
 //! A subquery's domain: the distinct values of the outer columns that it uses.
 //!
-//! It is a copy of the part of the outer query that those columns come from. Values that no outer row has do no harm,
-//! since their results find no partner, unless the subquery fails on them.
+//! It comes from the part of the outer query that gives those columns: from a copy of that, or from its own rows where
+//! a copy would be large or could come out differently.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -12,16 +12,14 @@ use crate::algebra::expr::{self, column, same};
 use crate::algebra::{Branch, ColumnTable, Id, Join, JoinKind, Rel};
 use crate::error::Result;
 
-/// Of a larger outer query, the filters and joins at the top are left out of the copy. Otherwise each subquery of a
-/// `WHERE` would double the plan.
-const MOST_COPIED_OPERATORS: usize = 50;
-/// The same, for a subquery that may fail on the values which that adds.
-const MOST_COPIED_TO_BE_EXACT: usize = 500;
+/// Copies of more would double the plan with each subquery.
+const MOST_COPIED_OPERATORS: usize = 24;
 
 pub(super) struct Domain<'a> {
     left: &'a mut Rel,
     pub outer: &'a [Id],
-    most_copied: usize,
+    /// Whether the subquery may fail on a value that no outer row has. Otherwise those do no harm.
+    must_be_exact: bool,
     pub columns: &'a mut ColumnTable,
     subplans: &'a mut Vec<Branch>,
 }
@@ -68,8 +66,7 @@ impl Carriers {
 impl<'a> Domain<'a> {
     pub fn new(left: &'a mut Rel, outer: &'a [Id], subquery: &Rel, unnester: &'a mut Unnester) -> Self {
         let Unnester { columns, subplans } = unnester;
-        let most_copied = if subquery.may_fail(columns) { MOST_COPIED_TO_BE_EXACT } else { MOST_COPIED_OPERATORS };
-        Self { left, outer, most_copied, columns, subplans }
+        Self { left, outer, must_be_exact: subquery.may_fail(columns), columns, subplans }
     }
 
     /// A new carrier.
@@ -81,9 +78,11 @@ impl<'a> Domain<'a> {
 
     /// The distinct values of some of the outer columns.
     pub fn values_of(&mut self, wanted: &BTreeSet<Id>) -> Result<(Rel, Carriers)> {
-        let source = source_of(self.left, wanted, self.most_copied);
-        // A copy could come out differently, so both read the same rows. A work table's differ from round to round.
-        if (source.may_vary() || source.may_round_differently(self.columns)) && source.free_ids().is_empty() {
+        let source = source_of(self.left, wanted, self.must_be_exact);
+        let is_large = source.size() > MOST_COPIED_OPERATORS;
+        // A work table's rows differ from round to round, and so cannot be shared.
+        if (is_large || source.may_vary() || source.may_round_differently(self.columns)) && source.free_ids().is_empty()
+        {
             let columns: Vec<Id> = source.outputs().into_iter().cloned().collect();
             let shared = Branch { rel: source.take(), columns: columns.clone() };
             self.subplans.push(self.columns.copy_branch(&shared)?);
@@ -106,15 +105,13 @@ impl<'a> Domain<'a> {
 }
 
 /// The part of the outer query that has at least all the values of the `wanted` columns.
-fn source_of<'r>(mut rel: &'r mut Rel, wanted: &BTreeSet<Id>, most_copied: usize) -> &'r mut Rel {
+fn source_of<'r>(mut rel: &'r mut Rel, wanted: &BTreeSet<Id>, must_be_exact: bool) -> &'r mut Rel {
     let gives_all = |rel: &Rel| rel.outputs().into_iter().filter(|id| wanted.contains(*id)).count() == wanted.len();
     loop {
-        let is_large = || rel.size() > most_copied;
         let usable_inputs = match &*rel {
             Rel::Map { .. } | Rel::Window { .. } | Rel::Sort { .. } => 1,
             Rel::Join(Join { kind: JoinKind::Left | JoinKind::Single | JoinKind::Mark(_), .. }) => 1,
-            Rel::Join(Join { kind: JoinKind::Inner, conditions, .. }) if conditions.is_empty() || is_large() => 2,
-            Rel::Filter { .. } | Rel::Join(Join { kind: JoinKind::Semi | JoinKind::Anti, .. }) if is_large() => 1,
+            Rel::Join(Join { kind: JoinKind::Inner, conditions, .. }) if conditions.is_empty() && !must_be_exact => 2,
             _ => 0,
         };
         match rel.inputs().into_iter().take(usable_inputs).position(gives_all) {

@@ -69,6 +69,23 @@ impl Rel {
                 && self.inputs().into_iter().any(|input| input.determines(keys, column, subplans))
     }
 
+    /// The key of a query that is grouped by one column.
+    pub fn only_key<'a>(&'a self, subplans: &'a [Branch]) -> Option<&'a Id> {
+        match self {
+            Self::Aggregate(Aggregate { keys, sets: None, .. }) if keys.len() == 1 => keys.first(),
+            Self::Reference { subplan, columns } => {
+                let Branch { rel, columns: inner } = &subplans[*subplan];
+                let key = rel.only_key(subplans)?;
+                Some(&columns[inner.iter().position(|id| id == key)?])
+            }
+            Self::Filter { input, .. }
+            | Self::Map { input, .. }
+            | Self::Sort { input, .. }
+            | Self::Limit { input, .. } => input.only_key(subplans),
+            _ => None,
+        }
+    }
+
     /// The order that its rows come in.
     pub fn order(&self) -> &[SortExpr] {
         match self {

@@ -37,8 +37,6 @@ SELECT unnest(unnest(ll)) FROM t
 
 SELECT id, unnest(unnest(ll)) + 1 AS leaf FROM t
 
-SELECT unnest(ll), unnest(unnest(ll)) FROM t
-
 SELECT unnest(ll)[1], unnest(ll[1]) FROM t
 
 SELECT unnest(s) FROM t

@@ -18,12 +18,12 @@
 //! FROM (SELECT k, a, b, avg(c) AS v FROM t GROUP BY GROUPING SETS ((k, a), (k, b), (k))) GROUP BY k
 //! ```
 
-use datafusion::functions_aggregate::expr_fn::sum;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::functions_aggregate::grouping::grouping_udaf;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{Expr, ExprFunctionExt, ExprSchemable, lit};
+use datafusion::logical_expr::{Expr, ExprFunctionExt, lit};
 
+use super::partial::{Steps, can_be_split};
 use crate::algebra::expr::{self, as_aggregate, choose, column, ignores_nulls};
 use crate::algebra::{Aggregate, ColumnTable, Item, Rel};
 use crate::error::Result;
@@ -42,7 +42,7 @@ pub(super) fn distinct_as_groups(node: &mut Rel, columns: &mut ColumnTable) -> R
     let Some(argument) = calls().find_map(distinct_argument) else { return Ok(()) };
     let suits_one_grouping = |call: &AggregateFunction| match distinct_argument(call) {
         Some(own) => own == argument && !own.is_volatile(),
-        None => !call.params.distinct && matches!(call.func.name(), "count" | "sum" | "min" | "max"),
+        None => can_be_split(call),
     };
     let separable = calls().filter(|call| separable_argument(call).is_some()).count();
     if calls().all(suits_one_grouping) {
@@ -75,30 +75,19 @@ fn separable_argument(call: &AggregateFunction) -> Option<Expr> {
 /// Returns the results that are left to compute above the aggregate.
 fn group_by_argument(aggregate: &mut Aggregate, argument: Expr, columns: &mut ColumnTable) -> Result<Vec<Item>> {
     let argument = columns.add_item("distinct", argument)?;
-    let (mut partial_results, mut results) = (Vec::new(), Vec::new());
-    for call in &mut aggregate.calls {
-        let Some(function) = as_aggregate(&call.expr).cloned() else { continue };
-        if function.params.distinct {
-            call.expr = function.func.call(vec![column(&argument.id)]);
-            continue;
-        }
-        let partial = columns.add_item(&call.id, std::mem::take(&mut call.expr))?;
-        if matches!(function.func.name(), "min" | "max") {
-            call.expr = function.func.call(vec![column(&partial.id)]);
-        } else {
-            let total = columns.add_item(&call.id, sum(column(&partial.id)))?;
-            let mut expr = column(&total.id).cast_to(columns.type_of(&call.id), columns)?;
-            // The sum of no rows is NULL, but their count is zero.
-            if function.func.name() == "count" {
-                expr = choose(expr.clone().is_null(), lit(0_i64), Some(expr));
+    let mut steps = Steps::default();
+    for call in aggregate.calls.drain(..) {
+        match as_aggregate(&call.expr).filter(|it| it.params.distinct) {
+            Some(distinct) => {
+                steps.last.push(Item { expr: distinct.func.call(vec![column(&argument.id)]), id: call.id })
             }
-            results.push(Item { id: std::mem::replace(call, total).id, expr });
+            None => steps.split(call, columns)?,
         }
-        partial_results.push(partial);
     }
+    aggregate.calls = steps.last;
     let keys = aggregate.keys.iter().chain([&argument.id]).cloned().collect();
-    aggregate.input.replace(|rows| rows.map(vec![argument]).aggregate(keys, partial_results));
-    Ok(results)
+    aggregate.input.replace(|rows| rows.map(vec![argument]).aggregate(keys, steps.partial));
+    Ok(steps.results)
 }
 
 fn group_by_sets(aggregate: &mut Aggregate, columns: &mut ColumnTable) -> Result<()> {

@@ -26,16 +26,19 @@ pub(super) fn compare_with_extremes(node: &mut Rel, columns: &mut ColumnTable) -
     let on_right = join.right.output_set();
     let tests = join.conditions.iter().chain(&join.comparison).map(|it| as_comparison(it, |id| on_right.contains(id)));
     let Some(mut keys) = tests.collect::<Option<Vec<_>>>() else { return Ok(()) };
-    // The comparison comes last, and is no key.
+    // The comparison comes last. The other conditions are tested on each group's keys.
     let is_inequality = |operator| !matches!(operator, Eq | IsNotDistinctFrom);
-    let Some(position) = keys.iter().position(|test| is_inequality(test.operator)) else { return Ok(()) };
+    let Some(position) = keys.iter().rposition(|test| is_inequality(test.operator)) else { return Ok(()) };
     let inequality = keys.remove(position);
     let is_three_valued = !join.comparison.is_empty();
-    let is_alone =
-        !keys.iter().any(|key| is_inequality(key.operator)) && (!is_three_valued || position == join.conditions.len());
-    // Within a key, a search for a different value mostly ends at once.
-    let is_worthwhile = inequality.operator != NotEq || keys.is_empty();
-    if !is_alone || join.comparison.len() > 1 || !is_worthwhile || !has_extremes(&inequality.right.get_type(columns)?) {
+    if is_three_valued && (position != join.conditions.len() || join.comparison.len() > 1) {
+        return Ok(());
+    }
+    // Within a join's key, a search for a different value mostly ends at once, and a second inequality leaves little
+    // to group.
+    let equalities = keys.iter().filter(|key| !is_inequality(key.operator)).count();
+    let is_worthwhile = equalities == 0 || inequality.operator != NotEq && equalities == keys.len();
+    if !is_worthwhile || !has_extremes(&inequality.right.get_type(columns)?) {
         return Ok(());
     }
 

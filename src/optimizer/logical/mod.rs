@@ -2,6 +2,7 @@
 
 mod alike;
 mod distinct;
+mod eager;
 mod extremes;
 mod filters;
 mod inline;
@@ -9,6 +10,7 @@ mod keys;
 mod limits;
 mod not_in;
 mod nulls;
+mod partial;
 mod prune;
 mod simplify;
 mod summaries;
@@ -50,6 +52,7 @@ fn optimize(query: &mut BoundQuery, simplifier: &Simplifier) -> Result<()> {
     limits::settle_sorts_and_limits(query)?;
     prune::prune_columns(query)?;
     each_node(query, keys::drop_derived_keys)?;
+    each_node(query, eager::group_before_join)?;
     each_node(query, distinct::distinct_as_groups)?;
     each_node(query, summaries::use_summary)?;
     alike::unite_alike_joins(query)

@@ -18,6 +18,7 @@ use super::error::{BindError, LEAVE_OUT, Result, did_you_mean, invalid, quote, r
 use super::names::{allows_unnest, misplaced_aggregate, misplaced_unnest};
 use super::ordering::{Direction, direction_of};
 use super::scope::{Calls, Frame};
+use super::select_list::parts_of;
 use crate::algebra::expr::column;
 use crate::algebra::{Id, Item};
 use crate::catalog::{CATALOG_NAME, type_name};
@@ -115,6 +116,9 @@ impl<'c> Call<'c> {
         } else if self.counts_rows() && arguments[0].as_literal().is_some() {
             let one = arguments[0].to_string();
             result.generated_name().replacen(&one, if self.arguments.is_empty() { "" } else { "*" }, 1)
+        } else if let [star @ FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_))] = self.arguments {
+            let one = arguments[0].to_string();
+            result.generated_name().replacen(&one, &star.to_string(), 1)
         } else {
             return result;
         };
@@ -204,9 +208,18 @@ impl Binder<'_> {
         self.call_named(name, arguments)
     }
 
+    /// `count(t.*)`. Beside other tables it would have to leave out the rows that an outer join has made up.
+    fn counts_rows_of_only_table(&mut self, call: &Call) -> Result<bool> {
+        let [FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table))] = call.arguments else {
+            return Ok(false);
+        };
+        let columns = self.columns_of_star(&parts_of(table)?)?;
+        Ok(call.name == "count" && !call.is_distinct && columns.len() == self.frame().scope.len())
+    }
+
     /// In the order of the function's parameters.
     pub(super) fn arguments(&mut self, call: &Call, signature: Option<&Signature>) -> Result<Vec<Bound>> {
-        if call.counts_rows() {
+        if call.counts_rows() || self.counts_rows_of_only_table(call)? {
             return Ok(vec![Bound::literal(1_i64)]);
         }
         let is_lazy = matches!(call.name.as_str(), "coalesce" | "ifnull" | "nvl" | "nvl2");

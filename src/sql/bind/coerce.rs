@@ -107,7 +107,7 @@ impl Binder<'_> {
     }
 
     /// The expression that `build` makes of the operands, with the casts that it needs.
-    pub(super) fn combine(&mut self, operands: Vec<Bound>, build: impl FnOnce(Vec<Expr>) -> Expr) -> Result<Bound> {
+    pub(super) fn combine(&mut self, mut operands: Vec<Bound>, build: impl FnOnce(Vec<Expr>) -> Expr) -> Result<Bound> {
         checkpoint::check()?;
         let mut written = build(operands.iter().enumerate().map(|(index, it)| stand_in(index, it)).collect());
         let mut parts = 0_usize;
@@ -131,6 +131,7 @@ impl Binder<'_> {
         }
         let mut typed = shape.transform_up(|part| guard(part, &NO_COLUMNS))?.data;
 
+        floats::name_decimals_for_lists(&written, &mut operands);
         let (exprs, writtens) = operands.into_iter().map(|operand| (operand.expr, operand.written)).unzip();
         fill(&mut typed, exprs);
         fill(&mut written, writtens);

@@ -4,9 +4,10 @@
 //! And it would cut `1.0 / 300000` off after five places, at zero.
 
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast, lit};
 
-use super::coerce::NO_COLUMNS;
+use super::coerce::{Bound, NO_COLUMNS};
+use crate::algebra::expr::replace_parts;
 
 /// A float tells all decimals of so many digits apart.
 const EXACT_DIGITS: u8 = 15;
@@ -44,6 +45,20 @@ pub(super) fn prefer_floats(expr: &mut Expr) {
             convert(results, |data_type| data_type.is_decimal() || data_type.is_integer());
         }
         _ => {}
+    }
+}
+
+/// In the generated name of a function that puts a decimal with a list of floats, decimals stand as text.
+pub(super) fn name_decimals_for_lists(call: &Expr, operands: &mut [Bound]) {
+    let is_on_lists = matches!(call, Expr::ScalarFunction(call) if call.name().starts_with("array_"));
+    let has_floats = || operands.iter().any(|it| it.data_type().is_list() && item_type(it.data_type()).is_floating());
+    if is_on_lists && has_floats() && operands.iter().any(|operand| operand.data_type().is_decimal()) {
+        for operand in operands {
+            replace_parts(&mut operand.written, |part| {
+                let decimal = part.as_literal().filter(|value| value.data_type().is_decimal())?;
+                decimal.cast_to(&DataType::Utf8).ok().map(lit)
+            });
+        }
     }
 }
 

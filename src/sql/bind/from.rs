@@ -208,7 +208,7 @@ impl Binder<'_> {
 
     fn unnest(&mut self, values: Vec<Bound>) -> Result<Source> {
         let mut rel = Rel::default();
-        self.attach(&mut rel, values.iter().map(|value| &value.expr));
+        self.unnest_and_attach(&mut rel, &values.iter().map(|value| &value.expr).collect::<Vec<_>>());
         let (mut lists, mut fields, mut scope) = (Vec::new(), Vec::new(), Scope::default());
         for value in values {
             let (items, columns) = match value.data_type() {

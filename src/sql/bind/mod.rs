@@ -8,7 +8,7 @@
 //! | `query`, `cte`, `set_operation`, `pipe` | What surrounds a `SELECT` |
 //! | `select`, `select_list`, `grouping`, `ordering` | One `SELECT`, clause by clause |
 //! | `from`, `join` | Its tables |
-//! | `scope`, `names` | Which column a name means |
+//! | `scope`, `names`, `repeats` | Which column a name means, and the names of results |
 //! | `expr`, `literal`, `operator`, `access`, `call`, `window` | Expressions |
 //! | `coerce`, `floats`, `times` | Their types and casts |
 //! | `subquery`, `deferred` | Subqueries, as dependent joins |
@@ -30,6 +30,7 @@ mod operator;
 mod ordering;
 mod pipe;
 mod query;
+mod repeats;
 mod scope;
 mod select;
 mod select_list;

@@ -232,7 +232,7 @@ pub(super) fn misplaced_window(clause: Clause) -> BindError {
 }
 
 pub(super) fn allows_unnest(clause: Clause) -> bool {
-    matches!(clause, Clause::Select | Clause::GroupBy | Clause::OrderBy)
+    matches!(clause, Clause::Select | Clause::GroupBy | Clause::OrderBy | Clause::From)
 }
 
 pub(super) fn misplaced_unnest(clause: Clause) -> BindError {

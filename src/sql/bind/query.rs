@@ -29,14 +29,14 @@ impl Binder<'_> {
             order_by,
             limit_clause,
             fetch,
-            locks,
+            // No statement changes the rows that a query is reading, so they are as good as locked.
+            locks: _,
             for_clause,
             settings,
             format_clause,
             pipe_operators,
         } = query;
         refuse_any([
-            (!locks.is_empty(), "FOR UPDATE or FOR SHARE", "nothing is locked, so leave it out"),
             (for_clause.is_some(), "FOR XML, FOR JSON or FOR BROWSE", LEAVE_OUT),
             (settings.is_some(), "SETTINGS", "use SET"),
             (format_clause.is_some(), "FORMAT", "the client chooses the format"),

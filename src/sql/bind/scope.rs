@@ -216,6 +216,8 @@ pub(super) struct Frame {
     pub unnests: Calls,
     /// Whether they are `unnest_outer`.
     pub unnests_are_outer: Option<bool>,
+    /// A column of the scope in which no two rows agree, if one is known.
+    pub unique_column: Option<Id>,
     pub named_windows: HashMap<String, ast::WindowSpec>,
     /// The columns that are keys of `GROUP BY`, in a query that is known to be grouped.
     pub keys: Option<HashSet<Id>>,

@@ -119,7 +119,7 @@ impl Binder<'_> {
 
     pub(super) fn select_from(&mut self, Source { rel, scope }: Source, clauses: Clauses) -> Result<Source> {
         self.count_operators(1)?;
-        let frame = Frame::new(scope, Clause::Select);
+        let frame = Frame { unique_column: rel.only_key(&self.subplans).cloned(), ..Frame::new(scope, Clause::Select) };
         self.within(frame, |binder| binder.stack_operators(rel, clauses)).map(|(source, _)| source)
     }
 

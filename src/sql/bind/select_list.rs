@@ -17,7 +17,7 @@ use super::coerce::Bound;
 use super::error::{Locate, Missing, Result, did_you_mean, invalid, quote, refuse_any, unsupported};
 use super::expr::without_brackets;
 use super::names::Spelling;
-use super::scope::{Numbering, ScopeColumn};
+use super::scope::ScopeColumn;
 use crate::sql::normalized;
 
 /// A column of a query's result.
@@ -30,7 +30,7 @@ pub(super) struct Output {
     pub given_name: String,
     /// The item as it was written, unless it comes from `*`.
     pub syntax: Option<ast::Expr>,
-    has_alias: bool,
+    pub has_alias: bool,
 }
 
 impl Output {
@@ -46,7 +46,7 @@ impl Output {
         Self { value, given_name: name.clone(), name, table, syntax: syntax.cloned(), has_alias: alias.is_some() }
     }
 
-    fn full_name(&self) -> String {
+    pub fn full_name(&self) -> String {
         self.table.as_ref().map_or_else(|| self.name.clone(), |table| format!("{table}.{}", self.name))
     }
 }
@@ -167,7 +167,7 @@ impl Binder<'_> {
     }
 
     /// With a table's name, they may be those of an outer query.
-    fn columns_of_star(&mut self, table: &[Ident]) -> Result<Vec<ScopeColumn>> {
+    pub(super) fn columns_of_star(&mut self, table: &[Ident]) -> Result<Vec<ScopeColumn>> {
         let Some(last) = table.last() else {
             let bare = |column: &ScopeColumn| Some(ScopeColumn { id: column.bare_id()?.clone(), ..column.clone() });
             return Ok(self.frame().scope.iter().filter_map(bare).collect());
@@ -186,37 +186,6 @@ impl Binder<'_> {
         let mut tables: Vec<_> = self.frame().scope.iter().filter_map(|it| Some(it.table.as_ref()?.table())).collect();
         tables.dedup();
         Err(invalid(format!("there is no table '{}' in FROM{}", last.value, did_you_mean(&last.value, &tables))))
-    }
-
-    /// Columns of different tables may share a name. Once any others do, each computed column of the statement is
-    /// named by its text, and repeats are numbered: `a`, `a_1`.
-    fn make_names_unique(&mut self, outputs: &mut [Output]) {
-        let mut full_names = HashSet::new();
-        let has_repeats = !outputs.iter().all(|output| full_names.insert(output.full_name()));
-        let hides_a_column = outputs.iter().any(|output| output.table.is_some() && full_names.contains(&output.name));
-        self.names_by_text |= has_repeats;
-        if !self.names_by_text && !hides_a_column {
-            return;
-        }
-        let (mut names, mut from_stars) = (Numbering::new('_'), HashSet::new());
-        for output in outputs {
-            let is_name =
-                |syntax: &&ast::Expr| matches!(syntax, ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_));
-            if self.names_by_text
-                && !output.has_alias
-                && let Some(syntax) = output.syntax.as_ref().filter(|it| !is_name(it))
-            {
-                (output.name, output.table) = (syntax.to_string(), None);
-            }
-            let may_stay = output.syntax.is_none()
-                && output.table.is_some()
-                && !full_names.contains(&output.name)
-                && from_stars.insert(output.full_name());
-            let unique = names.unique(&output.name);
-            if unique != output.name && !may_stay {
-                (output.name, output.table) = (unique, None);
-            }
-        }
     }
 }
 

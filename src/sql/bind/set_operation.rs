@@ -95,6 +95,10 @@ impl Binder<'_> {
         let mut casts = Vec::new();
         for (id, data_type) in columns.iter_mut().zip(types) {
             if self.columns.type_of(id) != data_type {
+                if let Rel::Map { items, .. } = &rel {
+                    let computed = items.iter().filter(|item| item.id == *id);
+                    computed.for_each(|item| self.note_parameter_type(&item.expr, data_type));
+                }
                 let cast = self.cast_to(self.bound_id(id), data_type)?;
                 *id = self.columns.add("cast", &cast.field);
                 casts.push(Item { id: id.clone(), expr: cast.expr });

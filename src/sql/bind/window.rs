@@ -11,7 +11,7 @@ use super::coerce::Bound;
 use super::error::{Result, did_you_mean, invalid, refuse_any};
 use super::names::misplaced_window;
 use super::ordering::{Direction, direction_of};
-use crate::algebra::expr::{choose, ignores_nulls};
+use crate::algebra::expr::{as_column, choose, ignores_nulls};
 use crate::catalog::type_name;
 use crate::sql::normalized;
 
@@ -92,13 +92,23 @@ impl Binder<'_> {
         if !arguments.is_empty()
             && let Some(filter) = filter.take_if(|_| ignores_nulls(function.name()))
         {
+            if call.counts_rows() {
+                arguments[0] = Bound::literal(1_i32);
+            }
             let filtered = self.apply([filter, arguments.remove(0)], |[filter, value]| choose(filter, value, None))?;
             arguments.insert(0, filtered);
         }
         let partition_by = self.exprs(partition_by.iter().filter(|key| !matches!(key, ast::Expr::Value(_))))?;
         let mut directions: Vec<_> = order_by.iter().map(direction_of).collect::<Result<_>>()?;
         let mut order_by = self.exprs(order_by.iter().map(|key| &key.expr))?;
-        let frame = frame_of(window_frame, &order_by)?;
+        let frame = match window_frame {
+            Some(frame) => frame_of(frame, &order_by)?,
+            // With a unique key the two frames are the same, and `ROWS` is the quicker.
+            None => {
+                let unique = self.frame().unique_column.as_ref();
+                WindowFrame::new(order_by.first().map(|key| unique.is_some() && as_column(&key.expr) == unique))
+            }
+        };
         // With no order, all rows are peers.
         if frame.units != WindowFrameUnits::Rows && order_by.is_empty() {
             order_by.push(Bound::literal(1_u64));
@@ -129,8 +139,7 @@ impl Binder<'_> {
     }
 }
 
-fn frame_of(frame: Option<ast::WindowFrame>, order_by: &[Bound]) -> Result<WindowFrame> {
-    let Some(frame) = frame else { return Ok(WindowFrame::new((!order_by.is_empty()).then_some(false))) };
+fn frame_of(frame: ast::WindowFrame, order_by: &[Bound]) -> Result<WindowFrame> {
     let frame = WindowFrame::try_from(frame)?;
     let is_offset = |bound: &WindowFrameBound| !bound.is_unbounded() && *bound != WindowFrameBound::CurrentRow;
     if frame.units == WindowFrameUnits::Range && (is_offset(&frame.start_bound) || is_offset(&frame.end_bound)) {

@@ -15,7 +15,11 @@ impl AsyncDB for Connection {
     type ColumnType = DefaultColumnType;
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
-        let rows = rows(&mut self.0, sql).await?;
+        let mut rows = rows(&mut self.0, sql).await?;
+        // Of a plan, a script has the logical one, which is the same on workers. The runner would ignore indents.
+        if sql.starts_with("EXPLAIN SELECT") {
+            rows = rows[0][1].lines().map(|line| vec![line.replace("  ", "| ")]).collect();
+        }
         Ok(DBOutput::Rows { types: vec![DefaultColumnType::Any; rows.first().map_or(0, Vec::len)], rows })
     }
 

@@ -36,8 +36,11 @@ impl ColumnTable {
         id
     }
 
+    /// The `name` may be another id.
     pub fn add(&mut self, name: &str, field: &FieldRef) -> Id {
-        let id = self.unused_id(&name[..name.floor_char_boundary(MAX_STEM_BYTES)]);
+        let is_numbered = |(_, number): &(&str, &str)| number.parse::<usize>().is_ok();
+        let stem = name.rsplit_once('#').filter(is_numbered).map_or(name, |(stem, _)| stem);
+        let id = self.unused_id(&stem[..stem.floor_char_boundary(MAX_STEM_BYTES)]);
         self.fields.insert(id.clone(), Arc::clone(field));
         id
     }
@@ -48,9 +51,7 @@ impl ColumnTable {
 
     /// Another column of the same name and type.
     pub fn add_like(&mut self, id: &str) -> Id {
-        let is_numbered = |(_, number): &(&str, &str)| number.parse::<usize>().is_ok();
-        let stem = id.rsplit_once('#').filter(is_numbered).map_or(id, |(stem, _)| stem);
-        self.add(stem, &Arc::clone(self.field(id)))
+        self.add(id, &Arc::clone(self.field(id)))
     }
 
     pub fn add_item(&mut self, name: &str, expr: Expr) -> Result<Item> {

@@ -16,6 +16,7 @@ use super::parse::{Body, Parsed, parse};
 use super::statement::{Statement, explained};
 use super::{Change, Distributor, Fill, FillSource, Options, TransactionStep, parameters, rules};
 use crate::algebra::Rel;
+use crate::algebra::expr::as_aggregate;
 use crate::catalog::{Catalog, Edit, Freshness, Temporary};
 use crate::error::{Error, Result};
 use crate::lake::RequestBound;
@@ -81,7 +82,6 @@ impl Planner {
             temporary,
             system,
             bound: Arc::default(),
-            has_ordered_table: Arc::default(),
             is_tiny: Arc::default(),
         })
     }
@@ -96,7 +96,6 @@ pub struct QueryPlanner {
     pub temporary: Temporary,
     pub(super) system: Arc<dyn SchemaProvider>,
     bound: Arc<RequestBound>,
-    has_ordered_table: Arc<AtomicBool>,
     /// Then planning stays on the CPU pool, which saves a lookup four changes of thread.
     is_tiny: Arc<AtomicBool>,
 }
@@ -134,10 +133,6 @@ impl QueryPlanner {
             options.distributor = distributor;
             config.extensions.insert(options);
         }
-        // Rather than spread an ordered scan's rows over threads and sort them again.
-        if self.has_ordered_table.load(Relaxed) {
-            Arc::make_mut(&mut state).config_mut().options_mut().optimizer.prefer_existing_sort = true;
-        }
         if explain.as_ref().is_some_and(|explain| explain.analyze)
             && let Some(options) = Arc::make_mut(&mut state).config_mut().options_mut().extensions.get_mut::<Options>()
         {
@@ -153,6 +148,13 @@ impl QueryPlanner {
                 options.enable_topk_dynamic_filter_pushdown = false;
                 options.enable_aggregate_dynamic_filter_pushdown = false;
                 options.join_reordering = settings.is_optimizing;
+            }
+            if query.trees().any(|tree| tree.any_node(has_extremes_of_several_values)) {
+                Arc::make_mut(&mut state)
+                    .config_mut()
+                    .options_mut()
+                    .optimizer
+                    .enable_aggregate_dynamic_filter_pushdown = false;
             }
             let mut plans = optimizer::logical_plans(query, &state, settings)?;
             if let Some(options) = explain {
@@ -180,7 +182,6 @@ impl QueryPlanner {
     pub(super) async fn open(&self, table: &Arc<Table>, needs: Needs) -> Result<Arc<OpenTable>> {
         let open = table.open(needs, &self.bound).await;
         let open = open.map_err(|error| error.about(format_args!("table '{}'", table.name)))?;
-        self.has_ordered_table.fetch_or(open.is_ordered(), Relaxed);
         Ok(Arc::new(open))
     }
 
@@ -218,4 +219,13 @@ impl QueryPlanner {
             }
         }
     }
+}
+
+/// DataFusion would prune the scan by those of them that it understands, and lose the rows of the others.
+fn has_extremes_of_several_values(node: &Rel) -> bool {
+    let Rel::Aggregate(aggregate) = node else { return false };
+    let calls = aggregate.calls.iter().filter_map(|call| as_aggregate(&call.expr));
+    let mut operands =
+        calls.filter(|call| matches!(call.func.name(), "min" | "max")).map(|it| (&it.params.args, &it.params.filter));
+    aggregate.keys.is_empty() && operands.next().is_some_and(|first| operands.any(|other| other != first))
 }

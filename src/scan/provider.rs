@@ -38,7 +38,7 @@ impl OpenTable {
         self.parts.is_none() && !self.survey.table.has_versions()
     }
 
-    pub fn is_ordered(&self) -> bool {
+    fn is_ordered(&self) -> bool {
         !self.survey.order.0.is_empty()
     }
 

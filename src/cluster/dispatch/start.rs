@@ -6,6 +6,7 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
     DistributedConfig, DistributedExec, DistributedExt, RouteTasksEvent, RouteTasksEventResponse,
 };
@@ -61,8 +62,13 @@ pub(super) async fn start(
     Ok(Started { batches, _stages, _dealers })
 }
 
+/// The query's own. A shared subplan is started from within another distributed plan, and must not get that one's codec.
+struct PlainConfig(SessionConfig);
+
 fn context(dispatch: &Dispatch, local: &TaskContext, channels: &Arc<Channels>) -> Result<Arc<TaskContext>> {
-    let (mut config, addresses) = (local.session_config().clone(), dispatch.view.addresses.clone());
+    let outer = local.session_config();
+    let plain = outer.get_extension().unwrap_or_else(|| Arc::new(PlainConfig(outer.clone())));
+    let (mut config, addresses) = (plain.0.clone().with_extension(plain), dispatch.view.addresses.clone());
     config.set_distributed_channel_resolver(Resolver(Arc::clone(channels)));
     config.set_distributed_user_codec(Pack(dispatch.fed.clone()));
     config.set_distributed_work_unit_feed(|node: &Node<FedScan>| Some(&node.operator.feed));

@@ -1,6 +1,7 @@
 //! Drops the sorts whose order nothing sees, and hands a limit down to the inputs that need give no more rows than it.
 
-use crate::algebra::{BoundQuery, Join, JoinKind, Rel};
+use crate::algebra::expr::columns_of;
+use crate::algebra::{BoundQuery, Item, Join, JoinKind, Rel};
 use crate::error::Result;
 use crate::runtime::checkpoint;
 
@@ -17,6 +18,10 @@ fn visit(node: &mut Rel, order_matters: bool) -> Result<()> {
             visit(node, false)
         }
         Rel::Limit { input, skip, fetch } => {
+            if let Some(items) = take_unsorted_items(input) {
+                node.replace(|limited| limited.map(items));
+                return visit(node, order_matters);
+            }
             if let Some(fetch) = fetch {
                 hand_down(input, skip.saturating_add(*fetch));
             }
@@ -25,6 +30,16 @@ fn visit(node: &mut Rel, order_matters: bool) -> Result<()> {
         Rel::Filter { input, .. } | Rel::Map { input, .. } | Rel::Unnest { input, .. } => visit(input, order_matters),
         _ => node.inputs_mut().into_iter().try_for_each(|input| visit(input, false)),
     }
+}
+
+/// Takes from below a sort the columns that its keys do not use, so that they are computed only for the rows kept.
+fn take_unsorted_items(node: &mut Rel) -> Option<Vec<Item>> {
+    let Rel::Sort { input, keys } = node else { return None };
+    let Rel::Map { input: rows, items } = &mut **input else { return None };
+    let used = columns_of(keys.iter().map(|key| &key.expr));
+    let unsorted: Vec<_> = items.extract_if(.., |item| !used.contains(item.id.as_str())).collect();
+    **input = rows.take().map(std::mem::take(items));
+    (!unsorted.is_empty()).then_some(unsorted)
 }
 
 /// Only the first so many `rows` of `node` are read.

@@ -14,12 +14,12 @@ pub(super) fn prune_columns(query: &mut BoundQuery) -> Result<()> {
     let mut pruner = Pruner { used: query.outputs.iter().cloned().collect(), outputs };
     let users_first = query.used_subplans().into_iter().rev();
     pruner.visit(&mut query.root)?;
+    // A subplan gives what any of its users needs.
+    let mut kept = vec![Vec::new(); query.subplans.len()];
     for subplan in users_first {
+        kept[subplan] = pruner.outputs[subplan].iter().map(|id| pruner.used.contains(id)).collect();
         pruner.visit(&mut query.subplans[subplan].rel)?;
     }
-    // A shared subplan gives what any of its references needs.
-    let is_used = |outputs: &Vec<Id>| outputs.iter().map(|id| pruner.used.contains(id)).collect::<Vec<_>>();
-    let kept: Vec<_> = pruner.outputs.iter().map(is_used).collect();
     for (subplan, kept) in query.subplans.iter_mut().zip(&kept) {
         keep_where(&mut subplan.columns, kept);
     }

@@ -164,6 +164,7 @@ impl<'a> Lowerer<'a> {
             }
             Rel::Reference { subplan, columns } => {
                 let renamed = self.query.subplans[*subplan].columns.iter().zip(columns);
+                let renamed = renamed.filter(|(_, id)| self.is_needed(id));
                 project(self.subplans[subplan].clone(), renamed.map(|(inner, id)| column(inner).alias(id)).collect())
             }
             _ => {

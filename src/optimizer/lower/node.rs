@@ -107,9 +107,9 @@ impl UserDefinedLogicalNodeCore for Node {
         };
         let (keys, filter) = self.exprs.split_at(2 * join.key_count);
         let equals = if join.null_equality == NullEquality::NullEqualsNull { "IS NOT DISTINCT FROM" } else { "=" };
-        let keys: Vec<_> = keys.chunks(2).map(|key| format!("{} {equals} {}", key[0], key[1])).collect();
+        let keys: Vec<_> = keys.chunks(2).map(|key| format!(" {} {equals} {}", key[0], key[1])).collect();
         let kind = if join.is_single { "Single".to_owned() } else { join.join_type.to_string() };
-        write!(f, "{kind} Join: {}", keys.join(", "))?;
+        write!(f, "{kind} Join:{}", keys.join(","))?;
         filter.iter().try_for_each(|filter| write!(f, " Filter: {filter}"))?;
         join.mark.iter().try_for_each(|mark| write!(f, " Mark: {}", mark.name()))
     }

@@ -44,5 +44,5 @@ impl PhysicalOptimizerRule for Distribute {
 
 /// The last rules, for one stage of a distributed plan. What they add works only within a process.
 pub fn finish(stage: &Plan, offers: Offers, borders: &mut dyn Borders, config: &ConfigOptions) -> Result<Plan> {
-    AddCheckpoints.optimize(offer(stage, offers, borders)?, config)
+    AddCheckpoints { shows_subplans: false }.optimize(offer(stage, offers, borders)?, config)
 }

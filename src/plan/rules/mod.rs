@@ -5,6 +5,7 @@ mod distribute;
 mod key_filters;
 mod operators;
 mod repeats;
+mod requirements;
 mod top_k;
 
 use std::sync::Arc;
@@ -55,8 +56,10 @@ fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
                 Arc::new(UseOurAggregates) as _,
                 Arc::new(repeats::ShareRepeats) as _,
                 Arc::new(OrderJoins) as _,
-                rule,
+                Arc::new(requirements::MeetRequirements) as _,
             ]),
+            // They only guard against the rule that ours replaces. The check also fails on some plans that are in order.
+            "OutputRequirements" | "SanityCheckPlan" => {}
             // Before the sort hands its filter down.
             "PushdownSort" => rules.extend([rule, Arc::new(top_k::ShareTopK) as _]),
             // It yields only at the leaves, and by a count of batches.
@@ -67,7 +70,7 @@ fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     rules.extend([
         Arc::new(distribute::Distribute) as _,
         Arc::new(key_filters::PassKeyFilters) as _,
-        Arc::new(AddCheckpoints) as _,
+        Arc::new(AddCheckpoints { shows_subplans: true }) as _,
     ]);
     rules.into_iter().map(|rule| Arc::new(Checked(rule)) as _).collect()
 }

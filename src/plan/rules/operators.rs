@@ -72,13 +72,16 @@ fn streams(aggregate: &AggregateExec) -> bool {
 /// Wraps every operator in checkpoints, whoever wrote it. Sorts and windows, which can work for long between two
 /// batches, are first replaced by ours: only now, since the rules that place them know only DataFusion's.
 #[derive(Debug)]
-pub struct AddCheckpoints;
+pub struct AddCheckpoints {
+    /// Not within a distributed plan, whose library would take a subplan's stages for its own.
+    pub shows_subplans: bool,
+}
 
 impl PhysicalOptimizerRule for AddCheckpoints {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         let mut estimator =
             config.extensions.get::<Options>().filter(|options| options.shows_estimates).map(|_| Estimator::default());
-        add_checkpoints(&plan, &mut estimator)
+        add_checkpoints(&plan, self.shows_subplans, &mut estimator)
     }
 
     fn name(&self) -> &str {
@@ -90,10 +93,12 @@ impl PhysicalOptimizerRule for AddCheckpoints {
     }
 }
 
-fn add_checkpoints(plan: &Plan, estimator: &mut Option<Estimator>) -> Result<Plan> {
+fn add_checkpoints(plan: &Plan, shows_subplans: bool, estimator: &mut Option<Estimator>) -> Result<Plan> {
     let estimated_rows = estimator.as_mut().map(|estimator| estimator.of(plan).rows as usize);
-    let plan = map_inputs(plan, |_, input| add_checkpoints(input, estimator))?;
-    if let Some(shared) = plan.downcast_ref::<SharedExec>().filter(|shared| shared.hidden_input().is_some()) {
+    let plan = map_inputs(plan, |_, input| add_checkpoints(input, shows_subplans, estimator))?;
+    if let Some(shared) =
+        plan.downcast_ref::<SharedExec>().filter(|shared| shows_subplans && shared.hidden_input().is_some())
+    {
         return Ok(CheckpointedExec::wrap(Arc::new(shared.shown_if_first()), estimated_rows));
     }
     let plan = match plan.downcast_ref::<ProjectionExec>() {

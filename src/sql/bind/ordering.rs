@@ -63,7 +63,16 @@ fn output_named<'o>(key: &ast::Expr, outputs: &'o [Output]) -> Result<Option<&'o
         let mut named =
             outputs.iter().filter(|it| spelling.matches(name, &it.given_name) || spelling.matches(name, &it.name));
         let Some(first) = named.next() else { continue };
-        if named.any(|other| other.value.expr != first.value.expr) {
+        let mut named: Vec<_> = [first].into_iter().chain(named).collect();
+        // A subquery has the name of its column, but gives way to any other item of that name.
+        let is_subquery = |output: &&Output| {
+            matches!(output.syntax.as_ref().map(without_brackets), Some(ast::Expr::Subquery(_))) && !output.has_alias
+        };
+        if !named.iter().all(is_subquery) {
+            named.retain(|output| !is_subquery(output));
+        }
+        let first = named[0];
+        if named.iter().any(|other| other.value.expr != first.value.expr) {
             let message =
                 format!("the result has several columns named '{}'; write a position or a table's name", name.value);
             return Err(invalid(message).at(name.span));

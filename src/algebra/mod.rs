@@ -15,6 +15,7 @@ pub mod expr;
 mod facts;
 mod walk;
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
@@ -22,6 +23,7 @@ use datafusion::common::TableReference;
 use datafusion::logical_expr::{Expr, SortExpr};
 
 pub use columns::{ColumnTable, Id};
+pub use walk::UseCounts;
 
 pub struct BoundQuery {
     pub root: Rel,
@@ -34,7 +36,7 @@ pub struct BoundQuery {
     pub views: Vec<usize>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Rel {
     Scan(Scan),
     /// Its expressions use no column.
@@ -103,22 +105,37 @@ pub struct Scan {
     pub columns: Vec<Id>,
 }
 
+/// A statement opens each table once, so two scans read the same table if they have the same provider.
+impl PartialEq for Scan {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.table, &other.table) && self.columns == other.columns
+    }
+}
+
+impl Eq for Scan {}
+
+impl Hash for Scan {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (Arc::as_ptr(&self.table).addr(), &self.columns).hash(state);
+    }
+}
+
 /// A computed column.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Item {
     pub id: Id,
     pub expr: Expr,
 }
 
 /// A relation with some of its columns, in order. No column comes twice.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Branch {
     pub rel: Rel,
     pub columns: Vec<Id>,
 }
 
 /// Gives its keys and calls. With neither keys nor sets it gives exactly one row.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Aggregate {
     pub input: Box<Rel>,
     pub keys: Vec<Id>,
@@ -127,7 +144,7 @@ pub struct Aggregate {
     pub calls: Vec<Item>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Join {
     pub kind: JoinKind,
     pub left: Box<Rel>,
@@ -156,7 +173,7 @@ pub enum JoinKind {
     Mark(Id),
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Recursive {
     pub name: Id,
     pub columns: Vec<Id>,

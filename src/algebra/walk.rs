@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use datafusion::logical_expr::Expr;
 
-use super::{Aggregate, Id, Join, JoinKind, Recursive, Rel, Scan, expr};
+use super::{Aggregate, BoundQuery, Branch, Id, Join, JoinKind, Recursive, Rel, Scan, expr};
 
 /// Lets a method that reads a node and one that changes it share their list of its parts.
 macro_rules! inputs {
@@ -225,5 +225,42 @@ impl Rel {
             uses.into_iter().for_each(rename);
             node.exprs_mut().into_iter().for_each(|expr| expr::rename(expr, new_ids));
         });
+    }
+}
+
+impl Branch {
+    /// A copy whose ids are numbers, and so the same for all that differ only in their ids.
+    pub fn shape(&self) -> Self {
+        let mut numbers = HashMap::new();
+        self.rel.for_each_node(&mut |node| {
+            node.for_each_definition(&mut |id| _ = numbers.insert(id.clone(), numbers.len().to_string()));
+        });
+        let mut rel = self.rel.clone();
+        rel.rename(&numbers);
+        Self { rel, columns: self.columns.iter().map(|id| numbers[id].clone()).collect() }
+    }
+}
+
+/// How often each column is read.
+#[derive(Default)]
+pub struct UseCounts(HashMap<Id, usize>);
+
+impl UseCounts {
+    pub fn of_query(query: &BoundQuery) -> Self {
+        let outputs = query.subplans.iter().flat_map(|subplan| &subplan.columns).chain(&query.outputs);
+        let mut uses = Self(outputs.map(|id| (id.clone(), 1)).collect());
+        query.trees().for_each(|tree| uses.add(tree));
+        uses
+    }
+
+    fn add(&mut self, tree: &Rel) {
+        tree.for_each_node(&mut |node| node.for_each_use(&mut |id| *self.0.entry(id.clone()).or_default() += 1));
+    }
+
+    /// The outputs of a part of the query that the rest of it reads, and perhaps more if that part has changed since.
+    pub fn used_above<'a>(&self, part: &'a Rel) -> Vec<&'a Id> {
+        let mut within = Self::default();
+        within.add(part);
+        part.outputs().into_iter().filter(|id| self.0.get(*id) > within.0.get(*id)).collect()
     }
 }

@@ -11,5 +11,7 @@ mod partial;
 mod quantile;
 mod sets;
 mod table;
+mod top;
 
 pub use exec::{HashAggregateExec, Phase};
+pub use top::{MOST_TOP_KEYS, top, top_function};

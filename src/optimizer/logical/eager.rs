@@ -17,18 +17,23 @@ use crate::error::Result;
 
 pub(super) fn group_before_join(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
     let Rel::Aggregate(Aggregate { input, keys, sets: None, calls }) = node else { return Ok(()) };
-    let Rel::Join(Join { kind: JoinKind::Inner, left, right, conditions, .. }) = &mut **input else { return Ok(()) };
+    let (pairs, items) = match &mut **input {
+        Rel::Map { input, items } => (&mut **input, items),
+        other => (other, &mut Vec::new()),
+    };
+    let Rel::Join(Join { kind: JoinKind::Inner, left, right, conditions, .. }) = pairs else { return Ok(()) };
     if !matches!(**left, Rel::Aggregate(_)) || left.has_at_most_one_row() || conditions.is_empty() {
         return Ok(());
     }
-    let on_right = right.output_set();
+    let mut on_right = right.output_set();
+    on_right.extend(items.iter().map(|item| item.id.clone()));
     let mut tests = conditions.iter().filter_map(|it| as_comparison(it, |id| on_right.contains(id)));
     let has_key = tests.any(|test| matches!(test.operator, Operator::Eq | Operator::IsNotDistinctFrom));
     // The first step also sees the rows that have no partner.
-    let can_go_first = |call: &Item| {
-        let is_of_right = !expr::any_column(&call.expr, |id| !on_right.contains(id));
-        let is_safe = !call.expr.is_volatile() && !expr::may_fail(&call.expr, columns);
-        is_of_right && is_safe && as_aggregate(&call.expr).is_some_and(can_be_split)
+    let can_go_first = |item: &Item| {
+        let is_of_right = !expr::any_column(&item.expr, |id| !on_right.contains(id));
+        let is_safe = !item.expr.is_volatile() && !expr::may_fail(&item.expr, columns);
+        is_of_right && is_safe && as_aggregate(&item.expr).is_none_or(can_be_split)
     };
     let mut used = expr::columns_of(conditions.iter());
     used.extend(keys.iter().map(Id::as_str));
@@ -36,7 +41,7 @@ pub(super) fn group_before_join(node: &mut Rel, columns: &mut ColumnTable) -> Re
     if has_key
         || finer_keys.is_empty()
         || conditions.iter().any(|it| it.is_volatile())
-        || !calls.iter().all(can_go_first)
+        || !calls.iter().chain(&*items).all(can_go_first)
     {
         return Ok(());
     }
@@ -44,7 +49,8 @@ pub(super) fn group_before_join(node: &mut Rel, columns: &mut ColumnTable) -> Re
     let mut steps = Steps::default();
     calls.drain(..).try_for_each(|call| steps.split(call, columns))?;
     *calls = steps.last;
-    right.replace(|rows| rows.aggregate(finer_keys, steps.partial));
+    right.replace(|rows| rows.map(std::mem::take(items)).aggregate(finer_keys, steps.partial));
+    **input = pairs.take();
     node.replace(|groups| groups.map(steps.results));
     Ok(())
 }

@@ -13,7 +13,7 @@ use arrow::datatypes::DataType;
 use datafusion::functions_aggregate::expr_fn::{max, min};
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr};
 
-use crate::algebra::expr::{as_comparison, column};
+use crate::algebra::expr::{as_column, as_comparison, column};
 use crate::algebra::{ColumnTable, Rel};
 use crate::error::Result;
 
@@ -42,14 +42,22 @@ pub(super) fn compare_with_extremes(node: &mut Rel, columns: &mut ColumnTable) -
         return Ok(());
     }
 
-    let (mut items, mut conditions) = (Vec::new(), Vec::new());
+    let (mut items, mut group_keys, mut conditions) = (Vec::new(), Vec::new(), Vec::new());
+    let mut group_by = |name: &str, key: Expr| -> Result<Expr> {
+        let id = match as_column(&key) {
+            Some(id) => id.clone(),
+            None => items.push_mut(columns.add_item(name, key)?).id.clone(),
+        };
+        if !group_keys.contains(&id) {
+            group_keys.push(id.clone());
+        }
+        Ok(column(&id))
+    };
     for key in keys {
-        let item = columns.add_item("key", key.right.clone())?;
-        conditions.push(binary_expr(key.left.clone(), key.operator, column(&item.id)));
-        items.push(item);
+        conditions.push(binary_expr(key.left.clone(), key.operator, group_by("key", key.right.clone())?));
     }
     if is_three_valued {
-        items.push(columns.add_item("is_null", inequality.right.clone().is_null())?);
+        group_by("is_null", inequality.right.clone().is_null())?;
     }
     let extremes: &[fn(Expr) -> Expr] = match inequality.operator {
         Lt | LtEq => &[max],
@@ -63,8 +71,7 @@ pub(super) fn compare_with_extremes(node: &mut Rel, columns: &mut ColumnTable) -
 
     (join.conditions, join.comparison) =
         if is_three_valued { (conditions, test) } else { ([conditions, test].concat(), Vec::new()) };
-    let keys = items.iter().map(|item| item.id.clone()).collect();
-    join.right.replace(|right| right.map(items).aggregate(keys, calls));
+    join.right.replace(|right| right.map(items).aggregate(group_keys, calls));
     Ok(())
 }
 

@@ -5,6 +5,7 @@ mod distinct;
 mod eager;
 mod extremes;
 mod filters;
+mod first_rows;
 mod inline;
 mod keys;
 mod limits;
@@ -12,6 +13,7 @@ mod not_in;
 mod nulls;
 mod partial;
 mod prune;
+mod scalars;
 mod simplify;
 mod summaries;
 mod unnest;
@@ -31,6 +33,9 @@ const MAX_DEPTH: usize = 3000;
 
 pub(super) fn rewrite(query: &mut BoundQuery, state: &SessionState, settings: Settings) -> Result<()> {
     let simplifier = Simplifier::new(state);
+    if settings.is_optimizing {
+        scalars::merge_equal_subqueries(query)?;
+    }
     inline::inline_subplans(query)?;
     check_depth(query)?;
     each_node(query, |node, columns| simplifier.simplify_node(node, columns))?;
@@ -51,6 +56,7 @@ fn optimize(query: &mut BoundQuery, simplifier: &Simplifier) -> Result<()> {
     each_node(query, not_in::split_correlated_in)?;
     limits::settle_sorts_and_limits(query)?;
     prune::prune_columns(query)?;
+    first_rows::first_rows_as_groups(query)?;
     each_node(query, keys::drop_derived_keys)?;
     each_node(query, eager::group_before_join)?;
     each_node(query, distinct::distinct_as_groups)?;

@@ -12,7 +12,7 @@
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Operator, binary_expr, lit};
 
-use crate::algebra::expr::{self, as_comparison, choose, column};
+use crate::algebra::expr::{self, as_comparison, column};
 use crate::algebra::{ColumnTable, Item, JoinKind, Rel};
 use crate::error::Result;
 
@@ -56,8 +56,7 @@ pub(super) fn split_correlated_in(node: &mut Rel, columns: &mut ColumnTable) -> 
         return Ok(());
     };
     let (is_found, meets_null) = (columns.add_like(mark), columns.add_like(mark));
-    let unknown_or_false = choose(column(&meets_null), lit(ScalarValue::Boolean(None)), Some(lit(false)));
-    let expr = choose(column(&is_found), lit(true), Some(unknown_or_false));
+    let expr = column(&is_found).or(column(&meets_null).and(lit(ScalarValue::Boolean(None))));
     let mark = Item { id: std::mem::replace(mark, is_found), expr };
     node.replace(|marked| marked.join(JoinKind::Mark(meets_null), nulls, is_unknown).map(vec![mark]));
     Ok(())

@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::JoinSide;
 use datafusion::functions_table::generate_series::GenericSeriesState;
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::{CastExpr, Column};
+use datafusion::physical_expr::expressions::{CastExpr, Column, IsNullExpr};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, PhysicalGroupBy};
@@ -63,6 +63,9 @@ impl Facts {
             let mut facts = Self::of(cast.expr(), columns);
             facts.values.range.take_if(|_| !cast.cast_type().is_numeric());
             return facts;
+        }
+        if expr.is::<IsNullExpr>() {
+            return Profile::unknown(&DataType::Boolean, 2.0).into();
         }
         let used: Vec<_> = collect_columns(expr).iter().filter_map(|column| columns.get(column.index())).collect();
         let distinct = used.iter().map(|facts| facts.values.distinct).product::<f64>().min(u64::MAX as f64);

@@ -10,7 +10,7 @@ mod top_k;
 
 use std::sync::Arc;
 
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -19,6 +19,7 @@ use datafusion::prelude::SessionConfig;
 
 use super::order::OrderJoins;
 use crate::catalog::{CATALOG_NAME, DEFAULT_TIME_ZONE};
+use crate::exec::aggregate::top_function;
 use crate::sql::functions::scalar_functions;
 use checked::Checked;
 use operators::{AddCheckpoints, UseOurAggregates};
@@ -40,6 +41,7 @@ pub fn template(threads: usize) -> SessionState {
         .with_config(config)
         .with_default_features()
         .with_scalar_functions(scalar_functions())
+        .with_aggregate_functions([SessionStateDefaults::default_aggregate_functions(), vec![top_function()]].concat())
         .with_optimizer_rules(vec![Arc::new(Checked(only_rule))])
         .with_physical_optimizer_rules(physical_rules())
         .build()

@@ -50,7 +50,9 @@ impl Pusher<'_> {
             }
             Rel::Aggregate(aggregate) if !aggregate.has_total() => {
                 let is_in_all_sets = |id: &Id| aggregate.sets.iter().flatten().all(|set| set.contains(id));
-                let passed = take_if_only_of(&|id| aggregate.keys.contains(id) && is_in_all_sets(id));
+                let mut passed = take_if_only_of(&|id| aggregate.keys.contains(id) && is_in_all_sets(id));
+                // It would save little below, and keep the aggregate from being shared with a copy that lacks it.
+                conditions.extend(passed.extract_if(.., |condition| matches!(condition, Expr::IsNotNull(_))));
                 self.push(&mut aggregate.input, passed)?;
             }
             Rel::Window { input, calls } => {

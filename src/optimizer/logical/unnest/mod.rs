@@ -95,7 +95,7 @@ impl Unnester<'_> {
         }
 
         let above = self.peel(&mut join, &outer)?;
-        if pull::can_pull(&join.right, &outer, self.columns) {
+        if pull::can_pull(&join.right, &outer, self.columns) && !pull::compares_all_pairs(&join, &outer) {
             pull::pull_conditions(&mut join.right, &outer, &mut join.conditions);
         } else {
             self.hoist_operands(&mut join.left, &mut join.right, &mut outer)?;

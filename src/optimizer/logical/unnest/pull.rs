@@ -7,9 +7,9 @@
 //! SELECT * FROM t SEMI JOIN u ON u.k = t.k AND u.b <> t.b
 //! ```
 
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, Operator};
 
-use crate::algebra::expr::any_column;
+use crate::algebra::expr::{any_column, as_comparison};
 use crate::algebra::{ColumnTable, Id, Join, JoinKind, Rel};
 
 fn is_correlated(expr: &Expr, outer: &[Id]) -> bool {
@@ -44,4 +44,15 @@ pub(super) fn pull_conditions(rel: &mut Rel, outer: &[Id], pulled: &mut Vec<Expr
     {
         *rel = input.take();
     }
+}
+
+/// Whether it is `ANY` or `ALL` by an inequality, and has no equality to correlate it either. With a domain it needs
+/// only one extreme for each outer value, and then has that value for a key.
+pub(super) fn compares_all_pairs(join: &Join, outer: &[Id]) -> bool {
+    let is_equality = |condition: &Expr| {
+        let test = as_comparison(condition, |id| !outer.contains(id));
+        test.is_some_and(|test| matches!(test.operator, Operator::Eq | Operator::IsNotDistinctFrom))
+    };
+    let is_by_inequality = matches!(&join.comparison[..], [Expr::BinaryExpr(test)] if test.op != Operator::Eq);
+    is_by_inequality && !join.right.any_node(|node| node.exprs().into_iter().any(is_equality))
 }

@@ -1,0 +1,61 @@
+//! Finds the first row of each partition by an aggregate, which sorts nothing. That serves `DISTINCT ON`, and a
+//! correlated subquery with `ORDER BY … LIMIT 1`.
+//!
+//! ```sql
+//! SELECT k, a FROM t QUALIFY row_number() OVER (PARTITION BY k ORDER BY b) = 1
+//! -- becomes
+//! SELECT k, $top(a, b) FROM t GROUP BY k
+//! ```
+
+use std::collections::HashMap;
+
+use datafusion::logical_expr::{Expr, ExprSchemable, lit};
+
+use super::each_node;
+use crate::algebra::expr::{self, as_column, column};
+use crate::algebra::{BoundQuery, ColumnTable, Id, Item, Rel, UseCounts};
+use crate::error::Result;
+use crate::exec::aggregate::{MOST_TOP_KEYS, top};
+
+/// Each column's call compares the keys anew.
+const MOST_COLUMNS: usize = 4;
+
+pub(super) fn first_rows_as_groups(query: &mut BoundQuery) -> Result<()> {
+    let uses = UseCounts::of_query(query);
+    each_node(query, |node, columns| rewrite(node, &uses, columns))
+}
+
+fn rewrite(node: &mut Rel, uses: &UseCounts, columns: &mut ColumnTable) -> Result<()> {
+    let Rel::Filter { input: window, conditions } = node else { return Ok(()) };
+    let Rel::Window { calls, .. } = &**window else { return Ok(()) };
+    let [Item { id: position, expr: Expr::WindowFunction(call) }] = &calls[..] else { return Ok(()) };
+    let is_first = [column(position).eq(lit(1_u64)), column(position).lt_eq(lit(1_u64))];
+    let keys: Option<Vec<Id>> = call.params.partition_by.iter().map(|key| as_column(key).cloned()).collect();
+    let mut order = call.params.order_by.clone();
+    let has_fixed_width = |key: &Expr| !key.is_volatile() && key.get_type(columns).is_ok_and(|it| it.is_primitive());
+    let is_orderable = (1..=MOST_TOP_KEYS).contains(&order.len()) && order.iter().all(|key| has_fixed_width(&key.expr));
+    let keeps_first = call.fun.name() == "row_number" && conditions.iter().any(|it| is_first.contains(it));
+    let Some(mut keys) = keys.filter(|keys| !keys.is_empty() && is_orderable && keeps_first) else { return Ok(()) };
+    keys.sort_unstable();
+    keys.dedup();
+
+    let values: Vec<Id> =
+        uses.used_above(window).into_iter().filter(|id| *id != position && !keys.contains(id)).cloned().collect();
+    // A row's floats may differ from its group's key, by the sign of a zero.
+    let is_exact = |key: &Id| expr::are_interchangeable(&column(key), &column(key), columns);
+    if values.len() > MOST_COLUMNS
+        || values.iter().any(|id| columns.type_of(id).is_nested())
+        || !keys.iter().all(is_exact)
+    {
+        return Ok(());
+    }
+    conditions.retain(|condition| !is_first.contains(condition));
+    let position = Item { id: position.clone(), expr: lit(1_u64) };
+    let new_ids: HashMap<Id, Id> = values.iter().map(|id| (id.clone(), columns.add_like(id))).collect();
+    let mut rows = window.inputs_mut()[0].take();
+    rows.rename(&new_ids);
+    order.iter_mut().for_each(|key| expr::rename(&mut key.expr, &new_ids));
+    let calls = values.into_iter().map(|id| Item { expr: top(column(&new_ids[&id]), &order), id }).collect();
+    *node = rows.aggregate(keys, calls).map(vec![position]).filter(std::mem::take(conditions));
+    Ok(())
+}

@@ -107,12 +107,14 @@ def test_a_limit_above_columns_of_one_name_prunes_by_the_right_one(server):
     assert server.rows(sql) == [(1, last, last + 1)]
 
 
-def test_nested_not_in_is_refused_before_it_multiplies(server):
+def test_nested_not_in_does_not_multiply(server):
     sql = "SELECT n_nationkey FROM nation"
-    for _ in range(14):
+    regions = dict(server.rows("SELECT n_nationkey, n_regionkey FROM nation"))
+    keys = set(regions)
+    for _ in range(41):
         sql = f"SELECT n_nationkey FROM nation WHERE n_regionkey = 1 OR nullif(n_nationkey, 0) NOT IN ({sql})"
-    with pytest.raises(Error, match="use NOT EXISTS"):
-        server.rows(sql)
+        keys = {key for key, region in regions.items() if region == 1 or (key != 0 and key not in keys)}
+    assert sorted(server.rows(sql)) == [(key,) for key in sorted(keys)]
 
 
 def test_subplans_that_differ_or_are_random_are_not_shared(server):

@@ -68,7 +68,7 @@ def test_the_session_option_actions(server):
         raw.set_options(**{"adbc.flight.sql.session.optionerase.schema": ""})
         cursor.execute("SET alula.join = hash")
         options = json.loads(raw.get_option("adbc.flight.sql.session.options"))
-        assert options.pop("alula.distribute") == "auto"
+        assert (options.pop("alula.distribute"), options.pop("alula.optimizer")) == ("auto", "on")
         assert options == {"alula.join": "hash", "catalog": "alula", "schema": "public", "timezone": "Europe/Berlin"}
         for name, value, message in [("colour", "red", "invalid name"), ("catalog", "other", "invalid value")]:
             with pytest.raises(Error, match=message):

@@ -16,6 +16,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr};
 use crate::algebra::expr::{as_column, as_comparison, column};
 use crate::algebra::{ColumnTable, Rel};
 use crate::error::Result;
+use crate::exec::aggregate::top;
 
 pub(super) fn compare_with_extremes(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
     use Operator::*;
@@ -38,7 +39,8 @@ pub(super) fn compare_with_extremes(node: &mut Rel, columns: &mut ColumnTable) -
     // to group.
     let equalities = keys.iter().filter(|key| !is_inequality(key.operator)).count();
     let is_worthwhile = equalities == 0 || inequality.operator != NotEq && equalities == keys.len();
-    if !is_worthwhile || !has_extremes(&inequality.right.get_type(columns)?) {
+    let data_type = inequality.right.get_type(columns)?;
+    if !is_worthwhile || !has_extremes(&data_type) {
         return Ok(());
     }
 
@@ -59,12 +61,19 @@ pub(super) fn compare_with_extremes(node: &mut Rel, columns: &mut ColumnTable) -
     if is_three_valued {
         group_by("is_null", inequality.right.clone().is_null())?;
     }
-    let extremes: &[fn(Expr) -> Expr] = match inequality.operator {
-        Lt | LtEq => &[max],
-        Gt | GtEq => &[min],
-        _ => &[min, max],
+    let are_ascending: &[bool] = match inequality.operator {
+        Lt | LtEq => &[false],
+        Gt | GtEq => &[true],
+        _ => &[true, false],
     };
-    let calls = extremes.iter().map(|extreme| columns.add_item("extreme", extreme(inequality.right.clone())));
+    // In groups, DataFusion's `min` and `max` of floats lose NaN and infinities.
+    let needs_sort_order = data_type.is_floating() && !group_keys.is_empty();
+    let extreme = |is_ascending: bool, value: Expr| match is_ascending {
+        _ if needs_sort_order => top(value.clone(), &[value.sort(is_ascending, false)]),
+        true => min(value),
+        false => max(value),
+    };
+    let calls = are_ascending.iter().map(|it| columns.add_item("extreme", extreme(*it, inequality.right.clone())));
     let calls = calls.collect::<Result<Vec<_>>>()?;
     let tests = calls.iter().map(|call| binary_expr(inequality.left.clone(), inequality.operator, column(&call.id)));
     let test = Vec::from_iter(tests.reduce(Expr::or));

@@ -96,6 +96,9 @@ fn ambiguous(name: &Ident, columns: &[&ScopeColumn]) -> BindError {
         _ => format!("\"{}\"", column.name),
     };
     let mut choices: Vec<_> = columns.iter().take(4).map(choice).collect();
+    if differ_in_case {
+        choices.sort_unstable();
+    }
     choices.dedup();
     let remedy = match choices.len() {
         1 => "give each table an alias of its own".to_owned(),

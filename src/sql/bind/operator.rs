@@ -13,8 +13,11 @@ use super::coerce::Bound;
 use super::error::{Result, invalid, unsupported};
 use super::expr::without_brackets;
 use super::literal::number;
-use crate::algebra::expr::chain;
+use crate::algebra::expr::{any_column, chain};
 use crate::catalog::type_name;
+
+/// A longer list in `(a, b) IN (…)` is looked up by a join, and not compared item by item.
+const MOST_COMPARED_ROWS: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Quantifier {
@@ -205,17 +208,18 @@ impl Binder<'_> {
             let operands = row.into_iter().chain(self.exprs(list)?).collect();
             return self.combine(operands, |mut operands| operands.remove(0).in_list(operands, negated));
         }
-        let (mut tests, mut written) = (Vec::new(), Vec::new());
-        for item in list {
-            let item = self.row(item)?;
-            written.push(written_row(&item));
-            tests.push(self.compare_rows(row.clone(), Operator::Eq, item)?);
+        let items = list.iter().map(|item| self.row(item)).collect::<Result<Vec<_>>>()?;
+        let written = written_row(&row).in_list(items.iter().map(|item| written_row(item)).collect(), negated);
+        if is_worth_a_join(&row, &items) {
+            return Ok(self.in_rows(row, items, negated)?.written_as(written));
         }
+        let tests = items.into_iter().map(|item| self.compare_rows(row.clone(), Operator::Eq, item));
+        let tests = tests.collect::<Result<_>>()?;
         let test = self.combine(tests, |tests| {
             let is_in = chain(Operator::Or, tests);
             if negated { not(is_in) } else { is_in }
         })?;
-        Ok(test.written_as(written_row(&row).in_list(written, negated)))
+        Ok(test.written_as(written))
     }
 
     /// `x > ANY (…)` or `x > ALL (…)`, of a subquery or a list.
@@ -241,6 +245,22 @@ impl Binder<'_> {
             Quantifier::All => all_of_list(value, operator, list),
         })
     }
+}
+
+/// Whether the `items` are many constant rows that can be made one table without changing what they equal.
+fn is_worth_a_join(row: &[Bound], items: &[Vec<Bound>]) -> bool {
+    let varies = |value: &Bound| any_column(&value.expr, |_| true);
+    let is_constant = |value: &Bound| !varies(value) && !value.expr.is_volatile();
+    let is_exact = |data_type: &DataType| data_type.is_integer() || data_type.is_decimal();
+    let has_one_type = |position: usize| {
+        let types = || items.iter().map(|item| item[position].data_type()).filter(|it| !it.is_null());
+        let first = types().next();
+        types().all(is_exact) || types().all(|it| Some(it) == first)
+    };
+    items.len() > MOST_COMPARED_ROWS
+        && row.iter().any(varies)
+        && items.iter().all(|item| item.len() == row.len() && item.iter().all(is_constant))
+        && (0..row.len()).all(has_one_type)
 }
 
 fn unknown() -> Expr {

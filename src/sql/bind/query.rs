@@ -119,16 +119,21 @@ impl Binder<'_> {
             }
             bound_rows.push(row);
         }
-        let names = (1..=width).map(|position| format!("column{position}"));
+        self.table_of(&fields, bound_rows)
+    }
+
+    /// The `fields` fit all the rows.
+    pub(super) fn table_of(&mut self, fields: &[Field], bound_rows: Vec<Vec<Bound>>) -> Result<Source> {
+        let names = (1..=fields.len()).map(|position| format!("column{position}"));
         let column = |(name, field): (String, &Field)| {
             let id = self.columns.add(&name, &Arc::new(field.clone()));
             ScopeColumn::new(None, name, id)
         };
-        let scope: Scope = names.zip(&fields).map(column).collect();
+        let scope: Scope = names.zip(fields).map(column).collect();
         let mut rows = Vec::new();
         for row in bound_rows {
             let values =
-                row.into_iter().zip(&fields).map(|(value, field)| Ok(self.cast_to(value, field.data_type())?.expr));
+                row.into_iter().zip(fields).map(|(value, field)| Ok(self.cast_to(value, field.data_type())?.expr));
             rows.push(values.collect::<Result<Vec<_>>>()?);
         }
         let needs_rows = |value| any_column(value, |_| true) || any_part(value, |it| as_scalar_subquery(it).is_some());
@@ -150,7 +155,7 @@ impl Binder<'_> {
 }
 
 /// Makes a column of `VALUES` fit one more value.
-fn widen(field: &mut Field, value: &Bound) -> Result<()> {
+pub(super) fn widen(field: &mut Field, value: &Bound) -> Result<()> {
     let (so_far, next) = (field.data_type(), value.data_type());
     let common = match (so_far, next) {
         (same, _) if same == next => Some(same.clone()),

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::{Expr, Operator, lit, not};
@@ -15,6 +15,7 @@ use super::coerce::Bound;
 use super::deferred::Work;
 use super::error::{Result, invalid};
 use super::operator::Quantifier;
+use super::query::widen;
 use super::{Binder, Source};
 use crate::algebra::expr::{self, choose, column};
 use crate::algebra::{Join, JoinKind, Rel};
@@ -117,9 +118,29 @@ impl Binder<'_> {
     }
 
     fn compare_with_any(&mut self, row: Vec<Bound>, operator: Operator, query: &Query, negated: bool) -> Result<Bound> {
+        let source = self.compared_query(query)?;
+        self.compare_with_source(row, operator, source, negated)
+    }
+
+    /// `row IN (VALUES …)`, for rows that are bound.
+    pub(super) fn in_rows(&mut self, row: Vec<Bound>, items: Vec<Vec<Bound>>, negated: bool) -> Result<Bound> {
+        let mut fields = vec![Field::new("", DataType::Null, false); row.len()];
+        for item in &items {
+            fields.iter_mut().zip(item).try_for_each(|(field, value)| widen(field, value))?;
+        }
+        let source = self.table_of(&fields, items)?;
+        self.compare_with_source(row, Operator::Eq, source, negated)
+    }
+
+    fn compare_with_source(
+        &mut self,
+        row: Vec<Bound>,
+        operator: Operator,
+        source: Source,
+        negated: bool,
+    ) -> Result<Bound> {
         // The comparison is made for each pair of rows, and the value only once.
         let row = row.into_iter().map(|value| self.evaluate_once(value)).collect();
-        let source = self.compared_query(query)?;
         let comparison = self.compare_rows(row, operator, self.values_of(&source))?;
         Ok(self.mark(source.rel, Some(comparison), negated))
     }

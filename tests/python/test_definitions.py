@@ -135,3 +135,13 @@ def test_credentials_in_a_statement_are_refused_and_never_shown(lake):
             assert "hunter2" not in refusal(server, sql)[1]
         shown = server.rows("SELECT sql, reason FROM system.queries WHERE state = 'failed'")
         assert len(shown) == 3 and "hunter2" not in str(shown)
+
+
+def test_reads_of_different_files_are_not_taken_for_one(disk):
+    folder = Folder(disk)
+    folder.put({"a/1.parquet": parquet(x=[1, 2]), "b/1.parquet": parquet(x=[10, 20])})
+    with folder.serve(f"--allow={folder.url}") as server:
+        for name in "ab":
+            server.rows(f"CREATE VIEW {name} AS SELECT (SELECT sum(x) FROM read_parquet('{folder.url}/{name}/')) AS s")
+        assert server.rows("SELECT s FROM a UNION ALL SELECT s FROM b ORDER BY s") == [(3,), (30,)]
+        assert server.rows("SELECT * FROM a, b") == [(3, 30)]

@@ -66,6 +66,7 @@ impl<'c> Call<'c> {
         let FunctionArgumentList { duplicate_treatment, args, clauses } = match args {
             FunctionArguments::None => return Ok(call),
             FunctionArguments::List(list) => list,
+            FunctionArguments::Subquery(_) if call.name == "array" => return Ok(call),
             FunctionArguments::Subquery(_) => {
                 return Err(unsupported(format_args!("{name}(SELECT …)"), "use array_agg within the subquery"));
             }
@@ -132,6 +133,9 @@ impl Binder<'_> {
         let call = Call::new(function)?;
         if let Some(window) = &function.over {
             return self.window_call(&call, window);
+        }
+        if let FunctionArguments::Subquery(query) = &function.args {
+            return self.array_subquery(query);
         }
         let scalar = self.scalar_function(&call.name);
         if scalar.is_none()

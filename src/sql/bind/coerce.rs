@@ -14,6 +14,7 @@ use datafusion::logical_expr::{Documentation, Expr, ExprSchemable, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::error::{BindError, Result, invalid};
+use super::quantifier::without_unknown;
 use super::{Binder, Parameters, floats, times};
 use crate::algebra::expr::{self, column};
 use crate::catalog::type_name;
@@ -192,7 +193,8 @@ impl Binder<'_> {
                 type_name(data_type)
             )));
         }
-        Ok(expr::conjuncts(self.cast_to(bound, &DataType::Boolean)?.expr))
+        let conditions = expr::conjuncts(self.cast_to(bound, &DataType::Boolean)?.expr);
+        Ok(conditions.into_iter().map(without_unknown).collect())
     }
 }
 

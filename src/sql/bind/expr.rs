@@ -1,7 +1,7 @@
 //! Every kind of expression, and those that need no file of their own.
 
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::logical_expr::{Between, Case, Expr, Like, Operator, cast, try_cast};
+use datafusion::logical_expr::{Case, Expr, Like, Operator, cast, try_cast};
 use datafusion::sql::sqlparser::ast::{
     self, CaseWhen, CastKind, CeilFloorKind, DateTimeField, TrimWhereField, TypedString, Value, ValueWithSpan,
 };
@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::Binder;
 use super::coerce::Bound;
 use super::error::{LEAVE_OUT, Locate, Result, invalid, quote, refuse_any, unsupported};
-use super::operator::Quantifier;
+use super::quantifier::Quantifier;
 use crate::catalog::{arrow_type, type_name};
 
 /// The whole years that a timestamp in nanoseconds can hold.
@@ -67,8 +67,8 @@ impl Binder<'_> {
             BinaryOp { left, op, right } => self.binary(left, op, right),
             IsDistinctFrom(left, right) => self.comparison(left, Operator::IsDistinctFrom, right),
             IsNotDistinctFrom(left, right) => self.comparison(left, Operator::IsNotDistinctFrom, right),
-            IsNull(operand) => self.test(operand, Expr::IsNull),
-            IsNotNull(operand) => self.test(operand, Expr::IsNotNull),
+            IsNull(operand) => self.null_test(operand, Expr::is_null),
+            IsNotNull(operand) => self.null_test(operand, Expr::is_not_null),
             IsTrue(operand) => self.test(operand, Expr::IsTrue),
             IsNotTrue(operand) => self.test(operand, Expr::IsNotTrue),
             IsFalse(operand) => self.test(operand, Expr::IsFalse),
@@ -143,13 +143,6 @@ impl Binder<'_> {
     fn test(&mut self, operand: &ast::Expr, test: fn(Box<Expr>) -> Expr) -> Result<Bound> {
         let operand = self.expr(operand)?;
         self.apply([operand], |[operand]| test(Box::new(operand)))
-    }
-
-    fn between(&mut self, [value, low, high]: [&ast::Expr; 3], negated: bool) -> Result<Bound> {
-        let operands = [self.expr(value)?, self.expr(low)?, self.expr(high)?];
-        self.apply(operands, |[value, low, high]| {
-            Expr::Between(Between::new(Box::new(value), negated, Box::new(low), Box::new(high)))
-        })
     }
 
     fn pattern(

@@ -9,7 +9,7 @@
 //! | `select`, `select_list`, `grouping`, `ordering` | One `SELECT`, clause by clause |
 //! | `from`, `join` | Its tables |
 //! | `scope`, `names`, `repeats` | Which column a name means, and the names of results |
-//! | `expr`, `literal`, `operator`, `access`, `call`, `window` | Expressions |
+//! | `expr`, `literal`, `operator`, `quantifier`, `access`, `call`, `window` | Expressions |
 //! | `coerce`, `floats`, `times` | Their types and casts |
 //! | `subquery`, `deferred` | Subqueries, as dependent joins |
 
@@ -29,6 +29,7 @@ mod names;
 mod operator;
 mod ordering;
 mod pipe;
+mod quantifier;
 mod query;
 mod repeats;
 mod scope;

@@ -1,11 +1,9 @@
 //! Operators, on single values and on rows such as `(a, b)`.
 
 use arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
 use datafusion::common::utils::list_ndims;
 use datafusion::functions::core::expr_fn::r#struct;
-use datafusion::functions_nested::expr_fn::{array_has, array_max, array_min, array_position, cardinality};
-use datafusion::logical_expr::{Case, Expr, Operator, binary_expr, lit, not};
+use datafusion::logical_expr::{Between, Expr, Operator, binary_expr, not};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, FunctionArg, FunctionArgExpr, UnaryOperator, Value};
 
 use super::Binder;
@@ -13,17 +11,11 @@ use super::coerce::Bound;
 use super::error::{Result, invalid, unsupported};
 use super::expr::without_brackets;
 use super::literal::number;
-use crate::algebra::expr::{any_column, chain};
+use crate::algebra::expr::{all, any_column, chain};
 use crate::catalog::type_name;
 
 /// A longer list in `(a, b) IN (…)` is looked up by a join, and not compared item by item.
 const MOST_COMPARED_ROWS: usize = 16;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Quantifier {
-    Any,
-    All,
-}
 
 pub(super) fn comparison_operator(operator: &BinaryOperator) -> Option<Operator> {
     Some(match operator {
@@ -222,28 +214,33 @@ impl Binder<'_> {
         Ok(test.written_as(written))
     }
 
-    /// `x > ANY (…)` or `x > ALL (…)`, of a subquery or a list.
-    pub(super) fn quantified(
-        &mut self,
-        left: &ast::Expr,
-        operator: &BinaryOperator,
-        quantifier: Quantifier,
-        right: &ast::Expr,
-    ) -> Result<Bound> {
-        let not_a_comparison = || unsupported(format_args!("{operator} with ANY or ALL"), "use EXISTS");
-        let operator = comparison_operator(operator).ok_or_else(not_a_comparison)?;
-        if let ast::Expr::Subquery(query) = right {
-            return self.quantified_subquery(left, operator, quantifier, query);
+    /// `(a, b) IS NULL` if both are, and `(a, b) IS NOT NULL` if neither is.
+    pub(super) fn null_test(&mut self, operand: &ast::Expr, test: fn(Expr) -> Expr) -> Result<Bound> {
+        let row = self.row(operand)?;
+        let written = test(written_row(&row));
+        Ok(self.combine(row, |row| all(row.into_iter().map(test).collect()))?.written_as(written))
+    }
+
+    pub(super) fn between(&mut self, [value, low, high]: [&ast::Expr; 3], negated: bool) -> Result<Bound> {
+        let between = |operands: [Expr; 3]| {
+            let [value, low, high] = operands.map(Box::new);
+            Expr::Between(Between::new(value, negated, low, high))
+        };
+        let (value, low, high) = (self.row(value)?, self.row(low)?, self.row(high)?);
+        if [&value, &low, &high].iter().all(|row| row.len() == 1) {
+            return self.apply([value, low, high].map(|mut row| row.remove(0)), between);
         }
-        let operands = [self.expr(left)?, self.expr(right)?];
-        if list_ndims(operands[1].data_type()) == 0 && !operands[1].data_type().is_null() {
-            let found = type_name(operands[1].data_type());
-            return Err(invalid(format!("ANY and ALL take a subquery or a list, not {found}")));
-        }
-        self.apply(operands, |[value, list]| match quantifier {
-            Quantifier::Any => any_of_list(value, operator, list),
-            Quantifier::All => all_of_list(value, operator, list),
-        })
+        let written = between([&value, &low, &high].map(|row| written_row(row)));
+        let from_low = self.compare_rows(value.clone(), Operator::GtEq, low)?;
+        let to_high = self.compare_rows(value, Operator::LtEq, high)?;
+        let test =
+            self.apply(
+                [from_low, to_high],
+                |[from_low, to_high]| {
+                    if negated { not(from_low.and(to_high)) } else { from_low.and(to_high) }
+                },
+            )?;
+        Ok(test.written_as(written))
     }
 }
 
@@ -261,46 +258,4 @@ fn is_worth_a_join(row: &[Bound], items: &[Vec<Bound>]) -> bool {
         && row.iter().any(varies)
         && items.iter().all(|item| item.len() == row.len() && item.iter().all(is_constant))
         && (0..row.len()).all(has_one_type)
-}
-
-fn unknown() -> Expr {
-    lit(ScalarValue::Boolean(None))
-}
-
-fn first_of(arms: Vec<(Expr, Expr)>, otherwise: Expr) -> Expr {
-    let arms = arms.into_iter().map(|(test, result)| (Box::new(test), Box::new(result)));
-    Expr::Case(Case::new(None, arms.collect(), Some(Box::new(otherwise))))
-}
-
-/// Compares with the list's least or greatest item. NULLs in the list are passed over.
-fn any_of_list(value: Expr, operator: Operator, list: Expr) -> Expr {
-    let (least, greatest) = (array_min(list.clone()), array_max(list.clone()));
-    let (extreme, test) = match operator {
-        Operator::NotEq => (greatest.clone(), least.not_eq(value.clone()).or(greatest.not_eq(value))),
-        Operator::Gt => (least.clone(), least.lt(value)),
-        Operator::GtEq => (least.clone(), least.lt_eq(value)),
-        Operator::Lt => (greatest.clone(), greatest.gt(value)),
-        Operator::LtEq => (greatest.clone(), greatest.gt_eq(value)),
-        _ => return array_has(list, value),
-    };
-    first_of(vec![(extreme.is_not_null(), test), (list.is_not_null(), lit(false))], unknown())
-}
-
-fn all_of_list(value: Expr, operator: Operator, list: Expr) -> Expr {
-    let (least, greatest) = (array_min(list.clone()), array_max(list.clone()));
-    let fails = match operator {
-        Operator::NotEq => array_has(list.clone(), value.clone()),
-        Operator::Gt | Operator::GtEq => not(binary_expr(value.clone(), operator, greatest)),
-        Operator::Lt | Operator::LtEq => not(binary_expr(value.clone(), operator, least)),
-        _ => not(least.eq(value.clone()).and(greatest.eq(value.clone()))),
-    };
-    let has_null = array_position(list.clone(), lit(ScalarValue::Null), lit(1_i64)).is_not_null();
-    let arms = vec![
-        (list.clone().is_null(), unknown()),
-        (cardinality(list).eq(lit(0_u64)), lit(true)),
-        (value.is_null(), unknown()),
-        (fails, lit(false)),
-        (has_null, unknown()),
-    ];
-    first_of(arms, lit(true))
 }

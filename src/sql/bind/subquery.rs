@@ -6,16 +6,19 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
+use datafusion::common::ScalarValue;
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
-use datafusion::logical_expr::{Expr, Operator, lit, not};
+use datafusion::logical_expr::{Expr, ExprFunctionExt, Operator, lit, not};
 use datafusion::sql::sqlparser::ast::{self, Query};
 
 use super::coerce::Bound;
 use super::deferred::Work;
 use super::error::{Result, invalid};
-use super::operator::Quantifier;
+use super::quantifier::Quantifier;
 use super::query::widen;
+use super::scope::ScopeColumn;
 use super::{Binder, Source};
 use crate::algebra::expr::{self, choose, column};
 use crate::algebra::{Join, JoinKind, Rel};
@@ -28,12 +31,28 @@ fn dependent_join(kind: JoinKind, subquery: Rel, comparison: Vec<Expr>) -> Work 
 
 impl Binder<'_> {
     pub(super) fn scalar_subquery(&mut self, query: &Query) -> Result<Bound> {
-        let source = self.query(query)?;
-        if source.scope.len() != 1 {
-            let count = source.scope.len();
-            return Err(invalid(format!("a subquery that stands for a value must have one column, but has {count}")));
-        }
+        let source = self.query_of_one_column(query)?;
         Ok(self.only_row_of(source)?.swap_remove(0))
+    }
+
+    /// `ARRAY(SELECT …)` is the list of the subquery's values, in its order.
+    pub(super) fn array_subquery(&mut self, query: &Query) -> Result<Bound> {
+        let Source { rel, scope } = self.query_of_one_column(query)?;
+        let value = &scope.column(0).id;
+        let empty = ScalarValue::List(ScalarValue::new_list_nullable(&[], self.columns.type_of(value)));
+        let call = array_agg_udaf().call(vec![column(value)]).order_by(rel.order().to_vec()).build()?;
+        let call = self.columns.add_item("array", call)?;
+        let scope = [ScopeColumn::new(None, "array", call.id.clone())].into_iter().collect();
+        let list = self.only_row_of(Source { rel: rel.aggregate(Vec::new(), vec![call]), scope })?.swap_remove(0);
+        Ok(self.call_named("coalesce", vec![list, Bound::literal(empty)])?.written_as(column("array")))
+    }
+
+    fn query_of_one_column(&mut self, query: &Query) -> Result<Source> {
+        let source = self.query(query)?;
+        match source.scope.len() {
+            1 => Ok(source),
+            count => Err(invalid(format!("a subquery that stands for a value must have one column, but has {count}"))),
+        }
     }
 
     /// For `(a, b) = (SELECT x, y …)`.

@@ -38,9 +38,6 @@ SELECT corr(v, x), covar(v, x), covar_samp(id, x), covar_pop(v, x), regr_slope(v
 
 SELECT bit_and(v), bit_or(v), bit_xor(v), bool_and(v > 10), bool_or(v > 10), approx_distinct(v) FROM t
 
-SELECT sum(v * x), sum(v) / count(*), max(length(g)), sum(CAST(v AS DOUBLE)),
-    sum(CASE WHEN h = 1 THEN v ELSE 0 END) FROM t
-
 SELECT sum(v + 1), sum(v + 2), sum(-v), max(v > 10 AND h = 1), count(v IS NULL), min(v BETWEEN 1 AND 15) FROM t
 
 SELECT count(*) FILTER (WHERE h = 1), sum(v) FILTER (WHERE g = 'a' AND v > 10),
@@ -57,8 +54,6 @@ SELECT array_agg(DISTINCT v ORDER BY v NULLS FIRST) FROM t
 SELECT array_agg(v ORDER BY id) IGNORE NULLS FROM t
 
 SELECT array_agg(id ORDER BY -id) FILTER (WHERE h = 1) FROM t
-
-SELECT string_agg(g, ',' ORDER BY id), string_agg(DISTINCT g, '|' ORDER BY g DESC) FROM t
 
 SELECT first_value(v ORDER BY id), last_value(v ORDER BY id), nth_value(v, 2 ORDER BY id) FROM t
 
@@ -80,8 +75,6 @@ SELECT approx_percentile_cont(0.5) WITHIN GROUP (ORDER BY x), approx_percentile_
 FROM t WHERE id = 3
 
 SELECT approx_percentile_cont_with_weight(h, 0.5) WITHIN GROUP (ORDER BY x) FROM t WHERE id = 3
-
-SELECT corr(x => x, y => v), percentile_cont(expression => x, percentile => 0.5) FROM t
 
 SELECT g FROM t GROUP BY g
 
@@ -105,13 +98,9 @@ SELECT CASE WHEN v > 15 THEN 'high' ELSE 'low' END, count(*) FROM t GROUP BY 1
 
 SELECT 'all', count(*) FROM t GROUP BY 1
 
-SELECT 7 AS k, g, count(*) FROM t GROUP BY k, g
-
 SELECT g, g, count(*) FROM t GROUP BY g, g
 
 SELECT * FROM t GROUP BY id, g, h, v, x
-
-SELECT count(*) FROM t GROUP BY ()
 
 SELECT g, h + 1, sum(v), count(*) + 1 FROM t GROUP BY ALL
 

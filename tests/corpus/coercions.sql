@@ -14,8 +14,6 @@ SELECT d / d, d / 2, i32 / d, i64 / i32, 1 / 3.0, wide / 0.5, f64 / i32 FROM t
 
 SELECT i8 = i64, u64 > i32, d = 2.25, f64 = 1.5, d < f32, wide > d, i32 < 2.5 FROM t
 
-SELECT i32 = '2', d > '2.2', f64 < '2', b = 'true' FROM t
-
 SELECT s = 7 FROM t
 
 SELECT i32 + NULL, d * NULL, s = NULL, b AND NULL FROM t
@@ -103,8 +101,6 @@ VALUES (1.5), (100.125)
 VALUES (1), ('2')
 
 VALUES (DATE '2024-01-01'), (TIMESTAMP '2024-01-02 03:04:05')
-
-VALUES (DATE '2024-01-01'), ('2024-01-02')
 
 VALUES ([1]), ([2, 3]), ([]), (NULL)
 

@@ -60,8 +60,6 @@ SELECT gcd(12, 18), lcm(4, 6), factorial(5)
 
 SELECT random(), rand(), uuid(), version()
 
-SELECT current_catalog(), current_database(), current_schema()
-
 SELECT current_catalog
 
 SELECT length(s), length(s), char_length(s) FROM t

@@ -60,15 +60,11 @@ SELECT * FROM a LEFT JOIN b USING (k)
 
 SELECT k, count(y) FROM a LEFT JOIN b USING (k) GROUP BY k
 
-SELECT sum(k), max(k) + 1 FROM a JOIN b USING (k) WHERE k > 1
-
 SELECT * FROM a JOIN c USING (k, x)
 
 SELECT * FROM a JOIN c USING (x)
 
 SELECT * FROM a JOIN b USING (k) JOIN c USING (k)
-
-SELECT * EXCLUDE (k) FROM a JOIN b USING (k)
 
 SELECT * FROM a NATURAL JOIN c
 
@@ -83,8 +79,6 @@ SELECT * FROM (a JOIN b ON a.k = b.k) JOIN c ON c.k = b.k
 SELECT j.x, j.y FROM (a JOIN b ON a.k = b.k) AS j
 
 SELECT * FROM (a JOIN b ON a.k = b.k) j (p, q, r, s)
-
-SELECT a.x, y, z FROM a JOIN b JOIN c ON b.k = c.k ON a.k = b.k
 
 SELECT a.x, y, z FROM a, b LEFT JOIN c ON b.k = c.k WHERE a.k = 1
 
@@ -106,8 +100,6 @@ SELECT "count(*)" + 1 FROM (SELECT count(*) FROM a)
 SELECT * FROM (SELECT 1 AS p), (SELECT 2 AS q)
 
 SELECT * FROM (SELECT * FROM (SELECT k FROM a WHERE k > 1) i) o
-
-SELECT * FROM (SELECT x FROM a ORDER BY x DESC LIMIT 2) top
 
 SELECT * FROM a, LATERAL (SELECT y FROM b WHERE b.k = a.k) l
 

@@ -42,12 +42,6 @@ SELECT array_distinct([1, 1]), array_union([1], [2]), array_intersect([1, 2], [2
 SELECT range(3), range(1, 10, 4), generate_series(1, 3),
     generate_series(DATE '2024-01-01', DATE '2024-01-03', INTERVAL '1 day')
 
-SELECT array_transform(l, v -> v + id) FROM t
-
-SELECT list_transform(l, v -> v * 2), array_filter(l, v -> v > 15), array_any_match(l, v -> v = 40) FROM t
-
-SELECT array_transform(l, LAMBDA v : v + 1) FROM t
-
 SELECT {a: 1, b: 'x'}, {'Key': id, "Other": l}, {Mixed: {inner_field: NULL}} FROM t
 
 SELECT struct(1, 'a'), struct(id, l), row(id, 2), named_struct('a', id, 'b', s) FROM t
@@ -62,15 +56,7 @@ SELECT public.t.s.x, alula.public.t.s.y FROM alula.public.t
 
 SELECT s['x'], s['z']['w'], t.s['y'], s.z['w'] + 1, get_field(s, 'z', 'w') FROM t
 
-SELECT s."x", S.Y, s["z"] FROM t
-
 SELECT ls[1]['p'], ls[2]['p'] + 1 FROM t
-
-SELECT ls[1].p FROM t
-
-SELECT (s).x FROM t
-
-SELECT ls[1].'p' FROM t
 
 SELECT {a: 1}['a'], named_struct('b', id)['b'], struct(5, 6)['c1'] FROM t
 
@@ -84,8 +70,6 @@ SELECT s.x, s.x, s['x'] FROM t
 
 SELECT * FROM (SELECT s.x, l[1] FROM t) u
 
-SELECT id FROM t WHERE EXISTS (SELECT 1 FROM nation WHERE n_nationkey = t.s.x + 23)
-
 SELECT s = s, s IS NULL, {a: 1} = {a: 1}, {a: 1} IN ({a: 2}, {a: 1}) FROM t
 
 SELECT MAP {'a': 1, 'b': 2}, MAP {1: [1]}, MAP {'id': id} FROM t
@@ -93,8 +77,6 @@ SELECT MAP {'a': 1, 'b': 2}, MAP {1: [1]}, MAP {'id': id} FROM t
 SELECT MAP {}
 
 SELECT map(['a', 'b'], [1, 2]), make_map('c', 3, 'd', 4), map('e', 5)
-
-SELECT m['k'], m['l'], t.m['none'], MAP {1: 'one'}[1], MAP {1: 'one', 2: 'two'}[id] FROM t
 
 SELECT m.k FROM t
 

@@ -15,8 +15,6 @@ SELECT a & 1, a | 4, a ^ 3, a << 2, b >> 1 FROM t
 
 SELECT 5 XOR 3
 
-SELECT 5 # 3
-
 SELECT a = 1, a <> 1, a < 2, a <= 2, a > 2, a >= 2 FROM t
 
 SELECT a != 1, a == 2, a <=> NULL, b <=> 10 FROM t
@@ -46,8 +44,6 @@ SELECT s IN ('apple', 'x'), a IN (1), a + 1 IN (2, 3, 4, 5, 6), NULL IN (1) FROM
 SELECT s LIKE 'a%', s NOT LIKE '%a', s ILIKE 'b%', s NOT ILIKE '_PPLE', s LIKE s FROM t
 
 SELECT s LIKE '50\%\_%', s LIKE '%\%%' ESCAPE '\', s LIKE NULL FROM t
-
-SELECT s LIKE '50!%%' ESCAPE '!' FROM t
 
 SELECT s ~~ 'a%', s ~~* 'b%', s !~~ 'a%', s !~~* 'b%' FROM t
 

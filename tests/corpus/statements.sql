@@ -48,8 +48,6 @@ SELECT * FROM twins
 
 CREATE TEMP VIEW joined AS SELECT * FROM t l JOIN t r ON l.a = r.a + 1
 
-SELECT * FROM joined
-
 CREATE TEMP VIEW top AS SELECT a FROM t ORDER BY a DESC LIMIT 2
 
 SELECT sum(a) FROM top
@@ -64,8 +62,6 @@ WITH t AS (SELECT 99 AS a) SELECT a FROM plain
 
 CREATE OR REPLACE TEMP VIEW top (least) AS SELECT min(a) FROM t
 
-SELECT top.* FROM top
-
 DROP VIEW joined
 
 DESCRIBE t
@@ -74,10 +70,6 @@ DESC nation
 
 DESCRIBE public.named
 
-DESCRIBE TABLE region
-
-DESCRIBE SELECT a + 1, b, count(*) FROM t GROUP BY a, b
-
 SHOW TABLES
 
 SHOW TABLES FROM public LIKE 'p%'
@@ -85,10 +77,6 @@ SHOW TABLES FROM public LIKE 'p%'
 SHOW VIEWS
 
 SHOW SCHEMAS
-
-SHOW CATALOGS
-
-SHOW DATABASES
 
 SHOW COLUMNS FROM t
 

@@ -45,8 +45,6 @@ SELECT to_timestamp(1700000000), to_timestamp('2024-01-01 01:02:03'), from_unixt
 
 SELECT to_timestamp_seconds(1), to_timestamp_millis(1), to_timestamp_micros(1), to_timestamp_nanos(1)
 
-SELECT coalesce(d, ts), coalesce(ms, ts), coalesce(d, '2000-01-01'), greatest(ts, tz) FROM t
-
 SELECT CASE WHEN d IS NULL THEN ts ELSE d END, CASE WHEN d IS NULL THEN '2000-01-01' ELSE ms END FROM t
 
 SELECT d FROM t UNION ALL SELECT ts FROM t

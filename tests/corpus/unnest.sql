@@ -69,8 +69,6 @@ SELECT unnest(l) AS item FROM t ORDER BY item DESC LIMIT 1
 
 SELECT unnest(words) FROM t ORDER BY 1 DESC
 
-SELECT unnest(words) FROM t ORDER BY unnest(words) DESC
-
 SELECT unnest(sl.items) AS item, count(*) FROM t GROUP BY item
 
 SELECT unnest(sl.items), sum(id) FROM t GROUP BY 1

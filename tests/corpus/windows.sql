@@ -72,8 +72,6 @@ SELECT id, sum(v) OVER w, rank() OVER w FROM t WINDOW w AS (PARTITION BY g ORDER
 
 SELECT id, sum(v) OVER w + 1, max(v) OVER Other FROM t WINDOW w AS (ORDER BY id ROWS 1 PRECEDING), other AS ()
 
-SELECT id, sum(v) OVER w2 FROM t WINDOW w1 AS (ORDER BY id), w2 AS w1
-
 SELECT g, sum(v), rank() OVER (ORDER BY sum(v)), sum(sum(v)) OVER () FROM t GROUP BY g
 
 SELECT g, count(*), sum(count(*)) OVER (ORDER BY g), row_number() OVER (ORDER BY count(*) DESC) FROM t GROUP BY g

@@ -257,7 +257,7 @@ impl UseCounts {
         tree.for_each_node(&mut |node| node.for_each_use(&mut |id| *self.0.entry(id.clone()).or_default() += 1));
     }
 
-    /// The outputs of a part of the query that the rest of it reads, and perhaps more if that part has changed since.
+    /// The outputs of a part of the query that the rest of it reads. The part must not have changed since.
     pub fn used_above<'a>(&self, part: &'a Rel) -> Vec<&'a Id> {
         let mut within = Self::default();
         within.add(part);

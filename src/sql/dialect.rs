@@ -6,11 +6,11 @@ use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, UnaryOperator};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword::{
-    self, DISTINCT, EXCEPT, EXISTS, FETCH, FROM, IN, INTERSECT, IS, LIMIT, NOT, OFFSET, ORDER, SELECT, UNION, VALUES,
-    WITH,
+    self, AS, DISTINCT, EXCEPT, EXISTS, FETCH, FROM, IN, INTERSECT, IS, LIMIT, MATERIALIZED, NOT, OFFSET, ORDER,
+    SELECT, UNION, VALUES, WITH,
 };
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Whitespace};
 
 use crate::error::{Error, Result};
 
@@ -181,6 +181,23 @@ fn starts_list_with_subquery(parser: &Parser) -> Option<bool> {
     let behind = behind_bracketed_query(tokens);
     let is_query = is_one_of(behind, &QUERY_CONTINUATIONS) || is_one_of(behind, &[ORDER]) || *behind? == Token::RParen;
     (!is_query).then_some(negated)
+}
+
+/// The parser reads `WITH t AS [NOT] MATERIALIZED (…)` only in its dialect for PostgreSQL. The hint changes no result.
+pub fn blank_out_materialized(tokens: &mut [TokenWithSpan]) {
+    let mut words: Vec<_> =
+        tokens.iter_mut().map(|it| &mut it.token).filter(|it| !matches!(it, Token::Whitespace(_))).collect();
+    for start in 1..words.len() {
+        let word = |position: usize| words.get(position).map(|token| &**token);
+        let end = start + usize::from(is_one_of(word(start), &[NOT]));
+        let is_hint = is_one_of(word(start - 1), &[AS]) && is_one_of(word(end), &[MATERIALIZED]);
+        // `FROM t AS materialized (a, b)` is an alias.
+        let starts_query =
+            word(end + 2) == Some(&Token::LParen) || is_one_of(word(end + 2), &[SELECT, WITH, VALUES, FROM]);
+        if is_hint && word(end + 1) == Some(&Token::LParen) && starts_query {
+            words[start..=end].iter_mut().for_each(|token| **token = Token::Whitespace(Whitespace::Space));
+        }
+    }
 }
 
 /// A name is in lower case unless it is quoted.

@@ -8,4 +8,4 @@ mod dialect;
 pub mod functions;
 
 pub use bind::{BindError, Binder, BoundStatement, Missing, Parameters, Session, TableBinding, View};
-pub use dialect::{SqlDialect, normalized, parameter_index, table_reference};
+pub use dialect::{SqlDialect, blank_out_materialized, normalized, parameter_index, table_reference};

@@ -21,11 +21,24 @@ use crate::exec::aggregate::{MOST_TOP_KEYS, top};
 const MOST_COLUMNS: usize = 4;
 
 pub(super) fn first_rows_as_groups(query: &mut BoundQuery) -> Result<()> {
+    // A rewrite changes the counts, so all windows are looked at before the first.
     let uses = UseCounts::of_query(query);
-    each_node(query, |node, columns| rewrite(node, &uses, columns))
+    let mut used_above = HashMap::new();
+    for tree in query.trees() {
+        tree.for_each_node(&mut |node| {
+            if let Rel::Filter { input: window, .. } = node
+                && let Rel::Window { calls, .. } = &**window
+                && let [position] = &calls[..]
+            {
+                used_above.insert(position.id.clone(), uses.used_above(window).into_iter().cloned().collect());
+            }
+        });
+    }
+    each_node(query, |node, columns| rewrite(node, &used_above, columns))
 }
 
-fn rewrite(node: &mut Rel, uses: &UseCounts, columns: &mut ColumnTable) -> Result<()> {
+/// `used_above` has the columns that are used above each window, by the column that the window gives.
+fn rewrite(node: &mut Rel, used_above: &HashMap<Id, Vec<Id>>, columns: &mut ColumnTable) -> Result<()> {
     let Rel::Filter { input: window, conditions } = node else { return Ok(()) };
     let Rel::Window { calls, .. } = &**window else { return Ok(()) };
     let [Item { id: position, expr: Expr::WindowFunction(call) }] = &calls[..] else { return Ok(()) };
@@ -39,8 +52,8 @@ fn rewrite(node: &mut Rel, uses: &UseCounts, columns: &mut ColumnTable) -> Resul
     keys.sort_unstable();
     keys.dedup();
 
-    let values: Vec<Id> =
-        uses.used_above(window).into_iter().filter(|id| *id != position && !keys.contains(id)).cloned().collect();
+    let Some(used) = used_above.get(position) else { return Ok(()) };
+    let values: Vec<Id> = used.iter().filter(|id| *id != position && !keys.contains(id)).cloned().collect();
     // A row's floats may differ from its group's key, by the sign of a zero.
     let is_exact = |key: &Id| expr::are_interchangeable(&column(key), &column(key), columns);
     if values.len() > MOST_COLUMNS

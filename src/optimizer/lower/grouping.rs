@@ -1,13 +1,14 @@
 //! Aggregates and window functions in DataFusion's plan.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::{
-    self as logical, EmptyRelation, Expr, LogicalPlan, Window, bitwise_and, bitwise_shift_right, cast, grouping_set,
-    lit,
+    self as logical, EmptyRelation, Expr, LogicalPlan, Projection, Window, bitwise_and, bitwise_shift_right, cast,
+    grouping_set, lit,
 };
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
@@ -48,9 +49,22 @@ impl Lowerer<'_> {
 
     /// One node computes the functions that share their keys. Longer keys go first, so that their sort may serve others.
     pub(super) fn window(&self, calls: &[Item], mut plan: LogicalPlan) -> Result<LogicalPlan> {
+        // The rule for common subexpressions would move equal calls into a projection, where they cannot run. It looks
+        // for them in a whole stack of window nodes. So each is made once, and a projection parts two stacks.
+        if matches!(plan, LogicalPlan::Window(_)) {
+            let columns = names_of(&plan).map(|id| column(id)).collect();
+            plan = LogicalPlan::Projection(Projection::try_new(columns, Arc::new(plan))?);
+        }
+        let mut first_ids = HashMap::new();
+        let mut repeats = Vec::new();
         let mut groups: Vec<(&WindowFunctionParams, Vec<Item>)> = Vec::new();
         for call in calls {
             let Expr::WindowFunction(function) = &call.expr else { continue };
+            let first_id = *first_ids.entry(&call.expr).or_insert(&call.id);
+            if *first_id != call.id && !call.expr.is_volatile() {
+                repeats.push(column(first_id).alias(&call.id));
+                continue;
+            }
             let own = &function.params;
             match groups.iter_mut().find(|(it, _)| it.partition_by == own.partition_by && it.order_by == own.order_by) {
                 Some((_, group)) => group.push(call.clone()),
@@ -61,7 +75,8 @@ impl Lowerer<'_> {
         for (_, group) in groups {
             plan = LogicalPlan::Window(Window::try_new(self.items(&group)?, Arc::new(plan))?);
         }
-        Ok(plan)
+        let exprs = names_of(&plan).map(|id| column(id)).chain(repeats).collect();
+        project(plan, exprs)
     }
 }
 

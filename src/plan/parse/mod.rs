@@ -22,7 +22,7 @@ use super::{Change, Fill, TransactionStep, parameters};
 use crate::catalog::{IfExists, Kind, Source};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::checkpoint;
-use crate::sql::{SqlDialect, table_reference};
+use crate::sql::{SqlDialect, blank_out_materialized, table_reference};
 
 pub(super) enum Parsed {
     Query(Body),
@@ -64,6 +64,7 @@ pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
         return Err(Error::invalid("send one statement at a time"));
     }
     let (count, end) = (parameters::number(&mut tokens)?, tokens[last - first].span.end);
+    blank_out_materialized(&mut tokens);
 
     let keyword = if let Token::Word(word) = &tokens[0].token { word.keyword } else { NoKeyword };
     let parser = |tokens| {

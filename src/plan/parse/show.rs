@@ -18,7 +18,7 @@ pub(super) fn as_query(parser: &mut Parser<'_>) -> Result<String> {
         Some(SCHEMAS) => "SELECT schema_name FROM information_schema.schemata".to_owned(),
         Some(FUNCTIONS) => functions(parser)?,
         Some(CREATE) => return Err(read_only()),
-        Some(_) => "SELECT current_catalog() AS catalog_name".to_owned(),
+        Some(_) => "SELECT current_catalog AS catalog_name".to_owned(),
         None => settings(parser)?,
     })
 }

@@ -235,6 +235,19 @@ fn mismatch(shape: &Expr, cause: BindError) -> BindError {
         Expr::Between(between) => Some(of_operator("BETWEEN", &[&between.expr, &between.low, &between.high])),
         Expr::Like(like) | Expr::SimilarTo(like) => Some(of_operator("a pattern", &[&like.expr, &like.pattern])),
         Expr::InList(list) => Some(of_operator("IN", &[&*list.expr].into_iter().chain(&list.list).collect::<Vec<_>>())),
+        Expr::Case(case) => {
+            let tests: Vec<_> =
+                case.expr.iter().chain(case.when_then_expr.iter().map(|arm| &arm.0)).map(|it| &**it).collect();
+            let results: Vec<_> =
+                case.when_then_expr.iter().map(|arm| &arm.1).chain(&case.else_expr).map(|it| &**it).collect();
+            Some(format!("CASE cannot test ({}) and give ({}); add a CAST", types(&tests), types(&results)))
+        }
+        Expr::IsTrue(operand)
+        | Expr::IsNotTrue(operand)
+        | Expr::IsFalse(operand)
+        | Expr::IsNotFalse(operand)
+        | Expr::IsUnknown(operand)
+        | Expr::IsNotUnknown(operand) => Some(of_operator("a test of truth", &[operand])),
         Expr::Not(operand) => Some(of_operator("NOT", &[operand])),
         Expr::Negative(operand) => Some(of_operator("-", &[operand])),
         _ => None,

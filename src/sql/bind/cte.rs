@@ -129,6 +129,15 @@ impl Binder<'_> {
             return Err(invalid(message));
         }
         let types: Vec<_> = scope.iter().map(|column| self.columns.type_of(&column.id).clone()).collect();
+        let mut columns = scope.iter().zip(step.scope.iter());
+        let is_untyped = |column: &ScopeColumn| self.columns.type_of(&column.id).is_null();
+        if let Some((column, _)) = columns.find(|(first, next)| is_untyped(first) && !is_untyped(next)) {
+            let name = &column.name;
+            return Err(invalid(format!(
+                "a recursive query has the types of its first part; write CAST(NULL AS type) for '{name}'"
+            )));
+        }
+        drop(columns);
         let step: Branch = self.cast_columns(step.into_branch(), &types)?;
         let recursive = Recursive {
             name: table,

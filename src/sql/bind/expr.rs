@@ -196,7 +196,11 @@ impl Binder<'_> {
             *unit = TimeUnit::Microsecond;
         }
         let source = operand.data_type();
-        if !gives_null && !source.is_nested() && !arrow::compute::can_cast_types(source, &target) {
+        // DataFusion has rules of its own for casts among structs.
+        if !gives_null
+            && !(source.is_nested() && target.is_nested())
+            && !arrow::compute::can_cast_types(source, &target)
+        {
             return Err(invalid(format!("{} cannot be cast to {}", type_name(source), type_name(&target))));
         }
         let counts_seconds = *source == DataType::Int64;

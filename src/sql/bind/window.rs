@@ -1,17 +1,19 @@
 //! Calls of window functions, and the `WINDOW` clause.
 
-use arrow::datatypes::DataType;
-use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionDefinition};
-use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field};
+use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionDefinition};
+use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameUnits, lit};
 use datafusion::sql::sqlparser::ast::{self, Ident, NamedWindowDefinition, NamedWindowExpr, WindowSpec, WindowType};
 
 use super::Binder;
 use super::call::Call;
 use super::coerce::Bound;
-use super::error::{Result, did_you_mean, invalid, refuse_any};
+use super::error::{Result, did_you_mean, invalid, refuse_any, unsupported};
 use super::names::misplaced_window;
 use super::ordering::{Direction, direction_of};
-use crate::algebra::expr::{as_column, choose, ignores_nulls};
+use crate::algebra::expr::{any_part, as_column, as_scalar_subquery, choose, ignores_nulls};
 use crate::catalog::type_name;
 use crate::sql::normalized;
 
@@ -87,6 +89,7 @@ impl Binder<'_> {
         };
 
         let mut arguments = self.arguments(call, Some(&function.signature()))?;
+        let default = self.take_computed_default(function.name(), &mut arguments)?;
         let mut filter = self.filter_of(call)?;
         // Our window operator can drive `sum(CASE WHEN p THEN x END)`, and not `sum(x) FILTER (WHERE p)`.
         if !arguments.is_empty()
@@ -101,7 +104,7 @@ impl Binder<'_> {
         let partition_by = self.exprs(partition_by.iter().filter(|key| !matches!(key, ast::Expr::Value(_))))?;
         let mut directions: Vec<_> = order_by.iter().map(direction_of).collect::<Result<_>>()?;
         let mut order_by = self.exprs(order_by.iter().map(|key| &key.expr))?;
-        let frame = match window_frame {
+        let mut frame = match window_frame {
             Some(frame) => frame_of(frame, &order_by)?,
             // With a unique key the two frames are the same, and `ROWS` is the quicker.
             None => {
@@ -109,6 +112,10 @@ impl Binder<'_> {
                 WindowFrame::new(order_by.first().map(|key| unique.is_some() && as_column(&key.expr) == unique))
             }
         };
+        // Without an offset the two units mean the same, and `GROUPS` takes keys of any type.
+        if frame.units == WindowFrameUnits::Range && order_by.first().is_some_and(|key| !has_ranges(key.data_type())) {
+            frame.units = WindowFrameUnits::Groups;
+        }
         // With no order, all rows are peers.
         if frame.units != WindowFrameUnits::Rows && order_by.is_empty() {
             order_by.push(Bound::literal(1_u64));
@@ -135,7 +142,42 @@ impl Binder<'_> {
             return Err(invalid("a window function cannot take another, or unnest; compute that in a subquery"));
         }
         let bound = call.name_result(function.name(), bound);
-        Ok(self.register(level, |frame| &mut frame.windows, function.name(), bound))
+        let Some(default) = default else {
+            return Ok(self.register(level, |frame| &mut frame.windows, function.name(), bound));
+        };
+        // The same call on a value that is never NULL tells whether there is such a row.
+        let mut finds_row = bound.clone();
+        if let Expr::WindowFunction(call) = &mut finds_row.expr {
+            let value = &mut call.params.args[0];
+            let ignores_nulls = call.params.null_treatment == Some(NullTreatment::IgnoreNulls);
+            *value =
+                if ignores_nulls { choose(std::mem::take(value).is_not_null(), lit(true), None) } else { lit(true) };
+        }
+        finds_row.field = Arc::new(Field::new("", DataType::Boolean, true));
+        let written = bound.written.clone();
+        let [finds_row, value] =
+            [finds_row, bound].map(|it| self.register(level, |frame| &mut frame.windows, function.name(), it));
+        let value = self.apply([finds_row, value, default], |[finds_row, value, default]| {
+            choose(finds_row, value, Some(default))
+        })?;
+        Ok(value.written_as(written))
+    }
+
+    /// DataFusion's window functions need constants for all but their value. A default of `lag` or `lead` that is
+    /// none is taken from the arguments, and returned.
+    fn take_computed_default(&self, function: &str, arguments: &mut Vec<Bound>) -> Result<Option<Bound>> {
+        let is_computed =
+            |it: &Bound| any_part(&it.expr, |part| as_column(part).is_some() || as_scalar_subquery(part).is_some());
+        let count = match function {
+            "lag" | "lead" | "nth_value" => arguments.get(1),
+            "ntile" => arguments.first(),
+            _ => None,
+        };
+        if count.is_some_and(is_computed) {
+            return Err(unsupported(format_args!("{function} with a computed count"), "write a number or a parameter"));
+        }
+        let has_default = matches!(function, "lag" | "lead") && arguments.len() == 3;
+        Ok(arguments.pop_if(|default| has_default && is_computed(default)))
     }
 }
 
@@ -145,12 +187,24 @@ fn frame_of(frame: ast::WindowFrame, order_by: &[Bound]) -> Result<WindowFrame> 
     if frame.units == WindowFrameUnits::Range && (is_offset(&frame.start_bound) || is_offset(&frame.end_bound)) {
         let [key] = order_by else { return Err(invalid("RANGE with an offset needs exactly one key in ORDER BY")) };
         let data_type = key.data_type();
-        if !(data_type.is_numeric() || data_type.is_temporal() || matches!(data_type, DataType::Dictionary(..))) {
+        let has_offsets =
+            data_type.is_numeric() || data_type.is_temporal() || matches!(data_type, DataType::Dictionary(..));
+        if !has_offsets || !has_ranges(data_type) {
             return Err(invalid(format!(
-                "RANGE with an offset orders by a number or a time, not {}",
+                "RANGE with an offset orders by a number, a date or a timestamp, not {}",
                 type_name(data_type)
             )));
         }
     }
     Ok(frame)
+}
+
+/// Whether DataFusion takes it for the key of a `RANGE` frame.
+fn has_ranges(key: &DataType) -> bool {
+    use DataType::*;
+    match key {
+        Dictionary(_, values) => has_ranges(values),
+        Null | Boolean | Date32 | Date64 | Timestamp(..) | List(_) | LargeList(_) | FixedSizeList(..) => true,
+        _ => key.is_numeric() || key.is_string(),
+    }
 }

@@ -55,9 +55,8 @@ def query(outer: Scope, types: Sequence[Type] | None, needs_names: bool = False,
     tree = ordered(tree, builder, draw)
     if draw.chance(0.35 if is_outermost else 0.85):
         limit = draw.weighted({0: 0.2, 1: 3, 2: 4, 3: 4, 5: 3, None: 1})
-        return replace(
-            tree, limit=limit, offset=draw.choice([0, 1, 1, 2]) if limit is None or draw.chance(0.2) else None
-        )
+        offset = draw.choice([0, 1, 1, 2]) if limit is None or draw.chance(0.2) else None
+        return replace(tree, limit=limit, offset=offset, computes_counts=draw.chance(0.08))
     return replace(tree, breaks_ties=is_outermost and draw.chance(0.9))
 
 

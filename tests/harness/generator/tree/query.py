@@ -135,6 +135,8 @@ class Query(Rows):
     breaks_ties: bool = False
     limit: int | None = None
     offset: int | None = None
+    computes_counts: bool = False
+    """Whether a subquery gives the limit and the offset."""
 
     def outputs(self) -> list[Output]:
         return self.body.outputs()
@@ -156,10 +158,9 @@ class Query(Rows):
         if self.order or self.is_totally_ordered():
             ordinals = range(1, len(self.outputs()) + 1) if self.is_totally_ordered() else ()
             parts.append(order_by(self.order, tuple(map(str, ordinals)), context))
-        if self.limit is not None:
-            parts.append(f"LIMIT {self.limit}")
-        if self.offset is not None:
-            parts.append(f"OFFSET {self.offset}")
+        for clause, count in (("LIMIT", self.limit), ("OFFSET", self.offset)):
+            if count is not None:
+                parts.append(f"{clause} (SELECT {count})" if self.computes_counts else f"{clause} {count}")
         return " ".join(parts)
 
     def operand_sql(self, least_precedence: int, context: Context) -> str:

@@ -197,10 +197,8 @@ impl Binder<'_> {
         }
         let source = operand.data_type();
         // DataFusion has rules of its own for casts among structs.
-        if !gives_null
-            && !(source.is_nested() && target.is_nested())
-            && !arrow::compute::can_cast_types(source, &target)
-        {
+        let is_possible = source.is_nested() && target.is_nested() || arrow::compute::can_cast_types(source, &target);
+        if !gives_null && !is_possible {
             return Err(invalid(format!("{} cannot be cast to {}", type_name(source), type_name(&target))));
         }
         let counts_seconds = *source == DataType::Int64;

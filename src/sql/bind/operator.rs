@@ -3,6 +3,7 @@
 use arrow::datatypes::DataType;
 use datafusion::common::utils::list_ndims;
 use datafusion::functions::core::expr_fn::r#struct;
+use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{Between, Expr, Operator, binary_expr, not};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, FunctionArg, FunctionArgExpr, UnaryOperator, Value};
 
@@ -11,7 +12,7 @@ use super::coerce::Bound;
 use super::error::{Result, invalid, unsupported};
 use super::expr::without_brackets;
 use super::literal::number;
-use crate::algebra::expr::{all, any_column, chain};
+use crate::algebra::expr::{all, any_column, any_part, as_column, as_scalar_subquery, chain};
 use crate::catalog::type_name;
 
 /// A longer list in `(a, b) IN (…)` is looked up by a join, and not compared item by item.
@@ -195,10 +196,13 @@ impl Binder<'_> {
     }
 
     pub(super) fn in_list(&mut self, value: &ast::Expr, list: &[ast::Expr], negated: bool) -> Result<Bound> {
-        let row = self.row(value)?;
+        // Each value may be compared several times.
+        let row: Vec<_> = self.row(value)?.into_iter().map(|value| self.evaluate_once(value)).collect();
         if row.len() == 1 {
             let operands = row.into_iter().chain(self.exprs(list)?).collect();
-            return self.combine(operands, |mut operands| operands.remove(0).in_list(operands, negated));
+            let mut test = self.combine(operands, |mut operands| operands.remove(0).in_list(operands, negated))?;
+            test.expr = compare_computed_items(test.expr);
+            return Ok(test);
         }
         let items = list.iter().map(|item| self.row(item)).collect::<Result<Vec<_>>>()?;
         let written = written_row(&row).in_list(items.iter().map(|item| written_row(item)).collect(), negated);
@@ -242,6 +246,24 @@ impl Binder<'_> {
             )?;
         Ok(test.written_as(written))
     }
+}
+
+/// DataFusion takes a list for constant if it gives single values for no rows, and a `CASE` or a function may do so.
+/// So those items leave the list: `x IN (1, 2, f(y))` becomes `x IN (1, 2) OR x = f(y)`.
+fn compare_computed_items(test: Expr) -> Expr {
+    let Expr::InList(InList { expr: value, list, negated }) = test else { return test };
+    let is_computed = |item: &Expr| {
+        let calls = any_part(item, |part| matches!(part, Expr::Case(_) | Expr::ScalarFunction(_)));
+        calls
+            && (item.is_volatile() || any_part(item, |it| as_column(it).is_some() || as_scalar_subquery(it).is_some()))
+    };
+    let (computed, plain): (Vec<_>, Vec<_>) = list.into_iter().partition(is_computed);
+    let (operator, link) = if negated { (Operator::NotEq, Operator::And) } else { (Operator::Eq, Operator::Or) };
+    let mut tests: Vec<_> = computed.into_iter().map(|item| binary_expr(Expr::clone(&value), operator, item)).collect();
+    if !plain.is_empty() {
+        tests.push(value.in_list(plain, negated));
+    }
+    chain(link, tests)
 }
 
 /// Whether the `items` are many constant rows that can be made one table without changing what they equal.

@@ -8,7 +8,7 @@ from harness.generator.grammar.scope import TYPE_WEIGHTS, Draw, Scope
 from harness.generator.tables import Type
 from harness.generator.tree.expression import Expression, Literal, Row
 from harness.generator.tree.query import Cte, Query, RecursiveCte, SetOperation, Values, WorkingTable
-from harness.generator.tree.select import Item, Select
+from harness.generator.tree.select import Body, Item, Select
 from harness.generator.tree.source import Join, Output, Relation, Source
 
 TABLE_REFERENCES = {2: 6, 3: 28, 4: 26, 5: 16, 6: 10, 8: 10, 11: 2, 15: 2}
@@ -76,7 +76,8 @@ def ordered(tree: Query, builder: selects.SelectBuilder | None, draw: Draw) -> Q
         is_named = names[index] and names.count(names[index]) == 1 and draw.chance(0.6)
         key = Expression(outputs[index].type, names[index] if is_named else str(index + 1))
         if builder and sees_source and draw.chance(0.5):
-            scope = replace(builder.scope, reserved=builder.scope.aliases | frozenset(names))
+            reserved = builder.scope.aliases | frozenset(names) | names_of_subqueries(select)
+            scope = replace(builder.scope, reserved=reserved)
             scope = replace(scope, expressions=[], allows_subqueries=not picks_first and draw.chance(0.5))
             computed = values.value(scope, scope.some_type(), 1)
             key = key if isinstance(computed, Literal) else computed
@@ -84,6 +85,12 @@ def ordered(tree: Query, builder: selects.SelectBuilder | None, draw: Draw) -> Q
     if isinstance(select, Select) and picks_first:
         tree = replace(tree, body=replace(select, distinct_on=tuple(keys[: draw.randint(1, len(keys))])))
     return replace(tree, order=tuple(windows.sort_key(draw, key) for key in keys))
+
+
+def names_of_subqueries(body: Body) -> frozenset[str]:
+    """A subquery without an alias has its column's name. ORDER BY sees that in Alula and PostgreSQL, not in DuckDB."""
+    items = [item for item in body.children() if isinstance(item, Item) and not item.alias]
+    return frozenset(node.outputs()[0].name for item in items for node in item.walk() if isinstance(node, Query))
 
 
 def single_row(outer: Scope, types: Sequence[Type]) -> Query:

@@ -23,7 +23,7 @@ use crate::runtime::{BatchSource, PerExecution};
 type Plan = Arc<dyn ExecutionPlan>;
 type Rows = Shared<BoxFuture<'static, error::Result<Arc<Bucket>>>>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct SharedExec {
     /// Each use has a copy, of which only one runs.
     input: Plan,
@@ -105,6 +105,14 @@ impl BatchSource for Reader {
         let rows = self.rows.clone().await?;
         let Some(piece) = rows.pieces.get(self.cursor.fetch_add(1, Relaxed)) else { return Ok(None) };
         new_batch(&self.schema, piece.read().await?.columns().to_vec(), piece.rows).map(Some)
+    }
+}
+
+/// Leaves out the input. DataFusion puts whole plans into some errors, and subplans that use each other would be
+/// written out once for each path to them.
+impl fmt::Debug for SharedExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.fmt_as(DisplayFormatType::Default, f)
     }
 }
 

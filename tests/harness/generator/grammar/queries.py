@@ -74,6 +74,7 @@ def ordered(tree: Query, builder: selects.SelectBuilder | None, draw: Draw) -> Q
     keys: list[Expression] = []
     for index in draw.sample(range(len(outputs)), min(len(outputs), draw.choice([1, 1, 2]))):
         is_named = names[index] and names.count(names[index]) == 1 and draw.chance(0.6)
+        is_named = is_named and (isinstance(select, Select) or names[index] not in names_of_subqueries(select))
         key = Expression(outputs[index].type, names[index] if is_named else str(index + 1))
         if builder and sees_source and draw.chance(0.5):
             reserved = builder.scope.aliases | frozenset(names) | names_of_subqueries(select)
@@ -89,6 +90,8 @@ def ordered(tree: Query, builder: selects.SelectBuilder | None, draw: Draw) -> Q
 
 def names_of_subqueries(body: Body) -> frozenset[str]:
     """A subquery without an alias has its column's name. ORDER BY sees that in Alula and PostgreSQL, not in DuckDB."""
+    while isinstance(body, SetOperation):
+        body = body.left.body
     items = [item for item in body.children() if isinstance(item, Item) and not item.alias]
     return frozenset(node.outputs()[0].name for item in items for node in item.walk() if isinstance(node, Query))
 

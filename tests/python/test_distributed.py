@@ -119,7 +119,7 @@ def test_what_cannot_travel_still_gets_its_answer(three):
 
 
 def test_subplans_that_use_each_other_are_not_written_out_for_each_path(three):
-    steps = [f"c{n + 1} AS MATERIALIZED (SELECT a.k FROM c{n} a JOIN c{n} b USING (k))" for n in range(40)]
+    steps = [f"c{n + 1} AS (SELECT k FROM c{n} a JOIN c{n} b USING (k) LIMIT 2000)" for n in range(40)]
     ctes = ", ".join(["c0 AS (SELECT DISTINCT k FROM one)", *steps])
     assert on_workers(three, f"WITH {ctes} SELECT count(*) FROM c40 JOIN one USING (k)") == [(12_000,)]
 

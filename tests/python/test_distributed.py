@@ -119,9 +119,13 @@ def test_what_cannot_travel_still_gets_its_answer(three):
 
 
 def test_subplans_that_use_each_other_are_not_written_out_for_each_path(three):
-    steps = [f"c{n + 1} AS (SELECT k FROM c{n} a JOIN c{n} b USING (k) LIMIT 2000)" for n in range(40)]
-    ctes = ", ".join(["c0 AS (SELECT DISTINCT k FROM one)", *steps])
-    assert on_workers(three, f"WITH {ctes} SELECT count(*) FROM c40 JOIN one USING (k)") == [(12_000,)]
+    # A LIMIT must run once, so each subquery's domain shares the rows below it, which have used the domain before.
+    rows = "SELECT DISTINCT k FROM one"
+    for _ in range(30):
+        rows = f"SELECT k FROM ({rows} LIMIT 2000) t WHERE (SELECT count(*) FROM nation WHERE n_nationkey < t.k) < 99"
+    sql = f"SELECT count(*) FROM ({rows}) t JOIN one USING (k)"
+    assert len(set(re.findall(r"SharedExec: subplan=(\d+)", str(alone(three, f"EXPLAIN {sql}"))))) >= 30
+    assert on_workers(three, sql) == [(12_000,)]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::compute::{SortOptions, interleave};
 use arrow::datatypes::{DataType, Field, FieldRef, UInt64Type};
-use arrow::row::{RowConverter, SortField};
+use arrow::row::{RowConverter, Rows, SortField};
 use datafusion::common::internal_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
@@ -22,6 +22,13 @@ pub const MOST_TOP_KEYS: usize = 32;
 
 /// Rows that have lost are dropped once there are this many more of them than groups.
 const SPARE_ROWS: usize = 32 << 10;
+
+/// A rank ends in its row's source: three bytes for the batch and four for the row. With a key of 64 bits, that is one
+/// word.
+const SOURCE_BYTES: usize = 7;
+const SOURCE_MASK: u128 = (1 << (8 * SOURCE_BYTES)) - 1;
+const MOST_BATCHES: usize = 1 << 24;
+const WORD_BYTES: usize = size_of::<u128>();
 
 pub fn top_function() -> Arc<AggregateUDF> {
     Arc::new(AggregateUDF::new_from_impl(Top(Signature::variadic_any(Volatility::Immutable))))
@@ -69,21 +76,41 @@ impl AggregateUDFImpl for Top {
 
     fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
         let no_rows = call.expr_fields.iter().map(|field| arrow::array::new_empty_array(field.data_type())).collect();
-        Ok(Box::new(Best { batches: vec![no_rows], ..Best::default() }))
+        Ok(Box::new(Best { batches: vec![no_rows], rows: 0, bytes: 0, ranks: Vec::new(), words: 1 }))
     }
 }
 
-#[derive(Default)]
 struct Best {
-    /// The arguments that have come, with their rows and bytes in all.
+    /// The arguments that have come, with their rows and bytes in all. The first batch is empty, and gives the types.
     batches: Vec<Vec<ArrayRef>>,
     rows: usize,
     bytes: usize,
-    /// The batch and the row of each group's best. The first batch is empty, and stands for none.
-    sources: Vec<(usize, usize)>,
-    /// Their keys, one after another, as bytes that compare in the order that is asked for.
-    keys: Vec<u8>,
-    key_bytes: usize,
+    /// The least rank of each group, in so many words.
+    ranks: Vec<u128>,
+    words: usize,
+}
+
+fn source_bits(batch: usize, row: usize) -> u128 {
+    (batch as u128) << 32 | row as u128
+}
+
+/// Each row's keys and then its source, as words that compare in the order that is asked for.
+fn ranks_of(rows: Rows, batch: usize) -> Result<(Vec<u128>, usize)> {
+    let (count, key_bytes) = (rows.num_rows(), rows.row(0).data().len());
+    let words = (key_bytes + SOURCE_BYTES).div_ceil(WORD_BYTES);
+    // Whole words are read, so the last row needs bytes after it.
+    let bytes = [rows.try_into_binary()?.value_data(), &vec![0; words * WORD_BYTES]].concat();
+    let mut ranks = vec![0; count * words];
+    for word in 0..words {
+        let own_bits = 8 * key_bytes.saturating_sub(word * WORD_BYTES) as u32;
+        let mask = !u128::MAX.unbounded_shr(own_bits);
+        let windows = bytes[word * WORD_BYTES..].array_windows().step_by(key_bytes);
+        for (row, (rank, window)) in ranks.chunks_exact_mut(words).zip(windows).enumerate() {
+            let source = if word + 1 == words { source_bits(batch, row) } else { 0 };
+            rank[word] = u128::from_be_bytes(*window) & mask | source;
+        }
+    }
+    Ok((ranks, words))
 }
 
 impl Best {
@@ -95,26 +122,34 @@ impl Best {
         Ok(())
     }
 
-    fn gather(&self, sources: &[(usize, usize)], columns: usize) -> Result<Vec<ArrayRef>> {
+    fn gather(&self, ranks: &[u128], columns: usize) -> Result<Vec<ArrayRef>> {
+        let bits = ranks.chunks_exact(self.words).map(|rank| rank[self.words - 1] & SOURCE_MASK);
+        let sources: Vec<_> = bits.map(|bits| ((bits >> 32) as usize, bits as u32 as usize)).collect();
         let column = |position: usize| {
             let parts: Vec<_> = self.batches.iter().map(|batch| batch[position].as_ref()).collect();
-            Ok(interleave(&parts, sources)?)
+            Ok(interleave(&parts, &sources)?)
         };
         (0..columns).map(column).collect()
     }
 
     fn drop_losers(&mut self) -> Result<()> {
-        let winners = self.gather(&self.sources, self.batches[0].len())?;
+        let winners = self.gather(&self.ranks, self.batches[0].len())?;
         self.batches.truncate(1);
         (self.rows, self.bytes) = (0, 0);
-        self.sources = (0..self.sources.len()).map(|row| (1, row)).collect();
+        for (row, rank) in self.ranks.chunks_exact_mut(self.words).enumerate() {
+            let last = &mut rank[self.words - 1];
+            *last = *last & !SOURCE_MASK | source_bits(1, row);
+        }
         self.keep(winners.iter().map(compact_column).collect::<Result<_, _>>()?)
     }
 
     fn emit(&mut self, groups: EmitTo, columns: usize) -> Result<Vec<ArrayRef>> {
-        let sources = groups.take_needed(&mut self.sources);
-        self.keys.drain(..sources.len() * self.key_bytes);
-        self.gather(&sources, columns)
+        let words = match groups {
+            EmitTo::All => EmitTo::All,
+            EmitTo::First(count) => EmitTo::First(count * self.words),
+        };
+        let ranks = words.take_needed(&mut self.ranks);
+        self.gather(&ranks, columns)
     }
 }
 
@@ -138,18 +173,23 @@ impl GroupsAccumulator for Best {
         };
         let rows = RowConverter::new(keys.iter().enumerate().map(field).collect())?.convert_columns(keys)?;
 
-        self.key_bytes = rows.row(0).data().len();
-        self.keys.resize(count * self.key_bytes, 0);
-        self.sources.resize(count, (0, 0));
-        for (row, (group, key)) in groups.iter().zip(&rows).enumerate() {
-            let best = &mut self.keys[group * self.key_bytes..][..self.key_bytes];
-            if key.data() < &*best || self.sources[*group].0 == 0 {
-                best.copy_from_slice(key.data());
-                self.sources[*group] = (self.batches.len(), row);
+        let (ranks, words) = ranks_of(rows, self.batches.len())?;
+        self.words = words;
+        self.ranks.resize(count * words, u128::MAX);
+        if words == 1 {
+            // With no branch to guess, the reads of many groups overlap.
+            groups.iter().zip(ranks).for_each(|(group, rank)| self.ranks[*group] = rank.min(self.ranks[*group]));
+        } else {
+            for (group, rank) in groups.iter().zip(ranks.chunks_exact(words)) {
+                let best = &mut self.ranks[group * words..][..words];
+                if rank < best {
+                    best.copy_from_slice(rank);
+                }
             }
         }
         self.keep(arguments.to_vec())?;
-        if self.rows > 2 * count + SPARE_ROWS { self.drop_losers() } else { Ok(()) }
+        let is_full = self.rows > 2 * count + SPARE_ROWS || self.batches.len() == MOST_BATCHES;
+        if is_full { self.drop_losers() } else { Ok(()) }
     }
 
     fn evaluate(&mut self, groups: EmitTo) -> Result<ArrayRef> {
@@ -165,6 +205,6 @@ impl GroupsAccumulator for Best {
     }
 
     fn size(&self) -> usize {
-        self.bytes + self.keys.capacity() + size_of_val(&self.sources[..])
+        self.bytes + self.ranks.capacity() * WORD_BYTES
     }
 }

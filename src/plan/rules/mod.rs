@@ -6,6 +6,7 @@ mod key_filters;
 mod operators;
 mod repeats;
 mod requirements;
+mod statistics;
 mod top_k;
 
 use std::sync::Arc;
@@ -51,6 +52,7 @@ fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = Vec::new();
     for rule in PhysicalOptimizer::new().rules {
         match rule.name() {
+            "aggregate_statistics" => rules.push(Arc::new(statistics::AnswerFromStatistics)),
             // `OrderJoins` chooses the sides.
             "join_selection" => {}
             // By then the scans have their filters, and nothing relies yet on an order or partitioning that ours lack.

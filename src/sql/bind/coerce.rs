@@ -63,10 +63,24 @@ impl Bound {
         Self { expr: column.expr, field: column.field, ..self }
     }
 
+    /// Counts the copies of one of its operands that are about to be made.
+    pub fn count_copies(&mut self, operand: &Self, copies: usize) -> Result<()> {
+        self.parts = self.parts.saturating_add(operand.parts.saturating_mul(copies));
+        check_parts(self.parts)
+    }
+
     /// The name of a result column that has no alias.
     pub fn generated_name(&self) -> String {
         self.written.qualified_name().1
     }
+}
+
+fn check_parts(parts: usize) -> Result<()> {
+    if parts > MAX_PARTS {
+        let cause = format!("written out, the expression has too many parts; the limit is {MAX_PARTS}");
+        return Err(ErrorKind::Exhausted.because(cause).into());
+    }
+    Ok(())
 }
 
 fn stand_in(index: usize, operand: &Bound) -> Expr {
@@ -113,10 +127,7 @@ impl Binder<'_> {
         let mut written = build(operands.iter().enumerate().map(|(index, it)| stand_in(index, it)).collect());
         let mut parts = 0_usize;
         expr::for_each_part(&written, |part| parts += stand_in_index(part).map_or(1, |index| operands[index].parts));
-        if parts > MAX_PARTS {
-            let cause = format!("written out, the expression has too many parts; the limit is {MAX_PARTS}");
-            return Err(ErrorKind::Exhausted.because(cause).into());
-        }
+        check_parts(parts)?;
 
         // A function's type may depend on a literal's value, and a parameter's type on what it meets.
         let mut shape = written.clone();

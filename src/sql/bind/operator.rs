@@ -198,11 +198,10 @@ impl Binder<'_> {
     pub(super) fn in_list(&mut self, value: &ast::Expr, list: &[ast::Expr], negated: bool) -> Result<Bound> {
         // Each value may be compared several times.
         let row: Vec<_> = self.row(value)?.into_iter().map(|value| self.evaluate_once(value)).collect();
-        if row.len() == 1 {
-            let operands = row.into_iter().chain(self.exprs(list)?).collect();
-            let mut test = self.combine(operands, |mut operands| operands.remove(0).in_list(operands, negated))?;
-            test.expr = compare_computed_items(test.expr);
-            return Ok(test);
+        if let [value] = &row[..] {
+            let operands = [value.clone()].into_iter().chain(self.exprs(list)?).collect();
+            let test = self.combine(operands, |mut operands| operands.remove(0).in_list(operands, negated))?;
+            return compare_varying_items(test, value);
         }
         let items = list.iter().map(|item| self.row(item)).collect::<Result<Vec<_>>>()?;
         let written = written_row(&row).in_list(items.iter().map(|item| written_row(item)).collect(), negated);
@@ -248,22 +247,23 @@ impl Binder<'_> {
     }
 }
 
-/// DataFusion takes a list for constant if it gives single values for no rows, and a `CASE` or a function may do so.
-/// So those items leave the list: `x IN (1, 2, f(y))` becomes `x IN (1, 2) OR x = f(y)`.
-fn compare_computed_items(test: Expr) -> Expr {
-    let Expr::InList(InList { expr: value, list, negated }) = test else { return test };
-    let is_computed = |item: &Expr| {
-        let calls = any_part(item, |part| matches!(part, Expr::Case(_) | Expr::ScalarFunction(_)));
-        calls
-            && (item.is_volatile() || any_part(item, |it| as_column(it).is_some() || as_scalar_subquery(it).is_some()))
+/// DataFusion takes a list for constant if it gives single values for no rows. A `CASE` or a function may do so, and a
+/// rule may put one in a column's place. So only constants stay: `x IN (1, 2, y)` becomes `x = y OR x IN (1, 2)`.
+fn compare_varying_items(mut test: Bound, operand: &Bound) -> Result<Bound> {
+    let Expr::InList(InList { expr: value, list, negated }) = test.expr else { return Ok(test) };
+    let varies = |item: &Expr| {
+        item.is_volatile() || any_part(item, |it| as_column(it).is_some() || as_scalar_subquery(it).is_some())
     };
-    let (computed, plain): (Vec<_>, Vec<_>) = list.into_iter().partition(is_computed);
+    let (varying, constants): (Vec<_>, Vec<_>) = list.into_iter().partition(varies);
+    test.expr = Expr::default();
+    test.count_copies(operand, varying.len())?;
     let (operator, link) = if negated { (Operator::NotEq, Operator::And) } else { (Operator::Eq, Operator::Or) };
-    let mut tests: Vec<_> = computed.into_iter().map(|item| binary_expr(Expr::clone(&value), operator, item)).collect();
-    if !plain.is_empty() {
-        tests.push(value.in_list(plain, negated));
+    let mut tests: Vec<_> = varying.into_iter().map(|item| binary_expr(Expr::clone(&value), operator, item)).collect();
+    if !constants.is_empty() {
+        tests.push(value.in_list(constants, negated));
     }
-    chain(link, tests)
+    test.expr = chain(link, tests);
+    Ok(test)
 }
 
 /// Whether the `items` are many constant rows that can be made one table without changing what they equal.

@@ -85,7 +85,7 @@ pub(super) fn compare_with_extremes(node: &mut Rel, columns: &mut ColumnTable) -
 }
 
 /// Whether `min` and `max` order its values as `<` does.
-fn has_extremes(data_type: &DataType) -> bool {
+pub(super) fn has_extremes(data_type: &DataType) -> bool {
     let is_time = data_type.is_temporal() && !matches!(data_type, DataType::Interval(_));
     data_type.is_numeric() || data_type.is_string() || is_time
 }

@@ -112,7 +112,10 @@ def arithmetic(scope: Scope, first: Expression, depth: int) -> Expression:
     match draw.weighted({"sum": 6, "*": 1.5, "%": 1.5 * is_integer, "-": may_negate, "abs": 0.5, "length": is_integer}):
         case "sum":
             second = operand(scope, Type.INTEGER if draw.chance(0.2) else kind, depth)
-            return Expression(kind, draw.choice(["{} + {}", "{} - {}"]), (first, second), Precedence.SUM)
+            # Ranks are unsigned, so the difference of two can overflow, which no generated query should.
+            may_be_ranks = is_integer and not isinstance(first, Literal) and not isinstance(second, Literal)
+            difference = "{} - CAST({} AS BIGINT)" if may_be_ranks else "{} - {}"
+            return Expression(kind, draw.choice(["{} + {}", difference]), (first, second), Precedence.SUM)
         case "*" | "%" as operator:
             return Expression(kind, f"{{}} {operator} {draw.choice([2, 3])}", (first,), Precedence.PRODUCT)
         case "-":

@@ -1,5 +1,6 @@
 //! A scan's row filter: its conditions as steps, and the order in which they reject rows most cheaply.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -25,6 +26,17 @@ const MOST_PARTS: usize = 256;
 
 pub(super) fn is_dynamic(condition: &PhysicalExprRef) -> bool {
     condition.exists(|part| Ok(part.is::<DynamicFilterPhysicalExpr>())).unwrap_or(true)
+}
+
+/// Whether a dynamic filter has a key within another, as that of `ORDER BY a + b, a` does. DataFusion then translates
+/// only the inner one to the scan's columns, so that the outer one reads the wrong ones.
+pub(super) fn has_nested_keys(condition: &PhysicalExprRef) -> bool {
+    let are_nested = |keys: Vec<&PhysicalExprRef>| {
+        let known: HashSet<_> = keys.iter().map(|key| key.as_ref()).collect();
+        let mut operands = keys.iter().flat_map(|key| key.children());
+        operands.any(|operand| operand.exists(|part| Ok(known.contains(part.as_ref()))).unwrap_or(true))
+    };
+    condition.exists(|part| Ok(part.is::<DynamicFilterPhysicalExpr>() && are_nested(part.children()))).unwrap_or(true)
 }
 
 /// Whether a scan may apply these conditions to rows.

@@ -150,3 +150,21 @@ def test_a_full_disk_fails_the_query_alone(tmp_path):
             server.rows(ONE_KEY)
         assert server.rows("SELECT 1") == [(1,)]
         assert not list(tmp_path.iterdir())
+
+
+def test_a_sort_key_within_another_leaves_the_first_rows_right(tmp_path):
+    """The bound of the sort reaches the scan, whose columns stand in other places."""
+    ids = range(40_000)
+    columns = {"a": [0] * len(ids), "id": ids, "b": [2 * n for n in ids]}
+    pq.write_table(pa.table(columns), tmp_path / "t.parquet", row_group_size=500)
+    with Server("--threads=1", tables={"t": tmp_path}) as server:
+        assert server.rows("SELECT id, b, a + 1 FROM t ORDER BY id - b, id, 3 LIMIT 1") == [(39_999, 79_998, 1)]
+        assert server.rows("SELECT id, a + 1 FROM t ORDER BY id - b, id, 2 LIMIT 1") == [(39_999, 1)]
+
+
+def test_rows_without_columns_need_no_sort(tmp_path):
+    for name in "ab":
+        pq.write_table(pa.table({"id": range(3)}), tmp_path / f"{name}.parquet")
+    with Server("--threads=2", tables={"t": tmp_path}) as server:
+        assert server.rows("SELECT rank() OVER (ORDER BY true) FROM t") == [(1,)] * 6
+        assert server.rows("SELECT row_number() OVER (ORDER BY true) FROM t") == [(n + 1,) for n in range(6)]

@@ -63,9 +63,14 @@ fn is_in_order(plan: &Plan, order: &LexOrdering) -> Result<bool> {
     Ok(plan.output_ordering().is_some() && plan.equivalence_properties().ordering_satisfy(order.clone())?)
 }
 
+/// Rows without columns are all alike, and DataFusion cannot sort or merge them.
+fn has_columns(plan: &Plan) -> bool {
+    !plan.schema().fields().is_empty()
+}
+
 /// Each partition by itself.
 fn sorted(plan: Plan, order: &LexOrdering, fetch: Option<usize>) -> Result<Plan> {
-    if is_in_order(&plan, order)? {
+    if !has_columns(&plan) || is_in_order(&plan, order)? {
         return Ok(plan);
     }
     let is_parallel = partitions(&plan) > 1;
@@ -74,7 +79,7 @@ fn sorted(plan: Plan, order: &LexOrdering, fetch: Option<usize>) -> Result<Plan>
 
 fn merged(plan: Plan, order: Option<&LexOrdering>, fetch: Option<usize>) -> Result<Plan> {
     let plan = order.iter().try_fold(plan, |plan, order| sorted(plan, order, fetch))?;
-    Ok(match order {
+    Ok(match order.filter(|_| has_columns(&plan)) {
         _ if partitions(&plan) == 1 => plan,
         Some(order) => Arc::new(SortPreservingMergeExec::new(order.clone(), plan).with_fetch(fetch)),
         None => Arc::new(CoalescePartitionsExec::new(plan)),

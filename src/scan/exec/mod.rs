@@ -30,7 +30,7 @@ use datafusion::physical_plan::{
 };
 
 use super::estimate::estimate;
-use super::filter::{RowFilter, can_apply, is_dynamic};
+use super::filter::{RowFilter, can_apply, has_nested_keys, is_dynamic};
 use super::key_filter::KeyFilter;
 use super::ordered::{Order, OrderedScan};
 use super::partition::ScanPartition;
@@ -209,7 +209,7 @@ impl ExecutionPlan for ScanExec {
             let filter =
                 reassign_expr_columns(Arc::clone(filter), &self.output.wanted).ok().filter(|_| self.limit.is_none());
             let filter = filter.filter(|filter| self.order.as_ref().is_none_or(|order| order.allows_early(filter)));
-            answers.push(match filter {
+            answers.push(match filter.filter(|filter| !has_nested_keys(filter)) {
                 Some(filter) if takes_over && !is_dynamic(&filter) => {
                     scan.required.push(filter);
                     scan.statistics = Arc::new(Statistics::clone(&scan.statistics).to_inexact());

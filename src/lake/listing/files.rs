@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use futures::future::try_join_all;
+use futures::future::{pending, try_join_all};
 use futures::stream::{FuturesUnordered, TryStreamExt};
 use tokio::sync::{mpsc, watch};
 
@@ -149,14 +149,19 @@ pub(super) struct Outlet {
     wants_more: watch::Receiver<bool>,
 }
 
+/// A walker that is running when its reader goes is aborted only at its next wait. So these wait for good once the
+/// reader has gone, or the walker would ask for pages that nobody wants.
 impl Outlet {
-    // The other ends outlive the walker, which their owner aborts.
     pub async fn send(&self, found: Found) {
-        let _ = self.pages.send(found).await;
+        if self.pages.send(found).await.is_err() {
+            pending().await
+        }
     }
 
     pub async fn until_more_is_wanted(&self) {
-        let _ = self.wants_more.clone().wait_for(|wanted| *wanted).await;
+        if self.wants_more.clone().wait_for(|wanted| *wanted).await.is_err() {
+            pending().await
+        }
     }
 }
 

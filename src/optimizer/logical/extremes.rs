@@ -66,15 +66,8 @@ pub(super) fn compare_with_extremes(node: &mut Rel, columns: &mut ColumnTable) -
         Gt | GtEq => &[true],
         _ => &[true, false],
     };
-    // In groups, DataFusion's `min` and `max` of floats lose NaN and infinities.
-    let needs_sort_order = data_type.is_floating() && !group_keys.is_empty();
-    let extreme = |is_ascending: bool, value: Expr| match is_ascending {
-        _ if needs_sort_order => top(value.clone(), &[value.sort(is_ascending, false)]),
-        true => min(value),
-        false => max(value),
-    };
-    let calls = are_ascending.iter().map(|it| columns.add_item("extreme", extreme(*it, inequality.right.clone())));
-    let calls = calls.collect::<Result<Vec<_>>>()?;
+    let call = |is_ascending: &bool| extreme(inequality.right, &data_type, *is_ascending, !group_keys.is_empty());
+    let calls = are_ascending.iter().map(|it| columns.add_item("extreme", call(it))).collect::<Result<Vec<_>>>()?;
     let tests = calls.iter().map(|call| binary_expr(inequality.left.clone(), inequality.operator, column(&call.id)));
     let test = Vec::from_iter(tests.reduce(Expr::or));
 
@@ -82,6 +75,16 @@ pub(super) fn compare_with_extremes(node: &mut Rel, columns: &mut ColumnTable) -
         if is_three_valued { (conditions, test) } else { ([conditions, test].concat(), Vec::new()) };
     join.right.replace(|right| right.map(items).aggregate(group_keys, calls));
     Ok(())
+}
+
+/// The call that gives the first value that is not NULL, in a sort of a type that `has_extremes`.
+pub(super) fn extreme(value: &Expr, data_type: &DataType, is_ascending: bool, is_grouped: bool) -> Expr {
+    match is_ascending {
+        // In groups, DataFusion's `min` and `max` of floats lose NaN and infinities.
+        _ if data_type.is_floating() && is_grouped => top(value.clone(), &[value.clone().sort(is_ascending, false)]),
+        true => min(value.clone()),
+        false => max(value.clone()),
+    }
 }
 
 /// Whether `min` and `max` order its values as `<` does.

@@ -6,14 +6,16 @@
 //! -- becomes
 //! SELECT k, $top(a, b) FROM t GROUP BY k
 //! ```
+//!
+//! If only the sort key itself is wanted, that is its `min` or `max`, which keep no rows.
 
 use std::collections::HashMap;
 
-use datafusion::functions_aggregate::expr_fn::{bool_and, max, min};
+use datafusion::functions_aggregate::expr_fn::bool_and;
 use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr, lit};
 
 use super::each_node;
-use super::extremes::has_extremes;
+use super::extremes::{extreme, has_extremes};
 use crate::algebra::expr::{self, as_column, choose, column};
 use crate::algebra::{BoundQuery, ColumnTable, Id, Item, Rel, UseCounts};
 use crate::error::Result;
@@ -70,26 +72,25 @@ fn rewrite(node: &mut Rel, used_above: &HashMap<Id, Vec<Id>>, columns: &mut Colu
     let mut rows = window.inputs_mut()[0].take();
     rows.rename(&new_ids);
     order.iter_mut().for_each(|key| expr::rename(&mut key.expr, &new_ids));
-    let mut items = vec![position];
-    let is_ordinary = |id: &Id| has_extremes(columns.type_of(id)) && !columns.type_of(id).is_floating();
-    let calls = match (&values[..], &order[..]) {
-        ([id], [key]) if key.expr == column(&new_ids[id]) && is_ordinary(id) => {
-            first_key(id, key, &mut items, columns)?
+    let (calls, mut items) = match (&values[..], &order[..]) {
+        ([id], [key]) if key.expr == column(&new_ids[id]) && has_extremes(columns.type_of(id)) => {
+            first_key(id, key, columns)?
         }
-        _ => values.into_iter().map(|id| Item { expr: top(column(&new_ids[&id]), &order), id }).collect(),
+        _ => (values.into_iter().map(|id| Item { expr: top(column(&new_ids[&id]), &order), id }).collect(), Vec::new()),
     };
+    items.push(position);
     *node = rows.aggregate(keys, calls).map(items).filter(std::mem::take(conditions));
     Ok(())
 }
 
-/// The calls that give the first of the sort key's own values as `id`, some by way of `items`. They keep no rows.
-fn first_key(id: &Id, key: &SortExpr, items: &mut Vec<Item>, columns: &mut ColumnTable) -> Result<Vec<Item>> {
-    let extreme = if key.asc { min(key.expr.clone()) } else { max(key.expr.clone()) };
+/// The calls, and the items over them, that give the first of the sort key's own values as `id`.
+fn first_key(id: &Id, key: &SortExpr, columns: &mut ColumnTable) -> Result<(Vec<Item>, Vec<Item>)> {
+    let extreme = extreme(&key.expr, columns.type_of(id), key.asc, true);
     if !key.nulls_first {
-        return Ok(vec![Item { id: id.clone(), expr: extreme }]);
+        return Ok((vec![Item { id: id.clone(), expr: extreme }], Vec::new()));
     }
     let extreme = columns.add_item("extreme", extreme)?;
     let has_no_null = columns.add_item("has_no_null", bool_and(key.expr.clone().is_not_null()))?;
-    items.push(Item { id: id.clone(), expr: choose(column(&has_no_null.id), column(&extreme.id), None) });
-    Ok(vec![extreme, has_no_null])
+    let first = Item { id: id.clone(), expr: choose(column(&has_no_null.id), column(&extreme.id), None) };
+    Ok((vec![extreme, has_no_null], vec![first]))
 }

@@ -3,6 +3,7 @@
 mod checked;
 mod distribute;
 mod key_filters;
+mod limits;
 mod operators;
 mod repeats;
 mod requirements;
@@ -72,6 +73,7 @@ fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
         }
     }
     rules.extend([
+        Arc::new(limits::DropStaleLimits) as _,
         Arc::new(distribute::Distribute) as _,
         Arc::new(key_filters::PassKeyFilters) as _,
         Arc::new(AddCheckpoints { shows_subplans: true }) as _,

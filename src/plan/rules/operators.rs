@@ -105,20 +105,11 @@ fn add_checkpoints(plan: &Plan, shows_subplans: bool, estimator: &mut Option<Est
         Some(projection) => with_quick_arithmetic(projection)?.unwrap_or(plan),
         None => plan,
     };
-    let plan = plan.downcast_ref().and_then(without_stale_limit).unwrap_or(plan);
     let ours = match plan.downcast_ref::<stock::SortExec>() {
         Some(sort) if needs_merge_sort(sort)? => Some(Arc::new(SortExec::replacing(sort)) as Plan),
         _ => WindowExec::replacing(&plan).map(|window| Arc::new(window) as Plan),
     };
     Ok(CheckpointedExec::wrap(ours.unwrap_or(plan), estimated_rows))
-}
-
-/// `SELECT DISTINCT … LIMIT n` lets an aggregate stop at `n` groups. If its input has since come to be sorted, DataFusion
-/// would take it for a top-k without a direction, and fail.
-fn without_stale_limit(aggregate: &AggregateExec) -> Option<Plan> {
-    let is_for_distinct = aggregate.aggr_expr().is_empty() && aggregate.limit_options()?.descending.is_none();
-    let is_stale = is_for_distinct && !aggregate.is_unordered_unfiltered_group_by_distinct();
-    is_stale.then(|| Arc::new(aggregate.with_new_limit_options(None)) as Plan)
 }
 
 /// Only where there is no order to keep, since DataFusion cannot tell what our expressions make of one.

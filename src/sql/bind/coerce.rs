@@ -63,9 +63,13 @@ impl Bound {
         Self { expr: column.expr, field: column.field, ..self }
     }
 
-    /// Counts the copies of one of its operands that are about to be made.
-    pub fn count_copies(&mut self, operand: &Self, copies: usize) -> Result<()> {
-        self.parts = self.parts.saturating_add(operand.parts.saturating_mul(copies));
+    pub fn parts(&self) -> usize {
+        self.parts
+    }
+
+    /// Counts parts that are about to be made.
+    pub fn add_parts(&mut self, parts: usize) -> Result<()> {
+        self.parts = self.parts.saturating_add(parts);
         check_parts(self.parts)
     }
 

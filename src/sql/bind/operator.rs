@@ -199,9 +199,10 @@ impl Binder<'_> {
         // Each value may be compared several times.
         let row: Vec<_> = self.row(value)?.into_iter().map(|value| self.evaluate_once(value)).collect();
         if let [value] = &row[..] {
-            let operands = [value.clone()].into_iter().chain(self.exprs(list)?).collect();
+            let value_parts = value.parts();
+            let operands = row.into_iter().chain(self.exprs(list)?).collect();
             let test = self.combine(operands, |mut operands| operands.remove(0).in_list(operands, negated))?;
-            return compare_varying_items(test, value);
+            return compare_varying_items(test, value_parts);
         }
         let items = list.iter().map(|item| self.row(item)).collect::<Result<Vec<_>>>()?;
         let written = written_row(&row).in_list(items.iter().map(|item| written_row(item)).collect(), negated);
@@ -249,14 +250,14 @@ impl Binder<'_> {
 
 /// DataFusion takes a list for constant if it gives single values for no rows. A `CASE` or a function may do so, and a
 /// rule may put one in a column's place. So only constants stay: `x IN (1, 2, y)` becomes `x = y OR x IN (1, 2)`.
-fn compare_varying_items(mut test: Bound, operand: &Bound) -> Result<Bound> {
+fn compare_varying_items(mut test: Bound, value_parts: usize) -> Result<Bound> {
     let Expr::InList(InList { expr: value, list, negated }) = test.expr else { return Ok(test) };
     let varies = |item: &Expr| {
         item.is_volatile() || any_part(item, |it| as_column(it).is_some() || as_scalar_subquery(it).is_some())
     };
     let (varying, constants): (Vec<_>, Vec<_>) = list.into_iter().partition(varies);
     test.expr = Expr::default();
-    test.count_copies(operand, varying.len())?;
+    test.add_parts(value_parts.saturating_mul(varying.len()))?;
     let (operator, link) = if negated { (Operator::NotEq, Operator::And) } else { (Operator::Eq, Operator::Or) };
     let mut tests: Vec<_> = varying.into_iter().map(|item| binary_expr(Expr::clone(&value), operator, item)).collect();
     if !constants.is_empty() {

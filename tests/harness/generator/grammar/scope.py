@@ -18,6 +18,7 @@ class Draw(random.Random):
 
     tables_left = 0
     names_made = 0
+    has_ranks = False
     largest_source = 0.0
     """In estimated rows."""
 

@@ -113,7 +113,7 @@ def arithmetic(scope: Scope, first: Expression, depth: int) -> Expression:
         case "sum":
             second = operand(scope, Type.INTEGER if draw.chance(0.2) else kind, depth)
             # Ranks are unsigned, so the difference of two can overflow, which no generated query should.
-            may_be_ranks = is_integer and not isinstance(first, Literal) and not isinstance(second, Literal)
+            may_be_ranks = is_integer and draw.has_ranks and not any(isinstance(it, Literal) for it in (first, second))
             difference = "{} - CAST({} AS BIGINT)" if may_be_ranks else "{} - {}"
             return Expression(kind, draw.choice(["{} + {}", difference]), (first, second), Precedence.SUM)
         case "*" | "%" as operator:

@@ -49,6 +49,7 @@ def call(outside: Scope, kind: Type) -> Expression:
         template = draw.choice(
             ["row_number()", "row_number()", "ntile(3)"] if breaks_ties else ["rank()", "dense_rank()"]
         )
+        draw.has_ranks = True
     elif breaks_ties and kind is not Type.AVERAGE and draw.chance(0.5):
         template = draw.choice(["lag({})", "lead({})", "lag({}, 2)", "first_value({})", "last_value({})"])
         operands.append(values.value(scope, kind, 1))

@@ -1,6 +1,6 @@
 //! Going through expressions whose columns are ids, and making the few that plans are glued with.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -101,6 +101,13 @@ pub fn conjuncts(expr: Expr) -> Vec<Expr> {
     let mut conjuncts = split_conjunction_owned(expr);
     conjuncts.retain(|conjunct| *conjunct != lit(true));
     conjuncts
+}
+
+/// Two calls of a volatile function are not repeats.
+pub fn without_repeats(conditions: Vec<Expr>) -> Vec<Expr> {
+    let mut seen = HashSet::new();
+    let is_new: Vec<bool> = conditions.iter().map(|it| seen.insert(it) || it.is_volatile()).collect();
+    conditions.into_iter().zip(is_new).filter_map(|(condition, is_new)| is_new.then_some(condition)).collect()
 }
 
 /// `AND` or `OR` of any number of terms, as a balanced tree.

@@ -24,7 +24,7 @@ pub use recursive::{RecursiveExec, WorkTableExec};
 pub use shared::SharedExec;
 pub use sort::SortExec;
 pub use spill::{SpillFolder, SpillSpace};
-pub use window::WindowExec;
+pub use window::{WindowExec, WindowKind};
 
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
 //! From a bound query to DataFusion's plan of it.
 //!
 //! `logical` rewrites the algebra, and `lower` makes a `LogicalPlan` of the result. Of DataFusion's own logical rules
-//! only two are used: the simplification of expressions, and the elimination of common subexpressions.
+//! only one is used: the elimination of common subexpressions.
 
 mod logical;
 mod lower;
@@ -36,7 +36,7 @@ pub struct LogicalPlans {
 
 pub fn logical_plans(mut query: BoundQuery, state: &SessionState, settings: Settings) -> Result<LogicalPlans> {
     logical::rewrite(&mut query, state, settings)?;
-    let mut plans = lower::lower(&query, state, settings)?;
+    let mut plans = lower::lower(&query, settings)?;
     if settings.is_optimizing {
         for plan in plans.shared.iter_mut().map(|(_, plan)| plan).chain([&mut plans.main]) {
             *plan = state.optimizer().optimize(std::mem::take(plan), state, |_, _| {})?;

@@ -45,6 +45,7 @@ pub use key_filter::{BuildKeys, KeyFilter, KeySet};
 pub use ordered::ASCENDING;
 pub use profile::{Profile, as_numbers};
 pub use provider::OpenTable;
+pub use schema::scale_of;
 pub use summary::Part;
 pub use survey::{Needs, Wildcard};
 pub use table::Table;

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
+use datafusion::physical_expr::expressions::{CastExpr, DynamicFilterPhysicalExpr, TryCastExpr};
+use datafusion::physical_expr::{PhysicalExprRef, conjunction, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use futures::FutureExt;
 use parking_lot::Mutex;
+
+use super::schema::scale_of;
 
 pub(super) struct Pruner {
     filter: Option<PhysicalExprRef>,
@@ -54,8 +56,21 @@ impl Pruner {
         let mut compiled = self.compiled.lock();
         if compiled.as_ref().is_none_or(|(known, _)| *known != generation) {
             let builder = PruningPredicateBuilder::new().with_file_schema(Arc::clone(&self.schema));
-            *compiled = Some((generation, builder.build(Arc::clone(filter))));
+            let usable = split_conjunction(filter).into_iter().filter(|it| !rounds_a_number(it, &self.schema));
+            *compiled = Some((generation, builder.build(conjunction(usable.cloned()))));
         }
         compiled.as_ref()?.1.clone()
     }
+}
+
+/// DataFusion's pruning would take `CAST(price AS INT) = 7` for `price = 7`.
+fn rounds_a_number(condition: &PhysicalExprRef, schema: &SchemaRef) -> bool {
+    let rounds = |part: &PhysicalExprRef| {
+        if !part.is::<CastExpr>() && !part.is::<TryCastExpr>() {
+            return Ok(false);
+        }
+        let (from, to) = (part.children()[0].data_type(schema)?, part.data_type(schema)?);
+        Ok(scale_of(&from).zip(scale_of(&to)).is_some_and(|(old, new)| new < old))
+    };
+    condition.exists(rounds).unwrap_or(true)
 }

@@ -10,6 +10,7 @@ use datafusion::physical_expr::window::{
 };
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::memory::LazyMemoryExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion_distributed::NetworkBoundaryExt;
 
@@ -36,7 +37,10 @@ pub fn can_carry(plan: &Plan, functions: &Arc<TaskContext>) -> bool {
         let inputs = plan.children().into_iter().cloned().collect();
         read(write(plan, &stock)?, inputs, &stock, |_| Err(malformed("a scan")))
     };
+    // `datafusion-proto` gives a series its column back, but not in its schema.
+    let is_series_without_column = plan.is::<LazyMemoryExec>() && plan.schema().fields().is_empty();
     held_bytes(plan) <= MOST_SENT_BYTES
+        && !is_series_without_column
         && windows_of(plan).iter().all(is_written_whole)
         && round_trip().is_ok_and(|copy| copy.schema() == plan.schema() && fragile_parts(&copy) == fragile_parts(plan))
 }

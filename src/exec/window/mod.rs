@@ -10,6 +10,7 @@ mod running;
 mod sliding;
 
 pub use exec::WindowExec;
+pub use functions::Kind as WindowKind;
 
 /// The most rows that one call of an accumulator or a search is given.
 const STEP_ROWS: usize = 2048;

@@ -16,6 +16,7 @@ mod prune;
 mod scalars;
 mod simplify;
 mod summaries;
+mod sums;
 mod unnest;
 mod windows;
 
@@ -60,6 +61,7 @@ fn optimize(query: &mut BoundQuery, simplifier: &Simplifier) -> Result<()> {
     each_node(query, keys::drop_derived_keys)?;
     each_node(query, eager::group_before_join)?;
     each_node(query, distinct::distinct_as_groups)?;
+    each_node(query, sums::share_sums)?;
     each_node(query, summaries::use_summary)?;
     alike::unite_alike_joins(query)
 }

@@ -10,8 +10,6 @@ use datafusion::logical_expr::{
     self as logical, EmptyRelation, Expr, LogicalPlan, Projection, Window, bitwise_and, bitwise_shift_right, cast,
     grouping_set, lit,
 };
-use datafusion::optimizer::OptimizerRule;
-use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 
 use super::{Lowerer, names_of, project, schema_of};
 use crate::algebra::expr::{as_aggregate, as_column, column};
@@ -34,14 +32,7 @@ impl Lowerer<'_> {
         if keys.is_empty() && calls.is_empty() {
             return Ok(LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema: schema_of([])? }));
         }
-        let mut plan = LogicalPlan::Aggregate(logical::Aggregate::try_new(Arc::new(input), keys, self.items(&calls)?)?);
-        // It computes `sum(x + 1), sum(x + 2), …` from one sum and one count.
-        if self.settings.is_optimizing
-            && sets.is_none()
-            && calls.iter().filter(|call| is_call_of(call, "sum")).count() > 1
-        {
-            plan = SimplifyExpressions::new().rewrite(plan, self.state)?.data;
-        }
+        let plan = LogicalPlan::Aggregate(logical::Aggregate::try_new(Arc::new(input), keys, self.items(&calls)?)?);
         let groupings = groupings.iter().map(|call| grouping(call, &plan, sets.is_some()).alias(&call.id));
         let exprs = self.needed_of(&plan).into_iter().chain(groupings).collect();
         project(plan, exprs)

@@ -13,7 +13,6 @@ use std::sync::Arc;
 use arrow::datatypes::FieldRef;
 use datafusion::common::{Column, DFSchema, DFSchemaRef, NullHandling, Spans, UnnestOptions};
 use datafusion::datasource::provider_as_source;
-use datafusion::execution::SessionState;
 use datafusion::logical_expr::{
     EmptyRelation, Expr, Filter, Limit, LogicalPlan, Projection, Sort, Subquery, TableProviderFilterPushDown,
     TableScan, Union, Unnest, Values, lit,
@@ -27,10 +26,10 @@ use crate::runtime::checkpoint;
 pub(super) use node::NodePlanner;
 use node::Operator;
 
-pub(super) fn lower(query: &BoundQuery, state: &SessionState, settings: Settings) -> Result<LogicalPlans> {
+pub(super) fn lower(query: &BoundQuery, settings: Settings) -> Result<LogicalPlans> {
     let used = query.used_subplans();
     let is_shared = find_shared(query, &used);
-    let mut lowerer = Lowerer { query, state, settings, needed: HashMap::new(), subplans: HashMap::new() };
+    let mut lowerer = Lowerer { query, settings, needed: HashMap::new(), subplans: HashMap::new() };
     let mut shared = Vec::new();
     for number in used {
         let Branch { rel, columns } = &query.subplans[number];
@@ -60,7 +59,6 @@ fn find_shared(query: &BoundQuery, used: &[usize]) -> Vec<bool> {
 
 struct Lowerer<'a> {
     query: &'a BoundQuery,
-    state: &'a SessionState,
     settings: Settings,
     /// How many of the nodes above the current one use each column.
     needed: HashMap<&'a str, usize>,

@@ -1,4 +1,11 @@
 //! DataFusion as Alula configures it: its rules, and where ours go among them.
+//!
+//! These physical rules of DataFusion are left out:
+//! - `JoinSelection`, `EnsureRequirements`, `LimitPushPastWindows` and `EnsureCooperative`, for which we have our own.
+//! - `OutputRequirements` and `SanityCheckPlan`, which only guard against `EnsureRequirements`. The check also fails on
+//!   some plans that are in order.
+//! - `TopKAggregation` and `TopKRepartition`, which take rows away from a window above.
+//! - `WindowTopN` and `HashJoinBuffering`, which are off by default.
 
 mod checked;
 mod distribute;
@@ -16,7 +23,13 @@ use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefau
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_optimizer::combine_partial_final_agg::CombinePartialFinalAggregate;
+use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
+use datafusion::physical_optimizer::limit_pushdown::LimitPushdown;
+use datafusion::physical_optimizer::limited_distinct_aggregation::LimitedDistinctAggregation;
+use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
+use datafusion::physical_optimizer::pushdown_sort::PushdownSort;
+use datafusion::physical_optimizer::update_aggr_exprs::OptimizeAggregateOrder;
 use datafusion::prelude::SessionConfig;
 
 use super::order::OrderJoins;
@@ -49,34 +62,31 @@ pub fn template(threads: usize) -> SessionState {
         .build()
 }
 
+/// DataFusion's rules are named one by one, so that an upgrade brings in none unread.
 fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
-    let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = Vec::new();
-    for rule in PhysicalOptimizer::new().rules {
-        match rule.name() {
-            "aggregate_statistics" => rules.push(Arc::new(statistics::AnswerFromStatistics)),
-            // `OrderJoins` chooses the sides.
-            "join_selection" => {}
-            // By then the scans have their filters, and nothing relies yet on an order or partitioning that ours lack.
-            "EnsureRequirements" => rules.extend([
-                Arc::new(UseOurAggregates) as _,
-                Arc::new(repeats::ShareRepeats) as _,
-                Arc::new(OrderJoins) as _,
-                Arc::new(requirements::MeetRequirements) as _,
-            ]),
-            // They only guard against the rule that ours replaces. The check also fails on some plans that are in order.
-            "OutputRequirements" | "SanityCheckPlan" => {}
-            // Before the sort hands its filter down.
-            "PushdownSort" => rules.extend([rule, Arc::new(top_k::ShareTopK) as _]),
-            // It yields only at the leaves, and by a count of batches.
-            "EnsureCooperative" => {}
-            _ => rules.push(rule),
-        }
-    }
-    rules.extend([
-        Arc::new(limits::DropStaleLimits) as _,
-        Arc::new(distribute::Distribute) as _,
-        Arc::new(key_filters::PassKeyFilters) as _,
-        Arc::new(AddCheckpoints { shows_subplans: true }) as _,
-    ]);
+    let rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = vec![
+        Arc::new(statistics::AnswerFromStatistics),
+        Arc::new(LimitedDistinctAggregation::new()),
+        Arc::new(FilterPushdown::new()),
+        // By now the scans have their filters, and nothing relies yet on an order or partitioning that ours lack.
+        Arc::new(UseOurAggregates),
+        Arc::new(repeats::ShareRepeats),
+        Arc::new(OrderJoins),
+        Arc::new(requirements::MeetRequirements),
+        Arc::new(CombinePartialFinalAggregate::new()),
+        Arc::new(OptimizeAggregateOrder::new()),
+        Arc::new(ProjectionPushdown::new()),
+        Arc::new(limits::LimitWindowSorts),
+        Arc::new(LimitPushdown::new()),
+        Arc::new(ProjectionPushdown::new()),
+        Arc::new(PushdownSort::new()),
+        // Before the sort hands its filter down.
+        Arc::new(top_k::ShareTopK),
+        Arc::new(FilterPushdown::new_post_optimization()),
+        Arc::new(limits::DropStaleLimits),
+        Arc::new(distribute::Distribute),
+        Arc::new(key_filters::PassKeyFilters),
+        Arc::new(AddCheckpoints { shows_subplans: true }),
+    ];
     rules.into_iter().map(|rule| Arc::new(Checked(rule)) as _).collect()
 }

@@ -230,7 +230,8 @@ impl Binder<'_> {
             let [value, low, high] = operands.map(Box::new);
             Expr::Between(Between::new(value, negated, low, high))
         };
-        let (value, low, high) = (self.row(value)?, self.row(low)?, self.row(high)?);
+        let value: Vec<_> = self.row(value)?.into_iter().map(|value| self.evaluate_once(value)).collect();
+        let (low, high) = (self.row(low)?, self.row(high)?);
         if [&value, &low, &high].iter().all(|row| row.len() == 1) {
             return self.apply([value, low, high].map(|mut row| row.remove(0)), between);
         }

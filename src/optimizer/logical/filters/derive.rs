@@ -5,17 +5,11 @@ use std::collections::{HashMap, HashSet};
 use datafusion::logical_expr::utils::{split_binary, split_conjunction};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 
-use crate::algebra::expr::{self, any_column, as_column, column};
+use crate::algebra::expr::{self, any_column, as_column, column, without_repeats};
 use crate::algebra::{ColumnTable, Id};
 
 /// Many conditions on a key that many tables share would otherwise multiply.
 const MOST_INFERRED_PARTS: usize = 100_000;
-
-pub(super) fn without_repeats(conditions: Vec<Expr>) -> Vec<Expr> {
-    let mut seen = HashSet::new();
-    let is_first: Vec<bool> = conditions.iter().map(|condition| seen.insert(condition)).collect();
-    conditions.into_iter().zip(is_first).filter_map(|(condition, is_first)| is_first.then_some(condition)).collect()
-}
 
 /// From `a = b AND a > 5` follows `b > 5`.
 pub(super) fn by_equalities(conditions: &[Expr], columns: &ColumnTable) -> Vec<Expr> {

@@ -65,7 +65,7 @@ impl Pusher<'_> {
         flatten(Rel::Join(join), &mut inputs, &mut conditions);
         conditions.extend(above);
         conditions.extend(derive::by_equalities(&conditions, self.columns));
-        let conditions = derive::without_repeats(conditions);
+        let conditions = expr::without_repeats(conditions);
 
         let used = expr::columns_of(&conditions);
         let mut owners: HashMap<Id, usize> = HashMap::new();

@@ -71,7 +71,7 @@ impl Pusher<'_> {
             Rel::Join(join) => *rel = self.join(join.take(), std::mem::take(&mut conditions))?,
             _ => rel.inputs_mut().into_iter().try_for_each(|input| self.push(input, Vec::new()))?,
         }
-        rel.replace(|rel| rel.filter(derive::without_repeats(conditions)));
+        rel.replace(|rel| rel.filter(expr::without_repeats(conditions)));
         Ok(())
     }
 

@@ -1,0 +1,48 @@
+//! Computes `sum(x + 1), sum(x + 2), …` from one sum and one count. Only for integers, which do not round.
+
+use std::collections::HashMap;
+
+use datafusion::common::ScalarValue;
+use datafusion::functions_aggregate::expr_fn::{count, sum};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, lit};
+
+use crate::algebra::expr::{as_aggregate, column};
+use crate::algebra::{Aggregate, ColumnTable, Item, Rel};
+use crate::error::Result;
+
+pub(super) fn share_sums(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
+    let Rel::Aggregate(Aggregate { calls, .. }) = node else { return Ok(()) };
+    let mut uses: HashMap<Expr, usize> = HashMap::new();
+    for (value, _) in calls.iter().filter_map(as_shifted_sum) {
+        *uses.entry(value.clone()).or_default() += 1;
+    }
+    let (mut shared, mut items) = (HashMap::new(), Vec::new());
+    for call in std::mem::take(calls) {
+        let Some((value, shift)) = as_shifted_sum(&call).filter(|(value, _)| uses[value] > 1) else {
+            calls.push(call);
+            continue;
+        };
+        if !shared.contains_key(value) {
+            let (total, rows) =
+                (columns.add_item("sum", sum(value.clone()))?, columns.add_item("count", count(value.clone()))?);
+            shared.insert(value.clone(), (column(&total.id), column(&rows.id)));
+            calls.extend([total, rows]);
+        }
+        let (total, rows) = shared[value].clone();
+        items.push(Item { id: call.id, expr: total + lit(shift) * rows });
+    }
+    node.replace(|aggregate| aggregate.map(items));
+    Ok(())
+}
+
+/// The two terms in `sum(value + shift)`.
+fn as_shifted_sum(call: &Item) -> Option<(&Expr, i64)> {
+    let call = as_aggregate(&call.expr).filter(|call| call.func.name() == "sum")?;
+    let [Expr::BinaryExpr(BinaryExpr { left, op: Operator::Plus, right })] = &call.params.args[..] else { return None };
+    let ((value, Expr::Literal(ScalarValue::Int64(Some(shift)), _))
+    | (Expr::Literal(ScalarValue::Int64(Some(shift)), _), value)) = (&**left, &**right)
+    else {
+        return None;
+    };
+    (!call.params.distinct && call.params.filter.is_none() && !value.is_volatile()).then_some((value, *shift))
+}

@@ -26,6 +26,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--max-findings", type=int, default=100, help="stop after about this many")
     parser.add_argument("--optimizer", choices=["on", "off"], help="run only with this setting")
     parser.add_argument("--fast", action="store_true", help="ask DuckDB only if PostgreSQL refuses, or for a finding")
+    parser.add_argument("--swarm", action="store_true", help="let each seed favour a few features, so rare ones meet")
     parser.add_argument("--no-alula", action="store_true", help="check DuckDB against PostgreSQL instead")
     parser.add_argument("--print", action="store_true", help="only print the seeds' queries, one on a line")
     parser.add_argument("--tables", type=Path, metavar="DIR", help="only write the tables there, and print their flags")
@@ -59,6 +60,7 @@ def main() -> None:
         processes=args.processes,
         optimizers=[args.optimizer or "on"] if args.optimizer or args.no_alula else ["on", "off"],
         always_asks_duckdb=not args.fast,
+        is_swarm=args.swarm,
         shrinks=not args.no_shrink,
         max_findings=args.max_findings,
     )

@@ -206,6 +206,11 @@ fn is_safe_cast(from: &DataType, to: &DataType) -> bool {
         || from.is_decimal() && to.is_decimal()
 }
 
+/// The value in another type, if a cast back gives it again.
+pub fn exactly_as(value: &ScalarValue, data_type: &DataType) -> Option<ScalarValue> {
+    value.cast_to(data_type).ok().filter(|it| it.cast_to(&value.data_type()).is_ok_and(|back| back == *value))
+}
+
 pub fn is_false_or_null(expr: &Expr) -> bool {
     expr.as_literal().is_some_and(|value| value.is_null() || *value == ScalarValue::from(false))
 }

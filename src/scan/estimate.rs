@@ -8,7 +8,7 @@ use super::profile::Profile;
 use super::request::Output;
 use super::survey::Survey;
 
-/// DataFusion answers queries from `Exact` figures, so only the row count of a wholly surveyed table is one.
+/// DataFusion relies on `Exact` figures, so only the row count of a wholly surveyed table is one.
 pub(super) fn estimate(survey: &Survey, schema: &SchemaRef) -> Statistics {
     let row_groups = survey.sample.iter().flat_map(|open| open.footer.metadata().row_groups());
     let rows = row_groups.map(|group| group.num_rows().max(0) as usize).fold(0, usize::saturating_add);

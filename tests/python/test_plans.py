@@ -1,4 +1,4 @@
-"""What the planner makes of joins, as EXPLAIN ANALYZE shows it, and what a join does at the memory limit."""
+"""What the planner makes of joins and limits, as EXPLAIN ANALYZE shows it, and what a join does at the memory limit."""
 
 import re
 
@@ -168,3 +168,9 @@ def test_rows_without_columns_need_no_sort(tmp_path):
     with Server("--threads=2", tables={"t": tmp_path}) as server:
         assert server.rows("SELECT rank() OVER (ORDER BY true) FROM t") == [(1,)] * 6
         assert server.rows("SELECT row_number() OVER (ORDER BY true) FROM t") == [(n + 1,) for n in range(6)]
+
+
+def test_a_limit_reaches_the_sort_of_a_window(server):
+    frame = "ORDER BY o_orderkey ROWS BETWEEN 5 PRECEDING AND 2 FOLLOWING"
+    plan = operators(server, f"SELECT sum(o_totalprice) OVER ({frame}) FROM orders LIMIT 10")
+    assert any("TopK(fetch=12)" in operator for operator in plan)

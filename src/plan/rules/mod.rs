@@ -4,6 +4,8 @@
 //! - `JoinSelection`, `EnsureRequirements`, `LimitPushPastWindows` and `EnsureCooperative`, for which we have our own.
 //! - `OutputRequirements` and `SanityCheckPlan`, which only guard against `EnsureRequirements`. The check also fails on
 //!   some plans that are in order.
+//! - `AggregateStatistics`, which passes over a `FILTER`, and gives a constant a sum even where there are no rows. Our
+//!   `summaries` answers from footers.
 //! - `TopKAggregation` and `TopKRepartition`, which take rows away from a window above.
 //! - `WindowTopN` and `HashJoinBuffering`, which are off by default.
 
@@ -14,7 +16,7 @@ mod limits;
 mod operators;
 mod repeats;
 mod requirements;
-mod statistics;
+mod sortedness;
 mod top_k;
 
 use std::sync::Arc;
@@ -65,7 +67,6 @@ pub fn template(threads: usize) -> SessionState {
 /// DataFusion's rules are named one by one, so that an upgrade brings in none unread.
 fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = vec![
-        Arc::new(statistics::AnswerFromStatistics),
         Arc::new(LimitedDistinctAggregation::new()),
         Arc::new(FilterPushdown::new()),
         // By now the scans have their filters, and nothing relies yet on an order or partitioning that ours lack.

@@ -10,6 +10,7 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::sorts::sort as stock;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 
+use super::sortedness::is_doubtful;
 use crate::exec::aggregate::HashAggregateExec;
 use crate::exec::{CheckpointedExec, SharedExec, SortExec, WindowExec, with_quick_decimals};
 use crate::plan::Options;
@@ -67,6 +68,7 @@ fn streams(aggregate: &AggregateExec) -> bool {
     *aggregate.input_order_mode() == InputOrderMode::Sorted
         && input.name() == "ScanExec"
         && input.output_ordering().is_some()
+        && !aggregate.group_expr().expr().iter().any(|(key, _)| is_doubtful(aggregate.input(), key))
 }
 
 /// Wraps every operator in checkpoints, whoever wrote it. Sorts and windows, which can work for long between two
@@ -122,7 +124,10 @@ fn with_quick_arithmetic(projection: &ProjectionExec) -> Result<Option<Plan>> {
     Ok(Some(Arc::new(ProjectionExec::try_new(items.collect::<Result<Vec<_>>>()?, Arc::clone(input))?)))
 }
 
+/// DataFusion's sort would skip the keys by which it takes its input for sorted. Were that true of all, there would be
+/// no sort.
 fn needs_merge_sort(sort: &stock::SortExec) -> Result<bool> {
-    let is_sorted = sort.input().equivalence_properties().ordering_satisfy(sort.expr().clone())?;
-    Ok(!is_sorted && sort.fetch().is_none_or(|fetch| fetch > SMALL_LIMIT))
+    Ok(sort.fetch().is_none_or(|fetch| fetch > SMALL_LIMIT)
+        || sort.expr().iter().any(|key| is_doubtful(sort.input(), &key.expr))
+        || sort.input().equivalence_properties().ordering_satisfy(sort.expr().clone())?)
 }

@@ -19,6 +19,7 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 
+use super::sortedness::is_in_order;
 use crate::exec::RecursiveExec;
 use crate::plan::cost::Estimator;
 use crate::plan::physical::map_inputs;
@@ -57,10 +58,6 @@ struct Met {
 
 fn partitions(plan: &Plan) -> usize {
     plan.output_partitioning().partition_count()
-}
-
-fn is_in_order(plan: &Plan, order: &LexOrdering) -> Result<bool> {
-    Ok(plan.output_ordering().is_some() && plan.equivalence_properties().ordering_satisfy(order.clone())?)
 }
 
 /// Rows without columns are all alike, and DataFusion cannot sort or merge them.

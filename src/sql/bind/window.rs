@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionDefinition};
 use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameUnits, lit};
 use datafusion::sql::sqlparser::ast::{self, Ident, NamedWindowDefinition, NamedWindowExpr, WindowSpec, WindowType};
@@ -13,8 +14,9 @@ use super::coerce::Bound;
 use super::error::{Result, did_you_mean, invalid, refuse_any, unsupported};
 use super::names::misplaced_window;
 use super::ordering::{Direction, direction_of};
-use crate::algebra::expr::{any_part, as_column, as_scalar_subquery, choose, ignores_nulls};
+use crate::algebra::expr::{any_part, as_column, as_scalar_subquery, choose, exactly_as, ignores_nulls};
 use crate::catalog::type_name;
+use crate::scan::scale_of;
 use crate::sql::normalized;
 
 impl Binder<'_> {
@@ -164,7 +166,7 @@ impl Binder<'_> {
     }
 
     /// DataFusion's window functions need constants for all but their value. A default of `lag` or `lead` that is
-    /// none is taken from the arguments, and returned.
+    /// none, or a number that the value's type cannot hold, is taken from the arguments, and returned.
     fn take_computed_default(&self, function: &str, arguments: &mut Vec<Bound>) -> Result<Option<Bound>> {
         let is_computed =
             |it: &Bound| any_part(&it.expr, |part| as_column(part).is_some() || as_scalar_subquery(part).is_some());
@@ -176,8 +178,11 @@ impl Binder<'_> {
         if count.is_some_and(is_computed) {
             return Err(unsupported(format_args!("{function} with a computed count"), "write a number or a parameter"));
         }
-        let has_default = matches!(function, "lag" | "lead") && arguments.len() == 3;
-        Ok(arguments.pop_if(|default| has_default && is_computed(default)))
+        let ("lag" | "lead", [value, _, default]) = (function, &arguments[..]) else { return Ok(None) };
+        let are_numbers = scale_of(value.data_type()).is_some() && default.data_type().is_numeric();
+        let is_lost = |it: ScalarValue| exactly_as(&it, value.data_type()).is_none();
+        let is_taken = is_computed(default) || are_numbers && self.constant(default)?.is_some_and(is_lost);
+        Ok(arguments.pop_if(|_| is_taken))
     }
 }
 

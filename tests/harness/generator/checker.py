@@ -83,11 +83,12 @@ class Checker:
     optimizers: Sequence[str] = ("on", "off")
     always_asks_duckdb: bool = True
     """Otherwise it is asked only if PostgreSQL refuses, or for a finding. It takes ten times as long as PostgreSQL."""
+    is_swarm: bool = False
 
     def case(self, seed: int) -> Case:
         """A seed whose query has no rows gets one more try, since an empty result proves little."""
         for attempt in range(2):
-            query = generate(seed, attempt)
+            query = generate(seed, attempt, self.is_swarm)
             statement = Statement.of(query)
             postgres = self.postgres.answer(statement.postgres_sql)
             if isinstance(postgres, Failure) or postgres.rows:

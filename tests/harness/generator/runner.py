@@ -30,6 +30,7 @@ class Options:
     processes: int = 1
     optimizers: Sequence[str] = ("on", "off")
     always_asks_duckdb: bool = True
+    is_swarm: bool = False
     shrinks: bool = True
     max_findings: int = sys.maxsize
 
@@ -77,7 +78,7 @@ def engines(options: Options) -> Iterator[Checker]:
         tables = write_parquet(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tables"))))
         alula = stack.enter_context(closing(Alula(options.program, tables))) if options.program else None
         subject: Subject = alula.answer if alula else lambda sql, _: duckdb.answer(sql)
-        yield Checker(subject, duckdb, postgres, options.optimizers, options.always_asks_duckdb)
+        yield Checker(subject, duckdb, postgres, options.optimizers, options.always_asks_duckdb, options.is_swarm)
 
 
 def check_seeds(checker: Checker, seeds: range) -> Tally:

@@ -7,6 +7,7 @@ use datafusion::logical_expr::preimage::PreimageResult;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Like, Operator, binary_expr, lit};
 
 use super::{Rewriter, is_null};
+use crate::algebra::expr::exactly_as;
 use crate::error::Result;
 use crate::scan::scale_of;
 
@@ -41,10 +42,8 @@ impl Rewriter<'_> {
         if !(keeps_order(&from, to) || is_equality && from.is_integer() && to.is_string()) {
             return None;
         }
-        let uncast = |constant: &Expr| {
-            let value = constant.as_literal()?;
-            value.cast_to(&from).ok().filter(|it| it.cast_to(to).is_ok_and(|back| back == *value)).map(lit)
-        };
+        let uncast =
+            |constant: &Expr| exactly_as(constant.as_literal().filter(|it| it.data_type() == *to)?, &from).map(lit);
         let constants = constants.iter().map(uncast).collect::<Option<_>>()?;
         Some((Expr::clone(&cast.expr), constants))
     }

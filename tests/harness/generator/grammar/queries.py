@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.generator.grammar import conditions, selects, sources, values, windows
-from harness.generator.grammar.scope import TYPE_WEIGHTS, Draw, Scope
+from harness.generator.grammar.scope import TYPE_WEIGHTS, Draw, Scope, Swarm
 from harness.generator.tables import Type
 from harness.generator.tree.expression import Expression, Literal, Row
 from harness.generator.tree.query import Cte, Query, RecursiveCte, SetOperation, Values, WorkingTable
@@ -18,9 +18,11 @@ KEYED_TABLES = {"t1": 5, "t2": 5, "t5": 3, "vacant": 0.3}
 MOST_ROWS = 1500
 
 
-def generate(seed: int, attempt: int = 0) -> Query:
+def generate(seed: int, attempt: int = 0, is_swarm: bool = False) -> Query:
     draw = Draw(f"{seed} {attempt}")
     while True:
+        if is_swarm:
+            draw = Swarm(str(draw.random()))
         draw.largest_source = 0
         size = draw.tables_left = draw.weighted(TABLE_REFERENCES)
         if draw.chance(0.04):

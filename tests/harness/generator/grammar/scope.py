@@ -1,6 +1,7 @@
 """What a clause may refer to, and how it must spell a column so that all engines find the same one."""
 
 import random
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -39,6 +40,31 @@ class Draw(random.Random):
             free = [name for name in NAMES[kind] if name not in names]
             names.append(self.choice(free[:3]) if free else self.fresh_name("v"))
         return tuple(names)
+
+
+class Swarm(Draw):
+    """Has a few of the grammar's choices much oftener and others hardly at all, so that rare features meet."""
+
+    def __init__(self, seed: str) -> None:
+        super().__init__(seed)
+        self.factors: dict[object, float] = {}
+
+    def factor(self, option: object = None) -> float:
+        caller = sys._getframe(2)
+        place = (caller.f_code, caller.f_lasti, option)
+        if place not in self.factors:
+            self.factors[place] = self.choice([0.2, 1, 1, 1, 8])
+        return self.factors[place]
+
+    def chance(self, probability: float) -> bool:
+        odds = probability * self.factor()
+        return self.random() * (odds + 1 - probability) < odds
+
+    def weighted(self, weights: Mapping[Choice, float]) -> Choice:
+        skewed = {}
+        for option, weight in weights.items():
+            skewed[option] = weight * self.factor(option)
+        return super().weighted(skewed)
 
 
 @dataclass

@@ -1,0 +1,53 @@
+//! Whether rows are known to come in an order.
+//!
+//! DataFusion also infers orders for computed columns, and misplaces NULLs in them: it takes a running `max` for sorted
+//! with NULLs last, and `f OR NULL` for sorted if `f` is. We believe it only of columns that are passed on as they were
+//! sorted, and of the few computations below.
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::physical_expr::expressions::{CastExpr, Column, Literal};
+use datafusion::physical_expr::{LexOrdering, PhysicalExprRef, ScalarFunctionExpr};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::windows::BoundedWindowAggExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+
+use crate::exec::WindowKind;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+pub(super) fn is_in_order(plan: &Plan, order: &LexOrdering) -> Result<bool> {
+    Ok(plan.output_ordering().is_some()
+        && plan.equivalence_properties().ordering_satisfy(order.clone())?
+        && !order.iter().any(|key| is_doubtful(plan, &key.expr)))
+}
+
+/// Whether DataFusion may be wrong in what it says of this key's order in the plan's rows.
+pub(super) fn is_doubtful(plan: &Plan, key: &PhysicalExprRef) -> bool {
+    if plan.output_ordering().is_none() || key.is::<Literal>() {
+        return false;
+    }
+    let Some(column) = key.downcast_ref::<Column>() else {
+        let rounds_time = |call: &ScalarFunctionExpr| matches!(call.name(), "date_trunc" | "date_bin");
+        let is_trusted = key.is::<CastExpr>() || key.downcast_ref().is_some_and(rounds_time);
+        return !is_trusted || key.children().into_iter().any(|operand| is_doubtful(plan, operand));
+    };
+    if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
+        return is_doubtful(projection.input(), &projection.expr()[column.index()].expr);
+    }
+    let in_input = |input: &Plan| {
+        let column: PhysicalExprRef = Arc::new(Column::new_with_schema(column.name(), &input.schema()).ok()?);
+        Some(is_doubtful(input, &column))
+    };
+    match plan.children().into_iter().filter_map(in_input).max() {
+        Some(is_doubtful) => is_doubtful,
+        None => !plan.children().is_empty() && !is_rank(plan, column),
+    }
+}
+
+fn is_rank(plan: &Plan, column: &Column) -> bool {
+    let mut calls = plan.downcast_ref().into_iter().flat_map(BoundedWindowAggExec::window_expr);
+    let kind = calls.find(|call| call.name() == column.name()).and_then(|call| WindowKind::of(call.as_ref()));
+    matches!(kind, Some(WindowKind::Standard(_, "row_number" | "rank" | "dense_rank")))
+}

@@ -124,10 +124,7 @@ fn with_quick_arithmetic(projection: &ProjectionExec) -> Result<Option<Plan>> {
     Ok(Some(Arc::new(ProjectionExec::try_new(items.collect::<Result<Vec<_>>>()?, Arc::clone(input))?)))
 }
 
-/// DataFusion's sort would skip the keys by which it takes its input for sorted. Were that true of all, there would be
-/// no sort.
 fn needs_merge_sort(sort: &stock::SortExec) -> Result<bool> {
-    Ok(sort.fetch().is_none_or(|fetch| fetch > SMALL_LIMIT)
-        || sort.expr().iter().any(|key| is_doubtful(sort.input(), &key.expr))
-        || sort.input().equivalence_properties().ordering_satisfy(sort.expr().clone())?)
+    let is_sorted = sort.input().equivalence_properties().ordering_satisfy(sort.expr().clone())?;
+    Ok(!is_sorted && sort.fetch().is_none_or(|fetch| fetch > SMALL_LIMIT))
 }

@@ -19,7 +19,7 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 
-use super::sortedness::is_in_order;
+use super::sortedness::{is_in_order, may_be_misjudged};
 use crate::exec::RecursiveExec;
 use crate::plan::cost::Estimator;
 use crate::plan::physical::map_inputs;
@@ -65,11 +65,17 @@ fn has_columns(plan: &Plan) -> bool {
     !plan.schema().fields().is_empty()
 }
 
+/// One stream, of whose order DataFusion assumes nothing.
+fn unordered(plan: Plan) -> Plan {
+    Arc::new(CoalescePartitionsExec::new(plan))
+}
+
 /// Each partition by itself.
 fn sorted(plan: Plan, order: &LexOrdering, fetch: Option<usize>) -> Result<Plan> {
     if !has_columns(&plan) || is_in_order(&plan, order)? {
         return Ok(plan);
     }
+    let plan = if may_be_misjudged(&plan, order)? { unordered(plan) } else { plan };
     let is_parallel = partitions(&plan) > 1;
     Ok(Arc::new(SortExec::new(order.clone(), plan).with_preserve_partitioning(is_parallel).with_fetch(fetch)))
 }
@@ -79,7 +85,7 @@ fn merged(plan: Plan, order: Option<&LexOrdering>, fetch: Option<usize>) -> Resu
     Ok(match order.filter(|_| has_columns(&plan)) {
         _ if partitions(&plan) == 1 => plan,
         Some(order) => Arc::new(SortPreservingMergeExec::new(order.clone(), plan).with_fetch(fetch)),
-        None => Arc::new(CoalescePartitionsExec::new(plan)),
+        None => unordered(plan),
     })
 }
 
@@ -128,6 +134,9 @@ impl Requirements {
     }
 
     fn hashed(&self, plan: Plan, keys: &[PhysicalExprRef], order: Option<&LexOrdering>) -> Result<Plan> {
+        // Now, or `sorted` would undo the split.
+        let is_misjudged = order.map_or(Ok(false), |order| may_be_misjudged(&plan, order))?;
+        let plan = if is_misjudged { unordered(plan) } else { plan };
         if matches!(plan.output_partitioning(), Partitioning::Hash(own, count) if own == keys && *count == self.threads)
         {
             return Ok(plan);

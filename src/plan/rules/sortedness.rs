@@ -20,7 +20,16 @@ type Plan = Arc<dyn ExecutionPlan>;
 pub(super) fn is_in_order(plan: &Plan, order: &LexOrdering) -> Result<bool> {
     Ok(plan.output_ordering().is_some()
         && plan.equivalence_properties().ordering_satisfy(order.clone())?
-        && !order.iter().any(|key| is_doubtful(plan, &key.expr)))
+        && !may_be_misjudged(plan, order)?)
+}
+
+/// Whether DataFusion's sort would skip a key that it should not.
+pub(super) fn may_be_misjudged(plan: &Plan, order: &LexOrdering) -> Result<bool> {
+    if plan.output_ordering().is_none() {
+        return Ok(false);
+    }
+    let (skipped, _) = plan.equivalence_properties().extract_common_sort_prefix(order.clone())?;
+    Ok(skipped.iter().any(|key| is_doubtful(plan, &key.expr)))
 }
 
 /// Whether DataFusion may be wrong in what it says of this key's order in the plan's rows.

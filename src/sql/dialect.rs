@@ -3,14 +3,14 @@
 use std::any::TypeId;
 
 use datafusion::common::TableReference;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, UnaryOperator};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Ident, ObjectName, UnaryOperator};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword::{
-    self, AS, DISTINCT, EXCEPT, EXISTS, FETCH, FROM, IN, INTERSECT, IS, LIMIT, MATERIALIZED, NOT, OFFSET, ORDER,
-    SELECT, UNION, VALUES, WITH,
+    self, ALL, ANY, DISTINCT, EXCEPT, EXISTS, FETCH, FROM, ILIKE, IN, INTERSECT, IS, LIKE, LIMIT, NOT, OFFSET, ORDER,
+    SELECT, SOME, UNION, VALUES, WITH,
 };
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Whitespace};
+use datafusion::sql::sqlparser::tokenizer::Token;
 
 use crate::error::{Error, Result};
 
@@ -105,6 +105,16 @@ impl Dialect for SqlDialect {
                 .and_then(|list| parser.expect_token(&Token::RParen).map(|_| list));
             return Some(list.map(|list| Expr::InList { expr: Box::new(left.clone()), list, negated }));
         }
+        if let Some(compare_op) = starts_quantified_like(parser) {
+            _ = parser.parse_keyword(NOT);
+            parser.advance_token();
+            let is_all = parser.parse_one_of_keywords(&[ANY, SOME, ALL]) == Some(ALL);
+            let left = Box::new(left.clone());
+            return Some(parser.parse_prefix().map(Box::new).map(|right| match is_all {
+                true => Expr::AllOp { left, compare_op, right },
+                false => Expr::AnyOp { left, compare_op, right, is_some: false },
+            }));
+        }
         // The parser would take all that follows `IS DISTINCT FROM` for its operand, `AND` and `OR` included.
         let test = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
             Expr::IsDistinctFrom
@@ -150,7 +160,7 @@ fn upcoming<'p>(parser: &'p Parser) -> impl Iterator<Item = &'p Token> {
     tokens.take_while(|token| **token != Token::EOF).filter(|token| !matches!(token, Token::Whitespace(_)))
 }
 
-fn is_one_of(token: Option<&Token>, keywords: &[Keyword]) -> bool {
+pub(super) fn is_one_of(token: Option<&Token>, keywords: &[Keyword]) -> bool {
     matches!(token, Some(Token::Word(word)) if keywords.contains(&word.keyword))
 }
 
@@ -183,21 +193,19 @@ fn starts_list_with_subquery(parser: &Parser) -> Option<bool> {
     (!is_query).then_some(negated)
 }
 
-/// The parser reads `WITH t AS [NOT] MATERIALIZED (…)` only in its dialect for PostgreSQL. The hint changes no result.
-pub fn blank_out_materialized(tokens: &mut [TokenWithSpan]) {
-    let mut words: Vec<_> =
-        tokens.iter_mut().map(|it| &mut it.token).filter(|it| !matches!(it, Token::Whitespace(_))).collect();
-    for start in 1..words.len() {
-        let word = |position: usize| words.get(position).map(|token| &**token);
-        let end = start + usize::from(is_one_of(word(start), &[NOT]));
-        let is_hint = is_one_of(word(start - 1), &[AS]) && is_one_of(word(end), &[MATERIALIZED]);
-        // `FROM t AS materialized (a, b)` is an alias.
-        let starts_query =
-            word(end + 2) == Some(&Token::LParen) || is_one_of(word(end + 2), &[SELECT, WITH, VALUES, FROM]);
-        if is_hint && word(end + 1) == Some(&Token::LParen) && starts_query {
-            words[start..=end].iter_mut().for_each(|token| **token = Token::Whitespace(Whitespace::Space));
-        }
-    }
+/// The parser knows `ALL` and `SOME` behind `~~`, but not behind `LIKE`, which means the same. Returns that operator.
+fn starts_quantified_like(parser: &Parser) -> Option<BinaryOperator> {
+    let mut tokens = upcoming(parser).peekable();
+    let negated = tokens.next_if(|token| is_one_of(Some(token), &[NOT])).is_some();
+    let Token::Word(word) = tokens.next()? else { return None };
+    let operator = match (word.keyword, negated) {
+        (LIKE, false) => BinaryOperator::PGLikeMatch,
+        (LIKE, true) => BinaryOperator::PGNotLikeMatch,
+        (ILIKE, false) => BinaryOperator::PGILikeMatch,
+        (ILIKE, true) => BinaryOperator::PGNotILikeMatch,
+        _ => return None,
+    };
+    (is_one_of(tokens.next(), &[ANY, SOME, ALL]) && tokens.next() == Some(&Token::LParen)).then_some(operator)
 }
 
 /// A name is in lower case unless it is quoted.

@@ -22,7 +22,7 @@ use super::{Change, Fill, TransactionStep, parameters};
 use crate::catalog::{IfExists, Kind, Source};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::checkpoint;
-use crate::sql::{SqlDialect, blank_out_materialized, table_reference};
+use crate::sql::{SqlDialect, blank_out_materialized, bracket_nested_joins, table_reference};
 
 pub(super) enum Parsed {
     Query(Body),
@@ -51,7 +51,8 @@ pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
     use Keyword::*;
     limits::check_size(sql)?;
     let sql = sql.trim_start_matches('\u{feff}');
-    let mut tokens = Tokenizer::new(&SqlDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let tokens = Tokenizer::new(&SqlDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let mut tokens = bracket_nested_joins(tokens);
     checkpoint::check()?;
     limits::check_depth(&tokens)?;
     let is_word = |token: &TokenWithSpan| !matches!(token.token, Token::Whitespace(_) | Token::SemiColon);

@@ -253,7 +253,7 @@ fn needs_microseconds(text: &str) -> bool {
 fn refusal(expr: &ast::Expr) -> super::BindError {
     use ast::Expr::*;
     let (what, instead) = match expr {
-        Like { .. } | ILike { .. } => ("LIKE ANY", "join the patterns with OR"),
+        Like { .. } | ILike { .. } => ("LIKE ANY without brackets", "write LIKE ANY (…)"),
         RLike { .. } => ("REGEXP or RLIKE", "use ~ or regexp_like"),
         JsonAccess { .. } => ("a JSON path", "read a struct's field as s.f"),
         IsNormalized { .. } => ("IS NORMALIZED", LEAVE_OUT),

@@ -108,6 +108,11 @@ impl Binder<'_> {
                 self.rename_columns(&mut source.scope, alias)?;
                 source.scope = source.scope.into_table(&table);
             }
+            if matches!(factor, Table { args: Some(_), .. } | Function { .. } | UNNEST { .. })
+                && source.scope.len() == 1
+            {
+                source.scope = source.scope.into_iter().map(|it| ScopeColumn { goes_by_table: true, ..it }).collect();
+            }
         }
         Ok(source)
     }
@@ -164,7 +169,7 @@ impl Binder<'_> {
     }
 
     /// For expressions that see only outer queries and the tables to the left.
-    fn without_rows<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) fn without_rows<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.within(Frame::new(Scope::default(), Clause::From), bind).map(|(bound, _)| bound)
     }
 
@@ -206,7 +211,7 @@ impl Binder<'_> {
         })
     }
 
-    fn unnest(&mut self, values: Vec<Bound>) -> Result<Source> {
+    pub(super) fn unnest(&mut self, values: Vec<Bound>) -> Result<Source> {
         let mut rel = Rel::default();
         self.unnest_and_attach(&mut rel, &values.iter().map(|value| &value.expr).collect::<Vec<_>>());
         let (mut lists, mut fields, mut scope) = (Vec::new(), Vec::new(), Scope::default());

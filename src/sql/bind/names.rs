@@ -4,8 +4,10 @@
 //! one that differs in case. An alias of the select list counts after the query's own columns.
 
 use arrow::datatypes::DataType;
-use datafusion::common::TableReference;
+use datafusion::common::{Column, TableReference};
+use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::Binder;
 use super::coerce::Bound;
@@ -89,6 +91,10 @@ impl Scope {
     }
 }
 
+fn has_fields(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Struct(_) | DataType::Map(..))
+}
+
 fn ambiguous(name: &Ident, columns: &[&ScopeColumn]) -> BindError {
     let differ_in_case = columns.iter().any(|column| column.name != columns[0].name);
     let choice = |column: &&ScopeColumn| match &column.table {
@@ -142,7 +148,38 @@ impl Binder<'_> {
                 }
             }
         }
-        Err(self.not_found(parts))
+        self.by_table_name(parts)
+    }
+
+    /// Comes last, so that it takes no name from a column or an alias.
+    fn by_table_name(&mut self, parts: &[Ident]) -> Result<Bound> {
+        let (table, fields) = parts.split_at(1);
+        let is_meant = |column: &&ScopeColumn| {
+            column.goes_by_table && column.table.as_ref().is_some_and(|own| Spelling::Normal.matches_table(table, own))
+        };
+        let found = self
+            .frames
+            .iter()
+            .enumerate()
+            .rev()
+            .find_map(|(level, frame)| Some((level, frame.scope.iter().find(is_meant)?)));
+        let has_fields = |column: &ScopeColumn| has_fields(self.columns.type_of(&column.id));
+        let Some((level, column)) = found.filter(|(_, column)| fields.is_empty() || has_fields(column)) else {
+            return Err(self.not_found(parts));
+        };
+        let written = Expr::Column(Column::new(column.table.clone(), normalized(&table[0])));
+        let bound = self.use_column(level, column.id.clone(), written, table[0].span);
+        fields.iter().try_fold(bound, |bound, field| self.field_by_name(bound, field))
+    }
+
+    fn use_column(&mut self, level: usize, id: Id, written: Expr, span: Span) -> Bound {
+        let frame = &mut self.frames[level];
+        frame.was_used = true;
+        if frame.clause.comes_after_grouping() && !frame.is_in_aggregate {
+            frame.first_uses.entry(id.clone()).or_insert(span);
+        }
+        self.levels.insert(id.clone(), level);
+        self.bound_column(&id, written)
     }
 
     /// Also returns the parts that are left.
@@ -156,11 +193,15 @@ impl Binder<'_> {
         if frame.is_hidden && !search.is_last_resort {
             return Ok(None);
         }
-        let has_fields = |data_type: &DataType| matches!(data_type, DataType::Struct(_) | DataType::Map(..));
         let alias = frame.alias(&parts[0], search).filter(|alias| parts.len() == 1 || has_fields(alias.data_type()));
         let splits = (0..parts.len().min(4)).rev();
         for (split, spelling) in splits.flat_map(|split| search.spellings.iter().map(move |it| (split, *it))) {
             let (table, fields) = (&parts[..split], &parts[split + 1..]);
+            // In `a.x`, columns named `a` are not ambiguous unless one of them could have that field.
+            let mut namesakes = frame.scope.candidates(&parts[split].value).iter().map(|it| frame.scope.column(*it));
+            if !fields.is_empty() && !namesakes.any(|it| has_fields(self.columns.type_of(&it.id))) {
+                continue;
+            }
             let Some(position) = frame.scope.find(table, &parts[split], spelling, search.is_last_resort)? else {
                 continue;
             };
@@ -171,13 +212,7 @@ impl Binder<'_> {
                 continue;
             }
             let (id, written) = (id.clone(), column.written());
-            let frame = &mut self.frames[level];
-            frame.was_used = true;
-            if frame.clause.comes_after_grouping() && !frame.is_in_aggregate {
-                frame.first_uses.entry(id.clone()).or_insert(parts[0].span);
-            }
-            self.levels.insert(id.clone(), level);
-            return Ok(Some((self.bound_column(&id, written), fields)));
+            return Ok(Some((self.use_column(level, id, written, parts[0].span), fields)));
         }
         let Some(alias) = alias.cloned() else { return Ok(None) };
         self.check_calls_within(&alias, level).map_err(|error| error.at(parts[0].span))?;

@@ -31,7 +31,7 @@ pub(super) fn comparison_operator(operator: &BinaryOperator) -> Option<Operator>
     })
 }
 
-fn other_operator(operator: &BinaryOperator) -> Result<Operator> {
+pub(super) fn other_operator(operator: &BinaryOperator) -> Result<Operator> {
     use BinaryOperator::*;
     Ok(match operator {
         Plus => Operator::Plus,

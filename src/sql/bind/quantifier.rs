@@ -1,4 +1,4 @@
-//! `x > ANY (…)` and `x > ALL (…)`, of a subquery or a list.
+//! `x > ANY (…)`, `x > ALL (…)` and `s LIKE ANY (…)`, of a subquery or a list.
 
 use datafusion::common::ScalarValue;
 use datafusion::common::utils::list_ndims;
@@ -10,8 +10,10 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 
 use super::Binder;
 use super::coerce::Bound;
-use super::error::{Result, invalid, unsupported};
-use super::operator::comparison_operator;
+use super::error::{Result, invalid};
+use super::expr::without_brackets;
+use super::operator::{comparison_operator, other_operator};
+use crate::algebra::expr::{chain, choose, column};
 use crate::catalog::type_name;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,16 +30,15 @@ impl Binder<'_> {
         quantifier: Quantifier,
         right: &ast::Expr,
     ) -> Result<Bound> {
-        let not_a_comparison = || unsupported(format_args!("{operator} with ANY or ALL"), "use EXISTS");
-        let operator = comparison_operator(operator).ok_or_else(not_a_comparison)?;
+        let Some(operator) = comparison_operator(operator) else {
+            return self.quantified_match(left, other_operator(operator)?, quantifier, right);
+        };
         if let ast::Expr::Subquery(query) = right {
             return self.quantified_subquery(left, operator, quantifier, query);
         }
         let (value, list) = (self.expr(left)?, self.expr(right)?);
         let is_untyped = list.data_type().is_null();
-        if list_ndims(list.data_type()) == 0 && !is_untyped {
-            return Err(invalid(format!("ANY and ALL take a subquery or a list, not {}", type_name(list.data_type()))));
-        }
+        check_list(&list)?;
         if quantifier == Quantifier::All {
             return self.apply([value, list], |[value, list]| all_of_list(value, operator, list));
         }
@@ -52,6 +53,53 @@ impl Binder<'_> {
         })?;
         Ok(test.written_as(written))
     }
+
+    /// For `LIKE`, `~` and their kin.
+    fn quantified_match(
+        &mut self,
+        text: &ast::Expr,
+        operator: Operator,
+        quantifier: Quantifier,
+        patterns: &ast::Expr,
+    ) -> Result<Bound> {
+        let text = self.expr(text)?;
+        let text = self.evaluate_once(text);
+        let (link, keyword) =
+            if quantifier == Quantifier::All { (Operator::And, "ALL") } else { (Operator::Or, "ANY") };
+        let written = column(&format!("{} {operator} {keyword}", text.written.schema_name()));
+        let test = match without_brackets(patterns) {
+            ast::Expr::Subquery(query) => {
+                let patterns = self.query_of_one_column(query)?;
+                self.match_source(text, operator, quantifier, patterns)?
+            }
+            // Patterns that are written out need no join, and can prune scans.
+            ast::Expr::Tuple(items) | ast::Expr::Array(ast::Array { elem: items, named: _ }) if !items.is_empty() => {
+                // Refuses a long text with many patterns before it is copied for each.
+                text.clone().add_parts(text.parts().saturating_mul(items.len()))?;
+                let tests = self.exprs(items)?.into_iter().map(|pattern| self.operate(text.clone(), operator, pattern));
+                let tests = tests.collect::<Result<_>>()?;
+                self.combine(tests, |tests| chain(link, tests))?
+            }
+            other => match self.expr(other)? {
+                null if null.data_type().is_null() => self.operate(text, operator, null)?,
+                list => {
+                    check_list(&list)?;
+                    let list = self.evaluate_once(list);
+                    let patterns = self.without_rows(|binder| binder.unnest(vec![list.clone()]))?;
+                    let test = self.match_source(text, operator, quantifier, patterns)?;
+                    self.apply([list, test], |[list, test]| choose(list.is_not_null(), test, None))?
+                }
+            },
+        };
+        Ok(test.written_as(written))
+    }
+}
+
+fn check_list(list: &Bound) -> Result<()> {
+    if list_ndims(list.data_type()) == 0 && !list.data_type().is_null() {
+        return Err(invalid(format!("ANY and ALL take a subquery or a list, not {}", type_name(list.data_type()))));
+    }
+    Ok(())
 }
 
 fn unknown() -> Expr {

@@ -19,6 +19,8 @@ pub(super) struct ScopeColumn {
     pub bare: Bare,
     /// Whether `table` is of a query in brackets that has no alias. Any other table of that name comes first.
     pub is_table_inner: bool,
+    /// Whether it is a function's only column, which the alias also names: `SELECT n FROM generate_series(1, 9) n`.
+    pub goes_by_table: bool,
 }
 
 /// What a column's name means without its table, and so what `*` gives for it.
@@ -33,7 +35,7 @@ pub(super) enum Bare {
 
 impl ScopeColumn {
     pub fn new(table: Option<TableReference>, name: impl Into<String>, id: Id) -> Self {
-        Self { table, name: name.into(), id, bare: Bare::Itself, is_table_inner: false }
+        Self { table, name: name.into(), id, bare: Bare::Itself, is_table_inner: false, goes_by_table: false }
     }
 
     pub fn bare_id(&self) -> Option<&Id> {

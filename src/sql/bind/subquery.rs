@@ -47,7 +47,7 @@ impl Binder<'_> {
         Ok(self.call_named("coalesce", vec![list, Bound::literal(empty)])?.written_as(column("array")))
     }
 
-    fn query_of_one_column(&mut self, query: &Query) -> Result<Source> {
+    pub(super) fn query_of_one_column(&mut self, query: &Query) -> Result<Source> {
         let source = self.query(query)?;
         match source.scope.len() {
             1 => Ok(source),
@@ -134,6 +134,23 @@ impl Binder<'_> {
             _ => (self.compare_with_any(row, operator, query, false)?, "ANY"),
         };
         Ok(test.written_as(column(&format!("{operand} {operator} {keyword}"))))
+    }
+
+    /// `text LIKE ALL (…)` holds unless it fails for some pattern.
+    pub(super) fn match_source(
+        &mut self,
+        text: Bound,
+        operator: Operator,
+        quantifier: Quantifier,
+        patterns: Source,
+    ) -> Result<Bound> {
+        let is_all = quantifier == Quantifier::All;
+        let pattern = self.values_of(&patterns).swap_remove(0);
+        let mut test = self.operate(text, operator, pattern)?;
+        if is_all {
+            test = self.apply([test], |[test]| not(test))?;
+        }
+        Ok(self.mark(patterns.rel, Some(test), is_all))
     }
 
     fn compare_with_any(&mut self, row: Vec<Bound>, operator: Operator, query: &Query, negated: bool) -> Result<Bound> {

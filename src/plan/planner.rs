@@ -16,7 +16,6 @@ use super::parse::{Body, Parsed, parse};
 use super::statement::{Statement, explained};
 use super::{Change, Distributor, Fill, FillSource, Options, TransactionStep, parameters, rules};
 use crate::algebra::Rel;
-use crate::algebra::expr::as_aggregate;
 use crate::catalog::{Catalog, Edit, Freshness, Temporary};
 use crate::error::{Error, Result};
 use crate::lake::RequestBound;
@@ -149,13 +148,6 @@ impl QueryPlanner {
                 options.enable_aggregate_dynamic_filter_pushdown = false;
                 options.join_reordering = settings.is_optimizing;
             }
-            if query.trees().any(|tree| tree.any_node(has_extremes_of_several_values)) {
-                Arc::make_mut(&mut state)
-                    .config_mut()
-                    .options_mut()
-                    .optimizer
-                    .enable_aggregate_dynamic_filter_pushdown = false;
-            }
             let mut plans = optimizer::logical_plans(query, &state, settings)?;
             if let Some(options) = explain {
                 plans.main = explained(plans.main, options)?;
@@ -219,13 +211,4 @@ impl QueryPlanner {
             }
         }
     }
-}
-
-/// DataFusion would prune the scan by those of them that it understands, and lose the rows of the others.
-fn has_extremes_of_several_values(node: &Rel) -> bool {
-    let Rel::Aggregate(aggregate) = node else { return false };
-    let calls = aggregate.calls.iter().filter_map(|call| as_aggregate(&call.expr));
-    let mut operands =
-        calls.filter(|call| matches!(call.func.name(), "min" | "max")).map(|it| (&it.params.args, &it.params.filter));
-    aggregate.keys.is_empty() && operands.next().is_some_and(|first| operands.any(|other| other != first))
 }

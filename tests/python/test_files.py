@@ -176,3 +176,11 @@ def test_a_lookup_never_sees_the_pages_of_an_older_file(tmp_path, cache):
             pq.write_table(table, file, row_group_size=20_000, compression="none", write_page_index=True)
             for key in 2 * list(keys[::9973]):
                 assert server.rows("SELECT v FROM t WHERE k = ?", (key,)) == [(f"{letter}{key:060}",)]
+
+
+def test_the_bound_of_a_max_prunes_nothing_that_a_min_needs(folder):
+    # The first row groups have no value, and the least comes last.
+    values = [*[None] * 20, *range(5000, 0, -1)]
+    folder.put({"t/a.parquet": written(pa.table({"n": values, "k": range(len(values))}), row_group_size=10)})
+    with folder.serve(t="t/") as server:
+        assert server.rows("SELECT min(n), max(n) FROM t WHERE k % 5020 <> 100") == [(1, 5000)]

@@ -88,7 +88,9 @@ impl Placer<'_> {
         let (needs, keeps, mut inputs) = (plan.required_input_ordering(), plan.maintains_input_order(), Vec::new());
         for (place, input) in plan.children().into_iter().enumerate() {
             let counts_rows = plan.fetch().is_some() || plan.is::<GlobalLimitExec>();
-            let matters = needs[place].is_some() || (keeps[place] && (order_matters || counts_rows));
+            // A union says that it keeps an input's order only if it keeps all of its keys.
+            let is_kept = keeps[place] || (plan.is::<UnionExec>() && plan.output_ordering().is_some());
+            let matters = needs[place].is_some() || (is_kept && (order_matters || counts_rows));
             inputs.push((self.place(input, matters)?, input.output_ordering().filter(|_| matters).cloned()));
         }
         let sites: Vec<_> = inputs.iter().map(|(input, _)| input.site).collect();

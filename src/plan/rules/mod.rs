@@ -9,6 +9,7 @@
 //! - `TopKAggregation` and `TopKRepartition`, which take rows away from a window above.
 //! - `WindowTopN` and `HashJoinBuffering`, which are off by default.
 
+mod bounds;
 mod checked;
 mod distribute;
 mod key_filters;
@@ -83,7 +84,7 @@ fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
         Arc::new(PushdownSort::new()),
         // Before the sort hands its filter down.
         Arc::new(top_k::ShareTopK),
-        Arc::new(FilterPushdown::new_post_optimization()),
+        Arc::new(bounds::PassBounds),
         Arc::new(limits::DropStaleLimits),
         Arc::new(distribute::Distribute),
         Arc::new(key_filters::PassKeyFilters),

@@ -9,6 +9,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_expr::{Distribution, LexOrdering, PhysicalExprRef};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
@@ -19,7 +20,7 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 
-use super::sortedness::{is_in_order, may_be_misjudged};
+use super::sortedness::{has_doubtful_order, is_in_order, may_be_misjudged};
 use crate::exec::RecursiveExec;
 use crate::plan::cost::Estimator;
 use crate::plan::physical::map_inputs;
@@ -65,6 +66,13 @@ fn has_columns(plan: &Plan) -> bool {
     !plan.schema().fields().is_empty()
 }
 
+/// Whether it makes use of the order that its input is said to have, without requiring it.
+fn uses_any_order(plan: &Plan) -> bool {
+    plan.downcast_ref::<AggregateExec>().is_some_and(|aggregate| {
+        !aggregate.group_expr().is_empty() || aggregate.aggr_expr().iter().any(|call| !call.order_bys().is_empty())
+    })
+}
+
 /// One stream, of whose order DataFusion assumes nothing.
 fn unordered(plan: Plan) -> Plan {
     Arc::new(CoalescePartitionsExec::new(plan))
@@ -106,6 +114,7 @@ impl Requirements {
         let is_parallel = inputs.iter().any(|input| partitions(&input.plan) > 1 || self.is_large(&input.plan));
         let plan = map_inputs(plan, |position, _| {
             let input = Arc::clone(&inputs[position].plan);
+            let input = if uses_any_order(plan) && has_doubtful_order(&input) { unordered(input) } else { input };
             let order = orders[position].clone().map(|required| LexOrdering::from(required.into_single()));
             let input = match &needs[position] {
                 Distribution::KeyPartitioned(keys) if is_parallel && self.threads > 1 => {
@@ -141,8 +150,8 @@ impl Requirements {
         {
             return Ok(plan);
         }
-        let keeps_order = order.map_or(Ok(false), |order| is_in_order(&plan, order))?;
         let split = RepartitionExec::try_new(plan, Partitioning::Hash(keys.to_vec(), self.threads))?;
-        Ok(Arc::new(if keeps_order { split.with_preserve_order() } else { split }))
+        let merging: Plan = Arc::new(split.clone().with_preserve_order());
+        Ok(if order.map_or(Ok(false), |order| is_in_order(&merging, order))? { merging } else { Arc::new(split) })
     }
 }

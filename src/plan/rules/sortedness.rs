@@ -3,13 +3,18 @@
 //! DataFusion also infers orders for computed columns, and misplaces NULLs in them: it takes a running `max` for sorted
 //! with NULLs last, and `f OR NULL` for sorted if `f` is. We believe it only of columns that are passed on as they were
 //! sorted, and of the few computations below.
+//!
+//! It also takes a merge to keep every order of its partitions, and not just the one by which it merges.
 
 use std::sync::Arc;
 
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::{CastExpr, Column, Literal};
-use datafusion::physical_expr::{LexOrdering, PhysicalExprRef, ScalarFunctionExpr};
+use datafusion::physical_expr::{AcrossPartitions, LexOrdering, PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
@@ -42,6 +47,13 @@ pub(super) fn is_doubtful(plan: &Plan, key: &PhysicalExprRef) -> bool {
         let is_trusted = key.is::<CastExpr>() || key.downcast_ref().is_some_and(rounds_time);
         return !is_trusted || key.children().into_iter().any(|operand| is_doubtful(plan, operand));
     };
+    // It is constant only until an exchange mixes the partitions.
+    if plan.equivalence_properties().is_expr_constant(key) == Some(AcrossPartitions::Heterogeneous) {
+        return true;
+    }
+    if merge_order(plan).is_some_and(|order| order.first().expr != Arc::clone(key) && claims_more_than(plan, order)) {
+        return true;
+    }
     if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
         return is_doubtful(projection.input(), &projection.expr()[column.index()].expr);
     }
@@ -53,6 +65,28 @@ pub(super) fn is_doubtful(plan: &Plan, key: &PhysicalExprRef) -> bool {
         Some(is_doubtful) => is_doubtful,
         None => !plan.children().is_empty() && !is_rank(plan, column),
     }
+}
+
+pub(super) fn has_doubtful_order(plan: &Plan) -> bool {
+    plan.output_ordering().is_some_and(|order| order.iter().any(|key| is_doubtful(plan, &key.expr)))
+}
+
+fn merge_order(plan: &Plan) -> Option<&LexOrdering> {
+    match plan.downcast_ref::<RepartitionExec>() {
+        Some(split) => split.input().output_ordering().filter(|_| split.preserve_order()),
+        // An exchange between workers may merge its partitions.
+        None if plan.is::<UnionExec>() => plan.output_ordering(),
+        None => plan.downcast_ref().map(SortPreservingMergeExec::expr),
+    }
+}
+
+/// Whether the plan claims an order that does not follow from this one.
+fn claims_more_than(plan: &Plan, order: &LexOrdering) -> bool {
+    let claims = plan.equivalence_properties();
+    let mut facts = claims.clone();
+    facts.clear_orderings();
+    facts.add_ordering(order.clone());
+    claims.oeq_class().iter().any(|claim| !facts.ordering_satisfy(claim.clone()).unwrap_or(false))
 }
 
 fn is_rank(plan: &Plan, column: &Column) -> bool {

@@ -1,0 +1,47 @@
+//! Lets a top-k sort, or a `min` or `max`, prune its scans by the best value so far.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::AggregateExec;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+#[derive(Debug)]
+pub struct PassBounds;
+
+impl PhysicalOptimizerRule for PassBounds {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let rule = FilterPushdown::new_post_optimization();
+        if !plan.exists(|node| Ok(has_several_extremes(node)))? {
+            return rule.optimize(plan, config);
+        }
+        let mut config = config.clone();
+        config.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+        rule.optimize(plan, &config)
+    }
+
+    fn name(&self) -> &str {
+        "PassBounds"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// DataFusion would prune by the calls for which it has a bound, and lose the rows of the others. It has none for a
+/// computed value, and none for a `min` that has once been NULL.
+fn has_several_extremes(plan: &Plan) -> bool {
+    plan.downcast_ref::<AggregateExec>().is_some_and(|aggregate| {
+        let calls = aggregate.aggr_expr();
+        aggregate.group_expr().is_empty()
+            && calls.len() > 1
+            && calls.iter().all(|call| matches!(call.fun().name(), "min" | "max"))
+    })
+}

@@ -1,7 +1,8 @@
 """Seeded random queries, with Alula's answers checked against DuckDB's and PostgreSQL's.
 
-A seed decides a query and its mode: one server, two workers or the smallest memory limit, and a join algorithm. Each
-query runs with the optional rules on and off. An error, a hang or a wrong answer is a finding, and is shrunk.
+A seed decides a query and its mode: one server, two workers or the smallest memory limit, plain or sorted tables, and a
+join algorithm. Each query runs with the optional rules on and off. An error, a hang or a wrong answer is a finding,
+and is shrunk.
 """
 
 import argparse

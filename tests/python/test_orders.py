@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 
-from harness.generator.alula import Mode
+from harness.generator.alula import DEPLOYMENTS, Mode
 from harness.generator.answers import Result
 from harness.generator.runner import Options, engines
 from harness.server import binary
@@ -82,6 +82,10 @@ def query(draw, depth):
         f"SELECT {replacing(draw, '1')} FROM {source} UNION ALL SELECT {replacing(draw, '2')} FROM ({other}) t",
         f"SELECT * FROM {source} UNION ALL ({other})",
         f"SELECT DISTINCT ON ({first}) * FROM {source} ORDER BY {order(draw, dict.fromkeys(first + second + COLUMNS))}",
+        f"SELECT DISTINCT {replacing(draw, first)} FROM {source}",
+        f"SELECT * FROM {source} {draw.choice(['UNION', 'EXCEPT', 'EXCEPT ALL'])} ({other})",
+        f"SELECT * FROM ({windowed}) t WHERE c <= 2",
+        f"SELECT * FROM {source} WHERE {draw.choice(['', 'NOT'])} EXISTS (SELECT FROM ({other}) u WHERE u.a = t.a)",
         groups(draw, source),
         join(draw, source, other),
     ]
@@ -91,9 +95,11 @@ def query(draw, depth):
 def fault(checker, seed):
     draw = random.Random(seed)
     keys = some_columns(draw)
-    sql = f"SELECT * FROM ({query(draw, draw.randint(2, 4))}) t ORDER BY {order(draw, keys)}"
-    of_seed = Mode.of_seed(seed)
-    mode = Mode(of_seed.deployment, draw.choice([of_seed.join, "sort_merge"]), draw.choice(["on", "off"]))
+    sql = f"SELECT * FROM ({query(draw, draw.randint(1, 4))}) t ORDER BY {order(draw, keys)}"
+    if len(keys) == len(COLUMNS) and draw.random() < 0.5:
+        sql += f" LIMIT {draw.randint(1, 5)}"
+    join_algorithm = draw.choice([Mode.of_seed(seed).join, "sort_merge"])
+    mode = Mode(draw.choice(list(DEPLOYMENTS)), join_algorithm, draw.choice(["on", "off"]))
     expected, actual = checker.postgres.answer(sql), checker.subject(sql, mode)
 
     def essence(result):

@@ -14,9 +14,10 @@ from pyarrow import flight
 
 from harness.cluster import SECRET, address, until_ready, worker
 from harness.generator.answers import Answer, Failure, Result
+from harness.generator.tables import write_sorted_tables
 from harness.server import Server, rows_of
 
-DEPLOYMENTS = {"server": 8, "workers": 1, "low memory": 1}
+DEPLOYMENTS = {"server": 14, "workers": 2, "low memory": 2, "sorted": 2, "sorted on workers": 1}
 JOINS = {"auto": 14, "hash": 1, "nested_loop": 2, "sort_merge": 2, "symmetric_hash": 2}
 SMALLEST_MEMORY_LIMIT = "16MiB"
 TIMEOUT_SECONDS = 30
@@ -36,7 +37,7 @@ class Mode:
         return Mode(deployment, join)
 
     def settings(self) -> list[str]:
-        options = {"distribute": "always"} if self.deployment == "workers" else {}
+        options = {"distribute": "always"} if "workers" in self.deployment else {}
         if self.join != "auto":
             options["join"] = self.join
         if self.optimizer != "on":
@@ -87,16 +88,19 @@ class Deployment:
             self.log = stack.enter_context(tempfile.TemporaryFile("a+", errors="replace"))
             stack.callback(self.kill)
             flags = ["--threads=2"]
-            if kind == "workers":
+            if "workers" in kind:
                 for _ in range(2):
                     self.processes.append(worker(*flags, program=program, log=self.log))
                 flags.append(f"--workers={','.join(map(address, self.processes))}")
             elif kind == "low memory":
                 flags.append(f"--memory-limit={SMALLEST_MEMORY_LIMIT}")
-            variables = SECRET if kind == "workers" else None
+            if "sorted" in kind:
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sorted")))
+                flags, tables = [*flags, f"--config={write_sorted_tables(folder)}"], {}
+            variables = SECRET if "workers" in kind else None
             self.server = Server(*flags, tables=tables, variables=variables, program=program, log=self.log)
             self.processes.append(self.server)
-            if kind == "workers":
+            if "workers" in kind:
                 until_ready(self.server, 2)
             self.client = stack.enter_context(flight.connect(self.server.url))
             self.resources = stack.pop_all()

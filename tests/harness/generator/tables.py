@@ -74,6 +74,9 @@ class Table:
         columns = [column.split() for column in self.definition.split(", ")]
         return pa.schema(pa.field(name, ARROW_TYPES[kind], nullable=not rest) for name, kind, *rest in columns)
 
+    def sort_key(self) -> list[str]:
+        return [name for name in self.schema().names if name != "id"][:2]
+
     def data(self) -> pa.Table:
         draw = random.Random(f"{DATA_SEED} {self.name}")
         schema = self.schema()
@@ -104,7 +107,7 @@ TABLES = [
 ]
 
 
-def write_parquet(folder: Path) -> dict[str, Path]:
+def write_parquet(folder: Path, is_sorted: bool = False) -> dict[str, Path]:
     """Returns each table's folder. Row groups hold up to three rows."""
     for table in TABLES:
         (folder / table.name).mkdir(parents=True, exist_ok=True)
@@ -112,5 +115,15 @@ def write_parquet(folder: Path) -> dict[str, Path]:
         rows_per_file = table.rows // table.files
         for file in range(table.files):
             part = data.slice(file * rows_per_file, rows_per_file)
+            if is_sorted:
+                part = part.sort_by([(name, "ascending") for name in table.sort_key()])
             pq.write_table(part, folder / table.name / f"{file}.parquet", row_group_size=3)
     return {table.name: folder / table.name for table in TABLES}
+
+
+def write_sorted_tables(folder: Path) -> Path:
+    """Returns the configuration file that declares them sorted."""
+    write_parquet(folder, is_sorted=True)
+    sections = (f"[tables.{table.name}]\npaths = '{table.name}'\nsorted_by = {table.sort_key()}\n" for table in TABLES)
+    (folder / "alula.toml").write_text("".join(sections))
+    return folder / "alula.toml"

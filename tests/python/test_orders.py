@@ -14,10 +14,13 @@ SOURCES = [
     "SELECT b AS a, k AS b, length(s) AS c FROM t4",
     "SELECT k AS a, a AS b, id AS c FROM t2",
     "SELECT a, b, id AS c FROM t1",
+    "SELECT t1.a, t3.k AS b, t1.id AS c FROM t1, t3 WHERE t1.a = t3.k",
+    "SELECT t3.k AS a, t1.a AS b, t1.id AS c FROM t1, t3 WHERE t1.a = t3.k",
     # So long that it is spread over threads.
     "SELECT v % 7 AS a, nullif(v % 11, 3) AS b, v AS c FROM generate_series(1, 9000) g(v) WHERE v % 300 = 0",
 ]
 VALUES = ["{0}", "{0}", "1", "2", "-{0}", "{0} + 1", "{0} + {1}", "abs({0})", "coalesce({0}, 1)", "CAST({0} AS BIGINT)"]
+VALUES += ["CAST({0} AS INT)", "CAST({0} > 1 AS INT)", "CAST({0} * 0.4 + 0.01 AS DECIMAL(9, 0))"]
 WINDOW_CALLS = ["rank()", "dense_rank()", "count(*)", "count({0})", "min({0})", "max({0})"]
 DIRECTIONS = [*[""] * 20, " DESC", " DESC", " NULLS FIRST", " DESC NULLS LAST"]
 

@@ -34,7 +34,10 @@ pub(super) fn may_be_misjudged(plan: &Plan, order: &LexOrdering) -> Result<bool>
         return Ok(false);
     }
     let (skipped, _) = plan.equivalence_properties().extract_common_sort_prefix(order.clone())?;
-    Ok(skipped.iter().any(|key| is_doubtful(plan, &key.expr)))
+    let skipped: Vec<_> = skipped.into_iter().map(|key| key.expr).collect();
+    // A window infers the order in another way, and fails if that finds less.
+    let (confirmed, _) = plan.equivalence_properties().find_longest_permutation(&skipped)?;
+    Ok(confirmed.len() < skipped.len() || skipped.iter().any(|key| is_doubtful(plan, key)))
 }
 
 /// Whether DataFusion may be wrong in what it says of this key's order in the plan's rows.

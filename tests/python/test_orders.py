@@ -16,6 +16,9 @@ SOURCES = [
     "SELECT a, b, id AS c FROM t1",
     "SELECT t1.a, t3.k AS b, t1.id AS c FROM t1, t3 WHERE t1.a = t3.k",
     "SELECT t3.k AS a, t1.a AS b, t1.id AS c FROM t1, t3 WHERE t1.a = t3.k",
+    "SELECT 1 AS a, 1 AS b, k AS c FROM t4",
+    "SELECT 1 AS a, 2 AS b, 1 AS c FROM t5",
+    "SELECT k AS a, k AS b, b AS c FROM t4",
     # So long that it is spread over threads.
     "SELECT v % 7 AS a, nullif(v % 11, 3) AS b, v AS c FROM generate_series(1, 9000) g(v) WHERE v % 300 = 0",
 ]
@@ -52,6 +55,14 @@ def window(draw):
     return f"{draw.choice(WINDOW_CALLS).format(draw.choice(COLUMNS))} OVER ({partition}{sort})"
 
 
+def window_by_position(draw):
+    """Rows that tie are alike in all columns."""
+    columns, cut = some_columns(draw, 3), draw.randint(0, 2)
+    partition = f"PARTITION BY {', '.join(columns[:cut])} " if cut else ""
+    call = draw.choice(["row_number()", "lag(a)", "lead(c)", "count(b)", "max(c)", "first_value(b)"])
+    return f"{call} OVER ({partition}ORDER BY {order(draw, columns[cut:])} ROWS 2 PRECEDING)"
+
+
 def groups(draw, source):
     keys = some_columns(draw, 0, 2)
     calls = ["count(*)", "min({0})", "max({0})", "(array_agg({0} ORDER BY {1}))[1]"]
@@ -75,10 +86,11 @@ def query(draw, depth):
         return draw.choice(SOURCES)
     source = f"({query(draw, depth - 1)}) t"
     other, (first, second) = query(draw, draw.randrange(min(depth, 3))), draw.sample(COLUMNS, 2)
-    windowed = f"SELECT {replacing(draw, window(draw))} FROM {source}"
+    windowed = f"SELECT {replacing(draw, draw.choice([window, window_by_position])(draw))} FROM {source}"
     sorted_in_part = f"SELECT * FROM {source} ORDER BY {order(draw, some_columns(draw, 1, 2))} LIMIT 5000"
     forms = [
         *[windowed, sorted_in_part] * 3,
+        *[f"SELECT {first} AS a, {window(draw)} AS b, {window(draw)} AS c FROM {source}"] * 2,
         f"SELECT * FROM {source} ORDER BY {whole_order(draw)} LIMIT {draw.randint(3, 20)} OFFSET {draw.randrange(3)}",
         f"SELECT {replacing(draw, draw.choice(VALUES).format(first, second))} FROM {source}",
         f"SELECT * FROM {source} WHERE {first} {draw.choice(['=', '=', '>=', '<>'])} {draw.choice([second, '1', '2'])}",

@@ -52,7 +52,16 @@ pub fn can_carry_stage(stage: &Plan, scans: &[Arc<FedScan>], functions: &Arc<Tas
         write_all(stage, &stock, &mut nodes)?;
         read_all(nodes, &stock, |scan| Ok(Arc::new(given(scans.get(scan.number as usize))?.scan.clone())))
     };
-    walk(stage, |node| !node.is_network_boundary()).all(|(_, node)| windows_of(node).is_empty()) || round_trip().is_ok()
+    let all = |plan: &Plan, test: fn(&Plan) -> bool| {
+        walk(plan, |node| !node.is_network_boundary()).all(|(_, node)| test(node))
+    };
+    all(stage, |node| windows_of(node).is_empty()) || round_trip().is_ok_and(|copy| all(&copy, knows_partition_order))
+}
+
+/// A window finds this out only when it starts.
+fn knows_partition_order(plan: &Plan) -> bool {
+    let bounded = plan.downcast_ref().map(BoundedWindowAggExec::partition_by_sort_keys);
+    bounded.or_else(|| plan.downcast_ref().map(WindowAggExec::partition_by_sort_keys)).is_none_or(|keys| keys.is_ok())
 }
 
 /// `datafusion-proto` cuts some limits to 32 bits, and loses a grouping set without keys.

@@ -32,6 +32,7 @@ mod exec;
 
 mod scan;
 
+mod kernels;
 mod lake;
 
 mod runtime;

@@ -1,5 +1,7 @@
 //! Text as people save it, and as it is shown back to them.
 
+use arrow::datatypes::DataType;
+
 use crate::error::{Error, Result};
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark, and drops the mark.
@@ -67,4 +69,43 @@ fn without_leading_comments(mut sql: &str) -> &str {
         let Some((_, rest)) = comment.and_then(|(_, closing)| sql.split_once(closing)) else { return sql };
         sql = rest;
     }
+}
+
+/// As SQL writes it, for a message.
+pub fn type_name(data_type: &DataType) -> String {
+    use DataType::*;
+    let name = match data_type {
+        Null => "NULL",
+        Boolean => "BOOLEAN",
+        Int8 => "TINYINT",
+        Int16 => "SMALLINT",
+        Int32 => "INTEGER",
+        Int64 => "BIGINT",
+        UInt8 => "TINYINT UNSIGNED",
+        UInt16 => "SMALLINT UNSIGNED",
+        UInt32 => "INTEGER UNSIGNED",
+        UInt64 => "BIGINT UNSIGNED",
+        Float16 | Float32 => "REAL",
+        Float64 => "DOUBLE",
+        Utf8 | LargeUtf8 | Utf8View => "VARCHAR",
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => "BYTEA",
+        Date32 | Date64 => "DATE",
+        Time32(_) | Time64(_) => "TIME",
+        Timestamp(_, None) => "TIMESTAMP",
+        Timestamp(_, Some(_)) => "TIMESTAMPTZ",
+        Interval(_) | Duration(_) => "INTERVAL",
+        Struct(_) => "STRUCT",
+        Map(..) => "MAP",
+        Union(..) => "UNION",
+        Decimal32(precision, scale)
+        | Decimal64(precision, scale)
+        | Decimal128(precision, scale)
+        | Decimal256(precision, scale) => return format!("DECIMAL({precision},{scale})"),
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) => {
+            return format!("{}[]", type_name(item.data_type()));
+        }
+        Dictionary(_, values) => return type_name(values),
+        RunEndEncoded(_, values) => return type_name(values.data_type()),
+    };
+    name.to_owned()
 }

@@ -103,6 +103,19 @@ impl ColumnTable {
         }
     }
 
+    pub fn set_type(&mut self, id: &str, data_type: DataType) {
+        if let Some(field) = self.fields.get_mut(id) {
+            Arc::make_mut(field).set_data_type(data_type);
+        }
+    }
+
+    /// Takes a key out of every column's metadata.
+    pub fn remove_metadata(&mut self, key: &str) {
+        for field in self.fields.values_mut().filter(|field| field.metadata().contains_key(key)) {
+            Arc::make_mut(field).metadata_mut().remove(key);
+        }
+    }
+
     /// For the side of an outer join that is padded with NULLs.
     pub fn pad(&mut self, rel: &Rel) {
         rel.outputs().into_iter().for_each(|id| self.make_nullable(id));

@@ -13,6 +13,7 @@ use datafusion::logical_expr::{
 };
 
 use super::{ColumnTable, Id, Item};
+use crate::kernels::equality::has_equal_forms;
 
 /// An expression that uses a computed column twice doubles with each one that is written out in it.
 const MOST_INLINED_PARTS: usize = 1000;
@@ -155,6 +156,24 @@ pub fn ignores_nulls(function: &str) -> bool {
     matches!(function, "count" | "sum" | "avg" | "min" | "max" | "median" | "stddev" | "stddev_pop" | "var" | "var_pop")
 }
 
+/// The values that one node compares with each other. The one that is likely to be the largest comes last.
+pub fn compared_operands(expr: &mut Expr) -> Vec<&mut Expr> {
+    use Operator::*;
+    match expr {
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom,
+            right,
+        }) => vec![right, left],
+        Expr::Between(test) => vec![&mut test.low, &mut test.high, &mut test.expr],
+        Expr::InList(test) => test.list.iter_mut().chain([&mut *test.expr]).collect(),
+        Expr::Case(Case { expr: Some(subject), when_then_expr: branches, .. }) => {
+            branches.iter_mut().map(|(test, _)| test).chain([subject]).map(|it| &mut **it).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 /// A comparison whose operands are each of one side alone.
 pub struct Comparison<'a> {
     pub left: &'a Expr,
@@ -218,7 +237,7 @@ pub fn is_false_or_null(expr: &Expr) -> bool {
 /// Whether nothing can tell the two apart where they are equal. `0.0 = -0.0`, and two lists may differ likewise.
 pub fn are_interchangeable(left: &Expr, right: &Expr, columns: &ColumnTable) -> bool {
     let (Ok(left), Ok(right)) = (left.get_type(columns), right.get_type(columns)) else { return false };
-    left == right && !left.is_floating() && !left.is_nested() && !matches!(left, DataType::Interval(_))
+    left == right && !has_equal_forms(&left) && !left.is_nested()
 }
 
 /// Columns of which each makes it NULL by being NULL.

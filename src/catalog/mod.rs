@@ -20,7 +20,7 @@ pub use relation::{Edit, Entry, IfExists, Kind, Relation, View};
 pub use rows::{RowMemory, Rows, RowsBuilder};
 pub use shared::{Freshness, UndoLog};
 pub use temporary::Temporary;
-pub use types::{DEFAULT_TIME_ZONE, arrow_type, type_name};
+pub use types::{DEFAULT_TIME_ZONE, arrow_type};
 
 use crate::config::{Config, TableConfig, TableOptions};
 use crate::error::{Error, ErrorKind, Result};

@@ -26,22 +26,28 @@ const LEAST_ROWS: usize = 16;
 #[derive(Debug)]
 pub struct CheckpointedExec {
     inner: Arc<dyn ExecutionPlan>,
+    properties: Arc<PlanProperties>,
     stretches: Arc<Stretch>,
     /// Only for `EXPLAIN ANALYZE`.
     estimated_rows: Option<usize>,
 }
 
 impl CheckpointedExec {
-    pub fn wrap(inner: Arc<dyn ExecutionPlan>, estimated_rows: Option<usize>) -> Arc<dyn ExecutionPlan> {
+    /// `inner` takes the place of an operator with these `properties`, which it keeps even if DataFusion cannot tell.
+    pub fn wrap(
+        inner: Arc<dyn ExecutionPlan>,
+        properties: Arc<PlanProperties>,
+        estimated_rows: Option<usize>,
+    ) -> Arc<dyn ExecutionPlan> {
         if (inner.as_ref() as &dyn Any).is::<Self>() {
             inner
         } else {
-            Arc::new(Self { inner, stretches: Arc::default(), estimated_rows })
+            Arc::new(Self { inner, properties, stretches: Arc::default(), estimated_rows })
         }
     }
 
     fn rewrap(&self, inner: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
-        Arc::new(Self { inner, stretches: Arc::clone(&self.stretches), ..*self })
+        Arc::new(Self { inner, properties: Arc::clone(&self.properties), stretches: Arc::clone(&self.stretches), ..*self })
     }
 }
 
@@ -61,7 +67,7 @@ impl ExecutionPlan for CheckpointedExec {
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
-        self.inner.properties()
+        &self.properties
     }
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {

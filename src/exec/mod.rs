@@ -5,7 +5,6 @@ pub mod aggregate;
 mod checkpointed;
 mod compact;
 mod concat;
-mod decimals;
 pub mod join;
 mod outline;
 mod pushdown;
@@ -18,7 +17,6 @@ mod window;
 pub use checkpointed::CheckpointedExec;
 pub use compact::{compact_column, used_bytes};
 pub use concat::concat;
-pub use decimals::with_quick_decimals;
 pub use outline::{caption, walk};
 pub use recursive::{RecursiveExec, WorkTableExec};
 pub use shared::SharedExec;
@@ -37,10 +35,12 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitio
 use futures::future::try_join_all;
 
 use crate::error::Result;
+use crate::kernels::short_circuit::{self, Purpose};
 use crate::runtime::{self, new_batch};
 
 fn evaluate<'a>(exprs: impl IntoIterator<Item = &'a PhysicalExprRef>, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-    exprs.into_iter().map(|expr| Ok(expr.evaluate(batch)?.into_array_of_size(batch.num_rows())?)).collect()
+    let values = |expr| short_circuit::evaluate(expr, batch, Purpose::Value)?.into_array_of_size(batch.num_rows());
+    exprs.into_iter().map(|expr| Ok(values(expr)?)).collect()
 }
 
 /// Of an operator that promises nothing about the order of its rows, or which partition has which.

@@ -26,6 +26,7 @@ use parking_lot::Mutex;
 use super::spill::{Bucket, Room, Scatter};
 use super::{new_batch, unordered};
 use crate::error::{self, Error};
+use crate::kernels::equality::canonical;
 use crate::runtime::{BatchSource, checkpoint};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -156,7 +157,7 @@ struct Seen {
 impl Seen {
     fn new_rows_of(&mut self, batch: &RecordBatch) -> error::Result<RecordBatch> {
         let (first_new, mut numbers) = (self.rows.len(), Vec::new());
-        self.rows.intern(batch.columns(), &mut numbers)?;
+        self.rows.intern(&batch.columns().iter().map(canonical).collect::<crate::error::Result<Vec<_>>>()?, &mut numbers)?;
         self.memory.try_resize(self.rows.size())?;
         // New rows are numbered in some order, from the count of the old ones on.
         let mut is_given = vec![false; self.rows.len() - first_new];

@@ -14,11 +14,13 @@ use datafusion::physical_expr::expressions::{
     BinaryExpr, Column, DynamicFilterPhysicalExpr, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, Literal, NotExpr,
 };
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
-use datafusion::physical_expr::{PhysicalExprRef, conjunction, split_conjunction};
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr, conjunction, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::{is_volatile, snapshot_generation};
 
 use super::key_filter::KeySet;
 use crate::error::Result;
+use crate::kernels::short_circuit::{self, Purpose};
+use crate::kernels::equality::CANONICAL;
 use crate::runtime::new_batch;
 
 /// A larger condition stays in an operator of its own, where a checkpoint can feed it smaller batches.
@@ -63,6 +65,7 @@ fn can_fail(condition: &PhysicalExprRef) -> bool {
             operator.is_logic_operator() || operator.swap().is_some() || *operator == Operator::IsDistinctFrom
         };
         part.downcast_ref::<BinaryExpr>().is_some_and(is_test)
+            || part.downcast_ref::<ScalarFunctionExpr>().is_some_and(|call| CANONICAL.is_named(call.name()))
             || [part.is::<Column>(), part.is::<Literal>(), part.is::<InListExpr>(), part.is::<LikeExpr>()]
                 .contains(&true)
             || [part.is::<IsNullExpr>(), part.is::<IsNotNullExpr>(), part.is::<NotExpr>()].contains(&true)
@@ -104,7 +107,8 @@ impl Step {
             Test::Condition(condition, schema) => (condition, schema),
             Test::Keys(keys) => return keys.may_contain(&values[0]),
         };
-        let outcome = condition.evaluate(&new_batch(schema, values, rows)?)?.into_array(rows)?;
+        let batch = new_batch(schema, values, rows)?;
+        let outcome = short_circuit::evaluate(condition, &batch, Purpose::Filter)?.into_array(rows)?;
         if outcome.data_type().is_null() {
             return Ok(BooleanBuffer::new_unset(rows));
         }

@@ -153,12 +153,3 @@ fn unite(a: &DataType, b: &DataType) -> Option<DataType> {
         _ => return None,
     })
 }
-
-/// The digits after the point, for an integer or a decimal.
-pub fn scale_of(data_type: &DataType) -> Option<i8> {
-    use DataType::*;
-    match data_type {
-        Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) | Decimal256(_, scale) => Some(*scale),
-        _ => data_type.is_integer().then_some(0),
-    }
-}

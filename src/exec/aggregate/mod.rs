@@ -10,8 +10,10 @@ mod numbers;
 mod partial;
 mod quantile;
 mod sets;
+mod sum;
 mod table;
 mod top;
 
 pub use exec::{HashAggregateExec, Phase};
+pub use sum::{digit_limit, sum, sum_functions};
 pub use top::{MOST_TOP_KEYS, top, top_function};

@@ -14,7 +14,7 @@ use super::keys::GroupKeys;
 use super::quantile;
 use crate::error::Result;
 use crate::exec::spill::{Room, Scatter};
-use crate::exec::{evaluate, new_batch, with_quick_decimals};
+use crate::exec::{evaluate, new_batch};
 use crate::runtime::checkpoint;
 
 /// What is grouped and computed.
@@ -47,10 +47,9 @@ impl Spec {
         for ((function, filter), arguments) in partial.aggr_expr().iter().zip(partial.filter_expr()).zip(arguments) {
             let state_columns = end..end + function.state_fields()?.len();
             end = state_columns.end;
-            let arguments = arguments.iter().map(|argument| with_quick_decimals(argument, &partial.input().schema()));
             aggregates.push(Aggregate {
                 function: Arc::clone(function),
-                arguments: arguments.collect::<Result<_, _>>()?,
+                arguments,
                 filter: filter.clone(),
                 state_columns,
             });

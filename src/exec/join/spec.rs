@@ -14,6 +14,7 @@ use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_joi
 
 use super::keys::Keys;
 use super::store::RowStore;
+use crate::kernels::short_circuit::{self, Purpose};
 use crate::error::{Error, Result};
 use crate::exec::new_batch;
 
@@ -219,7 +220,8 @@ impl Spec {
         if let Some(filter) = filter.as_ref().filter(|_| pairs.len() > 0) {
             let columns = filter.column_indices().iter().map(|column| pairs.gather(column.side, column.index));
             let batch = new_batch(filter.schema(), columns.collect::<Result<_>>()?, pairs.len())?;
-            pairs.retain(filter.expression().evaluate(&batch)?, pass == Pass::Possible)?;
+            let purpose = if pass == Pass::Possible { Purpose::Value } else { Purpose::Filter };
+            pairs.retain(short_circuit::evaluate(filter.expression(), &batch, purpose)?, pass == Pass::Possible)?;
         }
         Ok(())
     }

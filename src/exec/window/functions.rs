@@ -89,6 +89,7 @@ impl Function {
                 let if_empty = aggregate.default_value(aggregate.field().data_type())?;
                 let accumulator = match window.get_window_frame().is_ever_expanding() {
                     true => Some(aggregate.create_accumulator()?),
+                    false if keeps_traces(aggregate.fun().name()) => None,
                     false => aggregate.create_sliding_accumulator().ok(),
                 };
                 match accumulator {
@@ -164,6 +165,11 @@ impl Function {
         }
         Ok(ScalarValue::iter_to_array(scalars)?)
     }
+}
+
+/// Whether DataFusion takes a value out of a frame by subtracting floats, which leaves some of a large one behind.
+fn keeps_traces(function: &str) -> bool {
+    ["var", "stddev", "covar", "corr", "regr_"].iter().any(|family| function.starts_with(family))
 }
 
 fn tile_count(arguments: &[ArrayRef]) -> Result<usize> {

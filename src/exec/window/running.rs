@@ -14,6 +14,8 @@ use futures::TryStreamExt;
 use super::functions::Kind;
 use crate::error::Result;
 use crate::exec::{concat, evaluate, new_batch};
+use crate::exec::aggregate::digit_limit;
+use crate::kernels::numbers::overflow;
 use crate::runtime::BatchSource;
 
 /// Finds the rows whose keys differ from those of the row before, across batches.
@@ -57,7 +59,7 @@ pub enum Running {
     },
     Total {
         argument: PhysicalExprRef,
-        step: fn(i128, i128) -> i128,
+        step: fn(i128, i128) -> Option<i128>,
         total: Option<i128>,
     },
 }
@@ -78,10 +80,10 @@ impl Running {
                     && frame.start_bound.is_unbounded()
                     && !aggregate.is_distinct()
                     && matches!(aggregate.field().data_type(), DataType::Int64 | DataType::Decimal128(..));
-                let step = match aggregate.fun().name() {
-                    "sum" => i128::wrapping_add,
-                    "min" => i128::min,
-                    "max" => i128::max,
+                let step: fn(i128, i128) -> _ = match aggregate.fun().name() {
+                    "sum" => i128::checked_add,
+                    "min" => |least, value| Some(least.min(value)),
+                    "max" => |greatest, value| Some(greatest.max(value)),
                     _ => return None,
                 };
                 Some(Self::Total { argument: window.expressions().pop().filter(|_| applies)?, step, total: None })
@@ -109,12 +111,20 @@ impl Running {
                 if !matches!(values.data_type(), DataType::Decimal128(..)) {
                     values = arrow::compute::cast(&values, result)?;
                 }
+                let range = digit_limit::<i128>(result).map_or(i64::MIN.into()..=i64::MAX.into(), |it| 1 - it..=it - 1);
+                let mut has_overflowed = false;
                 let next = |(value, starts): (Option<i128>, &bool)| {
-                    let before = total.filter(|_| !starts);
-                    *total = before.zip(value).map(|(before, value)| step(before, value)).or(before).or(value);
+                    *total = match (total.filter(|_| !starts), value) {
+                        (Some(before), Some(value)) => {
+                            let after = step(before, value).filter(|after| range.contains(after));
+                            has_overflowed |= after.is_none();
+                            after
+                        }
+                        (before, value) => before.or(value),
+                    };
                     *total
                 };
-                Ok(match values.as_primitive_opt::<Int64Type>() {
+                let totals: ArrayRef = match values.as_primitive_opt::<Int64Type>() {
                     Some(values) => {
                         let totals = values.iter().map(|value| value.map(i128::from)).zip(starts).map(next);
                         Arc::new(totals.map(|total| total.map(|total| total as i64)).collect::<Int64Array>())
@@ -123,7 +133,8 @@ impl Running {
                         let totals = values.as_primitive::<Decimal128Type>().iter().zip(starts).map(next);
                         Arc::new(totals.collect::<Decimal128Array>().with_data_type(result.clone()))
                     }
-                })
+                };
+                if has_overflowed { Err(overflow("a sum", result)) } else { Ok(totals) }
             }
         }
     }

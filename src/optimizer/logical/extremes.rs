@@ -16,7 +16,6 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr};
 use crate::algebra::expr::{as_column, as_comparison, column};
 use crate::algebra::{ColumnTable, Rel};
 use crate::error::Result;
-use crate::exec::aggregate::top;
 
 pub(super) fn compare_with_extremes(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
     use Operator::*;
@@ -66,7 +65,7 @@ pub(super) fn compare_with_extremes(node: &mut Rel, columns: &mut ColumnTable) -
         Gt | GtEq => &[true],
         _ => &[true, false],
     };
-    let call = |is_ascending: &bool| extreme(inequality.right, &data_type, *is_ascending, !group_keys.is_empty());
+    let call = |is_ascending: &bool| extreme(inequality.right, *is_ascending);
     let calls = are_ascending.iter().map(|it| columns.add_item("extreme", call(it))).collect::<Result<Vec<_>>>()?;
     let tests = calls.iter().map(|call| binary_expr(inequality.left.clone(), inequality.operator, column(&call.id)));
     let test = Vec::from_iter(tests.reduce(Expr::or));
@@ -78,17 +77,11 @@ pub(super) fn compare_with_extremes(node: &mut Rel, columns: &mut ColumnTable) -
 }
 
 /// The call that gives the first value that is not NULL, in a sort of a type that `has_extremes`.
-pub(super) fn extreme(value: &Expr, data_type: &DataType, is_ascending: bool, is_grouped: bool) -> Expr {
-    match is_ascending {
-        // In groups, DataFusion's `min` and `max` of floats lose NaN and infinities.
-        _ if data_type.is_floating() && is_grouped => top(value.clone(), &[value.clone().sort(is_ascending, false)]),
-        true => min(value.clone()),
-        false => max(value.clone()),
-    }
+pub(super) fn extreme(value: &Expr, is_ascending: bool) -> Expr {
+    if is_ascending { min(value.clone()) } else { max(value.clone()) }
 }
 
 /// Whether `min` and `max` order its values as `<` does.
 pub(super) fn has_extremes(data_type: &DataType) -> bool {
-    let is_time = data_type.is_temporal() && !matches!(data_type, DataType::Interval(_));
-    data_type.is_numeric() || data_type.is_string() || is_time
+    data_type.is_numeric() || data_type.is_string() || data_type.is_temporal()
 }

@@ -85,7 +85,7 @@ fn rewrite(node: &mut Rel, used_above: &HashMap<Id, Vec<Id>>, columns: &mut Colu
 
 /// The calls, and the items over them, that give the first of the sort key's own values as `id`.
 fn first_key(id: &Id, key: &SortExpr, columns: &mut ColumnTable) -> Result<(Vec<Item>, Vec<Item>)> {
-    let extreme = extreme(&key.expr, columns.type_of(id), key.asc, true);
+    let extreme = extreme(&key.expr, key.asc);
     if !key.nulls_first {
         return Ok((vec![Item { id: id.clone(), expr: extreme }], Vec::new()));
     }

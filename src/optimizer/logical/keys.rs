@@ -9,6 +9,7 @@
 use crate::algebra::expr::{any_column, columns_of};
 use crate::algebra::{Aggregate, ColumnTable, Id, Item, Rel};
 use crate::error::Result;
+use crate::kernels::equality::has_equal_forms;
 
 pub(super) fn drop_derived_keys(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
     let Rel::Aggregate(Aggregate { input, keys, sets: None, calls }) = node else { return Ok(()) };
@@ -18,8 +19,8 @@ pub(super) fn drop_derived_keys(node: &mut Rel, columns: &mut ColumnTable) -> Re
         return Ok(());
     }
     let arguments = columns_of(calls.iter().map(|call| &call.expr));
-    // Floats in one group may differ in their sign of zero.
-    let is_exact_key = |id: &Id| keys.contains(id) && !columns.type_of(id).is_floating();
+    // The floats or intervals of one group may differ in form.
+    let is_exact_key = |id: &Id| keys.contains(id) && !has_equal_forms(columns.type_of(id));
     let is_derived = |item: &mut Item| {
         let is_only_a_key = keys.contains(&item.id) && !arguments.contains(item.id.as_str());
         is_only_a_key && !item.expr.is_volatile() && !any_column(&item.expr, |id| !is_exact_key(id))

@@ -3,6 +3,7 @@
 mod alike;
 mod distinct;
 mod eager;
+mod exact;
 mod extremes;
 mod filters;
 mod first_rows;
@@ -45,6 +46,7 @@ pub(super) fn rewrite(query: &mut BoundQuery, state: &SessionState, settings: Se
     if settings.is_optimizing {
         optimize(query, &simplifier)?;
     }
+    exact::make_exact(query)?;
     each_node(query, windows::compute_keys_first)
 }
 

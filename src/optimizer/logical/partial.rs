@@ -1,13 +1,14 @@
 //! Computes an aggregate in two steps: for finer groups first, and then from their results.
 
-use arrow::datatypes::DataType;
-use datafusion::functions_aggregate::expr_fn::sum;
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType};
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{ExprSchemable, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 
-use crate::algebra::expr::{as_aggregate, choose, column};
+use super::exact::WIDE_INTEGER;
+use crate::algebra::expr::{choose, column};
 use crate::algebra::{ColumnTable, Item};
 use crate::error::Result;
+use crate::exec::aggregate::sum;
 
 #[derive(Default)]
 pub(super) struct Steps {
@@ -24,8 +25,14 @@ pub(super) fn can_be_split(call: &AggregateFunction) -> bool {
 }
 
 impl Steps {
-    pub fn split(&mut self, Item { id, expr }: Item, columns: &mut ColumnTable) -> Result<()> {
-        let Some(function) = as_aggregate(&expr).map(|call| call.func.clone()) else { return Ok(()) };
+    pub fn split(&mut self, Item { id, mut expr }: Item, columns: &mut ColumnTable) -> Result<()> {
+        let Expr::AggregateFunction(call) = &mut expr else { return Ok(()) };
+        let function = call.func.clone();
+        if function.name() == "sum"
+            && let Some(wider) = wider_type(columns.type_of(&id))
+        {
+            call.params.args[0] = cast(std::mem::take(&mut call.params.args[0]), wider);
+        }
         let partial = columns.add_item(&id, expr)?;
         if matches!(function.name(), "min" | "max") {
             self.last.push(Item { id, expr: function.call(vec![column(&partial.id)]) });
@@ -41,5 +48,16 @@ impl Steps {
         }
         self.partial.push(partial);
         Ok(())
+    }
+}
+
+/// For a sum of this type, if that of a finer group could overflow where the whole does not.
+fn wider_type(sum: &DataType) -> Option<DataType> {
+    match sum {
+        DataType::Int64 => Some(WIDE_INTEGER),
+        DataType::Decimal128(DECIMAL128_MAX_PRECISION, scale) => {
+            Some(DataType::Decimal256(DECIMAL256_MAX_PRECISION, *scale))
+        }
+        _ => None,
     }
 }

@@ -9,12 +9,13 @@
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
-use datafusion::functions_aggregate::expr_fn::sum;
 use datafusion::logical_expr::{Expr, lit};
 
 use crate::algebra::expr::{self, as_aggregate, choose, column};
 use crate::algebra::{Aggregate, ColumnTable, Id, Item, Rel, Scan};
 use crate::error::Result;
+use crate::exec::aggregate::sum;
+use crate::kernels::equality::has_equal_forms;
 use crate::scan::{OpenTable, Part};
 
 pub(super) fn use_summary(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
@@ -99,7 +100,7 @@ fn summary_for(aggregate: &Aggregate) -> Option<Summary> {
         counted.push(match (call.func.name(), column.map(|column| (column, schema.field(column).data_type()))) {
             (_, Some((_, data_type))) if data_type.is_nested() => return None,
             ("count", _) => Some(position_of(Part::Count(column))),
-            ("min" | "max", Some((column, data_type))) if !data_type.is_floating() => {
+            ("min" | "max", Some((column, data_type))) if !has_equal_forms(data_type) => {
                 position_of(Part::Bounds(column));
                 None
             }

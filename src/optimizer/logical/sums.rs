@@ -1,14 +1,19 @@
 //! Computes `sum(x + 1), sum(x + 2), …` from one sum and one count. Only for integers, which do not round.
+//!
+//! The steps are taken in decimals, since `sum(x)` may overflow where `sum(x - 1)` does not.
 
 use std::collections::HashMap;
 
+use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::functions_aggregate::expr_fn::{count, sum};
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator, lit};
+use datafusion::functions_aggregate::expr_fn::count;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, cast, lit};
 
+use super::exact::WIDE_INTEGER;
 use crate::algebra::expr::{as_aggregate, column};
 use crate::algebra::{Aggregate, ColumnTable, Item, Rel};
 use crate::error::Result;
+use crate::exec::aggregate::sum;
 
 pub(super) fn share_sums(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
     let Rel::Aggregate(Aggregate { calls, .. }) = node else { return Ok(()) };
@@ -23,13 +28,14 @@ pub(super) fn share_sums(node: &mut Rel, columns: &mut ColumnTable) -> Result<()
             continue;
         };
         if !shared.contains_key(value) {
-            let (total, rows) =
-                (columns.add_item("sum", sum(value.clone()))?, columns.add_item("count", count(value.clone()))?);
+            let total = columns.add_item("sum", sum(cast(value.clone(), WIDE_INTEGER)))?;
+            let rows = columns.add_item("count", count(value.clone()))?;
             shared.insert(value.clone(), (column(&total.id), column(&rows.id)));
             calls.extend([total, rows]);
         }
         let (total, rows) = shared[value].clone();
-        items.push(Item { id: call.id, expr: total + lit(shift) * rows });
+        let shifts = lit(ScalarValue::from(shift).cast_to(&WIDE_INTEGER)?) * cast(rows, WIDE_INTEGER);
+        items.push(Item { id: call.id, expr: cast(total + shifts, DataType::Int64) });
     }
     node.replace(|aggregate| aggregate.map(items));
     Ok(())

@@ -20,6 +20,9 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::statistics::StatisticsArgs;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 
+use datafusion::physical_expr::ScalarFunctionExpr;
+use crate::kernels::equality::CANONICAL;
+use crate::kernels::numbers::NARROW;
 use crate::exec::SharedExec;
 use crate::exec::aggregate::HashAggregateExec;
 use crate::exec::join::JoinExec;
@@ -63,6 +66,11 @@ impl Facts {
             let mut facts = Self::of(cast.expr(), columns);
             facts.values.range.take_if(|_| !cast.cast_type().is_numeric());
             return facts;
+        }
+        if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>()
+            && (CANONICAL.is_named(call.name()) || NARROW.is_named(call.name()))
+        {
+            return Self::of(&call.args()[0], columns);
         }
         if expr.is::<IsNullExpr>() {
             return Profile::unknown(&DataType::Boolean, 2.0).into();

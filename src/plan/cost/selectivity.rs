@@ -7,6 +7,7 @@ use datafusion::physical_expr::expressions::{
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr, split_conjunction};
 
 use super::{Estimate, Facts};
+use crate::kernels::equality::CANONICAL;
 use crate::scan::{Profile, as_numbers};
 
 /// Of a condition that nothing is known about.
@@ -106,5 +107,7 @@ fn keep(expr: &PhysicalExprRef, share: f64, range: Option<(f64, f64)>, columns: 
     let values = Facts::of(expr, columns).values;
     let distinct = (values.distinct * share).max(1.0);
     let left = Profile { distinct, range: range.or(values.range), null_share: 0.0, ..values };
+    let canonical = expr.downcast_ref::<ScalarFunctionExpr>().filter(|call| CANONICAL.is_named(call.name()));
+    let expr = canonical.map_or(expr, |call| &call.args()[0]);
     (share * (1.0 - values.null_share), expr.downcast_ref::<Column>().map(|column| (column.index(), left)))
 }

@@ -37,7 +37,7 @@ use datafusion::prelude::SessionConfig;
 
 use super::order::OrderJoins;
 use crate::catalog::{CATALOG_NAME, DEFAULT_TIME_ZONE};
-use crate::exec::aggregate::top_function;
+use crate::exec::aggregate::{sum_functions, top_function};
 use crate::sql::functions::scalar_functions;
 use checked::Checked;
 use operators::{AddCheckpoints, UseOurAggregates};
@@ -55,11 +55,13 @@ pub fn template(threads: usize) -> SessionState {
     config.options_mut().execution.skip_physical_aggregate_schema_check = true;
 
     let only_rule: Arc<dyn OptimizerRule + Send + Sync> = Arc::new(CommonSubexprEliminate::new());
+    // Of two with one name, the later stays.
+    let aggregates = [SessionStateDefaults::default_aggregate_functions(), sum_functions().into(), vec![top_function()]];
     SessionStateBuilder::new()
         .with_config(config)
         .with_default_features()
         .with_scalar_functions(scalar_functions())
-        .with_aggregate_functions([SessionStateDefaults::default_aggregate_functions(), vec![top_function()]].concat())
+        .with_aggregate_functions(aggregates.concat())
         .with_optimizer_rules(vec![Arc::new(Checked(only_rule))])
         .with_physical_optimizer_rules(physical_rules())
         .build()

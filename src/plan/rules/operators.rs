@@ -7,16 +7,18 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort as stock;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 
 use super::sortedness::is_doubtful;
 use crate::exec::aggregate::HashAggregateExec;
-use crate::exec::{CheckpointedExec, SharedExec, SortExec, WindowExec, with_quick_decimals};
+use crate::exec::{CheckpointedExec, SharedExec, SortExec, WindowExec};
+use crate::kernels::short_circuit::{Purpose, has_junction, with_retry};
 use crate::plan::Options;
 use crate::plan::cost::Estimator;
 use crate::plan::physical::map_inputs;
-use datafusion::physical_plan::projection::ProjectionExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -98,30 +100,32 @@ impl PhysicalOptimizerRule for AddCheckpoints {
 fn add_checkpoints(plan: &Plan, shows_subplans: bool, estimator: &mut Option<Estimator>) -> Result<Plan> {
     let estimated_rows = estimator.as_mut().map(|estimator| estimator.of(plan).rows as usize);
     let plan = map_inputs(plan, |_, input| add_checkpoints(input, shows_subplans, estimator))?;
+    let properties = Arc::clone(plan.properties());
     if let Some(shared) =
         plan.downcast_ref::<SharedExec>().filter(|shared| shows_subplans && shared.hidden_input().is_some())
     {
-        return Ok(CheckpointedExec::wrap(Arc::new(shared.shown_if_first()), estimated_rows));
+        return Ok(CheckpointedExec::wrap(Arc::new(shared.shown_if_first()), properties, estimated_rows));
     }
-    let plan = match plan.downcast_ref::<ProjectionExec>() {
-        Some(projection) => with_quick_arithmetic(projection)?.unwrap_or(plan),
-        None => plan,
-    };
+    let plan = with_short_circuits(&plan)?.unwrap_or(plan);
     let ours = match plan.downcast_ref::<stock::SortExec>() {
         Some(sort) if needs_merge_sort(sort)? => Some(Arc::new(SortExec::replacing(sort)) as Plan),
         _ => WindowExec::replacing(&plan).map(|window| Arc::new(window) as Plan),
     };
-    Ok(CheckpointedExec::wrap(ours.unwrap_or(plan), estimated_rows))
+    Ok(CheckpointedExec::wrap(ours.unwrap_or(plan), properties, estimated_rows))
 }
 
-/// Only where there is no order to keep, since DataFusion cannot tell what our expressions make of one.
-fn with_quick_arithmetic(projection: &ProjectionExec) -> Result<Option<Plan>> {
-    let (input, items) = (projection.input(), projection.expr());
-    if input.output_ordering().is_some() || items.iter().all(|item| item.expr.children().is_empty()) {
+/// A filter or projection in which a term of `AND` or `OR` guards those after it.
+fn with_short_circuits(plan: &Plan) -> Result<Option<Plan>> {
+    if let Some(filter) = plan.downcast_ref::<FilterExec>().filter(|filter| has_junction(filter.predicate())) {
+        let predicate = with_retry(filter.predicate(), Purpose::Filter);
+        return Ok(Some(Arc::new(FilterExecBuilder::from(filter).with_predicate(predicate).build()?)));
+    }
+    let Some(projection) = plan.downcast_ref::<ProjectionExec>() else { return Ok(None) };
+    if !projection.expr().iter().any(|item| has_junction(&item.expr)) {
         return Ok(None);
     }
-    let items = items.iter().map(|item| Ok((with_quick_decimals(&item.expr, &input.schema())?, item.alias.clone())));
-    Ok(Some(Arc::new(ProjectionExec::try_new(items.collect::<Result<Vec<_>>>()?, Arc::clone(input))?)))
+    let items = projection.expr().iter().map(|item| (with_retry(&item.expr, Purpose::Value), item.alias.clone()));
+    Ok(Some(Arc::new(ProjectionExec::try_new(items, Arc::clone(projection.input()))?)))
 }
 
 fn needs_merge_sort(sort: &stock::SortExec) -> Result<bool> {

@@ -9,7 +9,7 @@ use super::Binder;
 use super::coerce::Bound;
 use super::error::{Missing, Result, did_you_mean, invalid, quote};
 use super::names::Spelling;
-use crate::catalog::type_name;
+use crate::text::type_name;
 use crate::sql::normalized;
 
 fn as_string(expr: &ast::Expr) -> Option<Ident> {

@@ -21,7 +21,8 @@ use super::scope::{Calls, Frame};
 use super::select_list::parts_of;
 use crate::algebra::expr::column;
 use crate::algebra::{Id, Item};
-use crate::catalog::{CATALOG_NAME, type_name};
+use crate::catalog::{CATALOG_NAME};
+use crate::text::type_name;
 use crate::sql::normalized;
 
 /// A name that holds its own arguments twice over doubles with each level, so a longer one holds them once.

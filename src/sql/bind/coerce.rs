@@ -5,20 +5,21 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, FieldRef};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::expr::WindowFunctionDefinition;
 use datafusion::logical_expr::type_coercion::binary::type_union_coercion;
-use datafusion::logical_expr::{Documentation, Expr, ExprSchemable, lit};
+use datafusion::logical_expr::{Documentation, Expr, ExprSchemable, cast, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::error::{BindError, Result, invalid};
 use super::quantifier::without_unknown;
-use super::{Binder, Parameters, floats, times};
-use crate::algebra::expr::{self, column};
-use crate::catalog::type_name;
+use super::{Binder, Parameters, floats, times, zones};
+use crate::algebra::expr::{self, column, compared_operands};
+use crate::text::type_name;
 use crate::error::ErrorKind;
+use crate::kernels::numbers::{scale_of, whole_digits_of};
 use crate::runtime::checkpoint;
 use crate::sql::functions::guard::guard;
 use crate::sql::parameter_index;
@@ -126,7 +127,23 @@ impl Binder<'_> {
     }
 
     /// The expression that `build` makes of the operands, with the casts that it needs.
-    pub(super) fn combine(&mut self, mut operands: Vec<Bound>, build: impl FnOnce(Vec<Expr>) -> Expr) -> Result<Bound> {
+    pub(super) fn combine(&mut self, operands: Vec<Bound>, build: impl FnOnce(Vec<Expr>) -> Expr) -> Result<Bound> {
+        let clock_zone = zones::clock_zone(&operands);
+        let zone = clock_zone.clone().unwrap_or_else(|| self.time_zone());
+        let mut bound = self.combine_in_zone(operands, &zone, build)?;
+        if clock_zone.is_some() {
+            zones::pass_mark(&mut bound.field, &zone);
+        }
+        Ok(bound)
+    }
+
+    /// The casts read times in this `zone`.
+    pub(super) fn combine_in_zone(
+        &mut self,
+        mut operands: Vec<Bound>,
+        zone: &Arc<str>,
+        build: impl FnOnce(Vec<Expr>) -> Expr,
+    ) -> Result<Bound> {
         checkpoint::check()?;
         let mut written = build(operands.iter().enumerate().map(|(index, it)| stand_in(index, it)).collect());
         let mut parts = 0_usize;
@@ -145,7 +162,7 @@ impl Binder<'_> {
         if operands.iter().any(|it| it.field.is_nullable() && it.expr.as_literal().is_some_and(|it| !it.is_null())) {
             Arc::make_mut(&mut field).set_nullable(true);
         }
-        let mut typed = shape.transform_up(|part| guard(part, &NO_COLUMNS))?.data;
+        let mut typed = zones::read_in_zone(shape, zone)?.transform_up(|part| guard(part, &NO_COLUMNS))?.data;
 
         floats::name_decimals_for_lists(&written, &mut operands);
         let (exprs, writtens) = operands.into_iter().map(|operand| (operand.expr, operand.written)).unzip();
@@ -158,10 +175,10 @@ impl Binder<'_> {
         if matches!(self.parameters, Parameters::Types(_)) {
             (shape, _) = shape.infer_placeholder_types(&NO_COLUMNS)?;
         }
-        let has_zone = self.has_own_time_zone();
         let coerce_part = |mut part: Expr| {
             floats::prefer_floats(&mut part);
-            times::align_times(&mut part, has_zone);
+            times::align_times(&mut part);
+            widen_compared_decimals(&mut part);
             TypeCoercionRewriter::new(&NO_COLUMNS).f_up(part).map(|done| Transformed::yes(done.data))
         };
         let shape = shape.transform_up(coerce_part)?.data;
@@ -193,8 +210,10 @@ impl Binder<'_> {
         self.note_parameter_type(&bound.expr, data_type);
         let cannot =
             |_| invalid(format!("{} cannot be used as {}", type_name(bound.data_type()), type_name(data_type)));
-        let mut cast = stand_in(0, &bound).cast_to(data_type, &*NO_COLUMNS).map_err(cannot)?;
+        let cast = stand_in(0, &bound).cast_to(data_type, &*NO_COLUMNS).map_err(cannot)?;
         let (_, field) = cast.to_field(&*NO_COLUMNS)?;
+        let zone = zones::clock_zone(std::slice::from_ref(&bound)).unwrap_or_else(|| self.time_zone());
+        let mut cast = zones::read_in_zone(cast, &zone)?;
         fill(&mut cast, vec![bound.expr]);
         Ok(Bound { expr: cast, field, parts: bound.parts + 1, ..bound })
     }
@@ -210,6 +229,18 @@ impl Binder<'_> {
         }
         let conditions = expr::conjuncts(self.cast_to(bound, &DataType::Boolean)?.expr);
         Ok(conditions.into_iter().map(without_unknown).collect())
+    }
+}
+
+/// DataFusion compares decimals in 38 digits, even if one has more before the point and another more after it.
+fn widen_compared_decimals(expr: &mut Expr) {
+    let operands = compared_operands(expr);
+    let types: Vec<_> = operands.iter().map(|it| floats::type_of(it)).filter(|it| !it.is_null()).collect();
+    let most = |digits: fn(&DataType) -> Option<i16>| types.iter().try_fold(0, |most, it| Some(digits(it)?.max(most)));
+    let Some((whole, scale)) = most(whole_digits_of).zip(most(|it| scale_of(it).map(i16::from))) else { return };
+    if whole + scale > DECIMAL128_MAX_PRECISION.into() {
+        let wide = DataType::Decimal256((whole + scale).min(DECIMAL256_MAX_PRECISION.into()) as u8, scale as i8);
+        operands.into_iter().for_each(|operand| *operand = cast(std::mem::take(operand), wide.clone()));
     }
 }
 

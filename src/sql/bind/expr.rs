@@ -10,7 +10,8 @@ use super::Binder;
 use super::coerce::Bound;
 use super::error::{LEAVE_OUT, Locate, Result, invalid, quote, refuse_any, unsupported};
 use super::quantifier::Quantifier;
-use crate::catalog::{arrow_type, type_name};
+use crate::catalog::{arrow_type};
+use crate::text::type_name;
 
 /// The whole years that a timestamp in nanoseconds can hold.
 const NANOSECOND_YEARS: std::ops::Range<u32> = 1678..2262;
@@ -209,15 +210,6 @@ impl Binder<'_> {
             }
             _ => cast(operand, target),
         })
-    }
-
-    fn at_time_zone(&mut self, timestamp: &ast::Expr, zone: &ast::Expr) -> Result<Bound> {
-        let ast::Expr::Value(ValueWithSpan { value: Value::SingleQuotedString(zone), span: _ }) = zone else {
-            return Err(unsupported("AT TIME ZONE with a computed zone", "write a quoted zone, such as 'Asia/Tokyo'"));
-        };
-        let timestamp = self.expr(timestamp)?;
-        let zoned = DataType::Timestamp(TimeUnit::Nanosecond, Some(zone.as_str().into()));
-        self.apply([timestamp], |[timestamp]| cast(timestamp, zoned))
     }
 
     fn rounding(&mut self, function: &str, operand: &ast::Expr, kind: &CeilFloorKind) -> Result<Bound> {

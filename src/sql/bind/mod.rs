@@ -39,6 +39,7 @@ mod set_operation;
 mod subquery;
 mod times;
 mod window;
+mod zones;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -171,7 +172,8 @@ impl<'a> Binder<'a> {
         Ok(self.finish(source))
     }
 
-    fn finish(self, source: Source) -> BoundStatement {
+    fn finish(mut self, source: Source) -> BoundStatement {
+        self.columns.remove_metadata(zones::CLOCK_TIME);
         let fields = source.scope.iter().map(|it| self.columns.field(&it.id).as_ref().clone().with_name(&it.name));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let Branch { rel: root, columns: outputs } = source.into_branch();

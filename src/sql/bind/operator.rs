@@ -13,7 +13,7 @@ use super::error::{Result, invalid, unsupported};
 use super::expr::without_brackets;
 use super::literal::number;
 use crate::algebra::expr::{all, any_column, any_part, as_column, as_scalar_subquery, chain};
-use crate::catalog::type_name;
+use crate::text::type_name;
 
 /// A longer list in `(a, b) IN (…)` is looked up by a join, and not compared item by item.
 const MOST_COMPARED_ROWS: usize = 16;
@@ -130,6 +130,14 @@ impl Binder<'_> {
     }
 
     pub(super) fn operate(&mut self, left: Bound, operator: Operator, right: Bound) -> Result<Bound> {
+        let (left, right) = match operator {
+            Operator::Plus if matches!(left.data_type(), DataType::Interval(_) | DataType::Duration(_)) => {
+                let (right, left) = self.keep_whole_span(right, left)?;
+                (left, right)
+            }
+            Operator::Plus | Operator::Minus => self.keep_whole_span(left, right)?,
+            _ => (left, right),
+        };
         self.apply([left, right], |[left, right]| binary_expr(left, operator, right))
     }
 

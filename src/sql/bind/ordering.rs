@@ -18,7 +18,7 @@ use super::select_list::Output;
 use super::{Binder, Source};
 use crate::algebra::Rel;
 use crate::algebra::expr::{any_part, choose, column, row_number};
-use crate::catalog::type_name;
+use crate::text::type_name;
 use crate::optimizer::simplified_constant;
 
 #[derive(Clone, Copy)]

@@ -14,7 +14,7 @@ use super::error::{Result, invalid};
 use super::expr::without_brackets;
 use super::operator::{comparison_operator, other_operator};
 use crate::algebra::expr::{chain, choose, column};
-use crate::catalog::type_name;
+use crate::text::type_name;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Quantifier {

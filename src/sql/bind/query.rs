@@ -13,7 +13,7 @@ use super::select::Clauses;
 use super::{Binder, Source};
 use crate::algebra::expr::{any_column, any_part, as_scalar_subquery};
 use crate::algebra::{Branch, Item, Rel};
-use crate::catalog::type_name;
+use crate::text::type_name;
 
 impl Binder<'_> {
     /// Its scope has just the result's columns, each with an id of its own that the relation gives.

@@ -13,7 +13,7 @@ use super::scope::{Numbering, Scope, ScopeColumn};
 use super::{Binder, Source};
 use crate::algebra::expr::{column, row_number, same};
 use crate::algebra::{Branch, Item, JoinKind, Rel};
-use crate::catalog::type_name;
+use crate::text::type_name;
 
 impl Binder<'_> {
     pub(super) fn set_operation(

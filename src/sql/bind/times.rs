@@ -1,45 +1,23 @@
-//! Dates and times of different types that meet, where DataFusion refuses them or loses the time zone.
-
-use std::sync::Arc;
+//! Dates and times of different types that meet, where DataFusion refuses them or cuts one short.
 
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::functions::datetime::expr_fn::to_local_time;
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, Operator, cast};
 
 use super::Binder;
+use super::coerce::Bound;
+use super::error::Result;
 use super::floats::type_of;
-use crate::catalog::DEFAULT_TIME_ZONE;
-
-impl Binder<'_> {
-    pub(super) fn time_zone(&self) -> Arc<str> {
-        self.session.time_zone.clone().unwrap_or_else(|| DEFAULT_TIME_ZONE.into())
-    }
-
-    pub(super) fn has_own_time_zone(&self) -> bool {
-        self.session.time_zone.as_deref().is_some_and(|zone| zone != DEFAULT_TIME_ZONE)
-    }
-}
+use crate::algebra::expr::{compared_operands, for_each_part};
+use crate::kernels::intervals::{WHOLE_STEPS, nanoseconds_in, step_of};
 
 /// Casts the operands of one node.
-pub(super) fn align_times(expr: &mut Expr, has_zone: bool) {
-    use Operator::*;
+pub(super) fn align_times(expr: &mut Expr) {
     match expr {
-        Expr::BinaryExpr(binary)
-            if matches!(binary.op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom) =>
-        {
-            align(vec![&mut binary.left, &mut binary.right]);
+        Expr::BinaryExpr(binary) if binary.op == Operator::Minus => {
+            align_difference([&mut binary.left, &mut binary.right]);
         }
-        Expr::Between(between) => align(vec![&mut between.expr, &mut between.low, &mut between.high]),
-        Expr::InList(list) => align(list.list.iter_mut().chain([&mut *list.expr]).collect()),
-        // Arrow's cast would give the time in UTC.
-        Expr::Cast(to)
-            if has_zone
-                && matches!(to.field.data_type(), DataType::Timestamp(_, None))
-                && matches!(type_of(&to.expr), DataType::Timestamp(_, Some(_))) =>
-        {
-            *to.expr = to_local_time(vec![std::mem::take(&mut *to.expr)]);
-        }
-        _ => {}
+        _ => align(compared_operands(expr)),
     }
 }
 
@@ -47,12 +25,12 @@ fn is_time(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Time32(_) | DataType::Time64(_))
 }
 
-/// A date becomes midnight in the zone of the timestamp that it meets, and times of day get one unit.
+/// A date becomes a timestamp like the one that it meets, and times of day get a unit that holds them all.
 fn align(operands: Vec<&mut Expr>) {
     let types: Vec<_> = operands.iter().map(|operand| type_of(operand)).collect();
     let timestamp = types.iter().find(|data_type| matches!(data_type, DataType::Timestamp(..)));
     let first_time = types.iter().find(|data_type| is_time(data_type));
-    let are_mixed = types.iter().any(|data_type| is_time(data_type) && Some(data_type) != first_time);
+    let are_mixed = types.iter().any(|it| it.is_string() || is_time(it) && Some(it) != first_time);
     for (operand, data_type) in operands.into_iter().zip(&types) {
         let wanted = match data_type {
             DataType::Date32 | DataType::Date64 => timestamp.cloned(),
@@ -62,4 +40,62 @@ fn align(operands: Vec<&mut Expr>) {
             *operand = cast(std::mem::take(operand), wanted);
         }
     }
+}
+
+/// If one operand is an instant, the other becomes one. Arrow would take it to be in UTC.
+fn align_difference(operands: [&mut Expr; 2]) {
+    let types = [type_of(operands[0]), type_of(operands[1])];
+    let zone = types.iter().find_map(|it| if let DataType::Timestamp(_, zone) = it { zone.clone() } else { None });
+    for (operand, data_type) in operands.into_iter().zip(types) {
+        let unit = match data_type {
+            DataType::Timestamp(unit, own) if own != zone => unit,
+            DataType::Date32 | DataType::Date64 if zone.is_some() => TimeUnit::Nanosecond,
+            _ => continue,
+        };
+        *operand = cast(std::mem::take(operand), DataType::Timestamp(unit, zone.clone()));
+    }
+}
+
+impl Binder<'_> {
+    /// For `moved + span` and `moved - span`, whose result has the unit of what is moved. If the span is known to be
+    /// finer, as in `date + INTERVAL '36 hours'`, that unit is made finer too. If it is not known, it is checked.
+    pub(super) fn keep_whole_span(&mut self, mut moved: Bound, mut span: Bound) -> Result<(Bound, Bound)> {
+        let step = match moved.data_type() {
+            DataType::Duration(_) => None,
+            other => step_of(other),
+        };
+        let Some(step) = step.filter(|step| *step > 1) else { return Ok((moved, span)) };
+        let unit = match span.data_type() {
+            DataType::Duration(unit) => Some(*unit).filter(|unit| nanoseconds_in(*unit) < step),
+            DataType::Interval(_) => unit_for_literals(&span.expr, step),
+            _ => None,
+        };
+        if let Some(unit) = unit {
+            let finer = match moved.data_type() {
+                DataType::Timestamp(_, zone) => DataType::Timestamp(unit, zone.clone()),
+                time if is_time(time) => DataType::Time64(TimeUnit::Nanosecond),
+                _ => DataType::Timestamp(unit, None),
+            };
+            moved = self.cast_to(moved, &finer)?;
+        }
+        if matches!(span.data_type(), DataType::Interval(_)) && span.expr.as_literal().is_none() {
+            span.expr = WHOLE_STEPS.call_as(span.expr, moved.data_type())?;
+        }
+        Ok((moved, span))
+    }
+}
+
+/// A unit that holds the intervals that are written in the expression, unless steps of so many nanoseconds do.
+fn unit_for_literals(span: &Expr, step: i64) -> Option<TimeUnit> {
+    let mut unit = None;
+    for_each_part(span, |part| {
+        if let Some(ScalarValue::IntervalMonthDayNano(Some(interval))) = part.as_literal()
+            && interval.nanoseconds % step != 0
+        {
+            // Nanoseconds do not reach the year 9999.
+            let needed = if interval.nanoseconds % 1000 == 0 { TimeUnit::Microsecond } else { TimeUnit::Nanosecond };
+            unit = unit.max(Some(needed));
+        }
+    });
+    unit
 }

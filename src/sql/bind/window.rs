@@ -15,8 +15,8 @@ use super::error::{Result, did_you_mean, invalid, refuse_any, unsupported};
 use super::names::misplaced_window;
 use super::ordering::{Direction, direction_of};
 use crate::algebra::expr::{any_part, as_column, as_scalar_subquery, choose, exactly_as, ignores_nulls};
-use crate::catalog::type_name;
-use crate::scan::scale_of;
+use crate::text::type_name;
+use crate::kernels::numbers::scale_of;
 use crate::sql::normalized;
 
 impl Binder<'_> {

@@ -8,12 +8,13 @@ mod joins;
 
 use std::collections::HashMap;
 
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{BinaryExpr, Expr};
 
 use super::simplify::Simplifier;
 use crate::algebra::expr::{self, any_column, as_column};
 use crate::algebra::{Branch, ColumnTable, Id, Item, Rel};
 use crate::error::Result;
+use crate::kernels::equality::has_equal_forms;
 use crate::runtime::checkpoint;
 
 pub(super) fn push_down(tree: &mut Rel, columns: &ColumnTable, simplifier: &Simplifier) -> Result<()> {
@@ -33,8 +34,9 @@ impl Pusher<'_> {
             *rel = rel.emptied();
             return Ok(());
         }
-        let mut take_if_only_of = |is_allowed: &dyn Fn(&Id) -> bool| -> Vec<Expr> {
-            conditions.extract_if(.., |condition| !any_column(condition, |id| !is_allowed(id))).collect()
+        let mut take_if_only_of = |is_key: &dyn Fn(&Id) -> bool| -> Vec<Expr> {
+            let holds_of_groups = |it: &mut Expr| !any_column(it, |id| !is_key(id)) && self.treats_equals_alike(it);
+            conditions.extract_if(.., holds_of_groups).collect()
         };
         match rel {
             Rel::Filter { input, conditions: own } => {
@@ -60,7 +62,8 @@ impl Pusher<'_> {
             }
             Rel::Sort { input, .. } => self.push(input, std::mem::take(&mut conditions))?,
             Rel::Unnest { input, lists, .. } => {
-                self.push(input, take_if_only_of(&|id| lists.iter().all(|list| list.id != *id)))?;
+                let is_of_input = |it: &mut Expr| !any_column(it, |id| lists.iter().any(|list| list.id == *id));
+                self.push(input, conditions.extract_if(.., is_of_input).collect())?;
             }
             Rel::Union { branches, columns } => {
                 self.union(branches, columns, &std::mem::take(&mut conditions))?;
@@ -73,6 +76,21 @@ impl Pusher<'_> {
         }
         rel.replace(|rel| rel.filter(expr::without_repeats(conditions)));
         Ok(())
+    }
+
+    /// Whether it gives the same for all rows of a group. `1 / x` tells `0.0` from `-0.0`, but a comparison cannot.
+    fn treats_equals_alike(&self, condition: &Expr) -> bool {
+        let has_forms = |id: &Id| has_equal_forms(self.columns.type_of(id));
+        let is_alike = |operand: &Expr| as_column(operand).is_some() || !any_column(operand, has_forms);
+        match condition {
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.is_logic_operator() => {
+                self.treats_equals_alike(left) && self.treats_equals_alike(right)
+            }
+            Expr::BinaryExpr(BinaryExpr { left, right, .. }) => is_alike(left) && is_alike(right),
+            Expr::InList(test) => is_alike(&test.expr) && test.list.iter().all(is_alike),
+            Expr::IsNull(operand) | Expr::IsNotNull(operand) => is_alike(operand),
+            other => is_alike(other),
+        }
     }
 
     /// Takes those of the conditions that can do without the `items`.

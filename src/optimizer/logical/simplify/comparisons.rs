@@ -9,7 +9,8 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Like, Operator, 
 use super::{Rewriter, is_null};
 use crate::algebra::expr::exactly_as;
 use crate::error::Result;
-use crate::scan::scale_of;
+use crate::kernels::numbers::scale_of;
+use crate::kernels::zones::is_utc;
 
 /// So many comparisons are quicker than a lookup.
 pub(super) const SHORT_LIST: usize = 3;
@@ -110,7 +111,6 @@ impl Rewriter<'_> {
 /// Whether the cast, where it succeeds, leaves each value less than those that it was less than.
 fn keeps_order(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
-    let is_utc = |zone: &str| matches!(zone, "UTC" | "+00:00");
     match (from, to) {
         _ if from == to => true,
         (Dictionary(_, values), _) => **values == *to || keeps_order(values, to),

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{BinaryExpr, Case, Expr, Like, Operator, binary_ex
 use super::Rewriter;
 use super::comparisons::SHORT_LIST;
 use crate::algebra::Id;
-use crate::algebra::expr::{are_interchangeable, as_column, chain, column, is_false_or_null, without_repeats};
+use crate::algebra::expr::{are_interchangeable, as_column, chain, column, is_false_or_null, may_fail, without_repeats};
 use crate::error::Result;
 
 impl Rewriter<'_> {
@@ -27,10 +27,11 @@ impl Rewriter<'_> {
         }
         // `(a AND b) OR (a AND c)` becomes `a AND (b OR c)`, where `a` may be a join's key.
         let mut factors = common_factors(&terms);
-        if factors.is_empty() {
+        let guarded = self.take_guarded_factors(&mut factors, &terms);
+        if factors.is_empty() && guarded.is_empty() {
             return chain(operator, self.with_tests_merged(terms));
         }
-        let is_factor: HashSet<_> = factors.iter().collect();
+        let is_factor: HashSet<_> = factors.iter().chain(&guarded).collect();
         let rest_of = |term: Expr| {
             chain(
                 Operator::And,
@@ -39,7 +40,24 @@ impl Rewriter<'_> {
         };
         let rests = terms.into_iter().map(rest_of).collect();
         factors.push(self.junction(Operator::Or, rests));
+        factors.extend(guarded);
         self.junction(Operator::And, factors)
+    }
+
+    /// A factor that can fail may be guarded by what stands before it, so it must not move ahead of the rest. Returns
+    /// those that can go after it, which is so unless the rest can fail too, and may be guarded by them.
+    fn take_guarded_factors(&self, factors: &mut Vec<Expr>, alternatives: &[Expr]) -> Vec<Expr> {
+        if !factors.iter().any(|factor| may_fail(factor, self.columns)) {
+            return Vec::new();
+        }
+        let is_factor: HashSet<_> = factors.iter().collect();
+        let mut later = HashSet::new();
+        for alternative in alternatives {
+            later.extend(split_conjunction(alternative).into_iter().skip_while(|it| is_factor.contains(it)));
+        }
+        let rest_may_fail = later.iter().any(|it| !is_factor.contains(it) && may_fail(it, self.columns));
+        let guarded: Vec<_> = factors.extract_if(.., |it| later.contains(it) && may_fail(it, self.columns)).collect();
+        if rest_may_fail { Vec::new() } else { guarded }
     }
 
     /// Makes one `IN` list of the alternatives that test one column for many values.

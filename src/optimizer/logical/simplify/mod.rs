@@ -26,6 +26,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::create_physical_expr;
 
+use super::exact::exact_expr;
 use crate::algebra::{ColumnTable, Join, Rel, expr};
 use crate::error::Result;
 use crate::runtime::{checkpoint, new_batch};
@@ -136,7 +137,8 @@ impl Rewriter<'_> {
 
     fn evaluate(&self, expr: &Expr) -> Result<Expr> {
         let no_columns = DFSchema::empty();
-        let physical = create_physical_expr(expr, &no_columns, self.props, &PhysicalPlanningContext::default())?;
+        let exact = exact_expr(expr.clone(), self.columns)?;
+        let physical = create_physical_expr(&exact, &no_columns, self.props, &PhysicalPlanningContext::default())?;
         let row: RecordBatch = new_batch(no_columns.inner(), Vec::new(), 1)?;
         let value = match physical.evaluate(&row)? {
             ColumnarValue::Scalar(value) => value,

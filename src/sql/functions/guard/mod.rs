@@ -16,10 +16,11 @@ use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
-use datafusion::execution::{FunctionRegistry, SessionStateDefaults};
+use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF};
 
+use crate::kernels;
 use crate::runtime::checkpoint;
 use cost::Shape;
 use operator::OperatorCall;
@@ -39,12 +40,12 @@ const UNWRAPPED: [&str; 8] = [
 
 /// The functions whose work can outgrow their arguments are registered wrapped. A table function's arguments are
 /// folded while names are resolved, before any rule has run.
-pub(super) fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
+pub(super) fn guard_costly(functions: Vec<Arc<ScalarUDF>>) -> Vec<Arc<ScalarUDF>> {
     let wrap = |function: Arc<ScalarUDF>| match Shape::of(function.name()) {
         Shape::Linear => function,
         _ => Arc::new(ScalarUDF::new_from_impl(Sliced::new(function))),
     };
-    SessionStateDefaults::default_scalar_functions().into_iter().map(wrap).collect()
+    functions.into_iter().map(wrap).collect()
 }
 
 /// How a function in a plan is made from its name, so that another process can make it again.
@@ -60,8 +61,8 @@ impl Guard {
 
     pub fn make(self, name: &str, functions: &dyn FunctionRegistry) -> Option<Arc<ScalarUDF>> {
         let function = match self {
-            Self::None => return functions.udf(name).ok(),
-            Self::OfFunction => functions.udf(name).ok()?,
+            Self::None => return kernels::named(name).or_else(|| functions.udf(name).ok()),
+            Self::OfFunction => Self::None.make(name, functions)?,
             Self::OfOperator => Arc::new(ScalarUDF::new_from_impl(OperatorCall::named(name)?)),
         };
         let bare = function.inner().downcast_ref::<Sliced>().map_or(&function, |wrapped| &wrapped.function);

@@ -1,0 +1,133 @@
+//! `sum` and `avg`, in place of DataFusion's.
+//!
+//! Its sums wrap around, it averages integers as floats, and in a sliding frame it subtracts the floats that leave,
+//! so that one large value or NaN spoils all later sums. Ours have the same result types.
+//!
+//! `exact` adds up all but floats, `distinct` leaves out repeats for it, and `floats` is for sliding frames.
+
+mod distinct;
+mod exact;
+mod floats;
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::types::{LogicalTypeRef, NativeType};
+use datafusion::error::Result;
+use datafusion::functions_aggregate::average::avg_udaf;
+use datafusion::functions_aggregate::sum::sum_udaf;
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, Coercion, Documentation, Expr, GroupsAccumulator, ReversedUDAF,
+    Signature, TypeSignature, TypeSignatureClass, Volatility,
+};
+
+use distinct::Distinct;
+use exact::Addition;
+pub use exact::digit_limit;
+use floats::SlidingFloats;
+
+static SUM: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
+    let stock = sum_udaf();
+    Arc::new(Sum { signature: stock.signature().clone(), stock, is_average: false }.into())
+});
+
+pub fn sum(value: Expr) -> Expr {
+    SUM.call(vec![value])
+}
+
+pub fn sum_functions() -> [Arc<AggregateUDF>; 2] {
+    use NativeType::*;
+    let class = |native: NativeType| TypeSignatureClass::Native(Arc::new(native) as LogicalTypeRef);
+    let integers = |widest: NativeType, others: [NativeType; 3]| {
+        TypeSignature::Coercible(vec![Coercion::new_implicit(class(widest.clone()), others.map(class).into(), widest)])
+    };
+    let stock = avg_udaf();
+    let mut arguments = vec![integers(Int64, [Int8, Int16, Int32]), integers(UInt64, [UInt8, UInt16, UInt32])];
+    match &stock.signature().type_signature {
+        TypeSignature::OneOf(others) => arguments.extend_from_slice(others),
+        other => arguments.push(other.clone()),
+    }
+    let average = Sum { signature: Signature::one_of(arguments, Volatility::Immutable), stock, is_average: true };
+    [Arc::clone(&SUM), Arc::new(average.into())]
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Sum {
+    /// DataFusion's, which gives the types and adds up floats.
+    stock: Arc<AggregateUDF>,
+    signature: Signature,
+    is_average: bool,
+}
+
+impl Sum {
+    /// `None` for floats.
+    fn addition(&self, call: &AccumulatorArgs) -> Option<Box<dyn Addition>> {
+        exact::addition(call.expr_fields[0].data_type(), call.return_type(), self.is_average)
+    }
+}
+
+impl AggregateUDFImpl for Sum {
+    fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(match self.addition(&call) {
+            None => self.stock.accumulator(call)?,
+            Some(exact) if call.is_distinct => Box::new(Distinct::new(exact.single(), call.expr_fields[0].data_type())),
+            Some(exact) => exact.single(),
+        })
+    }
+
+    fn create_sliding_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        match call.expr_fields[0].data_type() {
+            DataType::Float64 if !call.is_distinct => Ok(Box::new(SlidingFloats::new(self.is_average))),
+            _ => self.accumulator(call),
+        }
+    }
+
+    fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {
+        !call.is_distinct
+    }
+
+    fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+        self.addition(&call).map_or_else(|| self.stock.create_groups_accumulator(call), |exact| Ok(exact.grouped()))
+    }
+
+    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        let input = call.input_fields[0].data_type();
+        let types = match exact::addition(input, call.return_type(), self.is_average) {
+            None => return self.stock.state_fields(call),
+            Some(_) if call.is_distinct => vec![("values", DataType::new_list(input.clone(), true))],
+            Some(exact) => exact.state_types(),
+        };
+        let field = |(part, data_type)| Arc::new(Field::new(format_state_name(call.name, part), data_type, true));
+        Ok(types.into_iter().map(field).collect())
+    }
+
+    fn name(&self) -> &str {
+        self.stock.name()
+    }
+
+    fn aliases(&self) -> &[String] {
+        self.stock.aliases()
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        self.stock.return_type(arguments)
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.stock.documentation()
+    }
+
+    fn reverse_expr(&self) -> ReversedUDAF {
+        ReversedUDAF::Identical
+    }
+
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        AggregateOrderSensitivity::Insensitive
+    }
+}

@@ -1,0 +1,109 @@
+//! The length of an interval, and the check that adding one loses none of it.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, IntervalMonthDayNanoArray};
+use arrow::compute::cast;
+use arrow::datatypes::{
+    DataType, IntervalDayTime, IntervalDayTimeType, IntervalMonthDayNano, IntervalUnit, TimeUnit,
+};
+use arrow::util::display::array_value_to_string;
+use datafusion::logical_expr::ColumnarValue;
+
+use super::numbers::overflow;
+use super::{Kernel, type_of_first, type_of_second};
+use crate::error::{Error, Result};
+use crate::text::type_name;
+
+pub const SECOND: i64 = 1_000_000_000;
+const DAY: i64 = 86_400 * SECOND;
+const DAYS_IN_A_MONTH: i128 = 30;
+
+/// Gives an interval back, or fails if it has a part that is too fine for the type of the second argument.
+pub const WHOLE_STEPS: Kernel = Kernel::new("$whole_steps", type_of_first, whole_steps);
+/// A duration as an interval. Arrow's cast holds only 292 years.
+pub const AS_INTERVAL: Kernel = Kernel::new("$as_interval", type_of_second, |arguments, _| {
+    super::on_arrays(&arguments[..1], |it| of_durations(&it[0]))
+});
+
+pub(super) const KERNELS: [Kernel; 2] = [WHOLE_STEPS, AS_INTERVAL];
+
+pub fn nanoseconds_in(unit: TimeUnit) -> i64 {
+    match unit {
+        TimeUnit::Second => SECOND,
+        TimeUnit::Millisecond => 1_000_000,
+        TimeUnit::Microsecond => 1_000,
+        TimeUnit::Nanosecond => 1,
+    }
+}
+
+/// The nanoseconds between two neighbouring values of a date, time, timestamp or duration.
+pub fn step_of(data_type: &DataType) -> Option<i64> {
+    use DataType::*;
+    match data_type {
+        Date32 | Date64 => Some(DAY),
+        Timestamp(unit, _) | Time32(unit) | Time64(unit) | Duration(unit) => Some(nanoseconds_in(*unit)),
+        _ => None,
+    }
+}
+
+/// In nanoseconds.
+pub(super) fn length_of(interval: IntervalMonthDayNano) -> i128 {
+    let days = i128::from(interval.months) * DAYS_IN_A_MONTH + i128::from(interval.days);
+    days * i128::from(DAY) + i128::from(interval.nanoseconds)
+}
+
+pub(super) fn as_intervals(values: &ArrayRef) -> Result<IntervalMonthDayNanoArray> {
+    Ok(cast(values, &DataType::Interval(IntervalUnit::MonthDayNano))?.as_primitive().clone())
+}
+
+/// The reverse of `as_intervals`.
+pub(super) fn to_type(intervals: IntervalMonthDayNanoArray, to: &DataType) -> ArrayRef {
+    if *to != DataType::Interval(IntervalUnit::DayTime) {
+        return Arc::new(intervals);
+    }
+    let day_time = |it: IntervalMonthDayNano| IntervalDayTime::new(it.days, (it.nanoseconds / 1_000_000) as i32);
+    Arc::new(intervals.unary::<_, IntervalDayTimeType>(day_time))
+}
+
+/// The same lengths, with as much as can be in the larger fields, and one sign. They compare field by field.
+pub(super) fn justified(values: &ArrayRef) -> Result<ArrayRef> {
+    let data_type = values.data_type();
+    let has_months = *data_type != DataType::Interval(IntervalUnit::DayTime);
+    let justify = |interval| {
+        let length = length_of(interval);
+        let days = length / i128::from(DAY);
+        let months = if has_months { days / DAYS_IN_A_MONTH } else { 0 };
+        let field = |count: i128| i32::try_from(count).map_err(|_| overflow("the length of an interval", data_type));
+        let nanoseconds = (length - days * i128::from(DAY)) as i64;
+        Ok::<_, Error>(IntervalMonthDayNano::new(field(months)?, field(days - months * DAYS_IN_A_MONTH)?, nanoseconds))
+    };
+    Ok(to_type(as_intervals(values)?.try_unary(justify)?, data_type))
+}
+
+/// Only what the nanoseconds cannot hold becomes days, since adding a day is not always adding 24 hours.
+fn of_durations(durations: &ArrayRef) -> Result<ArrayRef> {
+    let step = step_of(durations.data_type()).unwrap_or(1);
+    let interval = |count: i64| {
+        if let Some(nanoseconds) = count.checked_mul(step) {
+            return Ok(IntervalMonthDayNano::new(0, 0, nanoseconds));
+        }
+        let days = i32::try_from(count / (DAY / step)).map_err(|_| overflow("a duration", durations.data_type()))?;
+        Ok::<_, Error>(IntervalMonthDayNano::new(0, days, count % (DAY / step) * step))
+    };
+    let counts = cast(durations, &DataType::Int64)?;
+    let intervals: IntervalMonthDayNanoArray =
+        counts.as_primitive::<arrow::datatypes::Int64Type>().try_unary(interval)?;
+    Ok(Arc::new(intervals))
+}
+
+fn whole_steps(arguments: &[ColumnarValue], _: &DataType) -> Result<ColumnarValue> {
+    let (intervals, moved) = (as_intervals(&arguments[0].to_array(1)?)?, arguments[1].data_type());
+    let step = step_of(&moved).unwrap_or(1);
+    let Some(row) = intervals.iter().position(|it| it.is_some_and(|it| it.nanoseconds % step != 0)) else {
+        return Ok(arguments[0].clone());
+    };
+    let (interval, name) = (array_value_to_string(&intervals, row)?, type_name(&moved));
+    let finer = if step == DAY { "TIMESTAMP".to_owned() } else { format!("{name}(9)") };
+    Err(Error::invalid(format!("this {name} is too coarse to be moved by '{interval}'; cast it to {finer} first")))
+}

@@ -1,0 +1,211 @@
+//! Arithmetic and casts of integers and decimals that are exact, or else fail with "overflow".
+//!
+//! Arrow's integers wrap around, and its decimals may get more digits than their type has, which are then cut from
+//! their text.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, Datum, PrimitiveArray, downcast_integer};
+use arrow::buffer::NullBuffer;
+use arrow::compute::cast;
+use arrow::compute::kernels::numeric;
+use arrow::datatypes::{
+    DECIMAL256_MAX_PRECISION, DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type,
+};
+use arrow::util::display::array_value_to_string;
+use datafusion::logical_expr::binary::BinaryTypeCoercer;
+use datafusion::logical_expr::{ColumnarValue, Operator};
+use datafusion::physical_expr_common::datum::apply;
+
+use super::{Kernel, on_arrays, type_of_second};
+use crate::error::{Error, Result};
+use crate::text::type_name;
+
+pub const ADD: Kernel = Kernel::new(
+    "$add",
+    |operands| result_type(Operator::Plus, operands),
+    |operands, result| compute(Operator::Plus, operands, result),
+);
+pub const SUBTRACT: Kernel = Kernel::new(
+    "$subtract",
+    |operands| result_type(Operator::Minus, operands),
+    |operands, result| compute(Operator::Minus, operands, result),
+);
+pub const MULTIPLY: Kernel = Kernel::new(
+    "$multiply",
+    |operands| result_type(Operator::Multiply, operands),
+    |operands, result| compute(Operator::Multiply, operands, result),
+);
+/// A cast of a number to a type that may not hold it.
+pub const NARROW: Kernel =
+    Kernel::new("$narrow", type_of_second, |arguments, to| on_arrays(&arguments[..1], |it| narrow(&it[0], to)));
+
+pub(super) const KERNELS: [Kernel; 4] = [ADD, SUBTRACT, MULTIPLY, NARROW];
+
+/// The digits after the point, for an integer or a decimal.
+pub fn scale_of(data_type: &DataType) -> Option<i8> {
+    digits_of(data_type).map(|(_, scale)| scale)
+}
+
+/// The most digits before the point, for an integer or a decimal.
+pub fn whole_digits_of(data_type: &DataType) -> Option<i16> {
+    digits_of(data_type).map(|(precision, scale)| i16::from(precision) - i16::from(scale))
+}
+
+fn digits_of(data_type: &DataType) -> Option<(u8, i8)> {
+    use DataType::*;
+    Some(match *data_type {
+        Decimal32(precision, scale)
+        | Decimal64(precision, scale)
+        | Decimal128(precision, scale)
+        | Decimal256(precision, scale) => (precision, scale),
+        Int8 | UInt8 => (3, 0),
+        Int16 | UInt16 => (5, 0),
+        Int32 | UInt32 => (10, 0),
+        Int64 => (19, 0),
+        UInt64 => (20, 0),
+        _ => return None,
+    })
+}
+
+/// Whether some number of the one type is too large for the other, which is an integer or a decimal.
+pub fn can_overflow(from: &DataType, to: &DataType) -> bool {
+    if from == to || !from.is_numeric() || digits_of(to).is_none() {
+        return false;
+    }
+    if to.is_integer() {
+        let loses_sign = from.is_signed_integer() && to.is_unsigned_integer();
+        return !from.is_integer() || loses_sign || from.primitive_width() >= to.primitive_width();
+    }
+    let may_round_up = scale_of(from) > scale_of(to);
+    whole_digits_of(from).is_none_or(|digits| Some(digits + i16::from(may_round_up)) > whole_digits_of(to))
+}
+
+/// `what` names the value that is too large.
+pub fn overflow(what: &str, data_type: &DataType) -> Error {
+    Error::invalid(format!("overflow: {what} does not fit {}; cast to a wider type first", type_name(data_type)))
+}
+
+fn narrow(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    // This cast gives NULL for a value that does not fit.
+    let narrowed = cast(values, to)?;
+    if narrowed.null_count() == values.null_count() {
+        return Ok(narrowed);
+    }
+    let lost = (0..values.len()).find(|row| narrowed.is_null(*row) && values.is_valid(*row));
+    Err(overflow(&array_value_to_string(values, lost.unwrap_or(0))?, to))
+}
+
+fn result_type(operator: Operator, operands: &[DataType]) -> Result<DataType> {
+    match operands {
+        [left, right] if left.is_integer() && left == right => Ok(left.clone()),
+        _ => Ok(BinaryTypeCoercer::new(&operands[0], &operator, &operands[1]).get_result_type()?),
+    }
+}
+
+/// Tries three ways, from the quickest to the one that cannot overflow on the way to the result.
+fn compute(operator: Operator, operands: &[ColumnarValue], result: &DataType) -> Result<ColumnarValue> {
+    if let Some(values) = compute_quickly(operator, operands, result) {
+        return Ok(values.into());
+    }
+    let checked: fn(&dyn Datum, &dyn Datum) -> _ = match operator {
+        Operator::Plus => numeric::add,
+        Operator::Minus => numeric::sub,
+        _ => numeric::mul,
+    };
+    match apply(&operands[0], &operands[1], checked) {
+        Ok(values) if has_only_its_digits(&values.to_array(1)?) => return Ok(values),
+        Err(error) if digits_of(result).is_none() => return Err(error.into()),
+        _ => {}
+    }
+    on_arrays(operands, |operands| {
+        let widen = |operand: &ArrayRef| {
+            let scale = scale_of(operand.data_type()).unwrap_or(0);
+            cast(operand, &DataType::Decimal256(DECIMAL256_MAX_PRECISION, scale))
+        };
+        let wide = checked(&widen(&operands[0])?, &widen(&operands[1])?).ok().filter(has_only_its_digits);
+        narrow(&wide.ok_or_else(|| overflow(&format!("the result of {operator}"), result))?, result)
+    })
+}
+
+fn has_only_its_digits(values: &ArrayRef) -> bool {
+    let validity = match *values.data_type() {
+        DataType::Decimal32(digits, _) => values.as_primitive::<Decimal32Type>().validate_decimal_precision(digits),
+        DataType::Decimal64(digits, _) => values.as_primitive::<Decimal64Type>().validate_decimal_precision(digits),
+        DataType::Decimal128(digits, _) => values.as_primitive::<Decimal128Type>().validate_decimal_precision(digits),
+        DataType::Decimal256(digits, _) => values.as_primitive::<Decimal256Type>().validate_decimal_precision(digits),
+        _ => Ok(()),
+    };
+    validity.is_ok()
+}
+
+/// `None` if it is in doubt about any value, even one that lies under a NULL.
+fn compute_quickly(operator: Operator, operands: &[ColumnarValue], result: &DataType) -> Option<ArrayRef> {
+    macro_rules! of_integers {
+        ($type:ty) => {
+            match operator {
+                Operator::Plus => combine::<$type>(operands, result, |a, b| a.overflowing_add(b)),
+                Operator::Minus => combine::<$type>(operands, result, |a, b| a.overflowing_sub(b)),
+                _ => combine::<$type>(operands, result, |a, b| a.overflowing_mul(b)),
+            }
+        };
+    }
+    downcast_integer! {
+        result => (of_integers),
+        DataType::Decimal128(..) => of_small_decimals(operator, operands, result),
+        _ => None,
+    }
+}
+
+/// Nearly all decimals fit 64 bits, and two of those make no more than 38 digits.
+fn of_small_decimals(operator: Operator, operands: &[ColumnarValue], result: &DataType) -> Option<ArrayRef> {
+    #[inline(always)]
+    fn on_low_halves(left: i128, right: i128, operation: impl Fn(i128, i128) -> i128) -> (i128, bool) {
+        let (low_left, low_right) = (i128::from(left as i64), i128::from(right as i64));
+        (operation(low_left, low_right), ((left ^ low_left) | (right ^ low_right)) >> 64 != 0)
+    }
+
+    let (left, right) = (scale_of(&operands[0].data_type())?, scale_of(&operands[1].data_type())?);
+    if operator == Operator::Multiply {
+        return combine::<Decimal128Type>(operands, result, |a, b| on_low_halves(a, b, |a, b| a * b));
+    }
+    // These bring each operand to the result's scale.
+    let factor = |scale: i8| 10_i64.checked_pow(scale_of(result)?.abs_diff(scale).into());
+    let sign = if operator == Operator::Minus { -1 } else { 1 };
+    let (left, right) = (factor(left)?, sign * factor(right)?);
+    let add = |a: i128, b: i128| a * i128::from(left) + b * i128::from(right);
+    combine::<Decimal128Type>(operands, result, |a, b| on_low_halves(a, b, add))
+}
+
+/// `operation` also says whether its result may be wrong.
+fn combine<T: ArrowPrimitiveType>(
+    operands: &[ColumnarValue],
+    result: &DataType,
+    operation: impl Fn(T::Native, T::Native) -> (T::Native, bool),
+) -> Option<ArrayRef> {
+    use ColumnarValue::{Array, Scalar};
+    let constant = |operand: &ColumnarValue| operand.to_array(1).ok()?.as_primitive_opt::<T>()?.iter().next()?;
+    let mut is_doubtful = false;
+    let mut step = |left, right| {
+        let (value, may_be_wrong) = operation(left, right);
+        is_doubtful |= may_be_wrong;
+        value
+    };
+    let (values, nulls): (Vec<_>, _) = match operands {
+        [Array(left), Array(right)] => {
+            let pairs = left.as_primitive_opt::<T>()?.values().iter().zip(right.as_primitive_opt::<T>()?.values());
+            (pairs.map(|(left, right)| step(*left, *right)).collect(), NullBuffer::union(left.nulls(), right.nulls()))
+        }
+        [left @ Scalar(_), Array(right)] => {
+            let (left, values) = (constant(left)?, right.as_primitive_opt::<T>()?.values());
+            (values.iter().map(|right| step(left, *right)).collect(), right.nulls().cloned())
+        }
+        [Array(left), right @ Scalar(_)] => {
+            let (values, right) = (left.as_primitive_opt::<T>()?.values(), constant(right)?);
+            (values.iter().map(|left| step(*left, right)).collect(), left.nulls().cloned())
+        }
+        _ => return None,
+    };
+    let values = PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(result.clone());
+    if is_doubtful { None } else { Some(Arc::new(values)) }
+}

@@ -1,0 +1,162 @@
+//! Lets a term of `AND` or `OR` guard those after it, as in `n = 0 OR 8 / n > 2`.
+//!
+//! DataFusion mostly evaluates each term on all rows, which is the quickest way. So that is tried first. Only if it
+//! fails is each term evaluated again, on just the rows that the terms before it have left open.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::compute::{and_kleene, cast, or_kleene};
+use arrow::datatypes::{DataType, FieldRef, Schema};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::error::Result;
+use datafusion::logical_expr::{ColumnarValue, Operator};
+use datafusion::physical_expr::expressions::BinaryExpr;
+use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef, split_conjunction};
+
+use crate::runtime::checkpoint;
+
+/// What an expression's values are for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Purpose {
+    Value,
+    /// NULL and false are then alike, so a NULL also rules out the terms after it.
+    Filter,
+}
+
+pub fn evaluate(expr: &PhysicalExprRef, batch: &RecordBatch, purpose: Purpose) -> Result<ColumnarValue> {
+    expr.evaluate(batch).or_else(|error| {
+        if !has_junction(expr) {
+            return Err(error);
+        }
+        checkpoint::check()?;
+        term_by_term(expr, purpose)?.evaluate(batch)
+    })
+}
+
+/// Whether it has an `AND` or an `OR`.
+pub fn has_junction(expr: &PhysicalExprRef) -> bool {
+    expr.exists(|part| Ok(as_junction(part).is_some())).unwrap_or(true)
+}
+
+/// For an operator of DataFusion's, which does not call `evaluate`.
+pub fn with_retry(expr: &PhysicalExprRef, purpose: Purpose) -> PhysicalExprRef {
+    if has_junction(expr) { Arc::new(Retry { expr: Arc::clone(expr), purpose }) } else { Arc::clone(expr) }
+}
+
+fn as_junction(expr: &PhysicalExprRef) -> Option<&BinaryExpr> {
+    expr.downcast_ref::<BinaryExpr>().filter(|binary| binary.op().is_logic_operator())
+}
+
+fn term_by_term(expr: &PhysicalExprRef, purpose: Purpose) -> Result<PhysicalExprRef> {
+    let root: PhysicalExprRef = match purpose {
+        Purpose::Value => Arc::clone(expr),
+        Purpose::Filter => {
+            let terms = split_conjunction(expr).into_iter().cloned().collect();
+            Arc::new(Junction { operator: Operator::And, terms, purpose })
+        }
+    };
+    let replace = |part: PhysicalExprRef| {
+        let Some(binary) = as_junction(&part) else { return Ok(Transformed::no(part)) };
+        let terms = vec![Arc::clone(binary.left()), Arc::clone(binary.right())];
+        Ok(Transformed::yes(Arc::new(Junction { operator: *binary.op(), terms, purpose: Purpose::Value }) as _))
+    };
+    root.transform_up(replace).data()
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Junction {
+    operator: Operator,
+    terms: Vec<PhysicalExprRef>,
+    purpose: Purpose,
+}
+
+impl PhysicalExpr for Junction {
+    fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
+        let is_and = self.operator == Operator::And;
+        let is_open = |so_far: Option<bool>| Some(so_far.map_or(self.purpose == Purpose::Value, |it| it == is_and));
+        let mut result = BooleanArray::from(vec![is_and; batch.num_rows()]);
+        for term in &self.terms {
+            checkpoint::check()?;
+            let values = term.evaluate_selection(batch, &result.iter().map(is_open).collect())?;
+            let values = cast(&values.into_array(batch.num_rows())?, &DataType::Boolean)?;
+            result = if is_and { and_kleene } else { or_kleene }(&result, values.as_boolean())?;
+        }
+        Ok(ColumnarValue::Array(Arc::new(result)))
+    }
+
+    fn data_type(&self, _input: &Schema) -> Result<DataType> {
+        Ok(DataType::Boolean)
+    }
+
+    fn nullable(&self, _input: &Schema) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn children(&self) -> Vec<&PhysicalExprRef> {
+        self.terms.iter().collect()
+    }
+
+    fn with_new_children(self: Arc<Self>, terms: Vec<PhysicalExprRef>) -> Result<PhysicalExprRef> {
+        Ok(Arc::new(Self { terms, ..*self }))
+    }
+
+    fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl fmt::Display for Junction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let terms: Vec<_> = self.terms.iter().map(ToString::to_string).collect();
+        write!(f, "({})", terms.join(&format!(" {} ", self.operator)))
+    }
+}
+
+#[derive(Debug, Eq)]
+struct Retry {
+    expr: PhysicalExprRef,
+    purpose: Purpose,
+}
+
+impl PartialEq for Retry {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.expr, self.purpose) == (&other.expr, other.purpose)
+    }
+}
+
+impl Hash for Retry {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.expr, self.purpose).hash(state);
+    }
+}
+
+impl PhysicalExpr for Retry {
+    fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
+        evaluate(&self.expr, batch, self.purpose)
+    }
+
+    fn return_field(&self, input: &Schema) -> Result<FieldRef> {
+        self.expr.return_field(input)
+    }
+
+    fn children(&self) -> Vec<&PhysicalExprRef> {
+        vec![&self.expr]
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<PhysicalExprRef>) -> Result<PhysicalExprRef> {
+        Ok(Arc::new(Self { expr: children.swap_remove(0), ..*self }))
+    }
+
+    fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.expr.fmt_sql(f)
+    }
+}
+
+impl fmt::Display for Retry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.expr, f)
+    }
+}

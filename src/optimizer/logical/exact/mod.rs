@@ -1,0 +1,40 @@
+//! Gives DataFusion's operators and expressions SQL's meaning, where their own would be wrong.
+//!
+//! This is required, and comes after all other rules, which know only the plain operators. `overflow` checks
+//! arithmetic, `equality` compares floats and intervals, and `guards` keeps a failing expression from rows that are
+//! ruled out.
+
+mod equality;
+mod guards;
+mod overflow;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::logical_expr::Expr;
+
+use super::each_node;
+use crate::algebra::{BoundQuery, ColumnTable, Rel};
+use crate::error::Result;
+use crate::runtime::checkpoint;
+pub(super) use overflow::WIDE_INTEGER;
+
+pub(super) fn make_exact(query: &mut BoundQuery) -> Result<()> {
+    overflow::widen_differences_in_keys(query)?;
+    each_node(query, rewrite_node)
+}
+
+fn rewrite_node(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
+    for expr in node.exprs_mut() {
+        *expr = exact_expr(std::mem::take(expr), columns)?;
+    }
+    guards::guard_arguments(node, columns)?;
+    equality::compare_in_operator(node, columns)
+}
+
+pub(super) fn exact_expr(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
+    if matches!(expr, Expr::Column(_) | Expr::Literal(..)) {
+        return Ok(expr);
+    }
+    checkpoint::check()?;
+    let rewrite = |part| Ok(Transformed::yes(equality::compare_in_expr(overflow::check(part, columns)?, columns)?));
+    Ok(expr.transform_up(rewrite).data()?)
+}

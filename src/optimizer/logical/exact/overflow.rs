@@ -1,0 +1,138 @@
+//! Makes arithmetic on integers and decimals, and casts to them, fail where they would overflow.
+//!
+//! Ranks are unsigned, and so is a difference of two. A negative one is an overflow only if it is needed in that type:
+//!
+//! ```sql
+//! SELECT count(*) FROM (SELECT rank() OVER v - rank() OVER w AS island FROM t) GROUP BY island
+//! ```
+
+use std::collections::HashSet;
+
+use arrow::datatypes::{DataType, IntervalUnit};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, cast, lit};
+
+use crate::algebra::expr::{as_column, for_each_column};
+use crate::algebra::{BoundQuery, ColumnTable, Id, Rel};
+use crate::error::Result;
+use crate::kernels::intervals::AS_INTERVAL;
+use crate::kernels::numbers::{ADD, MULTIPLY, NARROW, SUBTRACT, can_overflow, scale_of};
+
+/// It holds any integer.
+pub(in crate::optimizer::logical) const WIDE_INTEGER: DataType = DataType::Decimal128(20, 0);
+
+/// For one node, whose operands have been checked.
+pub(super) fn check(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
+    use Operator::{Minus, Multiply, Plus};
+    Ok(match expr {
+        // One operand tells the kind of both, and a long chain has its short one on the right.
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Plus | Minus | Multiply), right })
+            if scale_of(&right.get_type(columns)?).is_some() =>
+        {
+            let kernel = match op {
+                Plus => ADD,
+                Minus => SUBTRACT,
+                _ => MULTIPLY,
+            };
+            kernel.call([*left, *right])
+        }
+        Expr::Negative(operand) => match operand.get_type(columns)? {
+            integer if integer.is_integer() => SUBTRACT.call([lit(ScalarValue::new_zero(&integer)?), *operand]),
+            _ => Expr::Negative(operand),
+        },
+        Expr::Cast(cast) => check_cast(cast, columns)?,
+        other => other,
+    })
+}
+
+fn check_cast(Cast { expr: mut operand, field }: Cast, columns: &ColumnTable) -> Result<Expr> {
+    let to = field.data_type();
+    if to.is_numeric()
+        && !to.is_unsigned_integer()
+        && let Expr::ScalarFunction(call) = &mut *operand
+        && SUBTRACT.is_named(call.name())
+        && call.args[1].get_type(columns)?.is_unsigned_integer()
+    {
+        call.args.iter_mut().for_each(widen);
+    }
+    match operand.get_type(columns)? {
+        from if can_overflow(&from, to) => NARROW.call_as(*operand, to),
+        DataType::Duration(_) if *to == DataType::Interval(IntervalUnit::MonthDayNano) => {
+            AS_INTERVAL.call_as(*operand, to)
+        }
+        _ => Ok(Expr::Cast(Cast { expr: operand, field })),
+    }
+}
+
+fn widen(integer: &mut Expr) {
+    *integer = cast(std::mem::take(integer), WIDE_INTEGER);
+}
+
+/// Makes it signed, if it is a difference of unsigned integers.
+fn widen_difference(expr: &mut Expr, columns: &ColumnTable) -> bool {
+    let Some(difference) = as_unsigned_difference(expr, columns) else { return false };
+    [&mut *difference.left, &mut *difference.right].into_iter().for_each(widen);
+    true
+}
+
+fn as_unsigned_difference<'a>(expr: &'a mut Expr, columns: &ColumnTable) -> Option<&'a mut BinaryExpr> {
+    let Expr::BinaryExpr(binary @ BinaryExpr { op: Operator::Minus, .. }) = expr else { return None };
+    binary.right.get_type(columns).is_ok_and(|it| it.is_unsigned_integer()).then_some(binary)
+}
+
+/// A key only groups or orders rows, so its type is free.
+pub(super) fn widen_differences_in_keys(query: &mut BoundQuery) -> Result<()> {
+    let values = used_as_values(query);
+    let subplans = query.subplans.iter_mut().map(|subplan| &mut subplan.rel);
+    let (columns, mut widened) = (&query.columns, Vec::new());
+    for tree in subplans.chain([&mut query.root]) {
+        tree.for_each_node_mut(&mut |node| match node {
+            Rel::Map { items, .. } => {
+                for item in items.iter_mut().filter(|item| !values.contains(&item.id)) {
+                    if widen_difference(&mut item.expr, columns) {
+                        widened.push(item.clone());
+                    }
+                }
+            }
+            Rel::Sort { keys, .. } => keys.iter_mut().for_each(|key| _ = widen_difference(&mut key.expr, columns)),
+            Rel::Window { calls, .. } => {
+                for call in calls {
+                    let Expr::WindowFunction(call) = &mut call.expr else { continue };
+                    call.params.partition_by.iter_mut().for_each(|key| _ = widen_difference(key, columns));
+                }
+            }
+            _ => {}
+        });
+    }
+    for item in widened {
+        query.columns.set_type(&item.id, item.expr.get_type(&query.columns)?);
+    }
+    Ok(())
+}
+
+/// The columns with any use but as a whole key of a group, a partition or a sort.
+fn used_as_values(query: &BoundQuery) -> HashSet<Id> {
+    let outputs = query.subplans.iter().flat_map(|subplan| &subplan.columns).chain(&query.outputs);
+    let mut used: HashSet<&Id> = outputs.collect();
+    for tree in query.trees() {
+        tree.for_each_node(&mut |node| {
+            let mut values = Vec::new();
+            match node {
+                Rel::Aggregate(_) => values = node.exprs(),
+                Rel::Sort { .. } => values.extend(node.exprs().into_iter().filter(|key| as_column(key).is_none())),
+                Rel::Window { .. } => {
+                    for call in node.exprs() {
+                        let Expr::WindowFunction(call) = call else { continue };
+                        let params = &call.params;
+                        values.extend(params.args.iter().chain(params.filter.as_deref()));
+                        values.extend(params.order_by.iter().map(|key| &key.expr));
+                        values.extend(params.partition_by.iter().filter(|key| as_column(key).is_none()));
+                    }
+                }
+                _ => node.for_each_use(&mut |id| _ = used.insert(id)),
+            }
+            values.into_iter().for_each(|value| for_each_column(value, |id| _ = used.insert(id)));
+        });
+    }
+    used.into_iter().cloned().collect()
+}

@@ -47,7 +47,12 @@ impl CheckpointedExec {
     }
 
     fn rewrap(&self, inner: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
-        Arc::new(Self { inner, properties: Arc::clone(&self.properties), stretches: Arc::clone(&self.stretches), ..*self })
+        Arc::new(Self {
+            inner,
+            properties: Arc::clone(&self.properties),
+            stretches: Arc::clone(&self.stretches),
+            ..*self
+        })
     }
 }
 

@@ -157,7 +157,8 @@ struct Seen {
 impl Seen {
     fn new_rows_of(&mut self, batch: &RecordBatch) -> error::Result<RecordBatch> {
         let (first_new, mut numbers) = (self.rows.len(), Vec::new());
-        self.rows.intern(&batch.columns().iter().map(canonical).collect::<crate::error::Result<Vec<_>>>()?, &mut numbers)?;
+        self.rows
+            .intern(&batch.columns().iter().map(canonical).collect::<crate::error::Result<Vec<_>>>()?, &mut numbers)?;
         self.memory.try_resize(self.rows.size())?;
         // New rows are numbered in some order, from the count of the old ones on.
         let mut is_given = vec![false; self.rows.len() - first_new];

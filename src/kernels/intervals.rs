@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, IntervalMonthDayNanoArray};
 use arrow::compute::cast;
-use arrow::datatypes::{
-    DataType, IntervalDayTime, IntervalDayTimeType, IntervalMonthDayNano, IntervalUnit, TimeUnit,
-};
+use arrow::datatypes::{DataType, IntervalDayTime, IntervalDayTimeType, IntervalMonthDayNano, IntervalUnit, TimeUnit};
 use arrow::util::display::array_value_to_string;
 use datafusion::logical_expr::ColumnarValue;
 

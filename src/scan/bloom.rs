@@ -12,7 +12,8 @@ use parquet::basic::Type;
 use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::columns::{ColumnMap, EXACT, Source};
+use super::columns::{ColumnMap, Source};
+use super::conform::EXACT;
 use crate::lake::FileBytes;
 
 /// With more values than this, one nearly always passes.

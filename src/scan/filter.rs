@@ -19,8 +19,8 @@ use datafusion::physical_expr_common::physical_expr::{is_volatile, snapshot_gene
 
 use super::key_filter::KeySet;
 use crate::error::Result;
-use crate::kernels::short_circuit::{self, Purpose};
 use crate::kernels::equality::CANONICAL;
+use crate::kernels::short_circuit::{self, Purpose};
 use crate::runtime::new_batch;
 
 /// A larger condition stays in an operator of its own, where a checkpoint can feed it smaller batches.

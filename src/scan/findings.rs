@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
-use parquet::basic::Type;
+use arrow::datatypes::{DataType, Schema};
 
 use super::columns::{ColumnMap, Source};
 use super::partitions::{Keys, parse, same_name};
 use super::schema::{UnitedSchema, table_fields};
 use super::statistics::RowGroupStatistics;
-use crate::error::Result;
 use crate::lake::{OpenFile, Partition, partitions};
 
 /// How a table takes its files' columns.
@@ -24,17 +22,12 @@ pub(super) struct Reading {
 
 impl Reading {
     pub fn columns_of(self, open: &OpenFile) -> UnitedSchema {
-        let (mut fields, stored) =
-            (table_fields(open.footer.schema().fields(), self.uses_ids), open.footer.parquet_schema());
-        let retype = |field: &mut FieldRef, data_type| Arc::make_mut(field).set_data_type(data_type);
-        for (field, stored) in fields.iter_mut().zip(stored.root_schema().get_fields()) {
-            match field.data_type().clone() {
-                _ if self.is_declared => retype(field, DataType::Null),
-                DataType::Timestamp(_, zone) if self.has_nanoseconds && stored.get_physical_type() == Type::INT96 => {
-                    retype(field, DataType::Timestamp(TimeUnit::Nanosecond, zone));
-                }
-                _ => {}
-            }
+        let mut fields = match self.has_nanoseconds {
+            true => table_fields(&open.footer.fields_in_nanoseconds(), self.uses_ids),
+            false => table_fields(open.footer.schema().fields(), self.uses_ids),
+        };
+        if self.is_declared {
+            fields.iter_mut().for_each(|field| Arc::make_mut(field).set_data_type(DataType::Null));
         }
         UnitedSchema::of_file(&open.file, fields)
     }
@@ -53,12 +46,13 @@ impl Findings {
         partitions(path).filter(|folder| is_doubted(open, folder)).for_each(|folder| self.keys.doubt(&folder.key));
     }
 
-    pub fn add_file(&mut self, open: &OpenFile, reading: Reading) -> Result<()> {
+    /// Returns whether all types have united, as `add_all` does.
+    pub fn add_file(&mut self, open: &OpenFile, reading: Reading) -> bool {
         self.add_folders_of(open);
         self.columns.add(&reading.columns_of(open))
     }
 
-    pub fn add_all(&mut self, other: &Self) -> Result<()> {
+    pub fn add_all(&mut self, other: &Self) -> bool {
         self.keys.add_all(&other.keys);
         self.columns.add(&other.columns)
     }

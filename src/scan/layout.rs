@@ -192,7 +192,7 @@ fn converts(stored: &DataType, declared: &DataType) -> bool {
         }
         (List(stored), List(declared)) => converts(stored.data_type(), declared.data_type()),
         (BinaryView | Binary | LargeBinary | FixedSizeBinary(_), Binary | Utf8View) => true,
-        (stored, _) if stored.is_integer() => declared.is_integer() || declared.is_decimal(),
+        (stored, _) if stored.is_integer() && (declared.is_integer() || declared.is_decimal()) => true,
         (stored, _) => holds(declared, stored),
     }
 }

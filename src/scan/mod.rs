@@ -7,6 +7,7 @@
 mod bloom;
 mod budget;
 mod columns;
+mod conform;
 mod deal;
 pub(crate) mod decode;
 mod estimate;
@@ -45,7 +46,6 @@ pub use key_filter::{BuildKeys, KeyFilter, KeySet};
 pub use ordered::ASCENDING;
 pub use profile::{Profile, as_numbers};
 pub use provider::OpenTable;
-pub use schema::scale_of;
 pub use summary::Part;
 pub use survey::{Needs, Wildcard};
 pub use table::Table;

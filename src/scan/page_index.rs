@@ -24,7 +24,7 @@ use super::decode::flat_values;
 use super::row_group::byte_range;
 use super::statistics::{Bound, RowGroupStatistics};
 use crate::error::Result;
-use crate::lake::{DataFile, FileBytes};
+use crate::lake::{DataFile, FileBytes, NullCounts};
 
 /// A smaller row group is as a rule one page.
 const LEAST_ROWS: i64 = 4096;
@@ -216,7 +216,10 @@ impl PruningStatistics for Segments<'_> {
 
     /// Of a part of a page, the count is known only where the page has no NULLs or nothing else.
     fn null_counts(&self, column: &Column) -> Option<ArrayRef> {
-        let (indexed, pages) = self.indexes.get(&self.pruner.columns.wanted.index_of(column.name()).ok()?)?;
+        let columns = &self.pruner.columns;
+        let column = columns.wanted.index_of(column.name()).ok()?;
+        let (indexed, pages) = self.indexes.get(&column)?;
+        let is_right = columns.footer.trust(columns.leaves_of(column).start).null_counts == NullCounts::Right;
         let counts =
             indexed.column_index()?.first()?.first()?.null_counts().filter(|counts| counts.len() == pages.len())?;
         let count = |(page, rows): (&u32, &Range<usize>)| {
@@ -225,7 +228,7 @@ impl PruningStatistics for Segments<'_> {
             if counts[page] == 0 {
                 Some(0)
             } else {
-                (counts[page] == end - pages[page].first_row_index).then_some(rows.len() as u64)
+                (is_right && counts[page] == end - pages[page].first_row_index).then_some(rows.len() as u64)
             }
         };
         Some(Arc::new(self.page_of_each(pages).values().iter().zip(&self.rows).map(count).collect::<UInt64Array>()))

@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 use chrono::NaiveDate;
 use datafusion::common::ScalarValue;
 
-use super::columns::EXACT;
+use super::conform::EXACT;
 use crate::error::{ErrorKind, Result};
 use crate::lake::{Partition, partitions};
 

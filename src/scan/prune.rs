@@ -12,7 +12,7 @@ use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicate
 use futures::FutureExt;
 use parking_lot::Mutex;
 
-use super::schema::scale_of;
+use crate::kernels::numbers::scale_of;
 
 pub(super) struct Pruner {
     filter: Option<PhysicalExprRef>,

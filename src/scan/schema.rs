@@ -3,10 +3,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Fields};
+use arrow::datatypes::{
+    DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, FieldRef, Fields, IntervalUnit,
+};
 
+use super::conform::item_of;
 use super::matching::{id_of, ids_of, pair, with_id};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind};
+use crate::kernels::numbers::{scale_of, whole_digits_of};
 use crate::lake::{DataFile, map_children};
 
 /// Among files with field ids, the greatest is taken to have the current names: by its highest id, time and URL.
@@ -39,13 +43,14 @@ impl UnitedSchema {
         Self { origins: vec![url; fields.len()], fields, recency }
     }
 
-    /// Names and their order come from the more recent of the two.
-    pub fn add(&mut self, other: &Self) -> Result<()> {
+    /// Names and their order come from the more recent of the two. A column whose types do not unite keeps one of them.
+    /// Returns whether all did unite.
+    pub fn add(&mut self, other: &Self) -> bool {
         if other.recency > self.recency {
-            let mut newer = Self { recency: other.recency.clone(), ..Self::default() };
-            newer.add(other)?;
-            return newer.add(self).map(|()| *self = newer);
+            let older = std::mem::replace(self, Self { recency: other.recency.clone(), ..Self::default() });
+            return self.add(other) & self.add(&older);
         }
+        let mut are_united = true;
         let mut added = HashSet::new();
         for ((field, origin), position) in
             other.fields.iter().zip(&other.origins).zip(pair(&self.fields, &other.fields))
@@ -59,16 +64,31 @@ impl UnitedSchema {
             };
             let known = &mut self.fields[position];
             let Some(united) = unite_fields(known, field) else {
-                let (name, ours, theirs) = (field.name(), known.data_type(), field.data_type());
-                let first = &self.origins[position];
-                return Err(ErrorKind::BadData
-                    .because(format!("column '{name}' is {ours} in {first} but {theirs} in {origin}")));
+                are_united = false;
+                continue;
             };
             if united != *known {
                 (*known, self.origins[position]) = (united, Arc::clone(origin));
             }
         }
-        Ok(())
+        are_united
+    }
+
+    /// Takes out the columns whose types do not unite with those `known`, and gives each one's name and the error.
+    pub fn take_conflicts(&mut self, known: &Self) -> Vec<(String, Error)> {
+        let mut conflicts = Vec::new();
+        for (index, position) in pair(&known.fields, &self.fields).into_iter().enumerate().rev() {
+            let Some(position) = position else { continue };
+            let (ours, theirs) = (known.fields[position].data_type(), self.fields[index].data_type().clone());
+            if unite(ours, &theirs).is_none() {
+                let (name, first) = (known.fields[position].name(), &known.origins[position]);
+                let origin = self.origins.remove(index);
+                let cause = format!("column '{name}' is {ours} in {first} but {theirs} in {origin}");
+                conflicts.push((name.clone(), ErrorKind::BadData.because(cause)));
+                self.fields.remove(index);
+            }
+        }
+        conflicts
     }
 }
 
@@ -116,7 +136,7 @@ fn unite_fields(known: &FieldRef, other: &FieldRef) -> Option<FieldRef> {
     Some(Arc::new(with_id(united, id_of(known).or(id_of(other)))))
 }
 
-/// The narrowest type that holds the values of both exactly.
+/// The narrowest type that holds the values of both exactly. A DOUBLE holds only most integers, and fails on the rest.
 fn unite(a: &DataType, b: &DataType) -> Option<DataType> {
     use DataType::*;
     let wider = || if a.primitive_width() >= b.primitive_width() { a.clone() } else { b.clone() };
@@ -127,18 +147,28 @@ fn unite(a: &DataType, b: &DataType) -> Option<DataType> {
         _ if a.is_unsigned_integer() && b.is_unsigned_integer() => wider(),
         _ if a.is_floating() && b.is_floating() => wider(),
         _ if a.is_integer() && b.is_integer() && *a != UInt64 && *b != UInt64 => Int64,
+        (float, integer) | (integer, float) if float.is_floating() && integer.is_integer() => Float64,
+        _ if scale_of(a).is_some() && scale_of(b).is_some() => unite_decimals(a, b)?,
+        (Dictionary(_, values), other) | (other, Dictionary(_, values)) => unite(values, other)?,
         (Utf8 | LargeUtf8 | Utf8View, Utf8 | LargeUtf8 | Utf8View) => Utf8View,
+        (
+            Binary | LargeBinary | BinaryView | FixedSizeBinary(_),
+            Binary | LargeBinary | BinaryView | FixedSizeBinary(_),
+        ) => BinaryView,
         (Timestamp(a_unit, zone), Timestamp(b_unit, b_zone)) if zone.is_some() == b_zone.is_some() => {
             Timestamp(*a_unit.max(b_unit), zone.clone())
         }
-        (Decimal128(a_precision, a_scale), Decimal128(b_precision, b_scale)) => {
-            let scale = *a_scale.max(b_scale);
-            let whole =
-                (i16::from(*a_precision) - i16::from(*a_scale)).max(i16::from(*b_precision) - i16::from(*b_scale));
-            let precision = u8::try_from(whole + i16::from(scale)).ok().filter(|p| *p <= DECIMAL128_MAX_PRECISION)?;
-            Decimal128(precision, scale)
+        (Time32(a_unit) | Time64(a_unit), Time32(b_unit) | Time64(b_unit)) => {
+            if a_unit >= b_unit { a } else { b }.clone()
         }
-        (List(a), List(b)) => DataType::new_list(unite(a.data_type(), b.data_type())?, true),
+        (Date32 | Date64, Date32 | Date64) => Date32,
+        (Duration(a_unit), Duration(b_unit)) => Duration(*a_unit.max(b_unit)),
+        // Parquet has no durations: only Arrow's hint tells one from an integer.
+        (Duration(_), Int64) | (Int64, Duration(_)) => Int64,
+        (Interval(_), Interval(_)) => Interval(IntervalUnit::MonthDayNano),
+        _ if let (Some(a), Some(b)) = (item_of(a), item_of(b)) => {
+            DataType::new_list(unite(&table_type(a.data_type(), true), &table_type(b.data_type(), true))?, true)
+        }
         (Map(a, _), Map(b, _)) => Map(unite_fields(a, b)?, false),
         (Struct(a), Struct(b)) => {
             let mut fields = a.to_vec();
@@ -152,4 +182,14 @@ fn unite(a: &DataType, b: &DataType) -> Option<DataType> {
         }
         _ => return None,
     })
+}
+
+/// Either may be an integer.
+fn unite_decimals(a: &DataType, b: &DataType) -> Option<DataType> {
+    let scale = scale_of(a).max(scale_of(b))?;
+    let precision = u8::try_from(whole_digits_of(a).max(whole_digits_of(b))? + i16::from(scale)).ok()?;
+    let is_wide =
+        precision > DECIMAL128_MAX_PRECISION || [a, b].iter().any(|it| matches!(it, DataType::Decimal256(..)));
+    let decimal = if is_wide { DataType::Decimal256 } else { DataType::Decimal128 };
+    (precision <= DECIMAL256_MAX_PRECISION).then(|| decimal(precision, scale))
 }

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BooleanArray, UInt64Array};
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, ScalarValue};
-use parquet::basic::{SortOrder, Type};
+use parquet::basic::SortOrder;
 use parquet::file::metadata::RowGroupMetaData;
 
 use super::columns::ColumnMap;
+use crate::lake::{NullCounts, Trust};
 
 /// The statistics of some row groups of one file.
 pub(super) struct RowGroupStatistics<'a> {
@@ -42,17 +43,35 @@ impl<'a> RowGroupStatistics<'a> {
     }
 
     pub fn nulls(&self, column: usize) -> Option<UInt64Array> {
-        match self.columns.constant(column) {
-            Some(value) => Some(self.rows().unary(|rows| if value.is_null() { rows } else { 0 })),
-            None => self.columns.statistics(column)?.row_group_null_counts(self.row_groups).ok(),
+        if let Some(value) = self.columns.constant(column) {
+            return Some(self.rows().unary(|rows| if value.is_null() { rows } else { 0 }));
         }
+        let (leaf, trust) = self.flat_leaf(column)?;
+        let count = |row_group: &RowGroupMetaData| {
+            let count = row_group.column(leaf).statistics()?.null_count_opt()?;
+            let is_right = match trust.null_counts {
+                NullCounts::Right => count <= row_group.num_rows() as u64,
+                NullCounts::TooHigh => count == 0,
+                NullCounts::Unknown => false,
+            };
+            is_right.then_some(count)
+        };
+        Some(self.row_groups.iter().map(count).collect())
+    }
+
+    /// The leaf of a column that the file stores and that is not nested.
+    fn flat_leaf(&self, column: usize) -> Option<(usize, Trust)> {
+        self.columns.statistics(column)?;
+        let leaf = self.columns.leaves_of(column).start;
+        Some((leaf, self.columns.footer.trust(leaf)))
     }
 
     /// Whether a row group's bounds, if it has any, are values of its rows: a writer may cut long ones short.
     pub fn is_exact(&self, column: usize, row_group: usize) -> bool {
-        let chunk = self.columns.leaves_of(column).next().map(|leaf| self.row_groups[row_group].column(leaf));
-        chunk
-            .is_none_or(|chunk| chunk.statistics().is_some_and(|stored| stored.min_is_exact() && stored.max_is_exact()))
+        self.columns.leaves_of(column).next().is_none_or(|leaf| {
+            let stored = self.row_groups[row_group].column(leaf).statistics();
+            self.columns.footer.trust(leaf).are_exact && stored.is_some_and(|it| it.min_is_exact() && it.max_is_exact())
+        })
     }
 
     pub fn rows(&self) -> UInt64Array {
@@ -72,22 +91,15 @@ impl<'a> RowGroupStatistics<'a> {
         Some((0..rows.len()).all(|group| rows.value(group) == 0 || agrees(group)))
     }
 
-    /// Writers leave NaN out of a float's bounds, though SQL orders it. Old writers compared all bytes as signed.
+    /// Writers leave NaN out of a float's bounds, though SQL orders it.
     pub fn has_true_bounds(&self, column: usize) -> bool {
         let Some(converter) = self.columns.statistics(column) else {
             return false;
         };
-        let (leaf, data_type) = (self.columns.leaves_of(column).start, converter.arrow_field().data_type());
-        let column = self.columns.footer.parquet_schema().column(leaf);
-        let is_signed_number =
-            column.sort_order() == SortOrder::SIGNED && matches!(column.physical_type(), Type::INT32 | Type::INT64);
-        let is_old = |row_group: &RowGroupMetaData| {
-            let statistics = row_group.column(leaf).statistics();
-            statistics.is_some_and(|old| old.is_min_max_deprecated() && old.min_bytes_opt().is_some())
-        };
-        !data_type.is_floating()
-            && column.sort_order() != SortOrder::UNDEFINED
-            && (is_signed_number || !self.row_groups.iter().any(is_old))
+        let (footer, leaf) = (&self.columns.footer, self.columns.leaves_of(column).start);
+        footer.trust(leaf).has_bounds
+            && footer.parquet_schema().column(leaf).sort_order() != SortOrder::UNDEFINED
+            && !converter.arrow_field().data_type().is_floating()
     }
 
     fn position(&self, column: &Column) -> Option<usize> {

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Table;
 use super::findings::Findings;
-use super::layout::Layout;
+use super::layout::{Layout, Surprise};
 use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::lake::{DataFile, Files, OpenFile, QUERY_REQUESTS, Sources, Traffic};
 use crate::runtime::checkpoint;
@@ -116,16 +116,21 @@ impl Survey {
         let (sample, folders) = tokio::try_join!(sample, listing.look_around(is_all_listed))?;
         folders.iter().for_each(|folder| findings.keys.add_path(folder));
         let (reading, mut schemas) = (table.reading(), Vec::new());
+        let mut are_united = true;
         for open in &sample {
             checkpoint::pass().await;
             let is_new = !schemas.contains(open.footer.schema());
             schemas.extend((is_new && schemas.len() < REMEMBERED_SCHEMAS).then(|| Arc::clone(open.footer.schema())));
             // With field ids, which file is the newest matters too.
             if is_new || findings.columns.recency.is_some() {
-                findings.add_file(open, reading)?
+                are_united &= findings.add_file(open, reading);
             } else {
-                findings.add_folders_of(open)
+                findings.add_folders_of(open);
             }
+        }
+        // The scan then checks every file, and fails only if it needs a column that does not unite.
+        if !are_united {
+            schemas.clear();
         }
         let layout =
             Layout::new(recall(table, findings, is_complete, needs), table.declared.as_ref(), reading, schemas);
@@ -161,12 +166,21 @@ impl Survey {
 
     /// A file beyond the survey may have more than the query was planned for. That must never be lost in silence.
     pub fn check(&self, open: &OpenFile, wanted: &[usize]) -> Result<()> {
-        let surprises = self.layout.surprises(open);
+        let mut surprises = self.layout.surprises(open);
         if surprises.is_empty() {
             return Ok(());
         }
-        self.layout.findings.clone().add_file(open, self.layout.reading)?;
-        self.table.learnt.lock().add_file(open, self.layout.reading)?;
+        let mut found = Findings::default();
+        found.add_file(open, self.layout.reading);
+        for (name, conflict) in found.columns.take_conflicts(&self.layout.findings.columns) {
+            let column = self.layout.column_named(&name);
+            let is_this = |surprise: &Surprise| column.is_some() && surprise.column == column;
+            if surprises.iter().any(is_this) && column.is_some_and(|column| wanted.contains(&column)) {
+                return Err(conflict);
+            }
+            surprises.retain(|surprise| !is_this(surprise));
+        }
+        self.table.learnt.lock().add_all(&found);
         let wants_any = match self.wildcard {
             Wildcard::Plain => wanted.len() == self.layout.schema.fields().len(),
             other => other == Wildcard::Hidden,
@@ -238,7 +252,7 @@ fn choose(files: Vec<DataFile>, count: usize) -> Vec<DataFile> {
 fn recall(table: &Table, findings: Findings, is_complete: bool, needs: Needs) -> Findings {
     let mut learnt = table.learnt.lock();
     let mut widened = findings.clone();
-    let holds = !is_complete && widened.add_all(&learnt).is_ok();
+    let holds = !is_complete && widened.add_all(&learnt);
     let findings = if holds { widened } else { findings };
     if needs.is_thorough {
         learnt.clone_from(&findings);

@@ -14,9 +14,9 @@ use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_joi
 
 use super::keys::Keys;
 use super::store::RowStore;
-use crate::kernels::short_circuit::{self, Purpose};
 use crate::error::{Error, Result};
 use crate::exec::new_batch;
+use crate::kernels::short_circuit::{self, Purpose};
 
 #[derive(Clone, Debug)]
 pub struct Condition {

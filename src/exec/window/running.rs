@@ -13,8 +13,8 @@ use futures::TryStreamExt;
 
 use super::functions::Kind;
 use crate::error::Result;
-use crate::exec::{concat, evaluate, new_batch};
 use crate::exec::aggregate::digit_limit;
+use crate::exec::{concat, evaluate, new_batch};
 use crate::kernels::numbers::overflow;
 use crate::runtime::BatchSource;
 

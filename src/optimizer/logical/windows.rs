@@ -16,7 +16,9 @@ pub(super) fn compute_keys_first(node: &mut Rel, columns: &mut ColumnTable) -> R
         let Expr::WindowFunction(call) = &mut call.expr else { continue };
         let params = &mut call.params;
         let skips_nulls = ignores_nulls(call.fun.name())
-            || ["bool_", "bit_", "string_agg", "covar", "corr", "regr_"].iter().any(|it| call.fun.name().starts_with(it));
+            || ["bool_", "bit_", "string_agg", "covar", "corr", "regr_"]
+                .iter()
+                .any(|it| call.fun.name().starts_with(it));
         if let Some((filter, argument)) = params.filter.take_if(|_| skips_nulls).zip(params.args.first_mut()) {
             *argument = choose(*filter, std::mem::take(argument), None);
         }

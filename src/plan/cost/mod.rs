@@ -20,13 +20,13 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::statistics::StatisticsArgs;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 
-use datafusion::physical_expr::ScalarFunctionExpr;
-use crate::kernels::equality::CANONICAL;
-use crate::kernels::numbers::NARROW;
 use crate::exec::SharedExec;
 use crate::exec::aggregate::HashAggregateExec;
 use crate::exec::join::JoinExec;
+use crate::kernels::equality::CANONICAL;
+use crate::kernels::numbers::NARROW;
 use crate::scan::{Profile, ScanExec};
+use datafusion::physical_expr::ScalarFunctionExpr;
 pub use matching::Matching;
 pub use selectivity::share_of;
 

@@ -56,7 +56,8 @@ pub fn template(threads: usize) -> SessionState {
 
     let only_rule: Arc<dyn OptimizerRule + Send + Sync> = Arc::new(CommonSubexprEliminate::new());
     // Of two with one name, the later stays.
-    let aggregates = [SessionStateDefaults::default_aggregate_functions(), sum_functions().into(), vec![top_function()]];
+    let aggregates =
+        [SessionStateDefaults::default_aggregate_functions(), sum_functions().into(), vec![top_function()]];
     SessionStateBuilder::new()
         .with_config(config)
         .with_default_features()

@@ -1,14 +1,64 @@
 //! Reads a column with the `parquet` crate: a nested one, or one of a type, encoding or codec that `flat` lacks.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection};
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelection};
+use parquet::column::page::{PageIterator, PageReader};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::malformed;
-use crate::error::Result;
-use crate::lake::{FileBytes, Footer};
+use crate::error::{Error, Result};
+use crate::lake::FileBytes;
+use crate::scan::columns::Source;
+use crate::scan::row_group::{RowGroup, byte_range};
+
+/// The chunks of one column, as the library asks for them.
+struct Chunks<'a> {
+    row_group: &'a RowGroup,
+    first_leaf: usize,
+    bytes: Arc<FileBytes>,
+}
+
+/// The library reads a column's chunks in turn, and is given one.
+struct OneChunk(Option<Box<dyn PageReader>>);
+
+impl Iterator for OneChunk {
+    type Item = Result<Box<dyn PageReader>, ParquetError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().map(Ok)
+    }
+}
+
+impl PageIterator for OneChunk {}
+
+impl RowGroups for Chunks<'_> {
+    fn num_rows(&self) -> usize {
+        self.row_group.rows()
+    }
+
+    fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
+        let chunk = self.row_group.metadata().column(self.first_leaf + leaf);
+        let range = byte_range(chunk, &self.row_group.file).map_err(|error| ParquetError::External(error.into()))?;
+        // The library would take an offset of zero for a real one.
+        let chunk = chunk.clone().into_builder().set_dictionary_page_offset(None);
+        let chunk = chunk.set_data_page_offset(range.start as i64).build()?;
+        let pages = SerializedPageReader::new(Arc::clone(&self.bytes), &chunk, self.num_rows(), None)?;
+        Ok(Box::new(OneChunk(Some(Box::new(pages)))))
+    }
+
+    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
+        Box::new(std::iter::once(self.row_group.metadata()))
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        self.row_group.columns.footer.metadata()
+    }
+}
 
 pub struct GeneralColumn {
     reader: ParquetRecordBatchReader,
@@ -17,24 +67,23 @@ pub struct GeneralColumn {
 }
 
 impl GeneralColumn {
-    /// Reads the top-level column at `place`, in the given `rows` of one row group.
+    /// Reads the given `rows` of a wanted `column`.
     pub fn new(
-        footer: &Footer,
-        bytes: FileBytes,
-        (row_group, place): (usize, usize),
+        row_group: &RowGroup,
+        column: usize,
+        bytes: &FileBytes,
         rows: impl Iterator<Item = Range<usize>>,
         batch_rows: usize,
     ) -> Result<Self> {
-        let all_rows = footer.metadata().row_group(row_group).num_rows() as usize;
-        let selection = RowSelection::from_consecutive_ranges(rows, all_rows);
-        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, footer.clone())
-            .with_row_groups(vec![row_group])
-            .with_projection(ProjectionMask::roots(footer.parquet_schema(), [place]))
-            .with_batch_size(batch_rows);
-        if selection.skipped_row_count() > 0 {
-            builder = builder.with_row_selection(selection);
-        }
-        Ok(Self { reader: builder.build().map_err(malformed)?, values: None })
+        let (columns, footer) = (&row_group.columns, &row_group.columns.footer);
+        let Source::Stored(stored) = columns.source(column) else { return Err(Error::internal("no such column")) };
+        let chunks = Chunks { row_group, first_leaf: columns.leaves_of(column).start, bytes: Arc::new(bytes.clone()) };
+        let levels = footer.levels(footer.schema().field(*stored), chunks.first_leaf).map_err(malformed)?;
+        let selection = RowSelection::from_consecutive_ranges(rows, row_group.rows());
+        let selection = (selection.skipped_row_count() > 0).then_some(selection);
+        let batch_rows = batch_rows.min(row_group.rows());
+        let reader = ParquetRecordBatchReader::try_new_with_row_groups(&levels, &chunks, batch_rows, selection);
+        Ok(Self { reader: reader.map_err(malformed)?, values: None })
     }
 
     pub fn held_bytes(&self) -> usize {

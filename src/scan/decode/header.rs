@@ -1,6 +1,6 @@
 //! A page's header, from Thrift's compact encoding. Only the numbers in it are read.
 
-const MAX_DEPTH: usize = 8;
+use crate::lake::thrift::{self, Input};
 
 pub const PLAIN: i64 = 0;
 pub const PLAIN_DICTIONARY: i64 = 2;
@@ -41,7 +41,7 @@ type Numbers = [Option<i64>; 9];
 /// `None` if the bytes are malformed, or end too soon.
 pub fn parse(bytes: &[u8]) -> Option<Header> {
     let (mut input, mut inner) = (Input(bytes), Numbers::default());
-    let outer = input.read_struct(0, &mut inner)?;
+    let outer = read_numbers(&mut input, Some(&mut inner))?;
     let size = |number: Option<i64>| usize::try_from(i32::try_from(number?).ok()?).ok();
     let (content, encoding) = match outer[1]? {
         0 => (Content::DataV1 { level_encoding: inner[3]? }, inner[2]?),
@@ -63,63 +63,20 @@ pub fn parse(bytes: &[u8]) -> Option<Header> {
     })
 }
 
-struct Input<'a>(&'a [u8]);
-
-/// Takes an unsigned LEB128 number off the front.
-pub fn varint(bytes: &mut &[u8]) -> Option<u64> {
-    let mut number = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
-}
-
-impl Input<'_> {
-    fn signed(&mut self) -> Option<i64> {
-        varint(&mut self.0).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
-    }
-
-    /// Also gives, in `inner`, the numbers of the last struct within it.
-    fn read_struct(&mut self, depth: usize, inner: &mut Numbers) -> Option<Numbers> {
-        let (mut numbers, mut id) = (Numbers::default(), 0_i64);
-        loop {
-            let tag = *self.0.split_off_first().filter(|_| depth < MAX_DEPTH)?;
-            if tag == 0 {
-                return Some(numbers);
-            }
-            id = if tag >> 4 == 0 { self.signed()? } else { id.checked_add(i64::from(tag >> 4))? };
-            let number = match tag & 15 {
-                1 | 2 => Some(i64::from(tag & 1)),
-                4..=6 => Some(self.signed()?),
-                12 => {
-                    self.read_struct(depth + 1, &mut Numbers::default()).map(|found| *inner = found).map(|()| None)?
-                }
-                kind => self.skip(kind, depth).map(|()| None)?,
-            };
-            if let Some(slot) = usize::try_from(id).ok().and_then(|id| numbers.get_mut(id)) {
-                *slot = number;
-            }
-        }
-    }
-
-    fn skip(&mut self, kind: u8, depth: usize) -> Option<()> {
-        let bytes = match kind {
-            1..=3 => 1,
-            4..=6 => varint(&mut self.0).map(|_| 0)?,
-            7 => 8,
-            8 => usize::try_from(varint(&mut self.0)?).ok()?,
-            9 | 10 if depth < MAX_DEPTH => {
-                let tag = *self.0.split_off_first()?;
-                let count = if tag >> 4 == 15 { varint(&mut self.0)? } else { u64::from(tag >> 4) };
-                (0..count).try_for_each(|_| self.skip(tag & 15, depth + 1)).map(|()| 0)?
-            }
-            12 => self.read_struct(depth + 1, &mut Numbers::default()).map(|_| 0)?,
-            _ => return None,
+/// Also gives, in `inner`, the numbers of the last struct within it.
+fn read_numbers(input: &mut Input<'_>, mut inner: Option<&mut Numbers>) -> Option<Numbers> {
+    let mut numbers = Numbers::default();
+    input.fields(|input, id, kind| {
+        let number = match (kind, &mut inner) {
+            (thrift::TRUE | thrift::FALSE, _) => i64::from(kind == thrift::TRUE),
+            (thrift::I16..=thrift::I64, _) => input.integer()?,
+            (thrift::STRUCT, Some(inner)) => return read_numbers(input, None).map(|found| **inner = found),
+            _ => return input.skip_field(kind),
         };
-        self.0.split_off(..bytes).map(drop)
-    }
+        if let Some(slot) = usize::try_from(id).ok().and_then(|id| numbers.get_mut(id)) {
+            *slot = Some(number);
+        }
+        Some(())
+    })?;
+    Some(numbers)
 }

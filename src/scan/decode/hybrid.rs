@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use arrow::buffer::{BooleanBuffer, Buffer};
 
-use super::header::varint;
 use super::unpack::{unpack, word_at};
+use crate::lake::thrift::varint;
 
 /// A position among the runs. The page is passed to each call, and a `None` means that it ends too soon.
 #[derive(Debug, Default)]

@@ -26,9 +26,9 @@ pub(super) use column::flat_values;
 use general::GeneralColumn;
 pub(super) use pages::Scratch;
 use sieve::Sieve;
+pub(super) use values::int96_timestamps;
 
 use super::budget::Holding;
-use super::columns::Source;
 use super::request::Request;
 use super::row_group::Loaded;
 use super::share::Share;
@@ -117,13 +117,12 @@ impl Decoder {
         };
         for (place, column) in columns.iter_mut().enumerate() {
             let open = || {
-                let Source::Stored(stored) = map.source(place) else { return Err(Error::internal("no such column")) };
                 let rows = loaded
                     .rows
                     .iter()
                     .map(|rows| rows.start.max(window.start)..rows.end)
                     .filter(|rows| !rows.is_empty());
-                GeneralColumn::new(&map.footer, loaded.bytes.clone(), (row_group.index, *stored), rows, *batch_rows)
+                GeneralColumn::new(row_group, place, &loaded.bytes, rows, *batch_rows)
             };
             let end = column.seek(window.start, scratch, open)?;
             window.end = window.end.min(end);
@@ -139,7 +138,11 @@ impl Decoder {
         } else {
             let read = |column: &usize| {
                 let values = columns[*column].read(&window, picks, scratch)?;
-                map.widen(*column, &values).map_err(|error| error.about(row_group.file.url()))
+                map.widen(*column, &values).map_err(|error| match error.kind {
+                    // `next_batch` names the file in these.
+                    ErrorKind::Changed | ErrorKind::Unsupported => error,
+                    _ => error.about(row_group.file.url()),
+                })
             };
             new_batch(&output.decoded, output.projection.iter().map(read).collect::<Result<_>>()?, picks.len())?
         };

@@ -6,8 +6,8 @@
 
 use std::hint::select_unpredictable;
 
-use super::header::varint;
 use crate::error::Result;
+use crate::lake::thrift::varint;
 use crate::runtime::checkpoint;
 
 const STEP_BYTES: usize = 256 << 10;

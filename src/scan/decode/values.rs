@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayData, ArrayRef, BinaryViewArray, StringViewArray, make_array};
+use arrow::array::{
+    ArrayData, ArrayRef, BinaryViewArray, FixedSizeBinaryArray, Int64Array, StringViewArray, make_array,
+};
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
+use arrow::compute::cast;
 use arrow::datatypes::{ArrowNativeType, DataType, TimeUnit};
 use bytes::Bytes;
 use parquet::basic::Type;
@@ -223,6 +226,15 @@ fn big_endian<const WIDTH: usize>(value: &[u8; WIDTH]) -> i128 {
     let mut bytes = [0; 16];
     bytes[..WIDTH].copy_from_slice(value);
     i128::from_be_bytes(bytes) >> (8 * (16 - WIDTH))
+}
+
+/// For INT96 values that the library has read as bytes.
+pub fn int96_timestamps(stored: &FixedSizeBinaryArray, wanted: &DataType, may_round: bool) -> Result<ArrayRef> {
+    let DataType::Timestamp(unit, _) = wanted else {
+        return Err(Error::internal("an INT96 is wanted as no timestamp"));
+    };
+    let values = stored.iter().map(|bytes| bytes.map(|bytes| int96(&bytes.as_chunks().0[0], *unit, may_round)));
+    Ok(cast(&values.map(Option::transpose).collect::<Result<Int64Array>>()?, wanted)?)
 }
 
 /// Nanoseconds within a day, and then the Julian day.

@@ -103,7 +103,8 @@ impl ScanExec {
             self.survey.table.learn_nanoseconds();
         }
         let Some(learnt) = report.learnt.clone() else { return Ok(()) };
-        self.survey.table.learnt.lock().add_all(&Findings::from_message(learnt)?)
+        self.survey.table.learnt.lock().add_all(&Findings::from_message(learnt)?);
+        Ok(())
     }
 
     pub fn to_message(&self, write: impl Fn(&PhysicalExprRef) -> Result<Bytes>) -> Result<messages::Scan> {

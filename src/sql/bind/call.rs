@@ -21,9 +21,9 @@ use super::scope::{Calls, Frame};
 use super::select_list::parts_of;
 use crate::algebra::expr::column;
 use crate::algebra::{Id, Item};
-use crate::catalog::{CATALOG_NAME};
-use crate::text::type_name;
+use crate::catalog::CATALOG_NAME;
 use crate::sql::normalized;
+use crate::text::type_name;
 
 /// A name that holds its own arguments twice over doubles with each level, so a longer one holds them once.
 const LONG_NAME_BYTES: usize = 4096;

@@ -10,19 +10,20 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::expr::WindowFunctionDefinition;
 use datafusion::logical_expr::type_coercion::binary::type_union_coercion;
-use datafusion::logical_expr::{Documentation, Expr, ExprSchemable, cast, lit};
+use datafusion::logical_expr::{Cast, Documentation, Expr, ExprSchemable, TryCast, cast, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::error::{BindError, Result, invalid};
 use super::quantifier::without_unknown;
 use super::{Binder, Parameters, floats, times, zones};
 use crate::algebra::expr::{self, column, compared_operands};
-use crate::text::type_name;
 use crate::error::ErrorKind;
 use crate::kernels::numbers::{scale_of, whole_digits_of};
+use crate::kernels::uuids::{PARSE_UUID, UUID, UUID_TEXT};
 use crate::runtime::checkpoint;
 use crate::sql::functions::guard::guard;
 use crate::sql::parameter_index;
+use crate::text::type_name;
 
 /// An alias that uses another twice doubles it. A statement of the greatest length cannot reach this without that.
 const MAX_PARTS: usize = 1_000_000;
@@ -179,6 +180,7 @@ impl Binder<'_> {
             floats::prefer_floats(&mut part);
             times::align_times(&mut part);
             widen_compared_decimals(&mut part);
+            convert_uuids(&mut part);
             TypeCoercionRewriter::new(&NO_COLUMNS).f_up(part).map(|done| Transformed::yes(done.data))
         };
         let shape = shape.transform_up(coerce_part)?.data;
@@ -241,6 +243,21 @@ fn widen_compared_decimals(expr: &mut Expr) {
     if whole + scale > DECIMAL128_MAX_PRECISION.into() {
         let wide = DataType::Decimal256((whole + scale).min(DECIMAL256_MAX_PRECISION.into()) as u8, scale as i8);
         operands.into_iter().for_each(|operand| *operand = cast(std::mem::take(operand), wide.clone()));
+    }
+}
+
+/// Text that is compared with a UUID is read as one, and a UUID that is cast to text is spelled out.
+fn convert_uuids(expr: &mut Expr) {
+    if let Expr::Cast(Cast { expr: operand, field }) | Expr::TryCast(TryCast { expr: operand, field }) = expr
+        && field.data_type().is_string()
+        && floats::type_of(operand) == UUID
+    {
+        **operand = UUID_TEXT.call([std::mem::take(&mut **operand)]);
+    }
+    let operands = compared_operands(expr);
+    if operands.iter().any(|operand| floats::type_of(operand) == UUID) {
+        let texts = operands.into_iter().filter(|operand| floats::type_of(operand).is_string());
+        texts.for_each(|text| *text = PARSE_UUID.call([std::mem::take(text)]));
     }
 }
 

@@ -10,7 +10,7 @@ use super::Binder;
 use super::coerce::Bound;
 use super::error::{LEAVE_OUT, Locate, Result, invalid, quote, refuse_any, unsupported};
 use super::quantifier::Quantifier;
-use crate::catalog::{arrow_type};
+use crate::catalog::arrow_type;
 use crate::text::type_name;
 
 /// The whole years that a timestamp in nanoseconds can hold.
@@ -198,7 +198,9 @@ impl Binder<'_> {
         }
         let source = operand.data_type();
         // DataFusion has rules of its own for casts among structs.
-        let is_possible = source.is_nested() && target.is_nested() || arrow::compute::can_cast_types(source, &target);
+        let is_possible = source.is_nested() && target.is_nested()
+            || *source == crate::kernels::uuids::UUID && target.is_string()
+            || arrow::compute::can_cast_types(source, &target);
         if !gives_null && !is_possible {
             return Err(invalid(format!("{} cannot be cast to {}", type_name(source), type_name(&target))));
         }

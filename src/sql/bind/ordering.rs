@@ -18,8 +18,8 @@ use super::select_list::Output;
 use super::{Binder, Source};
 use crate::algebra::Rel;
 use crate::algebra::expr::{any_part, choose, column, row_number};
-use crate::text::type_name;
 use crate::optimizer::simplified_constant;
+use crate::text::type_name;
 
 #[derive(Clone, Copy)]
 pub(super) struct Direction {

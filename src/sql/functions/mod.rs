@@ -16,5 +16,7 @@ pub use only_row::only_row;
 /// Every scalar function that a plan may call.
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     // Of two with one name, the later stays.
-    guard::guard_costly([SessionStateDefaults::default_scalar_functions(), vec![to_char::to_char(), only_row()]].concat())
+    guard::guard_costly(
+        [SessionStateDefaults::default_scalar_functions(), vec![to_char::to_char(), only_row()]].concat(),
+    )
 }

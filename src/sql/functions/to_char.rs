@@ -8,9 +8,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
 use chrono::{DateTime, Datelike, NaiveDateTime, Offset, TimeZone, Timelike};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{
-    ColumnarValue, Documentation, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-};
+use datafusion::logical_expr::{ColumnarValue, Documentation, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 
 use crate::error::{Error, Result};
 use crate::kernels::intervals::{SECOND, step_of};
@@ -95,7 +93,8 @@ struct Moment {
 fn moments_of(values: &ArrayRef) -> Result<Vec<Option<Moment>>> {
     let data_type = values.data_type();
     let name = if let DataType::Timestamp(_, zone) = data_type { zone.as_deref() } else { None };
-    let (zone, named_zone) = (name.map(zones::parse).transpose()?, name.and_then(|it| it.parse::<chrono_tz::Tz>().ok()));
+    let (zone, named_zone) =
+        (name.map(zones::parse).transpose()?, name.and_then(|it| it.parse::<chrono_tz::Tz>().ok()));
     let step = if *data_type == DataType::Date64 { 1_000_000 } else { step_of(data_type).unwrap_or(1) };
     let moment = |units: i64| {
         let (nanoseconds, second) = (i128::from(units) * i128::from(step), i128::from(SECOND));
@@ -103,7 +102,11 @@ fn moments_of(values: &ArrayRef) -> Result<Vec<Option<Moment>>> {
         let in_utc = DateTime::from_timestamp(seconds, nanoseconds.rem_euclid(second) as u32)?.naive_utc();
         let offset = zone.map_or(chrono::Utc.fix(), |zone| zone.offset_from_utc_datetime(&in_utc).fix());
         let named_offset = named_zone.map(|zone| zone.offset_from_utc_datetime(&in_utc));
-        Some(Moment { time: in_utc.checked_add_offset(offset)?, offset_seconds: offset.local_minus_utc(), named_offset })
+        Some(Moment {
+            time: in_utc.checked_add_offset(offset)?,
+            offset_seconds: offset.local_minus_utc(),
+            named_offset,
+        })
     };
     let too_far = || Error::invalid("to_char takes the years from -262143 to 262142");
     let units = cast(values, &DataType::Int64)?;

@@ -14,6 +14,7 @@ use datafusion::logical_expr::Expr;
 use super::each_node;
 use crate::algebra::{BoundQuery, ColumnTable, Rel};
 use crate::error::Result;
+use crate::kernels::structs::MASK_FIELDS;
 use crate::runtime::checkpoint;
 pub(super) use overflow::WIDE_INTEGER;
 
@@ -35,6 +36,18 @@ pub(super) fn exact_expr(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
         return Ok(expr);
     }
     checkpoint::check()?;
-    let rewrite = |part| Ok(Transformed::yes(equality::compare_in_expr(overflow::check(part, columns)?, columns)?));
+    let rewrite = |part| {
+        let part = overflow::check(mask_fields(part), columns)?;
+        Ok(Transformed::yes(equality::compare_in_expr(part, columns)?))
+    };
     Ok(expr.transform_up(rewrite).data()?)
+}
+
+fn mask_fields(mut expr: Expr) -> Expr {
+    if let Expr::ScalarFunction(call) = &mut expr
+        && call.name() == "get_field"
+    {
+        call.args[0] = MASK_FIELDS.call([std::mem::take(&mut call.args[0])]);
+    }
+    expr
 }

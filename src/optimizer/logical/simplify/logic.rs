@@ -10,7 +10,9 @@ use datafusion::logical_expr::{BinaryExpr, Case, Expr, Like, Operator, binary_ex
 use super::Rewriter;
 use super::comparisons::SHORT_LIST;
 use crate::algebra::Id;
-use crate::algebra::expr::{are_interchangeable, as_column, chain, column, is_false_or_null, may_fail, without_repeats};
+use crate::algebra::expr::{
+    are_interchangeable, as_column, chain, column, is_false_or_null, may_fail, without_repeats,
+};
 use crate::error::Result;
 
 impl Rewriter<'_> {

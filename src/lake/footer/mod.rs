@@ -1,26 +1,30 @@
 //! Parquet footers: fetched with one request where they fit, and cached by the file's version.
 
+mod contents;
+mod trust;
+mod types;
+
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{Schema, SchemaRef};
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, Shared, WeakShared};
 use moka::sync::Cache;
 use parking_lot::Mutex;
-use parquet::arrow::ARROW_SCHEMA_META_KEY;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::Type;
 use parquet::file::FOOTER_SIZE;
-use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
+use parquet::file::metadata::FooterTail;
 use parquet::file::reader::ChunkReader;
 
 use super::store::Version;
 use super::{DataFile, FileBytes};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime;
+pub use contents::Footer;
+pub use trust::{NullCounts, Trust};
+pub use types::map_children;
 
 const MAX_FOOTER_BYTES: u64 = 256 << 20;
 const WAITING_TAIL_BYTES: usize = 16 << 10;
@@ -32,9 +36,6 @@ const LOCAL_TAIL_BYTES: u64 = 16 << 10;
 /// What the cache's own entry and each column's Arrow field take, which the library's figure leaves out.
 const ENTRY_BYTES: usize = 1024;
 const FIELD_BYTES: usize = 384;
-
-/// A file's metadata, with the Arrow schema that it is decoded to.
-pub type Footer = ArrowReaderMetadata;
 
 #[derive(Clone)]
 pub struct OpenFile {
@@ -168,7 +169,8 @@ impl FooterCache {
         let (footer, footer_bytes) = match self.footers.get(key) {
             Some(known) => known,
             None => {
-                let footer = decode(&tail[tail.len() - length..tail.len() - FOOTER_SIZE], |schema| self.share(schema));
+                let bytes = &tail[tail.len() - length..tail.len() - FOOTER_SIZE];
+                let footer = Footer::decode(bytes, |schema| self.share(schema));
                 let decoded = (Arc::new(footer.map_err(|error| file.damaged(error))?), length as u64);
                 self.footers.insert(key.clone(), decoded.clone());
                 decoded
@@ -211,58 +213,4 @@ async fn read_local_end(file: &Arc<DataFile>, length: u64) -> Result<Bytes> {
     let end = bytes.get_bytes(range.start, length as usize);
     file.verify(&bytes)?;
     end.map_err(|error| file.damaged(error))
-}
-
-fn decode(bytes: &[u8], share: impl FnOnce(Schema) -> SchemaRef) -> parquet::errors::Result<Footer> {
-    let metadata = Arc::new(ParquetMetaDataReader::decode_metadata(bytes)?);
-    let as_written = ArrowReaderMetadata::try_new(Arc::clone(&metadata), ArrowReaderOptions::new())?;
-    // A writer that stored its Arrow schema has said in which unit its timestamps are.
-    let mut keys = metadata.file_metadata().key_value_metadata().into_iter().flatten();
-    let has_units = keys.any(|entry| entry.key == ARROW_SCHEMA_META_KEY);
-    let mut is_int96 =
-        as_written.parquet_schema().columns().iter().map(|leaf| !has_units && leaf.physical_type() == Type::INT96);
-    let convert = |field: &FieldRef| {
-        let field = widen_int96(field, &mut is_int96);
-        let data_type = decoded_type(field.data_type());
-        field.with_data_type(data_type)
-    };
-    let fields: Vec<_> = as_written.schema().fields().iter().map(convert).collect();
-    ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new().with_schema(share(Schema::new(fields))))
-}
-
-/// Nanoseconds reach only from 1678 to 2261, and the year 9999 is a common way to say "never". `leaves` says for each
-/// of the field's leaves whether it is an INT96.
-fn widen_int96(field: &FieldRef, leaves: &mut dyn Iterator<Item = bool>) -> Field {
-    let data_type = match field.data_type() {
-        nested if nested.is_nested() => map_children(nested, |child| widen_int96(child, leaves)),
-        leaf => match (leaves.next(), leaf) {
-            (Some(true), DataType::Timestamp(_, zone)) => DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
-            _ => leaf.clone(),
-        },
-    };
-    Field::clone(field).with_data_type(data_type)
-}
-
-/// Text is decoded to views, which point into the page instead of copying from it.
-/// Whether the writer held a column as a dictionary is no part of its type.
-fn decoded_type(written: &DataType) -> DataType {
-    match written {
-        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
-        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
-        DataType::Dictionary(_, values) => decoded_type(values),
-        other => other.clone(),
-    }
-}
-
-/// The same type, with each field within it replaced.
-pub fn map_children(data_type: &DataType, mut replace: impl FnMut(&FieldRef) -> Field) -> DataType {
-    let mut replace = |field| Arc::new(replace(field));
-    match data_type {
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(replace).collect()),
-        DataType::List(item) => DataType::List(replace(item)),
-        DataType::LargeList(item) => DataType::LargeList(replace(item)),
-        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(replace(item), *size),
-        DataType::Map(entries, is_sorted) => DataType::Map(replace(entries), *is_sorted),
-        other => other.clone(),
-    }
 }

@@ -1,0 +1,27 @@
+//! The fields of a struct that is NULL. Arrow lets them hold anything, and DataFusion's `get_field` would show it.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::compute::{is_null, nullif};
+
+use super::{Kernel, on_arrays, type_of_first};
+use crate::error::Result;
+
+pub const MASK_FIELDS: Kernel =
+    Kernel::new("$mask_fields", type_of_first, |arguments, _| on_arrays(arguments, |it| mask_fields(&it[0])));
+
+/// Makes each field NULL where its struct is, at any depth.
+pub fn mask_fields(values: &ArrayRef) -> Result<ArrayRef> {
+    let Some(structs) = values.as_struct_opt() else { return Ok(Arc::clone(values)) };
+    let mask = |field: &ArrayRef| match structs.nulls() {
+        Some(nulls) if !field.nulls().is_some_and(|own| own.contains(nulls)) => {
+            mask_fields(&nullif(field, &is_null(structs)?)?)
+        }
+        _ => mask_fields(field),
+    };
+    let fields = structs.columns().iter().map(mask).collect::<Result<_>>()?;
+    let masked =
+        StructArray::try_new_with_length(structs.fields().clone(), fields, structs.nulls().cloned(), structs.len());
+    Ok(Arc::new(masked?))
+}

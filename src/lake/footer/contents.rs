@@ -1,0 +1,107 @@
+//! A decoded footer: the file's metadata, its columns as Arrow fields, and which of its statistics hold.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
+use parquet::arrow::{
+    ARROW_SCHEMA_META_KEY, FieldLevels, ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema,
+};
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::{
+    ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
+};
+use parquet::schema::types::SchemaDescriptor;
+
+use super::trust::{self, Trust};
+use super::types::{self, leaf_type, map_leaves, readable};
+
+#[derive(Debug)]
+pub struct Footer {
+    metadata: ParquetMetaData,
+    /// One field for each top-level column that has a leaf.
+    schema: SchemaRef,
+    /// The writer has stored its Arrow schema, and that fits the file.
+    has_hints: bool,
+    /// For each leaf.
+    trust: Vec<Trust>,
+}
+
+impl Footer {
+    pub(super) fn decode(bytes: &[u8], share: impl FnOnce(Schema) -> SchemaRef) -> Result<Self> {
+        // The library refuses a whole file for one malformed statistic.
+        let metadata = ParquetMetaDataReader::decode_metadata(bytes).or_else(|_| {
+            let options = ParquetMetaDataOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
+            ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options))
+        })?;
+        let (stored, keys) = (metadata.file_metadata().schema_descr(), metadata.file_metadata().key_value_metadata());
+        // A tool that rewrites a file may keep the Arrow schema of the old one.
+        let (inferred, has_hints) = match parquet_to_arrow_schema(stored, keys) {
+            Ok(schema) => (schema, keys.into_iter().flatten().any(|entry| entry.key == ARROW_SCHEMA_META_KEY)),
+            Err(_) => (parquet_to_arrow_schema(&readable(stored.root_schema().get_fields(), false)?, None)?, false),
+        };
+        let (mut leaves, mut hinted) = (stored.columns().iter(), Vec::new());
+        let convert = |field: &FieldRef| {
+            let field = map_leaves(field, &mut |inferred| {
+                hinted.push(inferred.clone());
+                leaves.next().map_or_else(|| inferred.clone(), |leaf| leaf_type(leaf, inferred, has_hints))
+            });
+            types::with_views(field)
+        };
+        let fields = types::name_apart(inferred.fields().iter().map(convert).collect());
+        if hinted.len() != stored.num_columns() {
+            return Err(ParquetError::General("a map has a key or value without fields".to_owned()));
+        }
+        let trust = trust::assess(&metadata, bytes, has_hints.then_some(&hinted));
+        Ok(Self { schema: share(Schema::new(fields)), metadata, has_hints, trust })
+    }
+
+    pub fn metadata(&self) -> &ParquetMetaData {
+        &self.metadata
+    }
+
+    pub fn parquet_schema(&self) -> &SchemaDescriptor {
+        self.metadata.file_metadata().schema_descr()
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    pub fn trust(&self, leaf: usize) -> Trust {
+        self.trust[leaf]
+    }
+
+    /// For each of the schema's fields, its leaves.
+    pub fn leaves(&self) -> Vec<Range<usize>> {
+        let (stored, mut ranges) = (self.parquet_schema(), Vec::<Range<usize>>::new());
+        for leaf in 0..stored.num_columns() {
+            match ranges.last_mut() {
+                Some(last) if stored.get_column_root_idx(last.start) == stored.get_column_root_idx(leaf) => {
+                    last.end += 1;
+                }
+                _ => ranges.push(leaf..leaf + 1),
+            }
+        }
+        ranges
+    }
+
+    /// The schema's fields, with every INT96 timestamp in nanoseconds.
+    pub fn fields_in_nanoseconds(&self) -> Fields {
+        let mut leaves = self.parquet_schema().columns().iter();
+        let mut retype = |data_type: &_| match leaves.next() {
+            Some(leaf) => types::with_int96_unit(leaf, data_type, TimeUnit::Nanosecond),
+            None => data_type.clone(),
+        };
+        self.schema.fields().iter().map(|field| map_leaves(field, &mut retype)).collect()
+    }
+
+    /// Tells the library how to read one `field`, whose leaves it numbers from zero. It leaves INT96 timestamps and
+    /// intervals as their twelve bytes, since it would cut their nanoseconds and months.
+    pub fn levels(&self, field: &Field, first_leaf: usize) -> Result<FieldLevels> {
+        let root = self.parquet_schema().get_column_root_ptr(first_leaf);
+        let alone = readable(&[Arc::clone(&root)], self.has_hints)?;
+        let hint = Fields::from(vec![field.clone().with_name(root.name())]);
+        parquet_to_arrow_field_levels(&alone, ProjectionMask::all(), Some(&hint))
+    }
+}

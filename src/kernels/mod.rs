@@ -1,16 +1,16 @@
 //! The operations on values for which Arrow's or DataFusion's own give a wrong answer.
 //!
 //! `numbers` fails where they wrap around, `equality` gives floats and intervals SQL's order, `zones` and `intervals`
-//! resolve local times as PostgreSQL does, and `short_circuit` lets one condition guard another. `structs` hides the
-//! fields of a NULL, and `uuids` gives sixteen bytes their text.
+//! resolve local times as PostgreSQL does, and `short_circuit` lets one condition guard another. `nulls` hides the
+//! fields of a NULL struct, and `uuids` gives sixteen bytes their text.
 //!
 //! Most are a [`Kernel`]: a function that the binder or the optimizer puts into a plan, and that SQL cannot name.
 
 pub mod equality;
 pub mod intervals;
+pub mod nulls;
 pub mod numbers;
 pub mod short_circuit;
-pub mod structs;
 pub mod uuids;
 pub mod zones;
 
@@ -38,7 +38,7 @@ pub struct Kernel {
 
 /// For a worker, which is sent a function's name.
 pub fn named(name: &str) -> Option<Arc<ScalarUDF>> {
-    let others = [structs::MASK_FIELDS, uuids::UUID_TEXT, uuids::PARSE_UUID];
+    let others = [nulls::COALESCE, nulls::MASK_FIELDS, uuids::UUID_TEXT, uuids::PARSE_UUID];
     let all = [&numbers::KERNELS[..], &equality::KERNELS, &intervals::KERNELS, &zones::KERNELS, &others];
     all.into_iter().flatten().find(|kernel| kernel.name == name).map(|kernel| Arc::new(kernel.function()))
 }

@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Float64Type, IntervalMonthDayN
 use super::decode::int96_timestamps;
 use super::matching::locate;
 use crate::error::{Error, ErrorKind, Result};
-use crate::kernels::structs::mask_fields;
+use crate::kernels::nulls::mask_fields;
 
 /// Fails on a value that does not fit, where the default would make it NULL.
 pub(super) const EXACT: CastOptions<'static> =

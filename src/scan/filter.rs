@@ -1,6 +1,7 @@
 //! A scan's row filter: its conditions as steps, and the order in which they reject rows most cheaply.
 
 use std::collections::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -18,7 +19,7 @@ use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr, conjunction
 use datafusion::physical_expr_common::physical_expr::{is_volatile, snapshot_generation};
 
 use super::key_filter::KeySet;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernels::equality::CANONICAL;
 use crate::kernels::short_circuit::{self, Purpose};
 use crate::runtime::new_batch;
@@ -108,7 +109,9 @@ impl Step {
             Test::Keys(keys) => return keys.may_contain(&values[0]),
         };
         let batch = new_batch(schema, values, rows)?;
-        let outcome = short_circuit::evaluate(condition, &batch, Purpose::Filter)?.into_array(rows)?;
+        // The decoder would blame a panic on the file.
+        let outcome = catch_unwind(AssertUnwindSafe(|| short_circuit::evaluate(condition, &batch, Purpose::Filter)));
+        let outcome = outcome.map_err(|_| Error::internal("a condition has panicked"))??.into_array(rows)?;
         if outcome.data_type().is_null() {
             return Ok(BooleanBuffer::new_unset(rows));
         }

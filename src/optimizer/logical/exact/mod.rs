@@ -14,7 +14,7 @@ use datafusion::logical_expr::Expr;
 use super::each_node;
 use crate::algebra::{BoundQuery, ColumnTable, Rel};
 use crate::error::Result;
-use crate::kernels::structs::MASK_FIELDS;
+use crate::kernels::nulls::MASK_FIELDS;
 use crate::runtime::checkpoint;
 pub(super) use overflow::WIDE_INTEGER;
 

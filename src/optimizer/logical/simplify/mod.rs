@@ -29,6 +29,7 @@ use datafusion::physical_expr::create_physical_expr;
 use super::exact::exact_expr;
 use crate::algebra::{ColumnTable, Join, Rel, expr};
 use crate::error::Result;
+use crate::kernels::nulls::COALESCE;
 use crate::runtime::{checkpoint, new_batch};
 
 pub(super) struct Simplifier<'a> {
@@ -130,6 +131,13 @@ impl Rewriter<'_> {
             Expr::IsNull(operand) if is_never_null(&operand) => Ok(lit(false)),
             Expr::IsNotNull(operand) if is_never_null(&operand) => Ok(lit(true)),
             Expr::Case(case) if case.expr.is_none() => self.case(case),
+            // As a `CASE`, it would test one value of the argument and give another.
+            Expr::ScalarFunction(call)
+                if matches!(call.name(), "coalesce" | "nvl")
+                    && call.args.iter().rev().skip(1).any(Expr::is_volatile) =>
+            {
+                Ok(COALESCE.call(call.args))
+            }
             Expr::ScalarFunction(call) if may_simplify_itself(&call, self.columns) => self.call(call),
             other => Ok(other),
         }

@@ -1,8 +1,9 @@
-//! The fields of a struct that is NULL. Arrow lets them hold anything, and DataFusion's `get_field` would show it.
+//! What stands in for a NULL, and what lies under one.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::compute::kernels::zip::zip;
 use arrow::compute::{is_null, nullif};
 
 use super::{Kernel, on_arrays, type_of_first};
@@ -11,7 +12,16 @@ use crate::error::Result;
 pub const MASK_FIELDS: Kernel =
     Kernel::new("$mask_fields", type_of_first, |arguments, _| on_arrays(arguments, |it| mask_fields(&it[0])));
 
-/// Makes each field NULL where its struct is, at any depth.
+/// It evaluates each argument once, and on all rows.
+pub const COALESCE: Kernel = Kernel::new("$coalesce", type_of_first, |arguments, _| on_arrays(arguments, coalesce));
+
+fn coalesce(arguments: &[ArrayRef]) -> Result<ArrayRef> {
+    let fill = |so_far: ArrayRef, next: &ArrayRef| Ok(zip(&is_null(&so_far)?, next, &so_far)?);
+    arguments[1..].iter().try_fold(Arc::clone(&arguments[0]), fill)
+}
+
+/// Makes each field NULL where its struct is, at any depth. Arrow lets it hold anything there, which DataFusion's
+/// `get_field` would show.
 pub fn mask_fields(values: &ArrayRef) -> Result<ArrayRef> {
     let Some(structs) = values.as_struct_opt() else { return Ok(Arc::clone(values)) };
     let mask = |field: &ArrayRef| match structs.nulls() {

@@ -4,9 +4,10 @@ import pytest
 from harness import stores, tpch
 from harness.cluster import until_idle
 from harness.java import Java
-from harness.server import Server, rows_of
+from harness.server import REPOSITORY, Server, rows_of
 
 SCALE = 0.05
+DATA = REPOSITORY / "tests" / "data"
 
 
 def run(cursor, sql, parameters=None):
@@ -52,6 +53,13 @@ def server(tpch_files):
 def cursor(server):
     with server.connect() as connection, connection.cursor() as cursor:
         yield cursor
+
+
+@pytest.fixture(scope="session")
+def file_server(tmp_path_factory):
+    """Reads whatever a test writes into its temporary folder."""
+    with Server("--threads=2", f"--allow={tmp_path_factory.getbasetemp()}", f"--allow={DATA}") as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -14,10 +14,12 @@ from pyarrow import flight
 
 from harness.cluster import SECRET, address, until_ready, worker
 from harness.generator.answers import Answer, Failure, Result
-from harness.generator.tables import write_sorted_tables
-from harness.server import Server, rows_of
+from harness.generator.canonical import rows_from_arrow
+from harness.generator.files import write_sorted_tables, write_unprunable_tables
+from harness.server import Server
 
-DEPLOYMENTS = {"server": 14, "workers": 2, "low memory": 2, "sorted": 2, "sorted on workers": 1}
+UNPRUNED = "unpruned"
+DEPLOYMENTS = {"server": 12, "workers": 3, "low memory": 2, "sorted": 2, "sorted on workers": 1, UNPRUNED: 1}
 JOINS = {"auto": 14, "hash": 1, "nested_loop": 2, "sort_merge": 2, "symmetric_hash": 2}
 SMALLEST_MEMORY_LIMIT = "16MiB"
 TIMEOUT_SECONDS = 30
@@ -29,6 +31,7 @@ class Mode:
     deployment: str = "server"
     join: str = "auto"
     optimizer: str = "on"
+    zone: str | None = None
 
     @staticmethod
     def of_seed(seed: int) -> "Mode":
@@ -42,10 +45,11 @@ class Mode:
             options["join"] = self.join
         if self.optimizer != "on":
             options["optimizer"] = self.optimizer
-        return [f"SET alula.{name} = '{value}'" for name, value in options.items()]
+        settings = [f"SET alula.{name} = '{value}'" for name, value in options.items()]
+        return [*settings, f"SET TIME ZONE '{self.zone}'"] if self.zone else settings
 
     def __str__(self) -> str:
-        return f"{self.deployment}, join {self.join}, optimizer {self.optimizer}"
+        return f"{self.deployment}, join {self.join}, optimizer {self.optimizer}, zone {self.zone or 'unset'}"
 
 
 def protobuf_field(number: int, content: bytes) -> bytes:
@@ -94,9 +98,11 @@ class Deployment:
                 flags.append(f"--workers={','.join(map(address, self.processes))}")
             elif kind == "low memory":
                 flags.append(f"--memory-limit={SMALLEST_MEMORY_LIMIT}")
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tables")))
             if "sorted" in kind:
-                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sorted")))
                 flags, tables = [*flags, f"--config={write_sorted_tables(folder)}"], {}
+            elif kind == UNPRUNED:
+                tables = write_unprunable_tables(folder)
             variables = SECRET if "workers" in kind else None
             self.server = Server(*flags, tables=tables, variables=variables, program=program, log=self.log)
             self.processes.append(self.server)
@@ -121,9 +127,12 @@ class Deployment:
     def answer(self, sql: str, mode: Mode) -> Answer:
         try:
             parts = self.fetch(sql, self.session(mode))
+            for part in parts:
+                # This finds a decimal with more digits than its type has.
+                part.validate(full=True)
+            rows = [row for part in parts for row in rows_from_arrow(part)]
         except (pa.ArrowException, OSError) as error:
             return self.failure(error)
-        rows = [row for part in parts for row in rows_of(part)]
         # A server survives the loss of a worker, and still answers.
         return self.death() or Result(parts[0].num_columns if parts else 0, rows)
 

@@ -6,15 +6,19 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from harness.generator.canonical import NAN, Row
+from harness.ties import runs
+
 TOLERANCE = 1e-4
 SHOWN_ROWS = 12
-Row = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
 class Result:
     width: int
     rows: list[Row]
+    ends_of_ties: tuple[int, ...] = ()
+    """In an oracle's answer to a query whose ORDER BY leaves the order of some rows open."""
 
     def beyond(self, other: "Result") -> list[Row]:
         return list((Counter(self.rows) - Counter(other.rows)).elements())
@@ -50,10 +54,14 @@ class Comparison:
     inexact_column: int | None = None
 
     def agree(self, left: Result, right: Result) -> bool:
+        """The left one says which rows tie."""
         if left.width != right.width or len(left.rows) != len(right.rows):
             return False
         if self.inexact_column is None:
-            return left.rows == right.rows if self.is_ordered else Counter(left.rows) == Counter(right.rows)
+            if self.is_ordered:
+                return left.rows == right.rows
+            ends = left.ends_of_ties or [len(left.rows)]
+            return list(map(Counter, runs(left.rows, ends))) == list(map(Counter, runs(right.rows, ends)))
         ours = by_exact_columns(left.rows, self.inexact_column)
         theirs = by_exact_columns(right.rows, self.inexact_column)
         return ours.keys() == theirs.keys() and all(are_close(ours[key], theirs[key]) for key in ours)
@@ -62,8 +70,10 @@ class Comparison:
 def by_exact_columns(rows: list[Row], inexact: int) -> dict[Row, list[float]]:
     groups: dict[Row, list[float]] = {}
     for row in rows:
-        value = math.inf if row[inexact] is None else float(row[inexact])
-        groups.setdefault(row[:inexact] + row[inexact + 1 :], []).append(value)
+        if row[inexact] in (None, NAN):
+            groups.setdefault(row, []).append(0)
+        else:
+            groups.setdefault(row[:inexact] + row[inexact + 1 :], []).append(float(row[inexact]))
     return groups
 
 

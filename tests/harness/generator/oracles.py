@@ -8,13 +8,17 @@ from typing import Any
 
 import duckdb
 import psycopg
+import pyarrow as pa
 
 from harness.generator.answers import Answer, Failure, Result
-from harness.generator.tables import TABLES
+from harness.generator.canonical import IntervalLoader, canonical, rows_from_arrow
+from harness.generator.datatypes import TYPE_OF
+from harness.generator.dialects import Dialect, literal_sql, type_name
+from harness.generator.tables import TABLES, Table
 from harness.postgres import postgres
-from harness.server import rows_of
 
 TIMEOUT_SECONDS = 10
+DEFAULT_ZONE = "UTC"
 DUCKDB_SETTINGS: dict[str, Any] = {
     "threads": 1,
     "memory_limit": "1GB",
@@ -24,11 +28,32 @@ DUCKDB_SETTINGS: dict[str, Any] = {
 }
 
 
-def load_tables(connection: Any, placeholder: str) -> None:
+def definition(table: Table, dialect: Dialect) -> str:
+    """Each column has the widest form of its type, so the oracles do not share Alula's conversions between forms."""
+    columns = (
+        f"{field.name} {type_name(TYPE_OF[field.name], dialect)}{'' if field.nullable else ' NOT NULL'}"
+        for field in table.schema
+    )
+    return f"CREATE TABLE {table.name} ({', '.join(columns)})"
+
+
+def connect_duckdb() -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(config=DUCKDB_SETTINGS)
     for table in TABLES:
-        connection.execute(f"CREATE TABLE {table.name} ({table.definition})")
-        for row in rows_of(table.data()):
-            connection.execute(f"INSERT INTO {table.name} VALUES ({', '.join([placeholder] * len(row))})", row)
+        connection.execute(definition(table, Dialect.DUCKDB))
+        connection.from_arrow(table.data).insert_into(table.name)
+    return connection
+
+
+def load_postgres(connection: psycopg.Connection[Any]) -> None:
+    for table in TABLES:
+        connection.execute(definition(table, Dialect.POSTGRES).encode())
+        columns = [
+            [literal_sql(TYPE_OF[name], value, Dialect.POSTGRES) for value in values]
+            for name, values in zip(table.schema.names, table.columns, strict=True)
+        ]
+        if rows := [f"({', '.join(row)})" for row in zip(*columns, strict=True)]:
+            connection.execute(f"INSERT INTO {table.name} VALUES {', '.join(rows)}".encode())
 
 
 def serve_duckdb(pipe: Connection) -> None:
@@ -36,13 +61,12 @@ def serve_duckdb(pipe: Connection) -> None:
     connection = None
     with suppress(EOFError):
         while True:
-            if not connection:
-                connection = duckdb.connect(config=DUCKDB_SETTINGS)
-                load_tables(connection, "?")
+            connection = connection or connect_duckdb()
+            sql, zone = pipe.recv()
             try:
-                cursor = connection.execute(pipe.recv())
-                pipe.send(Result(len(cursor.description), cursor.fetchall()))
-            except duckdb.Error as error:
+                table = connection.sql(f"SET TimeZone = '{zone}'; {sql}").to_arrow_table()
+                pipe.send(Result(table.num_columns, rows_from_arrow(table)))
+            except (duckdb.Error, pa.ArrowException) as error:
                 pipe.send(Failure("refusal", str(error)))
                 if isinstance(error, duckdb.FatalException | duckdb.InternalException):
                     connection = None
@@ -50,6 +74,8 @@ def serve_duckdb(pipe: Connection) -> None:
 
 class DuckDb:
     """Runs in a process of its own, since some queries crash it or never end."""
+
+    dialect = Dialect.DUCKDB
 
     def __init__(self) -> None:
         self.start()
@@ -61,9 +87,9 @@ class DuckDb:
         self.process.start()
         theirs.close()
 
-    def answer(self, sql: str) -> Answer:
+    def answer(self, sql: str, zone: str | None = None) -> Answer:
         try:
-            self.pipe.send(sql)
+            self.pipe.send((sql, zone or DEFAULT_ZONE))
             if self.pipe.poll(TIMEOUT_SECONDS):
                 answer: Answer = self.pipe.recv()
                 return answer
@@ -81,6 +107,8 @@ class DuckDb:
 
 
 class PostgreSql:
+    dialect = Dialect.POSTGRES
+
     def __init__(self) -> None:
         self.start()
 
@@ -89,14 +117,16 @@ class PostgreSql:
             address = stack.enter_context(postgres())
             self.connection = psycopg.connect(address, autocommit=True, prepare_threshold=None)
             stack.callback(self.connection.close)
-            load_tables(self.connection, "%s")
+            self.connection.adapters.register_loader("interval", IntervalLoader)
+            load_postgres(self.connection)
             self.connection.execute(f"ANALYZE; SET statement_timeout = '{TIMEOUT_SECONDS}s'")
             self.resources = stack.pop_all()
 
-    def answer(self, sql: str) -> Answer:
+    def answer(self, sql: str, zone: str | None = None) -> Answer:
         try:
-            cursor = self.connection.execute(sql.encode())
-            return Result(len(cursor.description or ()), cursor.fetchall())
+            cursor = self.connection.execute(f"SET TIME ZONE '{zone or DEFAULT_ZONE}'; {sql}".encode())
+            cursor.nextset()
+            return Result(len(cursor.description or ()), [tuple(map(canonical, row)) for row in cursor.fetchall()])
         except psycopg.Error as error:
             if self.connection.broken:
                 self.close()

@@ -14,9 +14,11 @@ from pathlib import Path
 
 from harness.generator.alula import Alula, Mode
 from harness.generator.checker import BASES, Checker, Finding, Subject
+from harness.generator.dialects import Dialect
+from harness.generator.files import write_tables
+from harness.generator.grammar.themes import theme_of
 from harness.generator.oracles import DuckDb, PostgreSql
 from harness.generator.shrinker import Shrinker
-from harness.generator.tables import write_parquet
 
 SEEDS_PER_TASK = 20
 SHOWN_PER_KIND = 2
@@ -31,6 +33,7 @@ class Options:
     optimizers: Sequence[str] = ("on", "off")
     always_asks_duckdb: bool = True
     is_swarm: bool = False
+    runs: int = 3
     shrinks: bool = True
     max_findings: int = sys.maxsize
 
@@ -38,6 +41,7 @@ class Options:
 @dataclass
 class Tally:
     counts: Counter[str] = field(default_factory=Counter)
+    themes: Counter[str] = field(default_factory=Counter)
     modes: Counter[str] = field(default_factory=Counter)
     undecided: list[int] = field(default_factory=list)
     findings: dict[int, Finding] = field(default_factory=dict)
@@ -45,6 +49,7 @@ class Tally:
 
     def add(self, other: "Tally") -> None:
         self.counts += other.counts
+        self.themes += other.themes
         self.modes += other.modes
         self.undecided += other.undecided
         self.findings |= other.findings
@@ -52,7 +57,9 @@ class Tally:
     def __str__(self) -> str:
         kinds = Counter(finding.kind() for finding in self.findings.values())
         lines = [
-            f"queries: {self.counts['queries']}, of which {self.counts['empty']} have no rows",
+            f"queries: {self.counts['queries']}, of which {self.counts['empty']} have no rows"
+            f" and {self.counts['may overflow']} may overflow",
+            f"themes: {', '.join(f'{theme} {count}' for theme, count in sorted(self.themes.items()))}",
             f"modes: {', '.join(f'{mode} {count}' for mode, count in sorted(self.modes.items()))}",
             f"oracles: {', '.join(f'{basis} {self.counts[basis]}' for basis in BASES)}",
             *([f"undecided seeds: {sorted(self.undecided)[:20]}"] if self.undecided else []),
@@ -75,10 +82,19 @@ def engines(options: Options) -> Iterator[Checker]:
     with ExitStack() as stack:
         duckdb = stack.enter_context(closing(DuckDb()))
         postgres = stack.enter_context(closing(PostgreSql()))
-        tables = write_parquet(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tables"))))
+        tables = write_tables(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tables"))))
         alula = stack.enter_context(closing(Alula(options.program, tables))) if options.program else None
-        subject: Subject = alula.answer if alula else lambda sql, _: duckdb.answer(sql)
-        yield Checker(subject, duckdb, postgres, options.optimizers, options.always_asks_duckdb, options.is_swarm)
+        subject: Subject = alula.answer if alula else lambda sql, mode: duckdb.answer(sql, mode.zone)
+        yield Checker(
+            subject,
+            duckdb,
+            postgres,
+            optimizers=options.optimizers,
+            always_asks_duckdb=options.always_asks_duckdb,
+            is_swarm=options.is_swarm,
+            runs=options.runs,
+            dialect=Dialect.ALULA if alula else Dialect.DUCKDB,
+        )
 
 
 def check_seeds(checker: Checker, seeds: range) -> Tally:
@@ -87,6 +103,8 @@ def check_seeds(checker: Checker, seeds: range) -> Tally:
         mode = Mode.of_seed(seed)
         verdict, finding = checker.check(checker.case(seed), mode)
         tally.counts.update(["queries", verdict.basis])
+        tally.counts["may overflow"] += verdict.may_overflow
+        tally.themes.update([theme_of(seed).name])
         tally.modes.update([mode.deployment, f"join {mode.join}"])
         if not verdict.expected:
             tally.undecided.append(seed)
@@ -104,7 +122,7 @@ def serve(options: Options, pipe: Connection) -> None:
         while True:
             task = pipe.recv()
             if isinstance(task, Shrinking):
-                shrinker = Shrinker(checker, checker.case(task.seed).query, task.finding)
+                shrinker = Shrinker(checker, checker.case(task.seed), task.finding)
                 pipe.send(Shrinking(task.seed, shrinker.shrink()))
             else:
                 pipe.send(check_seeds(checker, task))

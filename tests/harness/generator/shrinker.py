@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from harness.generator.answers import Failure
-from harness.generator.checker import Case, Checker, Finding, Statement, is_right
-from harness.generator.tree.node import InvalidTree, Node, substitute
+from harness.generator.checker import Case, Checker, Finding, is_right
+from harness.generator.tree.node import Context, InvalidTree, Node, substitute
 from harness.generator.tree.query import Query
 from harness.generator.tree.select import Star
 
@@ -19,9 +19,10 @@ STAR_LENGTH = 200
 
 
 class Shrinker:
-    def __init__(self, checker: Checker, query: Query, finding: Finding) -> None:
+    def __init__(self, checker: Checker, case: Case, finding: Finding) -> None:
         self.checker = checker
-        self.query = query
+        self.case = case
+        self.query = case.query
         self.finding = finding
         self.tried: set[str] = set()
         self.hangs = 0
@@ -47,13 +48,15 @@ class Shrinker:
     def adopt(self, query: Query) -> bool:
         """Makes the candidate the current query, if it is smaller and has the finding too."""
         try:
-            statement = Statement.of(query)
+            sql = query.sql(Context(self.checker.dialect))
+            if sql in self.tried or size(query, sql) >= size(self.query, self.finding.sql):
+                return False
+            self.tried.add(sql)
+            case = self.checker.case_of(query, self.case.zone, self.case.is_scan)
         except InvalidTree:
             return False
-        if statement.sql in self.tried or size(query, statement.sql) >= size(self.query, self.finding.sql):
-            return False
-        self.tried.add(statement.sql)
-        finding = self.reproduce(Case(query, statement, self.checker.postgres.answer(statement.postgres_sql)))
+        runs = self.checker.runs if case.is_scan else 1
+        finding = next(filter(None, (self.reproduce(case) for _ in range(runs))), None)
         if finding:
             self.query = query
             self.finding = finding
@@ -62,19 +65,18 @@ class Shrinker:
     def reproduce(self, case: Case) -> Finding | None:
         """The oracles must be as sure of the candidate as of the current query."""
         basis = self.finding.verdict.basis
-        statement = case.statement
         if isinstance(case.postgres, Failure) and basis != "DuckDB only":
             return None
-        actual = self.checker.subject(statement.sql, self.finding.mode)
+        actual = self.checker.subject(case.sql, self.finding.mode)
         self.hangs += isinstance(actual, Failure) and actual.kind == "hang"
-        if Finding(statement.sql, self.finding.mode, self.finding.verdict, actual).kind() != self.finding.kind():
+        if Finding(case.sql, self.finding.mode, self.finding.verdict, actual).kind() != self.finding.kind():
             return None
-        if is_right(actual, self.checker.verdict(case, asks_duckdb=False), statement):
+        if is_right(actual, self.checker.verdict(case, asks_duckdb=False), case.comparison):
             return None
         verdict = self.checker.verdict(case, asks_duckdb=True)
         if not verdict.expected or verdict.basis not in ("agreed", basis):
             return None
-        return Finding(statement.sql, self.finding.mode, verdict, actual)
+        return Finding(case.sql, self.finding.mode, verdict, actual)
 
 
 def size(query: Query, sql: str) -> int:

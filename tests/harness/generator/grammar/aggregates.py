@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass, replace
 
+from harness.generator.datatypes import SMALL_NUMBERS, Type
 from harness.generator.grammar import conditions, values
 from harness.generator.grammar.scope import Scope
-from harness.generator.tables import Type
 from harness.generator.tree.expression import Expression
 from harness.generator.tree.source import Column
 
-FUNCTIONS = {
+FUNCTIONS = dict.fromkeys(Type, ["min", "max"]) | {
     Type.INTEGER: ["count", "count", "sum", "sum", "min", "max"],
-    Type.TEXT: ["min", "max"],
     Type.BOOLEAN: ["bool_and", "bool_or"],
-    Type.DATE: ["min", "max"],
     Type.DECIMAL: ["sum", "min", "max"],
     Type.DOUBLE: ["sum", "min", "max"],
+    Type.INTERVAL: ["sum", "min", "max"],
     Type.AVERAGE: ["avg"],
 }
 # By the number of keys.
@@ -43,7 +42,7 @@ class Grouping:
 
 def argument_type(scope: Scope, function: str, kind: Type) -> Type:
     if function == "avg":
-        return scope.draw.choice([Type.INTEGER, *values.NUMBERS])
+        return scope.draw.choice([Type.INTEGER, *SMALL_NUMBERS])
     return scope.some_type() if function == "count" else kind
 
 

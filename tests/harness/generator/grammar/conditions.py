@@ -1,11 +1,13 @@
 """Boolean expressions. Their weights favour those that keep some rows and drop others."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from harness.generator.datatypes import Type
 from harness.generator.grammar import queries, values
 from harness.generator.grammar.scope import Draw, Scope
-from harness.generator.tables import Type
-from harness.generator.tree.expression import Expression, Precedence, Row, predicate
+from harness.generator.tree.expression import Expression, Literal, Precedence, Row, predicate
+from harness.generator.tree.times import TimeComparison, common_type
 
 OPERATORS = {
     "=": 1.5,
@@ -21,6 +23,19 @@ LINKS = {"=": 10, "IS NOT DISTINCT FROM": 2, "<>": 1, "<": 1, "<=": 1.5, ">": 1,
 ORDERINGS = ["=", "<>", "<", "<=", ">", ">="]
 TRUTH_TESTS = {"TRUE": 1, "NOT TRUE": 2, "FALSE": 1, "NOT FALSE": 3, "NULL": 1, "NOT NULL": 1}
 PATTERNS = ["a%", "%b", "_", "%a%", "_%", "%"]
+# The other types that a value of each type can be compared with.
+COMPARABLE = {
+    Type.DECIMAL: [Type.INTEGER],
+    Type.DOUBLE: [Type.INTEGER, Type.DECIMAL],
+    Type.FLOAT: [Type.DOUBLE],
+    Type.WIDE_INTEGER: [Type.INTEGER, Type.LONG_FRACTION, Type.LONG_WHOLE],
+    Type.LONG_FRACTION: [Type.INTEGER, Type.DECIMAL, Type.WIDE_INTEGER, Type.LONG_WHOLE],
+    Type.LONG_WHOLE: [Type.WIDE_INTEGER, Type.LONG_FRACTION],
+    Type.DATE: [Type.TIMESTAMP, Type.INSTANT],
+    Type.TIMESTAMP: [Type.DATE, Type.INSTANT, Type.INSTANT, Type.NANOSECONDS],
+    Type.INSTANT: [Type.DATE, Type.TIMESTAMP, Type.TIMESTAMP],
+    Type.NANOSECONDS: [Type.DATE, Type.TIMESTAMP],
+}
 
 
 def condition(scope: Scope, depth: int = 1) -> Expression:
@@ -41,7 +56,24 @@ def condition(scope: Scope, depth: int = 1) -> Expression:
 
 def compare(left: Expression, operator: str, right: Expression) -> Expression:
     precedence = Precedence.IS if operator.startswith("IS") else Precedence.COMPARISON
-    return predicate(f"{{}} {operator} {{}}", precedence, left, right)
+    return comparison(f"{{}} {operator} {{}}", precedence, left, right)
+
+
+def comparison(template: str, precedence: Precedence, *operands: Expression) -> Expression:
+    node = TimeComparison if common_type(operands) else Expression
+    return node(Type.BOOLEAN, template, operands, precedence)
+
+
+def comparable_type(draw: Draw, kind: Type) -> Type:
+    return draw.choice(COMPARABLE[kind]) if kind in COMPARABLE and draw.chance(0.3) else kind
+
+
+def or_bare_string(draw: Draw, operand: Expression) -> Expression:
+    """For a literal that is compared with a value of its own type."""
+    is_time = operand.type in (Type.DATE, Type.TIME, Type.TIMESTAMP, Type.INSTANT)
+    if is_time and isinstance(operand, Literal) and operand.value is not None and draw.chance(0.2):
+        return replace(operand, template=f"'{operand.value}'")
+    return operand
 
 
 def negation(draw: Draw, probability: float = 0.4) -> str:
@@ -59,22 +91,25 @@ def simple_test(scope: Scope, depth: int) -> Expression:
 def test_of(scope: Scope, subject: Expression) -> Expression:
     draw = scope.draw
     kind = subject.type
+    other_kind = comparable_type(draw, kind)
     weights = {"compared": 7, "NULL": 1.2, "BETWEEN": 0.8, "IN": 1.2}
     match draw.weighted(weights | {"LIKE": 5 * (kind is Type.TEXT), "itself": 10 * (kind is Type.BOOLEAN)}):
         case "compared":
-            other_kind = Type.INTEGER if kind in values.NUMBERS and draw.chance(0.2) else kind
             other = values.operand(scope, other_kind, 1)
             if not other.operands and other.template == subject.template:
                 other = values.constant(draw, kind)
+            if other.type is kind and not isinstance(subject, Literal):
+                other = or_bare_string(draw, other)
             return compare(subject, draw.weighted(OPERATORS), other)
         case "NULL":
             return predicate(f"{{}} IS {negation(draw, 0.7)}NULL", Precedence.IS, subject)
         case "BETWEEN":
-            bounds = sorted((values.operand(scope, kind, 0) for _ in range(2)), key=lambda bound: bound.template)
-            return predicate(f"{{}} {negation(draw)}BETWEEN {{}} AND {{}}", Precedence.MEMBERSHIP, subject, *bounds)
+            bounds = sorted((values.operand(scope, other_kind, 0) for _ in range(2)), key=lambda bound: bound.template)
+            return comparison(f"{{}} {negation(draw)}BETWEEN {{}} AND {{}}", Precedence.MEMBERSHIP, subject, *bounds)
         case "IN":
-            members = [values.or_null(draw, values.operand(scope, kind, 0), 0.1) for _ in range(draw.randint(2, 4))]
-            return predicate(f"{{}} {negation(draw)}IN ({slots(members)})", Precedence.MEMBERSHIP, subject, *members)
+            count = draw.weighted({2: 3, 3: 3, 4: 3, 9: 1})
+            members = [values.or_null(draw, values.operand(scope, other_kind, 0), 0.25 / count) for _ in range(count)]
+            return comparison(f"{{}} {negation(draw)}IN ({slots(members)})", Precedence.MEMBERSHIP, subject, *members)
         case "LIKE":
             return predicate(
                 f"{{}} {negation(draw, 0.3)}LIKE '{draw.choice(PATTERNS)}'", Precedence.MEMBERSHIP, subject

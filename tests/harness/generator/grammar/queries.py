@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from harness.generator.datatypes import Type
 from harness.generator.grammar import conditions, selects, sources, values, windows
-from harness.generator.grammar.scope import TYPE_WEIGHTS, Draw, Scope, Swarm
-from harness.generator.tables import Type
+from harness.generator.grammar.scope import Draw, Scope
 from harness.generator.tree.expression import Expression, Literal, Row
 from harness.generator.tree.query import Cte, Query, RecursiveCte, SetOperation, Values, WorkingTable
 from harness.generator.tree.select import Body, Item, Select
@@ -18,19 +18,16 @@ KEYED_TABLES = {"t1": 5, "t2": 5, "t5": 3, "vacant": 0.3}
 MOST_ROWS = 1500
 
 
-def generate(seed: int, attempt: int = 0, is_swarm: bool = False) -> Query:
-    draw = Draw(f"{seed} {attempt}")
-    while True:
-        if is_swarm:
-            draw = Swarm(str(draw.random()))
-        draw.largest_source = 0
-        size = draw.tables_left = draw.weighted(TABLE_REFERENCES)
-        if draw.chance(0.04):
-            tree = Query(selects.SelectBuilder(Scope(draw), selects.Request(None, has_average=True)).build())
-        else:
-            tree = query(Scope(draw), None)
-        if draw.tables_left <= size // 2 and draw.largest_source < MOST_ROWS:
-            return tree
+def outermost(scope: Scope) -> Query | None:
+    """None if the query has turned out too small or too costly."""
+    draw = scope.draw
+    draw.largest_source = 0
+    size = draw.tables_left = draw.weighted(TABLE_REFERENCES)
+    if draw.chance(0.04):
+        tree = Query(selects.SelectBuilder(scope, selects.Request(None, has_average=True)).build())
+    else:
+        tree = query(scope, None)
+    return tree if draw.tables_left <= size // 2 and draw.largest_source < MOST_ROWS else None
 
 
 def query(outer: Scope, types: Sequence[Type] | None, needs_names: bool = False, is_ordered: bool = False) -> Query:
@@ -59,11 +56,12 @@ def query(outer: Scope, types: Sequence[Type] | None, needs_names: bool = False,
         limit = draw.weighted({0: 0.2, 1: 3, 2: 4, 3: 4, 5: 3, None: 1})
         offset = draw.choice([0, 1, 1, 2]) if limit is None or draw.chance(0.2) else None
         return replace(tree, limit=limit, offset=offset, computes_counts=draw.chance(0.08))
-    return replace(tree, breaks_ties=is_outermost and draw.chance(0.9))
+    return replace(tree, breaks_ties=is_outermost and draw.chance(0.3))
 
 
 def some_types(draw: Draw) -> list[Type]:
-    return [Type.INTEGER, *(draw.weighted(TYPE_WEIGHTS) for _ in range(draw.randrange(3)))]
+    first = Type.INTEGER if draw.chance(0.5) else draw.weighted(draw.theme.types)
+    return [first, *(draw.weighted(draw.theme.types) for _ in range(draw.randrange(3)))]
 
 
 def ordered(tree: Query, builder: selects.SelectBuilder | None, draw: Draw) -> Query:

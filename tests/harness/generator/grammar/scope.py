@@ -6,17 +6,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from harness.generator.tables import NAMES, Type
+from harness.generator.datatypes import NAMES, Type
+from harness.generator.grammar.themes import THEMES
 from harness.generator.tree.expression import Expression, NamedWindow
 from harness.generator.tree.source import Column, Rows
 
 Choice = TypeVar("Choice")
-TYPE_WEIGHTS = {Type.INTEGER: 12, Type.TEXT: 3, Type.BOOLEAN: 2, Type.DATE: 1, Type.DECIMAL: 1, Type.DOUBLE: 1}
 
 
 class Draw(random.Random):
     """One query's randomness, and what is left of its size."""
 
+    theme = THEMES[0]
+    has_zone = False
+    """Whether the session has set one."""
     tables_left = 0
     names_made = 0
     has_ranks = False
@@ -118,7 +121,7 @@ class Scope:
         """Mostly one that a column here has."""
         if self.readable and self.draw.chance(0.9):
             return self.draw.choice(self.readable).type
-        return self.draw.weighted(TYPE_WEIGHTS)
+        return self.draw.weighted(self.draw.theme.types)
 
     def reference(self, column: Column, owner: "Scope") -> Expression | None:
         """A column of this scope or an ancestor, unless nearer names hide it."""

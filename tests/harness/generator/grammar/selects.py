@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from harness.generator.datatypes import Type
 from harness.generator.grammar import aggregates, conditions, sources, values, windows
 from harness.generator.grammar.scope import Scope, Windows
-from harness.generator.tables import Type
 from harness.generator.tree.expression import Alias, Expression, Precedence, both, predicate
 from harness.generator.tree.select import GroupKey, Item, Select, Star
 from harness.generator.tree.source import Join, Source

@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from harness.generator.datatypes import Type
 from harness.generator.grammar import conditions, queries
 from harness.generator.grammar.scope import Scope
-from harness.generator.tables import Type
 from harness.generator.tree.expression import Expression, Precedence, both, predicate
 from harness.generator.tree.source import Column, Join, Relation, Rows, Source
 
-TABLE_WEIGHTS = {"t1": 10, "t2": 9, "t3": 9, "t4": 6, "t5": 7, "t6": 6, "single": 1, "vacant": 0.8}
 JOIN_WEIGHTS = {"INNER": 5, "LEFT": 6, "RIGHT": 3, "FULL": 3.5, "CROSS": 1, "SEMI": 1, "ANTI": 1}
 # Few, so that subqueries shadow them. Some are the names of other tables.
 ALIASES = ["l", "o", "q", "r", "z", "t", "t1", "t2"]
@@ -79,7 +78,7 @@ class FromClause:
         if draw.tables_left > 0 and draw.chance(0.2):
             return self.over(queries.query(scope, None, needs_names=True))
         draw.tables_left -= 1
-        name = draw.choice(list(scope.ctes)) if scope.ctes and draw.chance(0.55) else draw.weighted(TABLE_WEIGHTS)
+        name = draw.choice(list(scope.ctes)) if scope.ctes and draw.chance(0.55) else draw.weighted(draw.theme.tables)
         return self.over(scope.ctes[name], name) if name in scope.ctes else Relation(self.alias(name), name)
 
     def lateral(self, scope: Scope) -> Relation:
@@ -129,9 +128,12 @@ class FromClause:
             return replace(join, is_natural=True)
         return replace(join, using=tuple(self.draw.sample(usable, min(len(usable), self.draw.choice([1, 1, 1, 2])))))
 
-    def link(self, scope: Scope, sides: Sequence[list[Column]], must_equal: bool) -> Expression:
+    def link(self, scope: Scope, sides: Sequence[Sequence[Column]], must_equal: bool) -> Expression:
         for kind in (scope.some_type(), Type.INTEGER):
-            left, right = (scope.pick([c for c in side if not c.is_repeated], scope, kind) for side in sides)
-            if left and right:
-                return conditions.link(scope, left, right, must_equal)
+            left, right = ([column for column in side if not column.is_repeated] for side in sides)
+            ours = scope.pick(left, scope, kind)
+            theirs = scope.pick(right, scope, conditions.comparable_type(self.draw, kind))
+            theirs = theirs or scope.pick(right, scope, kind)
+            if ours and theirs:
+                return conditions.link(scope, ours, theirs, must_equal)
         return conditions.condition(scope, 0)

@@ -1,11 +1,11 @@
-"""Scalar expressions of a given type. None can overflow, divide by zero, round or give a negative zero."""
+"""Scalar expressions of a given type. None can overflow, divide by zero or round."""
 
-from harness.generator.grammar import aggregates, conditions, queries, windows
+from harness.generator.datatypes import SMALL_NUMBERS, VALUES, Type
+from harness.generator.grammar import aggregates, conditions, functions, queries, windows
 from harness.generator.grammar.scope import Draw, Scope
-from harness.generator.tables import VALUES, Type
+from harness.generator.grammar.themes import SCANS
+from harness.generator.tables import LONG_ROWS
 from harness.generator.tree.expression import Expression, Literal, Precedence, cast, literal
-
-NUMBERS = (Type.INTEGER, Type.DECIMAL, Type.DOUBLE)
 
 
 def value(scope: Scope, kind: Type, depth: int = 2) -> Expression:
@@ -26,6 +26,8 @@ def scalar_subquery(scope: Scope, kind: Type) -> Expression:
 
 
 def constant(draw: Draw, kind: Type) -> Expression:
+    if kind is Type.INTEGER and draw.theme is SCANS and draw.chance(0.6):
+        return literal(kind, draw.randrange(LONG_ROWS))
     return literal(kind, None if draw.chance(0.03) else draw.choice(VALUES[kind]))
 
 
@@ -44,6 +46,8 @@ def leaf(scope: Scope, kind: Type) -> Expression:
     if draw.chance(0.15) and (found := scope.outer(kind)):
         return found
     column = scope.local(kind)
+    if draw.chance(0.12 if column else 0.6):
+        column = functions.of_column(scope, kind) or column
     if scope.ungrouped and (not column or draw.chance(0.55)):
         return aggregates.call(scope.ungrouped, kind)
     return column or scope.outer(kind) or converted(scope, kind)
@@ -58,7 +62,9 @@ def converted(scope: Scope, kind: Type) -> Expression:
 
 def operand(scope: Scope, kind: Type, depth: int) -> Expression:
     """The second of two, which is often a constant."""
-    return constant(scope.draw, kind) if scope.draw.chance(0.45) else value(scope, kind, depth)
+    return (
+        constant(scope.draw, kind) if scope.draw.chance(scope.draw.theme.constant_share) else value(scope, kind, depth)
+    )
 
 
 def anchored(scope: Scope, kind: Type, depth: int = 1) -> Expression:
@@ -66,11 +72,13 @@ def anchored(scope: Scope, kind: Type, depth: int = 1) -> Expression:
     column = scope.local(kind)
     if column and scope.wants_subquery(0.7):
         subquery = scalar_subquery(scope, kind)
-        if kind in NUMBERS:
+        if kind in SMALL_NUMBERS:
             return Expression(kind, "{} + {}", (column, subquery), Precedence.SUM)
         return Expression(kind, "coalesce({}, {})", (subquery, column))
     if column:
         return column if depth <= 0 or scope.draw.chance(0.65) else computed(scope, column, depth - 1)
+    if scope.draw.chance(0.7) and (call := functions.of_column(scope, kind)):
+        return call
     test = conditions.anchored(scope)
     if kind is Type.BOOLEAN:
         return test
@@ -82,16 +90,17 @@ def computed(scope: Scope, first: Expression, depth: int) -> Expression:
     """An expression that contains the given one and has its type."""
     draw = scope.draw
     kind = first.type
-    if kind in NUMBERS and draw.chance(0.55):
+    if kind in SMALL_NUMBERS and draw.chance(0.55):
         return arithmetic(scope, first, depth)
     if kind is Type.TEXT and draw.chance(0.55):
         return text(scope, first, depth)
+    if draw.chance(0.55) and (call := functions.around(scope, first)):
+        return call
     second = operand(scope, kind, depth)
-    match draw.weighted({"coalesce": 4, "nullif": 1.5, "searched": 3, "simple": 1}):
-        case "coalesce":
-            return Expression(kind, "coalesce({}, {})", (first, second))
-        case "nullif":
-            return Expression(kind, "nullif({}, {})", (first, second))
+    match draw.weighted({"call": 6.5, "searched": 3, "simple": 1}):
+        case "call":
+            function = draw.weighted({"coalesce": 4, "nullif": 1.5, "greatest": 0.5, "least": 0.5})
+            return Expression(kind, f"{function}({{}}, {{}})", (first, second))
         case "searched":
             test = conditions.condition(scope, depth)
             if draw.chance(0.15):
@@ -107,7 +116,7 @@ def arithmetic(scope: Scope, first: Expression, depth: int) -> Expression:
     draw = scope.draw
     kind = first.type
     # PostgreSQL folds the sign of a constant, and ORDER BY would take the result for an ordinal.
-    may_negate = kind is not Type.DOUBLE and not isinstance(first, Literal)
+    may_negate = not isinstance(first, Literal)
     is_integer = kind is Type.INTEGER
     match draw.weighted({"sum": 6, "*": 1.5, "%": 1.5 * is_integer, "-": may_negate, "abs": 0.5, "length": is_integer}):
         case "sum":
@@ -117,7 +126,9 @@ def arithmetic(scope: Scope, first: Expression, depth: int) -> Expression:
             difference = "{} - CAST({} AS BIGINT)" if may_be_ranks else "{} - {}"
             return Expression(kind, draw.choice(["{} + {}", difference]), (first, second), Precedence.SUM)
         case "*" | "%" as operator:
-            return Expression(kind, f"{{}} {operator} {draw.choice([2, 3])}", (first,), Precedence.PRODUCT)
+            # A float times zero can be NaN or a negative zero.
+            factor = draw.choice([0, 2] if kind is Type.DOUBLE else [2, 3])
+            return Expression(kind, f"{{}} {operator} {factor}", (first,), Precedence.PRODUCT)
         case "-":
             return Expression(kind, "-{}", (first,), Precedence.SIGN)
         case "abs":

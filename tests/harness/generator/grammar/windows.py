@@ -1,10 +1,11 @@
 """Window function calls. One that depends on the order of peers gets an order without ties."""
 
+import re
 from dataclasses import replace
 
+from harness.generator.datatypes import SMALL_NUMBERS, Type
 from harness.generator.grammar import aggregates, conditions, values
 from harness.generator.grammar.scope import Draw, Scope, Windows
-from harness.generator.tables import Type
 from harness.generator.tree.expression import Expression, NamedWindow, SortKey, Window
 from harness.generator.tree.node import Node
 
@@ -74,8 +75,11 @@ def call(outside: Scope, kind: Type) -> Expression:
 def frame(draw: Draw, window: Window) -> str:
     if window.breaks_ties:
         return f"ROWS {draw.choice([*OFFSET_BOUNDS, 'UNBOUNDED PRECEDING'])}"
-    if len(window.order) == 1 and window.order[0].expression.type is Type.INTEGER and draw.chance(0.6):
+    kind = window.order[0].expression.type if len(window.order) == 1 else None
+    if kind in (*SMALL_NUMBERS, Type.WIDE_INTEGER) and draw.chance(0.6):
         return f"RANGE {draw.choice(OFFSET_BOUNDS)}"
+    if kind in (Type.TIMESTAMP, Type.INSTANT) and draw.chance(0.6):
+        return "RANGE " + re.sub(r"\d", r"INTERVAL '\g<0> hours'", draw.choice(OFFSET_BOUNDS))
     return draw.choice(PEER_FRAMES) if window.order else ""
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
-from harness.generator.tables import VALUES, Type
+from harness.generator.datatypes import VALUES, Type
+from harness.generator.dialects import Dialect, literal_sql, type_name
 from harness.generator.tree.node import Context, Node, listed, without_each
 
 
@@ -36,7 +37,10 @@ class Expression(Node):
     precedence: Precedence = Precedence.ATOM
 
     def sql(self, context: Context) -> str:
-        return self.template.format(*(self.operand(index, context) for index in range(len(self.operands))))
+        return self.fill(self.template, context)
+
+    def fill(self, template: str, context: Context) -> str:
+        return template.format(*(self.operand(index, context) for index in range(len(self.operands))))
 
     def operand(self, index: int, context: Context) -> str:
         operand = self.operands[index]
@@ -49,7 +53,7 @@ class Expression(Node):
         return text if operand.precedence > self.precedence else f"({text})"
 
     def simpler(self) -> Iterator[Node]:
-        yield literal(self.type, VALUES.get(self.type, [None] * 3)[2 if self.type is Type.INTEGER else 1])
+        yield literal(self.type, VALUES.get(self.type, [None] * 3)[2])
         if self.operands:
             yield literal(self.type, False if self.type is Type.BOOLEAN else None)
         below = [node for node in self.walk()[1:] if isinstance(node, Expression) and node.type is self.type]
@@ -57,12 +61,27 @@ class Expression(Node):
 
 
 @dataclass(eq=False)
-class Literal(Expression):
+class Translated(Expression):
+    """An oracle that would read the template otherwise, or not at all, has one of its own."""
+
+    postgres: str = ""
+    duckdb: str = ""
+
     def sql(self, context: Context) -> str:
-        # PostgreSQL reads 1e0 as a decimal, and leaves the type of a string or a NULL open.
-        if context.is_postgres and (self.type in (Type.TEXT, Type.DOUBLE) or self.template == "NULL"):
-            return f"CAST({self.template} AS {self.type.value})"
-        return self.template
+        own = {Dialect.POSTGRES: self.postgres, Dialect.DUCKDB: self.duckdb}.get(context.dialect)
+        return self.fill(own or self.template, context)
+
+
+@dataclass(eq=False)
+class Literal(Expression):
+    """The template is Alula's text, which may leave the type open. The oracles get the value with its type."""
+
+    value: Any = None
+
+    def sql(self, context: Context) -> str:
+        return (
+            self.template if context.dialect is Dialect.ALULA else literal_sql(self.type, self.value, context.dialect)
+        )
 
     def simpler(self) -> Iterator[Node]:
         return iter(())
@@ -137,11 +156,8 @@ def order_by(keys: tuple[SortKey, ...], tie_breakers: tuple[str, ...], context: 
 
 
 def literal(kind: Type, value: Any) -> Literal:
-    if value is None:
-        return Literal(kind, f"CAST(NULL AS {kind.value})")
-    formats = {Type.TEXT: "'{}'", Type.DATE: "DATE '{}'", Type.DOUBLE: "{}e0"}
-    text = str(value).lower() if kind is Type.BOOLEAN else formats.get(kind, "{}").format(value)
-    return Literal(kind, text, precedence=Precedence.SIGN if text.startswith("-") else Precedence.ATOM)
+    text = literal_sql(kind, value, Dialect.ALULA)
+    return Literal(kind, text, precedence=Precedence.SIGN if text.startswith("-") else Precedence.ATOM, value=value)
 
 
 def predicate(template: str, precedence: Precedence, *operands: Node) -> Expression:
@@ -153,4 +169,8 @@ def both(left: Expression | None, right: Expression) -> Expression:
 
 
 def cast(operand: Expression, kind: Type) -> Expression:
-    return Expression(kind, f"CAST({{}} AS {kind.value})", (operand,))
+    def template(dialect: Dialect) -> str:
+        return f"CAST({{}} AS {type_name(kind, dialect)})"
+
+    oracles = (template(Dialect.POSTGRES), template(Dialect.DUCKDB))
+    return Translated(kind, template(Dialect.ALULA), (operand,), Precedence.ATOM, *oracles)

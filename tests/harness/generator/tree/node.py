@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from harness.generator.dialects import Dialect
+
 Element = TypeVar("Element")
 
 
@@ -15,10 +17,14 @@ class InvalidTree(Exception):
 class Context:
     """The dialect, and what an expression needs to know of the SELECT that holds it."""
 
-    is_postgres: bool
+    dialect: Dialect
     tie_breakers: tuple[str, ...] = ()
     """Sort keys on which only identical rows are equal."""
     aliases: Mapping[str, "Node"] = field(default_factory=dict)
+
+    @property
+    def is_postgres(self) -> bool:
+        return self.dialect is Dialect.POSTGRES
 
 
 @dataclass(eq=False)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from harness.generator.tables import Type
+from harness.generator.datatypes import Type
 from harness.generator.tree.expression import Expression, Precedence, Row, SortKey, both, cast, order_by, predicate
 from harness.generator.tree.node import Context, InvalidTree, Node, listed, without, without_each
 from harness.generator.tree.select import Body, Item, Select
@@ -148,6 +148,10 @@ class Query(Rows):
         """If so, ORDER BY ends in all outputs. Whatever picks rows by their order implies it."""
         picks_first = isinstance(self.body, Select) and bool(self.body.distinct_on)
         return self.breaks_ties or picks_first or self.limit is not None or self.offset is not None
+
+    def with_ties_broken(self, direction: str) -> "Query":
+        keys = (SortKey(Expression(output.type, str(n)), direction) for n, output in enumerate(self.outputs(), 1))
+        return replace(self, order=(*self.order, *keys))
 
     def sql(self, context: Context) -> str:
         parts = []

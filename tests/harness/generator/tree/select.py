@@ -87,7 +87,7 @@ class Select(Body):
 
     def sql(self, context: Context) -> str:
         aliases = {item.alias: item.expression for item in self.items if isinstance(item, Item)}
-        context = Context(context.is_postgres, self.tie_breakers(context), aliases)
+        context = Context(context.dialect, self.tie_breakers(context), aliases)
         items = ", ".join(self.item_sql(item, context) for item in self.items)
         start = "SELECT DISTINCT" if self.is_distinct else "SELECT"
         if self.distinct_on:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from harness.generator.tables import TABLES, TYPE_OF, Type
+from harness.generator.datatypes import TYPE_OF, Type
+from harness.generator.tables import TABLES
 from harness.generator.tree.expression import Expression
 from harness.generator.tree.node import Context, InvalidTree, Node
 
-TABLE_COLUMNS = {table.name: table.schema().names for table in TABLES}
+TABLE_COLUMNS = {table.name: table.schema.names for table in TABLES}
 TABLE_ROWS = {table.name: table.rows for table in TABLES}
 
 

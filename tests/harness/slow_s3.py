@@ -138,7 +138,8 @@ class Connection(asyncio.Protocol):
             fault = bucket.random.choice(behaviour.faults) if bucket.random.random() < behaviour.fault_share else ""
             bucket.counts["faults"] += bool(fault)
         elif kind and behaviour.faults:
-            request = f"{method} {target} {headers.get('range')}"
+            # A read that goes on where it broke off is the same request.
+            request = f"{method} {target} {headers.get('range', '').partition('-')[2]}"
             fault = "".join(behaviour.faults[bucket.tries[request] :][:1])
             bucket.tries[request] += 1
         if fault.isdigit():

@@ -40,6 +40,12 @@ def test_files_folders_and_globs(folder):
     assert found == cases
 
 
+def test_a_glob_matches_the_file_that_is_named_like_its_start(folder):
+    folder.put({"t/a.parquet": parquet(n=[1]), "t/a.parquet.1.parquet": parquet(n=[2])})
+    with folder.serve(t="t/a.parquet*") as server:
+        assert server.rows("SELECT sum(n) FROM t") == [(3,)]
+
+
 def test_what_writers_leave_beside_the_data_is_skipped(folder):
     data = ["part-0.snappy.parquet", "UPPER.PARQUET", "no_extension", "_id=3/x.parq"]
     litter = ["_SUCCESS", ".part-0.crc", "_temporary/0/x.parquet", ".staging/x.parquet", "README.md", "x_$folder$"]
@@ -167,7 +173,7 @@ def test_a_local_file_is_read_whether_or_not_the_kernel_has_it_cached(tmp_path):
 def test_a_denied_bucket_and_a_missing_one(s3):
     secret = "a-wrong-secret"
     with Server(tables={"t": f"{s3.root}/t/"}, variables=s3.variables | {"AWS_SECRET_ACCESS_KEY": secret}) as server:
-        with pytest.raises(Error, match="UNAUTHORIZED.*access is denied") as refusal:
+        with pytest.raises(Error, match="UNAUTHORIZED.*access is denied.*SignatureDoesNotMatch") as refusal:
             server.table("SELECT * FROM t")
         assert secret not in str(refusal.value)
     with Server(tables={"t": "s3://nowhere/t/"}, variables=s3.variables) as server:  # noqa: SIM117

@@ -15,4 +15,5 @@ mod scripts;
 mod server;
 mod stopping;
 mod store;
+mod transport;
 mod triggers;

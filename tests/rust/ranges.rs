@@ -24,7 +24,7 @@ fn list(mut names: Vec<String>, page_keys: usize, random: &mut StdRng) -> (usize
             let page = &names[first..names.len().min(first + page_keys)];
             let next = page.last().filter(|_| first + page.len() < names.len()).cloned().map(Cursor::Token);
             let entries = page.iter().map(|name| Entry { name, size: 1, ..Entry::default() }).collect();
-            ranges.accept(&ticket, Some(Page { entries, keys: page.len(), was_ordered: true, next }), &credit);
+            ranges.accept(&ticket, Some(Page { entries, keys: page.len(), was_ordered: true, next }), &credit).unwrap();
             sent.extend(ranges.plan(&credit, |_| true));
         }
     }

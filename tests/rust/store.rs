@@ -7,13 +7,15 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use async_trait::async_trait;
 use futures::stream::{BoxStream, TryStreamExt};
-use object_store::list::{PaginatedListOptions, PaginatedListResult, PaginatedListStore};
+use object_store::list::PaginatedListOptions;
 use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::*;
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use tokio::sync::watch;
+
+use crate::lake::store::{Client, Failure, ListReply, Version};
 
 /// How a store falls short of S3.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -101,25 +103,25 @@ async fn admit(traffic: watch::Sender<Traffic>, request: String) -> Result<()> {
     });
     assert!(!panics, "a planted panic");
     match (fails, is_throttled) {
-        (true, _) => Err(reply("409 a planted failure")),
-        (_, true) => Err(reply("503 slow down")),
+        (true, _) => Err(reply(409, "a planted failure")),
+        (_, true) => Err(reply(503, "slow down")),
         _ => Ok(()),
     }
 }
 
-fn reply(status: &str) -> Error {
-    Error::Generic { store: "test", source: format!("non-2xx status code: {status}").into() }
+fn reply(status: u16, message: &str) -> Error {
+    Error::Generic { store: "test", source: Box::new(Failure::refusal(status, "", message)) }
 }
 
 #[async_trait]
-impl PaginatedListStore for TestStore {
-    async fn list_paginated(&self, prefix: Option<&str>, options: PaginatedListOptions) -> Result<PaginatedListResult> {
-        let (prefix, is_first) = (prefix.unwrap_or_default(), options.offset.is_none() && options.page_token.is_none());
+impl Client for TestStore {
+    async fn list_page(&self, prefix: &str, options: PaginatedListOptions) -> Result<ListReply, Failure> {
+        let is_first = options.offset.is_none() && options.page_token.is_none();
         admit(self.traffic.clone(), format!("LIST{} {prefix}", if is_first { "" } else { "+" })).await?;
         let Traffic { page_keys, quirk, .. } = *self.traffic.borrow();
         let page_keys = page_keys.unwrap_or(1000);
         if quirk == Quirk::RefusesOffsets && options.offset.is_some() {
-            return Err(reply("501 no offsets"));
+            return Err(Failure::refusal(501, "", "no offsets"));
         }
         // A token holds the offset of its first request, and a place.
         let token = options.page_token.as_ref().and_then(|token| token.split_once(' '));
@@ -148,10 +150,17 @@ impl PaginatedListStore for TestStore {
         if quirk == Quirk::OrderedWithinPages {
             page.sort_by(|a, b| a.0.cmp(&b.0));
         }
-        let common_prefixes =
-            page.iter().filter(|(_, meta)| meta.is_none()).map(|(key, _)| Path::parse(key).unwrap()).collect();
-        let objects = page.into_iter().filter_map(|(_, meta)| meta).collect();
-        Ok(PaginatedListResult { result: ListResult { common_prefixes, objects }, page_token })
+        let mut listed = ListReply { objects: Vec::new(), folders: Vec::new(), token: page_token, is_truncated: None };
+        for (key, meta) in page {
+            match meta {
+                Some(ObjectMeta { size, last_modified, e_tag, .. }) => {
+                    let modified_nanos = last_modified.timestamp_nanos_opt().unwrap();
+                    listed.objects.push((key, Version { size, modified_nanos, tag: e_tag.unwrap() }));
+                }
+                None => listed.folders.push(key),
+            }
+        }
+        Ok(listed)
     }
 }
 

@@ -51,8 +51,11 @@ pub struct Listing {
     is_ordered: AtomicBool,
     sequences: Mutex<HashMap<Span, Arc<Sequence>>>,
     /// Names that were asked for as files.
-    lookups: Mutex<HashMap<&'static str, Arc<OnceCell<Option<Version>>>>>,
+    lookups: Mutex<HashMap<&'static str, Arc<OnceCell<Lookup>>>>,
 }
+
+/// The version of a file, if it exists, or the store's denial.
+type Lookup = Result<Option<Version>>;
 
 /// The first page of a URL.
 struct Head {
@@ -116,45 +119,65 @@ impl Listing {
     async fn find(self: &Arc<Self>, name: &'static str, traffic: &Arc<Traffic>) -> Result<Option<Version>> {
         let lookup = Arc::clone(self.lookups.lock().entry(name).or_default());
         let (store, key, traffic) = (self.store.clone(), self.location.key_of(name), Arc::clone(traffic));
-        let find = || runtime::spawn_io(async move { store.find(&key, &traffic).await });
-        lookup.get_or_try_init(find).await.cloned()
+        let find = || {
+            runtime::spawn_io(async move {
+                match store.find(&key, &traffic).await {
+                    Err(error) if error.kind != ErrorKind::Denied => Err(error),
+                    answer => Ok(answer),
+                }
+            })
+        };
+        lookup.get_or_try_init(find).await?.clone()
     }
 
+    /// A URL does not say whether it is a file or a folder, so the likelier is tried first. A policy may allow only
+    /// the right one of the two requests, so a denial counts only if the other finds nothing.
     async fn head(self: &Arc<Self>, traffic: &Arc<Traffic>) -> Result<Head> {
-        let location = &self.location;
-        let as_file = || async {
-            let version = self.find("", traffic).await?;
-            let entries = version.map(|version| Arc::new([Entry::file("", &version)].into_iter().collect()));
-            Result::<_>::Ok(entries.map(|entries| Head { entries, rest: None }))
-        };
-        // A URL does not say whether it is a file or a folder, so try the likelier first.
-        let file_first = has_parquet_extension(&location.root) || self.is_disk();
-        if !location.is_folder
-            && file_first
-            && let Some(head) = as_file().await?
-        {
-            return Ok(head);
+        let is_likely_file = has_parquet_extension(&self.location.root) || self.is_disk();
+        let mut denial = None;
+        for is_file in [is_likely_file, !is_likely_file] {
+            let found = if is_file { self.head_of_file(traffic).await } else { self.head_of_folder(traffic).await };
+            match found {
+                Ok(Some(head)) => return Ok(head),
+                Ok(None) => {}
+                Err(error) if error.kind == ErrorKind::Denied => denial = denial.or(Some(error)),
+                Err(error) => return Err(error),
+            }
         }
+        let Some(denial) = denial else {
+            return Err(ErrorKind::NotFound.because("no such file or folder"));
+        };
+        // Or the denial would be remembered after its cause has been mended.
+        self.outdate();
+        Err(denial)
+    }
+
+    async fn head_of_file(self: &Arc<Self>, traffic: &Arc<Traffic>) -> Result<Option<Head>> {
+        if self.location.is_folder {
+            return Ok(None);
+        }
+        let Some(version) = self.find("", traffic).await? else {
+            return Ok(None);
+        };
+        Ok(Some(Head { entries: Arc::new([Entry::file("", &version)].into_iter().collect()), rest: None }))
+    }
+
+    async fn head_of_folder(self: &Arc<Self>, traffic: &Arc<Traffic>) -> Result<Option<Head>> {
+        let location = &self.location;
         let mut reader = self.read_prefix(location.stem(), false, traffic);
         let entries = reader.next().await?.unwrap_or_default();
         if reader.page_keys() > 0 {
             let has_more = !reader.is_at_end() || entries.iter().any(|entry| entry.is_folder());
-            return Ok(Head { entries, rest: has_more.then_some(reader) });
-        }
-        if !location.is_folder
-            && !file_first
-            && let Some(head) = as_file().await?
-        {
-            return Ok(head);
+            return Ok(Some(Head { entries, rest: has_more.then_some(reader) }));
         }
         // A glob may match nothing, as long as its folder is there.
         if !location.stem().is_empty() {
             let mut folder = self.read_prefix("", true, traffic);
             if folder.next().await?.is_some() || folder.page_keys() > 0 {
-                return Ok(Head { entries, rest: None });
+                return Ok(Some(Head { entries, rest: None }));
             }
         }
-        Err(ErrorKind::NotFound.because("no such file or folder"))
+        Ok(None)
     }
 
     /// For a URL that is not listed to its end: refuses a table format, and gives the first of its top folders.

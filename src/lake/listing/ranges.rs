@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use super::ruler::{Ceilings, FILL, Ruler, shared_bytes};
-use crate::lake::store::{Cursor, Entries, Page, Start};
+use crate::error::Result;
+use crate::lake::store::{Cursor, Entries, Page, Start, endless_listing};
 
 const MOST_GAPS: usize = 64;
 const USUAL_PAGE_KEYS: usize = 1000;
@@ -66,6 +67,13 @@ pub struct Ticket {
     pub is_by_offset: bool,
 }
 
+/// What a store that is paged through has given so far. It may give a folder, or a file, again on any later page.
+#[derive(Debug, Default)]
+struct Seen {
+    names: HashSet<Box<str>>,
+    tokens: HashSet<String>,
+}
+
 #[derive(Debug)]
 pub struct Ranges {
     span: Span,
@@ -73,8 +81,8 @@ pub struct Ranges {
     gaps: Vec<Gap>,
     /// The names found, in disjoint pieces, in the order of their arrival.
     pub found: Vec<Arc<Entries>>,
-    /// Present once the store is paged through from the beginning, in whatever order it has: the names not to repeat.
-    serial: Option<HashSet<String>>,
+    /// Present once the store is paged through from the beginning, in whatever order it has.
+    serial: Option<Seen>,
     has_used_offset: bool,
     next_id: u64,
     /// Replies to earlier requests are from before a fall-back.
@@ -93,7 +101,7 @@ impl Ranges {
             landmarks,
             gaps: vec![Gap { after: after.unwrap_or_default(), until, ..Gap::default() }],
             found: Vec::new(),
-            serial: (!is_ordered).then(HashSet::new),
+            serial: (!is_ordered).then(Seen::default),
             has_used_offset: false,
             next_id: 0,
             first_valid_id: 0,
@@ -185,9 +193,9 @@ impl Ranges {
     }
 
     /// Takes in a reply. `None` is a store's refusal of an offset.
-    pub fn accept(&mut self, ticket: &Ticket, page: Option<Page>, credit: &Credit) {
+    pub fn accept(&mut self, ticket: &Ticket, page: Option<Page>, credit: &Credit) -> Result<()> {
         if ticket.id < self.first_valid_id || self.is_complete() {
-            return;
+            return Ok(());
         }
         // A listing by folder that starts within a folder may name that folder again.
         let is_ordered = |page: &Page| {
@@ -196,22 +204,42 @@ impl Ranges {
         };
         match page {
             Some(page) if self.is_ordered() && is_ordered(&page) => self.accept_ordered(ticket, &page, credit),
-            Some(page) if !self.is_ordered() || !self.has_used_offset => self.accept_serial(page),
+            Some(page) if !self.is_ordered() || !self.has_used_offset => self.accept_serial(page)?,
             _ => {
-                let names = self.found.iter().flat_map(|entries| entries.iter().map(|entry| entry.name.to_owned()));
-                (self.serial, self.first_valid_id) = (Some(names.collect()), self.next_id);
+                self.serial = Some(self.seen_so_far());
+                self.first_valid_id = self.next_id;
                 self.gaps = vec![Gap::default()];
             }
         }
+        Ok(())
     }
 
-    fn accept_serial(&mut self, page: Page) {
-        let repeats = self.serial.get_or_insert_default();
+    fn seen_so_far(&self) -> Seen {
+        let names = self.found.iter().flat_map(|entries| entries.iter().map(|entry| Box::from(entry.name)));
+        Seen { names: names.collect(), tokens: HashSet::new() }
+    }
+
+    fn accept_serial(&mut self, page: Page) -> Result<()> {
+        let mut seen = self.serial.take().unwrap_or_else(|| self.seen_so_far());
+        if let Some(Cursor::Token(token)) = &page.next
+            && !seen.tokens.insert(token.clone())
+        {
+            self.serial = Some(seen);
+            return Err(endless_listing());
+        }
         let is_within = |name: &str| self.span.range.as_ref().is_none_or(|(from, to)| **from < *name && *name <= **to);
-        let entries: Entries = page.entries.iter().filter(|e| is_within(e.name) && !repeats.contains(e.name)).collect();
+        let is_new = |name: &str| is_within(name) && !seen.names.contains(name);
+        let entries: Entries = page.entries.iter().filter(|entry| is_new(entry.name)).collect();
+        if page.next.is_some() {
+            seen.names.extend(entries.iter().map(|entry| Box::from(entry.name)));
+        } else {
+            seen = Seen::default();
+        }
+        self.serial = Some(seen);
         self.found.extend((!entries.is_empty()).then(|| Arc::new(entries)));
         self.page_keys = self.page_keys.max(page.keys);
         self.gaps = page.next.map(|cursor| Gap { cursor: Some(cursor), ..Gap::default() }).into_iter().collect();
+        Ok(())
     }
 
     fn accept_ordered(&mut self, ticket: &Ticket, page: &Page, credit: &Credit) {

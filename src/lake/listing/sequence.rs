@@ -91,7 +91,7 @@ impl Reader {
                 page => Some(page?),
             };
             let before = state.ranges.found.len();
-            state.ranges.accept(&ticket, page, &listing.credit);
+            state.ranges.accept(&ticket, page, &listing.credit)?;
             let (bytes, is_ordered) =
                 (state.ranges.found[before..].iter().map(|new| new.bytes()).sum(), state.ranges.is_ordered());
             drop(state);

@@ -1,4 +1,5 @@
-//! The bound on all queries' requests to one bucket. It halves when the store says "slow down", and grows back.
+//! The bound on all queries' requests to one bucket. It halves when the store says "slow down", or when the link is
+//! too slow for all of them, and grows back.
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -6,6 +7,8 @@ use tokio::sync::Semaphore;
 const WIDEST: usize = 512;
 /// The bound grows by an eighth in each round trip.
 const SUCCESSES_PER_STEP: usize = 8;
+/// Fewer requests do not crowd one another out. So one that hangs never narrows the gate to itself alone.
+const FEWEST_IN_A_CROWD: usize = 4;
 
 #[derive(Debug)]
 pub(super) struct Gate {
@@ -63,6 +66,14 @@ impl Pass<'_> {
             state.successes = 0;
             state.width += 1;
             self.gate.release_one(&mut state);
+        }
+    }
+
+    /// The request got nothing for a long time, while others did.
+    pub fn crowded_out(self) {
+        let in_flight = self.gate.state.lock().in_flight;
+        if in_flight >= FEWEST_IN_A_CROWD {
+            self.throttled();
         }
     }
 

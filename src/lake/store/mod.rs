@@ -2,9 +2,13 @@
 
 mod client;
 mod disk;
+mod download;
+mod failure;
 mod gate;
+mod list_reply;
 mod page;
 mod remote;
+mod transport;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,8 +18,16 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 pub(super) use disk::{io_error, version_of};
+pub(super) use list_reply::endless_listing;
 pub(crate) use page::{Cursor, Entries, Entry, Page, PageRequest, Start, Version};
 pub(super) use remote::Remote;
+#[cfg(test)]
+pub(crate) use {
+    client::{Client, for_s3_bucket},
+    failure::Failure,
+    list_reply::ListReply,
+    transport::Connector,
+};
 
 use super::location::Bucket;
 use crate::error::{Error, ErrorKind, Result};
@@ -88,7 +100,7 @@ impl Stores {
 
     /// Serves `s3://name` from the given store.
     #[cfg(test)]
-    pub fn mount(&self, name: &str, client: Arc<dyn client::Client>) {
+    pub fn mount(&self, name: &str, client: Arc<dyn Client>) {
         let bucket = Bucket::S3(name.to_owned());
         self.0.lock().insert(bucket.clone(), Arc::new(Remote::new(&bucket, futures::future::ok(client))));
     }

@@ -72,7 +72,7 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// Entries in the order of their names. All their text is in one string, since a table may have millions.
+/// Entries in the order of their names, each once. All their text is in one string, since a table may have millions.
 #[derive(Clone, Debug, Default)]
 pub struct Entries {
     text: String,
@@ -91,6 +91,7 @@ impl<'a> FromIterator<Entry<'a>> for Entries {
     fn from_iter<I: IntoIterator<Item = Entry<'a>>>(entries: I) -> Self {
         let mut entries: Vec<_> = entries.into_iter().collect();
         entries.sort_by_key(|entry| entry.name);
+        entries.dedup_by_key(|entry| entry.name);
         let mut text = String::with_capacity(entries.iter().map(|entry| entry.name.len() + entry.tag.len()).sum());
         let mut append = |part: &str| {
             text.push_str(part);

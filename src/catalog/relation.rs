@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use uuid::Uuid;
+
 use super::{Definition, Entries, Rows, Source};
 use crate::error::{Error, ErrorKind, Result};
 use crate::scan::Table;
@@ -74,8 +76,21 @@ pub enum IfExists {
 
 #[derive(Clone, Debug)]
 pub enum Edit {
-    Put { entry: Arc<Entry>, if_exists: IfExists },
-    Drop { name: String, kind: Kind, may_be_absent: bool },
+    Put {
+        entry: Arc<Entry>,
+        if_exists: IfExists,
+    },
+    /// Adds rows to the table that they were collected for, and to no later one of its name.
+    Insert {
+        name: String,
+        table_id: Uuid,
+        rows: Arc<Rows>,
+    },
+    Drop {
+        name: String,
+        kind: Kind,
+        may_be_absent: bool,
+    },
 }
 
 impl IfExists {
@@ -95,7 +110,7 @@ impl Edit {
     pub fn name(&self) -> &str {
         match self {
             Self::Put { entry, .. } => &entry.name,
-            Self::Drop { name, .. } => name,
+            Self::Insert { name, .. } | Self::Drop { name, .. } => name,
         }
     }
 
@@ -120,6 +135,16 @@ impl Edit {
                 return Err(ErrorKind::Exhausted.because(message));
             }
             (Self::Put { entry, .. }, _) => drop(entries.insert(key, Arc::clone(entry))),
+            (Self::Insert { table_id, rows, .. }, Some(old @ Entry { relation: Relation::Rows(first), .. }))
+                if first.table_id == *table_id =>
+            {
+                let grown = Entry { relation: Relation::Rows(Arc::new(first.followed_by(rows)?)), ..old.clone() };
+                entries.insert(key, Arc::new(grown));
+            }
+            (Self::Insert { name, .. }, _) => {
+                let message = format!("table '{name}' was dropped or replaced meanwhile, so no rows were added");
+                return Err(ErrorKind::Changed.because(message));
+            }
             (Self::Drop { may_be_absent: true, .. }, None) => return Ok(false),
             (Self::Drop { name, kind, .. }, None) => {
                 return Err(ErrorKind::NotFound.because(format!("there is no {} '{name}'", kind.name())));

@@ -8,6 +8,7 @@ use arrow::compute::{CastOptions, cast, cast_with_options, concat_batches, take}
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::MemTable;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
+use uuid::Uuid;
 
 use super::columns::{column_named, distinct};
 use crate::error::{Error, ErrorKind, Result};
@@ -84,6 +85,8 @@ impl Drop for Piece {
 /// It never changes. A table that has grown shares its pieces with the one before.
 #[derive(Clone, Debug)]
 pub struct Rows {
+    /// Tells the table from a later one of the same name. It stays as the table grows.
+    pub table_id: Uuid,
     pub schema: SchemaRef,
     pieces: Vec<Arc<Piece>>,
 }
@@ -152,7 +155,8 @@ impl RowsBuilder {
                 return Err(Error::invalid(format!("column '{name}' is given twice")));
             }
         }
-        Ok(Self { rows: Rows { schema, pieces: Vec::new() }, sources, memory: Arc::clone(memory), count: 0 })
+        let rows = Rows { table_id: Uuid::new_v4(), schema, pieces: Vec::new() };
+        Ok(Self { rows, sources, memory: Arc::clone(memory), count: 0 })
     }
 
     pub async fn push(&mut self, batch: &RecordBatch) -> Result<()> {

@@ -10,7 +10,7 @@ use futures::stream::BoxStream;
 
 use super::work::Work;
 use super::{Effect, ResultSink};
-use crate::catalog::{Edit, Entry, Relation, RowMemory, RowsBuilder};
+use crate::catalog::{Edit, Entry, IfExists, Relation, RowMemory, RowsBuilder};
 use crate::error::{Error, Result};
 use crate::plan::{Fill, FillSource};
 
@@ -73,8 +73,16 @@ impl Work {
 
     fn filled(&self, Fill { name, if_exists, .. }: Fill, rows: RowsBuilder) -> Effect {
         let count = rows.count;
-        let entry =
-            Entry { name, relation: Relation::Rows(Arc::new(rows.finish())), definition: None, is_temporary: true };
-        Effect::EditOwn(Edit::Put { entry: Arc::new(entry), if_exists }, count)
+        let rows = Arc::new(rows.finish());
+        let edit = match self.request.temporary.find(&name).map(|found| &found.relation) {
+            Some(Relation::Rows(table)) if if_exists == IfExists::Append => {
+                Edit::Insert { name, table_id: table.table_id, rows }
+            }
+            _ => {
+                let entry = Entry { name, relation: Relation::Rows(rows), definition: None, is_temporary: true };
+                Edit::Put { entry: Arc::new(entry), if_exists }
+            }
+        };
+        Effect::EditOwn(edit, count)
     }
 }

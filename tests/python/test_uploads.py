@@ -2,12 +2,15 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
 from adbc_driver_manager import AdbcStatusCode, Error
 
 from conftest import run
+from folders import parquet
+from harness.scripted_s3 import scripted_s3
 from harness.server import Server
 from test_parameters import ARRAYS
 
@@ -106,3 +109,40 @@ def test_many_small_inserts_take_little_memory():
             cursor.execute("INSERT INTO t VALUES (?, ?)", (n, "some text that is not short"))
         assert run(cursor, "SELECT n FROM t") == [(n,) for n in range(300)]
         assert server.metric("session_table_bytes") < 64 << 10
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "failure", "rows"),
+    [
+        (["INSERT INTO x VALUES (2)"], None, [(1,), (2,), (3,)]),
+        (["DROP TABLE x"], "dropped or replaced", None),
+        (["DROP TABLE x", "CREATE TEMP TABLE x AS SELECT 2::BIGINT AS n"], "dropped or replaced", [(2,)]),
+        (["CREATE OR REPLACE TEMP TABLE x AS SELECT 2::BIGINT AS n"], "dropped or replaced", [(2,)]),
+    ],
+)
+def test_what_happens_to_a_table_during_an_insert(meanwhile, failure, rows):
+    has_begun, may_go_on = threading.Event(), threading.Event()
+
+    def hold(request, reply):
+        has_begun.set()
+        may_go_on.wait()
+
+    with (
+        scripted_s3({"t/a.parquet": parquet(n=[3])}, hold) as variables,
+        Server(tables={"held": "s3://lake/t/"}, variables=variables) as server,
+        server.connect() as connection,
+        connection.cursor() as cursor,
+        connection.cursor() as inserting,
+        ThreadPoolExecutor() as threads,
+    ):
+        cursor.execute("CREATE TEMP TABLE x AS SELECT 1::BIGINT AS n")
+        insert = threads.submit(inserting.execute, "INSERT INTO x SELECT n FROM held")
+        has_begun.wait()
+        try:
+            for sql in meanwhile:
+                cursor.execute(sql)
+        finally:
+            may_go_on.set()
+        assert failure in str(insert.exception()) if failure else insert.exception() is None
+        exists = run(cursor, "SHOW TABLES LIKE 'x'")
+        assert (run(cursor, "SELECT n FROM x ORDER BY n") if exists else None) == rows

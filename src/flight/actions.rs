@@ -46,7 +46,9 @@ pub(super) async fn perform(action: Action, call: &Call, engine: &Engine) -> Res
     let body = match action.r#type.as_str() {
         "CreatePreparedStatement" => match decode_command(action.body)? {
             Command::ActionCreatePreparedStatementRequest(request) => {
-                encode_command(&prepare(request.query, call, engine).await?)
+                let statement =
+                    PreparedStatement::unbound(request.query, request.transaction_id.as_deref(), &call.session)?;
+                encode_command(&prepare(statement, call, engine).await?)
             }
             other => return Err(unsupported(&other)),
         },
@@ -75,7 +77,7 @@ pub(super) async fn perform(action: Action, call: &Call, engine: &Engine) -> Res
                 return Err(Error::invalid("expected an ActionEndTransactionRequest"));
             };
             match request.action() {
-                EndTransaction::Commit => call.session.commit(Some(&request.transaction_id)),
+                EndTransaction::Commit => call.session.commit(Some(&request.transaction_id))?,
                 EndTransaction::Rollback => call.session.roll_back(Some(&request.transaction_id)).await?,
                 EndTransaction::Unspecified => return Err(Error::invalid("say whether to commit or to roll back")),
             }
@@ -93,10 +95,14 @@ pub(super) async fn perform(action: Action, call: &Call, engine: &Engine) -> Res
     Ok(Some(body))
 }
 
-async fn prepare(sql: String, call: &Call, engine: &Engine) -> Result<ActionCreatePreparedStatementResult> {
-    let description = engine.describe(call.session.request(&sql, call.deadline)).await?;
+async fn prepare(
+    statement: PreparedStatement,
+    call: &Call,
+    engine: &Engine,
+) -> Result<ActionCreatePreparedStatementResult> {
+    let description = engine.describe(call.session.request(&statement.sql, call.deadline)).await?;
     Ok(ActionCreatePreparedStatementResult {
-        prepared_statement_handle: PreparedStatement::sealed(sql, &call.session).to_handle(),
+        prepared_statement_handle: statement.sealed(&call.session).to_handle(),
         dataset_schema: schema_bytes(&call.wire.schema_or_empty(description.columns), call.wire)?,
         parameter_schema: schema_bytes(&Wire::parameter_schema(&description.parameters), Wire::Arrow)?,
     })

@@ -8,10 +8,11 @@ use bytes::Bytes;
 use prost::Message;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::call::Call;
 use super::proto::{PreparedStatement, QueryTicket};
 use super::upload::{Decoder, Upload};
 use crate::error::{Error, ErrorKind, Result};
-use crate::query::Parameters;
+use crate::query::{Parameters, Request};
 use crate::session::Session;
 
 /// The handle carries them back to the client, whose messages may be limited to 16 MiB.
@@ -59,12 +60,25 @@ impl QueryTicket {
 }
 
 impl PreparedStatement {
-    pub fn unbound(sql: String) -> Self {
-        Self { sql, parameters: Vec::new(), seal: Bytes::new() }
+    /// Fails if the command names a transaction that is not open.
+    pub fn unbound(sql: String, transaction_id: Option<&[u8]>, session: &Session) -> Result<Self> {
+        let is_in_transaction = session.names_transaction(transaction_id)?;
+        Ok(Self { sql, parameters: Vec::new(), seal: Bytes::new(), is_in_transaction })
     }
 
-    pub fn sealed(sql: String, session: &Session) -> Self {
-        Self { seal: session.seal(&sql).into(), ..Self::unbound(sql) }
+    pub fn sealed(self, session: &Session) -> Self {
+        Self { seal: session.seal(&self.sql).into(), ..self }
+    }
+
+    /// What the engine is to be asked, with the values that are bound.
+    pub async fn request(&self, call: &Call) -> Result<Request> {
+        let parameters = self.values().await?;
+        let request = if self.is_in_transaction {
+            call.session.request(&self.sql, call.deadline)
+        } else {
+            call.session.request_without_transaction(&self.sql, call.deadline)
+        };
+        Ok(Request { parameters, ..request })
     }
 
     pub fn from_handle(handle: Bytes, session: &Session) -> Result<Self> {

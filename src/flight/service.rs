@@ -52,7 +52,11 @@ enum Wanted {
 impl Wanted {
     fn of(command: Command, call: &Call) -> Result<Self> {
         Ok(match command {
-            Command::CommandStatementQuery(command) => Self::Statement(PreparedStatement::unbound(command.query)),
+            Command::CommandStatementQuery(command) => Self::Statement(PreparedStatement::unbound(
+                command.query,
+                command.transaction_id.as_deref(),
+                &call.session,
+            )?),
             Command::CommandPreparedStatementQuery(command) => {
                 Self::Statement(PreparedStatement::from_handle(command.prepared_statement_handle, &call.session)?)
             }
@@ -71,8 +75,7 @@ impl Service {
     }
 
     async fn submit(call: &Call, statement: PreparedStatement) -> Result<(Arc<Query>, Outcome)> {
-        let mut request = call.session.request(&statement.sql, call.deadline);
-        request.parameters = statement.values().await?;
+        let request = statement.request(call).await?;
         call.session.submit(request).await
     }
 
@@ -169,8 +172,8 @@ impl FlightService for Service {
         let call = Call::of(&mut request)?;
         let schema = match Wanted::of(decode_command(request.into_inner().cmd)?, &call)? {
             Wanted::Statement(statement) => {
-                let description = self.engine.describe(call.session.request(&statement.sql, call.deadline)).await?;
-                call.wire.schema_or_empty(description.columns)
+                let request = statement.request(&call).await?;
+                call.wire.schema_or_empty(self.engine.columns(request).await?)
             }
             Wanted::Metadata(command) => metadata::schema(*command)?,
         };
@@ -220,7 +223,9 @@ impl FlightService for Service {
                 self.update(&call, statement).await?
             }
             Command::CommandStatementUpdate(command) => {
-                self.update(&call, PreparedStatement::unbound(command.query)).await?
+                let statement =
+                    PreparedStatement::unbound(command.query, command.transaction_id.as_deref(), &call.session)?;
+                self.update(&call, statement).await?
             }
             Command::CommandStatementIngest(command) => ingest(command, upload, &call, &self.engine).await?,
             other => return Err(unsupported(&other).into()),

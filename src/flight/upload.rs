@@ -127,8 +127,11 @@ pub(super) async fn ingest(
     call: &Call,
     engine: &Engine,
 ) -> Result<u64> {
+    // ADBC names no transaction here, so an upload is part of the open one either way.
+    call.session.names_transaction(command.transaction_id.as_deref())?;
     let fill = fill_of(command)?;
     let request = call.session.request(&format!("-- an upload to \"{}\"", fill.name), call.deadline);
+    let undo = request.undo.clone();
     let (sender, messages) = mpsc::channel::<Result<Option<FlightData>>>(1);
     let forward = async {
         loop {
@@ -149,14 +152,20 @@ pub(super) async fn ingest(
         effect = engine.ingest(request, fill, batches.boxed()) => effect?,
         never = forward => never,
     };
-    call.session.apply(effect).await
+    call.session.apply(effect, undo).await
 }
 
 fn fill_of(command: CommandStatementIngest) -> Result<Fill> {
     if let Some(option) = command.options.keys().next() {
         return Err(Error::invalid(format!("unknown option '{option}'; an upload takes none")));
     }
+    let has_options = command.table_definition_options.is_some();
     let options = command.table_definition_options.unwrap_or_default();
+    let is_unspecified = options.if_exists() == TableExistsOption::Unspecified
+        || options.if_not_exist() == TableNotExistOption::Unspecified;
+    if has_options && is_unspecified {
+        return Err(Error::invalid("the upload's table_definition_options must give both if_exists and if_not_exist"));
+    }
     Ok(Fill {
         name: name_to_create(command.catalog.as_deref(), command.schema.as_deref(), &command.table)?,
         declared: None,

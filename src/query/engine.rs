@@ -28,7 +28,7 @@ use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::{SpillFolder, SpillSpace};
 use crate::lake::Lake;
-use crate::plan::{Description, Fill, Listed, Planner};
+use crate::plan::{Description, Fill, Listed, Planned, Planner};
 use crate::runtime::{self, CpuPool, MemoryAccount, Scope, Task};
 
 const INSPECTION_SLOTS: usize = 8;
@@ -138,6 +138,21 @@ impl Engine {
             find_schema(work.shared.idle_timeout, work.planner.describe(work.request.sql)).await
         };
         self.run(request, true, describe).await
+    }
+
+    /// The columns that a statement would give, if it gives rows. Bound values settle types, and may name the files.
+    pub async fn columns(&self, request: Request) -> Result<Option<SchemaRef>> {
+        if request.parameters.batches().is_empty() {
+            return Ok(self.describe(request).await?.columns);
+        }
+        let plan = |work: Work| async move {
+            let values = work.request.parameters.first()?;
+            match find_schema(work.shared.idle_timeout, work.planner.plan(work.request.sql, values)).await? {
+                Planned::Rows(statement) => Ok(Some(Arc::clone(&statement.schema))),
+                _ => Ok(None),
+            }
+        };
+        self.run(request, true, plan).await
     }
 
     /// The tables that `choose` keeps. Only with `wants_columns` are they opened.

@@ -19,8 +19,9 @@ use moka::sync::Cache;
 use parking_lot::Mutex;
 use ring::hmac;
 use tokio::time::Instant;
+use uuid::Uuid;
 
-use crate::catalog::Temporary;
+use crate::catalog::{Temporary, UndoLog};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::{Change, Options, TransactionStep};
@@ -29,7 +30,7 @@ use crate::runtime::{self, Task};
 pub use access::Credentials;
 use access::{Access, Admitted};
 pub use password::hash_password;
-use state::{Own, State};
+use state::{Own, State, Transaction};
 
 const MAX_SESSIONS: u64 = 100_000;
 /// Options cost little to keep, and losing a time zone would change answers.
@@ -42,6 +43,8 @@ pub struct Sessions {
     engine: Arc<Engine>,
     access: Access,
     states: States,
+    /// Tells this process's transactions from those of a replica, or from before a restart.
+    server_id: Uuid,
     _sweeper: Task<()>,
 }
 
@@ -51,7 +54,7 @@ impl Sessions {
         let states = Cache::builder().max_capacity(MAX_SESSIONS).time_to_idle(lifetime);
         let states = states.eviction_policy(EvictionPolicy::lru()).build();
         let _sweeper = runtime::spawn(sweep(Arc::clone(&engine), states.clone(), config.session_timeout));
-        Self { engine, access: Access::new(config), states, _sweeper }
+        Self { engine, access: Access::new(config), states, server_id: Uuid::new_v4(), _sweeper }
     }
 
     pub fn needs_login(&self) -> bool {
@@ -129,27 +132,60 @@ impl Session {
         Request { sql: sql.into(), parameters, caller, session, options, temporary, undo, deadline }
     }
 
+    /// A statement that names no transaction. It is committed at once, even while the driver has one open. One that
+    /// `BEGIN` has opened has no id for a statement to name, and so includes all.
+    pub fn request_without_transaction(&self, sql: &str, deadline: Option<Instant>) -> Request {
+        let mut request = self.request(sql, deadline);
+        if self.has_transaction(|open| open.is_drivers) {
+            request.undo = None;
+        }
+        request
+    }
+
+    /// Whether a command names a transaction. Fails if that is not the session's open one.
+    ///
+    /// Another server's id passes, or a driver that is moved to a replica with its id could not even read.
+    pub fn names_transaction(&self, id: Option<&[u8]>) -> Result<bool> {
+        let id = id.unwrap_or_default();
+        if id.is_empty() {
+            return Ok(false);
+        }
+        let issuer = id.split(|byte| *byte == b'/').next().filter(|first| first.len() < id.len());
+        let issuer = issuer.and_then(|text| Uuid::try_parse_ascii(text).ok());
+        if issuer.is_some_and(|issuer| issuer != self.sessions.server_id) || self.has_transaction(|open| open.id == id)
+        {
+            return Ok(true);
+        }
+        Err(no_such_transaction())
+    }
+
+    fn has_transaction(&self, is_wanted: impl FnOnce(&Transaction) -> bool) -> bool {
+        self.sessions
+            .states
+            .get(&self.key)
+            .is_some_and(|state| state.lock().transaction.as_ref().is_some_and(is_wanted))
+    }
+
     pub async fn submit(&self, request: Request) -> Result<(Arc<Query>, Outcome)> {
+        let undo = request.undo.clone();
         Ok(match self.sessions.engine.submit(request).await? {
             (query, Submitted::Rows(schema)) => (query, Outcome::Rows(schema)),
-            (query, Submitted::Effect(effect)) => (query, Outcome::Done(self.apply(effect).await?)),
+            (query, Submitted::Effect(effect)) => (query, Outcome::Done(self.apply(effect, undo).await?)),
         })
     }
 
-    /// Returns how many rows it has added.
-    pub async fn apply(&self, effect: Effect) -> Result<u64> {
-        let note_change = |state: &mut State| state.has_lasting_change = state.transaction.is_none();
+    /// `undo` is that of the statement's request. Returns how many rows the effect has added.
+    pub async fn apply(&self, effect: Effect, undo: Option<Arc<UndoLog>>) -> Result<u64> {
         match effect {
             Effect::None => {}
+            Effect::Set(change) if undo.is_none() => self.set_for_good(&change),
             Effect::Set(change) => self.change(|state| state.own.options.apply(change)),
-            Effect::EditedShared => self.change(note_change),
-            Effect::EditOwn(edit, rows) => {
-                return self
-                    .change(|state| state.own.temporary.edit(&edit).map(|()| note_change(state)))
-                    .map(|()| rows);
+            Effect::EditedShared => self.change(|state| state.has_lasting_change = state.transaction.is_none()),
+            Effect::EditOwn(edit, rows) => return self.change(|state| state.edit(&edit, undo.as_ref())).map(|()| rows),
+            Effect::Transaction(TransactionStep::Begin) => {
+                self.change(|state| _ = state.begin(self.sessions.server_id, false));
             }
-            Effect::Transaction(TransactionStep::Begin) => self.change(|state| _ = state.begin(false)),
-            Effect::Transaction(TransactionStep::Commit) => self.commit(None),
+            Effect::Transaction(TransactionStep::Commit) => self.commit(None)?,
             Effect::Transaction(TransactionStep::Rollback) => self.roll_back(None).await?,
         }
         Ok(0)
@@ -165,32 +201,36 @@ impl Session {
     }
 
     /// Returns the transaction's id.
-    pub fn begin(&self) -> String {
-        self.change(|state| state.begin(true).id.clone())
+    pub fn begin(&self) -> Vec<u8> {
+        self.change(|state| state.begin(self.sessions.server_id, true).id.clone())
     }
 
-    /// `id` is the driver's. All changes have taken effect, so even an unknown one is committed.
-    pub fn commit(&self, id: Option<&[u8]>) {
+    /// `id` is the driver's. All changes have taken effect, so even another server's transaction is committed.
+    pub fn commit(&self, id: Option<&[u8]>) -> Result<()> {
+        if id.is_some() && !self.names_transaction(id)? {
+            return Err(no_such_transaction());
+        }
         self.change(|state| state.end(id.is_some()));
+        Ok(())
     }
 
     /// Undoes all that the transaction did, or fails and undoes nothing.
     pub async fn roll_back(&self, id: Option<&[u8]>) -> Result<()> {
         let nothing_undone = |error: Error| error.about("nothing was rolled back");
-        let open = self.change(|state| match (&state.transaction, id) {
-            (open, Some(id)) if open.as_ref().is_none_or(|open| open.id.as_bytes() != id) => {
-                Err(ErrorKind::NotFound.because("the transaction has ended, or is another session's or server's"))
-            }
+        let undo = self.change(|state| match (&state.transaction, id) {
+            (open, Some(id)) if open.as_ref().is_none_or(|open| open.id != id) => Err(no_such_transaction()),
             (None, _) if std::mem::take(&mut state.has_lasting_change) => {
                 Err(Error::invalid("no transaction is open, so each change was committed when it was made"))
             }
-            (open, _) => Ok(open.clone()),
+            (open, _) => Ok(open.as_ref().map(|open| Arc::clone(&open.undo))),
         });
-        if let Some(open) = open.map_err(nothing_undone)? {
-            self.sessions.engine.catalog.undo(&open.undo).await.map_err(nothing_undone)?;
+        if let Some(undo) = undo.map_err(nothing_undone)? {
+            self.sessions.engine.catalog.undo(&undo).await.map_err(nothing_undone)?;
             self.change(|state| {
-                state.own = open.start;
-                state.end(id.is_some());
+                if let Some(open) = state.transaction.as_ref().filter(|open| Arc::ptr_eq(&open.undo, &undo)) {
+                    state.own = open.start.clone();
+                    state.end(id.is_some());
+                }
             });
         }
         Ok(())
@@ -207,6 +247,10 @@ impl Session {
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         change(&mut self.sessions.states.entry_by_ref(&self.key).or_default().into_value().lock())
     }
+}
+
+fn no_such_transaction() -> Error {
+    ErrorKind::NotFound.because("the transaction has ended, or is another session's or server's")
 }
 
 fn as_statement(sql: &str) -> Vec<u8> {

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use tokio::time::Instant;
+use uuid::Uuid;
 
-use crate::catalog::{Temporary, UndoLog};
+use crate::catalog::{Edit, Temporary, UndoLog};
+use crate::error::{ErrorKind, Result};
 use crate::plan::Options;
 
 /// What no other session sees.
@@ -15,10 +17,11 @@ pub(super) struct Own {
 }
 
 /// Changes take effect at once, so committing only forgets how to undo them.
-#[derive(Clone)]
 pub(super) struct Transaction {
-    pub id: String,
+    /// The id of the server process, and then a random part.
+    pub id: Vec<u8>,
     pub start: Own,
+    /// A statement holds this too, which tells the transaction that it began in from any later one.
     pub undo: Arc<UndoLog>,
     /// The driver began it, and believes it open whatever SQL says, so `COMMIT` and `ROLLBACK` begin the next.
     pub is_drivers: bool,
@@ -40,9 +43,10 @@ impl Default for State {
 
 impl State {
     /// Within a transaction, this goes on with that one.
-    pub fn begin(&mut self, is_drivers: bool) -> &Transaction {
+    pub fn begin(&mut self, server_id: Uuid, is_drivers: bool) -> &Transaction {
         self.has_lasting_change = false;
-        let (id, start) = (uuid::Uuid::new_v4().to_string(), self.own.clone());
+        let id = format!("{server_id}/{}", Uuid::new_v4()).into_bytes();
+        let start = self.own.clone();
         let open = self.transaction.get_or_insert(Transaction { id, start, undo: Arc::default(), is_drivers });
         open.is_drivers |= is_drivers;
         open
@@ -52,6 +56,31 @@ impl State {
         self.has_lasting_change = false;
         let goes_on = self.transaction.take().filter(|ended| ended.is_drivers && !by_driver);
         self.transaction = goes_on.map(|ended| Transaction { start: self.own.clone(), undo: Arc::default(), ..ended });
+    }
+
+    /// Changes a table or view for a statement that began in the transaction with the log `undo`, or outside any.
+    pub fn edit(&mut self, edit: &Edit, undo: Option<&Arc<UndoLog>>) -> Result<()> {
+        match (undo, &mut self.transaction) {
+            (None, None) => self.own.temporary.edit(edit)?,
+            (Some(undo), Some(open)) if Arc::ptr_eq(undo, &open.undo) => self.own.temporary.edit(edit)?,
+            (Some(_), _) => {
+                return Err(
+                    ErrorKind::Changed.because("the transaction ended while the statement ran, so it had no effect")
+                );
+            }
+            // It is committed at once, so it must also hold after a rollback.
+            (None, Some(open)) => {
+                let mut edited = self.own.temporary.clone();
+                edited.edit(edit)?;
+                if open.start.temporary.edit(edit).is_err() {
+                    let message = format!("the open transaction has changed '{}'; end it first", edit.name());
+                    return Err(ErrorKind::Changed.because(message));
+                }
+                self.own.temporary = edited;
+            }
+        }
+        self.has_lasting_change = self.transaction.is_none();
+        Ok(())
     }
 
     /// What is, and what a rollback would bring back.

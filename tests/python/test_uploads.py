@@ -118,6 +118,7 @@ def test_many_small_inserts_take_little_memory():
         (["DROP TABLE x"], "dropped or replaced", None),
         (["DROP TABLE x", "CREATE TEMP TABLE x AS SELECT 2::BIGINT AS n"], "dropped or replaced", [(2,)]),
         (["CREATE OR REPLACE TEMP TABLE x AS SELECT 2::BIGINT AS n"], "dropped or replaced", [(2,)]),
+        (["BEGIN", "DROP TABLE x", "ROLLBACK"], None, [(1,), (3,)]),
     ],
 )
 def test_what_happens_to_a_table_during_an_insert(meanwhile, failure, rows):

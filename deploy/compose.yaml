@@ -4,7 +4,8 @@ name: alula
 
 x-alula: &alula
   image: alula
-  build: { context: .., dockerfile: deploy/Containerfile }
+  # demo-data builds it for all.
+  pull_policy: never
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -19,27 +20,16 @@ x-cluster: &cluster
 services:
   demo-data:
     <<: *alula
+    build: { context: .., dockerfile: deploy/Containerfile }
     command: [generate-demo, /spill/lake, "0.1"]
     volumes: ["data:/spill"]
 
-  # Only the other services can reach it.
+  # It serves each top folder of the volume as a bucket. Only the other services can reach it.
   s3:
-    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
-    command: [server, --quiet, "--address=:9000", /data/s3]
-    environment: { MINIO_ROOT_USER: demo, MINIO_ROOT_PASSWORD: demo-only, MINIO_BROWSER: "off", MINIO_UPDATE: "off" }
-    volumes: ["s3:/data"]
-
-  upload:
     image: rclone/rclone:1.73
-    command: [copy, /data/lake, ":s3:lake"]
-    environment:
-      RCLONE_S3_PROVIDER: Minio
-      RCLONE_S3_ENDPOINT: http://s3:9000
-      RCLONE_S3_ACCESS_KEY_ID: demo
-      RCLONE_S3_SECRET_ACCESS_KEY: demo-only
+    command: [serve, s3, "--addr=:9000", "--auth-key=demo,demo-only", --read-only, /data]
     volumes: ["data:/data:ro"]
     depends_on:
-      s3: { condition: service_started }
       demo-data: { condition: service_completed_successfully }
 
   # Its name resolves to all of them: `--scale worker=4` adds two while the server runs.
@@ -50,6 +40,7 @@ services:
     deploy: { replicas: 2 }
     mem_limit: 2g
     stop_grace_period: 30s
+    depends_on: [s3]
 
   alula:
     <<: *alula
@@ -75,10 +66,8 @@ services:
     mem_limit: 2g
     # Longer than --shutdown-grace.
     stop_grace_period: 30s
-    depends_on:
-      upload: { condition: service_completed_successfully }
+    depends_on: [s3]
 
 volumes:
   data:
-  s3:
   spill:

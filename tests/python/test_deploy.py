@@ -77,10 +77,20 @@ def test_stopping_the_container_cancels_what_outlasts_the_grace(image):
         assert server.process.wait() == 0
 
 
-def test_the_compose_file(image, tmp_path):
+def compose_services():
     command = ["docker-compose", "--file", DEPLOY / "compose.yaml", "config", "--format=json"]
     chosen = environment({"ALULA_PASSWORD": "hush", "ALULA_CLUSTER_SECRET": "shared"})
-    services = json.loads(subprocess.check_output(command, env=chosen))["services"]
+    return json.loads(subprocess.check_output(command, env=chosen))["services"]
+
+
+def test_compose_builds_the_image_once_and_never_pulls_it():
+    ours = [service for service in compose_services().values() if service["image"] == "alula"]
+    assert [service["pull_policy"] for service in ours] == ["never"] * 3
+    assert sum("build" in service for service in ours) == 1
+
+
+def test_the_compose_file(image, tmp_path):
+    services = compose_services()
     tmp_path.chmod(0o777)
     subprocess.run([*container(image, f"--volume={tmp_path}:/spill"), *services["demo-data"]["command"]], check=True)
     port = stores.free_port()
@@ -91,10 +101,8 @@ def test_the_compose_file(image, tmp_path):
     def variables_of(service):
         return {name: here(text) for name, text in services[service]["environment"].items()}
 
-    def upload():
+    def connect():
         socket.create_connection(("127.0.0.1", port)).close()
-        command = ["rclone", *map(here, services["upload"]["command"])]
-        subprocess.run(command, env=environment(variables_of("upload")), check=True)
 
     def run(service, *flags):
         variables, (role, *own) = variables_of(service), services[service].get("command") or ["serve"]
@@ -102,7 +110,7 @@ def test_the_compose_file(image, tmp_path):
         return Server(*own, *flags, role=role, launcher=launcher, variables=variables)
 
     with (
-        stores.running(["minio", *map(here, services["s3"]["command"])], variables_of("s3"), upload),
+        stores.running(["rclone", *map(here, services["s3"]["command"])], {}, connect),
         run("worker") as worker,
         run("alula", f"--workers={worker.url}") as server,
         server.log_in("admin", "hush") as connection,
@@ -154,3 +162,29 @@ def test_the_helm_chart(tmp_path):
     role, *flags = (flag.replace("/etc/alula", str(tmp_path)) for flag in workers["spec"]["containers"][0]["args"])
     with Server(*flags, role=role, variables={"ALULA_CLUSTER_SECRET": secret["cluster-secret"]}) as worker:
         assert worker.get("/readyz") == "ok\n"
+
+
+def test_the_helm_charts_values_for_pods():
+    values = [
+        "admin.password=x,workers.replicas=1,fullnameOverride=sql,priorityClassName=high",
+        r"podLabels.azure\.workload\.identity/use=true,podLabels.app\.kubernetes\.io/component=other",
+        r"podAnnotations.prometheus\.io/scrape=false",
+        "serviceAccount.create=false,serviceAccount.name=reader,podSecurityContext.runAsUser=null",
+        "volumes[0].name=data,volumes[0].nfs.path=/lake,volumeMounts[0].name=data,volumeMounts[0].mountPath=/data",
+        "topologySpreadConstraints[0].maxSkew=1",
+    ]
+    text = subprocess.check_output(["helm", "template", f"--set={','.join(values)}", DEPLOY / "helm/alula"])
+    objects = list(yaml.safe_load_all(text))
+    assert "ServiceAccount" not in {each["kind"] for each in objects}
+    deployments = [each for each in objects if each["kind"] == "Deployment"]
+    assert [each["metadata"]["name"] for each in deployments] == ["sql", "sql-workers"]
+    for deployment in deployments:
+        selector, template = deployment["spec"]["selector"]["matchLabels"], deployment["spec"]["template"]
+        assert template["metadata"]["labels"] == selector | {"azure.workload.identity/use": "true"}
+        assert template["metadata"]["annotations"]["prometheus.io/scrape"] == "false"
+        pod = template["spec"]
+        assert (pod["serviceAccountName"], pod["priorityClassName"]) == ("reader", "high")
+        assert pod["topologySpreadConstraints"] == [{"maxSkew": 1}]
+        assert pod["securityContext"]["runAsNonRoot"] and "runAsUser" not in pod["securityContext"]
+        assert pod["volumes"][-1] == {"name": "data", "nfs": {"path": "/lake"}}
+        assert pod["containers"][0]["volumeMounts"][-1] == {"name": "data", "mountPath": "/data"}

@@ -1,5 +1,8 @@
 replicas: 1
 
+# The name of the chart's objects. If empty, it is made from the release's.
+fullnameOverride: ""
+
 image:
   # Where you have pushed what deploy/Containerfile builds.
   repository: alula
@@ -34,7 +37,14 @@ clusterSecret: ""
 env: []
 envFrom: []
 
+# For Parquet files, or a store's key file.
+volumes: []
+volumeMounts: []
+
 serviceAccount:
+  # If false, the pods run as the account that `name` gives.
+  create: true
+  name: ""
   # Such as those that bind a cloud role.
   annotations: {}
 
@@ -60,7 +70,24 @@ spillGiB: 20
 # How long queries may go on when a pod is stopped.
 shutdownGraceSeconds: 20
 
+# Such as azure.workload.identity/use. They cannot replace the labels that the chart selects by.
+podLabels: {}
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []
 affinity: {}
+topologySpreadConstraints: []
+priorityClassName: ""
+
+# Set the three ids to null where the cluster assigns them, as OpenShift does.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: { type: RuntimeDefault }
+
+securityContext:
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities: { drop: [ALL] }

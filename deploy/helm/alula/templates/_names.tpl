@@ -1,5 +1,17 @@
 {{- define "alula.name" -}}
-{{- ternary .Release.Name (printf "%s-alula" .Release.Name) (contains "alula" .Release.Name) | trunc 55 | trimSuffix "-" -}}
+{{- $usual := ternary .Release.Name (printf "%s-alula" .Release.Name) (contains "alula" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $usual | trunc 55 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "alula.serviceAccount" -}}
+{{- .Values.serviceAccount.name | default (ternary (include "alula.name" .) "default" .Values.serviceAccount.create) -}}
+{{- end -}}
+
+{{- /* Labels and annotations must be text, and --set makes `true` a boolean. */ -}}
+{{- define "alula.texts" -}}
+{{- $texts := dict -}}
+{{- range $name, $value := . }}{{ $_ := set $texts $name (toString $value) }}{{ end -}}
+{{- toJson $texts -}}
 {{- end -}}
 
 {{- define "alula.selector" -}}

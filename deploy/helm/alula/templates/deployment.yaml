@@ -16,19 +16,15 @@ spec:
       app.kubernetes.io/component: {{ $role }}
   template:
     metadata:
-      labels:
-        {{- include "alula.selector" . | nindent 8 }}
-        app.kubernetes.io/component: {{ $role }}
-      annotations:
-        # They are read at the start, so a change must replace the pods.
-        checksum/config: {{ print .Values.config .Values.admin.password .Values.clusterSecret | sha256sum | quote }}
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "8080"
-        {{- with .Values.podAnnotations }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+      {{- $selector := set (include "alula.selector" . | fromYaml) "app.kubernetes.io/component" $role }}
+      labels: {{ include "alula.texts" (mergeOverwrite (dict) (.Values.podLabels | default dict) $selector) }}
+      {{- /* The settings are read at the start, so a change must replace the pods. */}}
+      {{- $checksum := print .Values.config .Values.admin.password .Values.clusterSecret | sha256sum }}
+      {{- $annotations := dict "checksum/config" $checksum "prometheus.io/scrape" "true" "prometheus.io/port" "8080" }}
+      annotations: {{ include "alula.texts" (mergeOverwrite $annotations (.Values.podAnnotations | default dict)) }}
     spec:
-      serviceAccountName: {{ include "alula.name" . }}
+      serviceAccountName: {{ include "alula.serviceAccount" . | quote }}
+      automountServiceAccountToken: false
       # They would be named ALULA_…, like the settings.
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ add .Values.shutdownGraceSeconds 15 }}
@@ -36,12 +32,11 @@ spec:
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
       affinity: {{ toJson .Values.affinity }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: { type: RuntimeDefault }
+      topologySpreadConstraints: {{ toJson .Values.topologySpreadConstraints }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ . | quote }}
+      {{- end }}
+      securityContext: {{ toJson .Values.podSecurityContext }}
       containers:
         - name: alula
           image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
@@ -102,15 +97,15 @@ spec:
             preStop:
               sleep: { seconds: 5 }
           resources: {{ toJson $size.resources }}
-          securityContext:
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities: { drop: [ALL] }
+          securityContext: {{ toJson .Values.securityContext }}
           volumeMounts:
             - { name: spill, mountPath: /spill }
             - { name: config, mountPath: /etc/alula, readOnly: true }
             {{- if .Values.tls.existingSecret }}
             - { name: tls, mountPath: /etc/alula-tls, readOnly: true }
+            {{- end }}
+            {{- with .Values.volumeMounts }}
+            {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         - name: spill
@@ -122,6 +117,9 @@ spec:
         {{- with .Values.tls.existingSecret }}
         - name: tls
           secret: { secretName: {{ . | quote }} }
+        {{- end }}
+        {{- with .Values.volumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}
 {{- end }}
 {{- end }}

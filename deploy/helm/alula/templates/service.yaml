@@ -2,7 +2,7 @@ apiVersion: v1
 kind: Service
 metadata:
   {{- include "alula.metadata" . | nindent 2 }}
-  annotations: {{ toJson .Values.service.annotations }}
+  annotations: {{ include "alula.texts" .Values.service.annotations }}
 spec:
   type: {{ .Values.service.type }}
   # A session's options and tables are on one replica.

@@ -1,6 +1,9 @@
+{{- if .Values.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "alula.metadata" . | nindent 2 }}
-  annotations: {{ toJson .Values.serviceAccount.annotations }}
+  name: {{ include "alula.serviceAccount" . | quote }}
+  {{- include "alula.labels" . | nindent 2 }}
+  annotations: {{ include "alula.texts" .Values.serviceAccount.annotations }}
 automountServiceAccountToken: false
+{{- end }}

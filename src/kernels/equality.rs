@@ -6,12 +6,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, make_array};
-use arrow::compute::{cast, nullif};
+use arrow::array::{
+    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, LargeBinaryArray, UInt32Array, make_array,
+    new_null_array,
+};
+use arrow::compute::{SortOptions, cast, nullif, take};
 use arrow::datatypes::{
     DECIMAL256_MAX_PRECISION, DataType, Decimal256Type, Float16Type, Float32Type, Float64Type, Int64Type,
     IntervalMonthDayNano, IntervalUnit, i256,
 };
+use arrow::row::{RowConverter, SortField};
 use datafusion::physical_expr_common::datum::compare_with_eq;
 
 use super::intervals::{as_intervals, justified, length_of, to_type};
@@ -20,7 +24,7 @@ use crate::error::Result;
 
 pub const CANONICAL: Kernel =
     Kernel::new("$canonical", type_of_first, |arguments, _| on_arrays(arguments, |it| canonical(&it[0])));
-/// A number in SQL's order from which the float or interval can be made again, as `min` and `max` need.
+/// A number or bytes in SQL's order, from which the value can be made again, as `min` and `max` need.
 pub const ORDINAL: Kernel =
     Kernel::new("$ordinal", ordinal_type, |arguments, to| on_arrays(arguments, |it| ordinals(&it[0], to)));
 pub const FROM_ORDINAL: Kernel = Kernel::new("$from_ordinal", type_of_second, |arguments, to| {
@@ -29,11 +33,25 @@ pub const FROM_ORDINAL: Kernel = Kernel::new("$from_ordinal", type_of_second, |a
 pub const NULL_IF: Kernel =
     Kernel { makes_nulls: true, ..Kernel::new("$nullif", type_of_first, |arguments, _| on_arrays(arguments, null_if)) };
 
-pub(super) const KERNELS: [Kernel; 4] = [CANONICAL, ORDINAL, FROM_ORDINAL, NULL_IF];
+/// Gives its first argument. The second tells two calls of a volatile function apart, whose columns DataFusion would
+/// take to be equal, and so to be in one order.
+pub const LABELLED: Kernel = Kernel::new("$labelled", type_of_first, |arguments, _| Ok(arguments[0].clone()));
+
+pub(super) const KERNELS: [Kernel; 5] = [CANONICAL, ORDINAL, FROM_ORDINAL, NULL_IF, LABELLED];
 
 /// Whether two values of the type can be equal and differ in their bits.
 pub fn has_equal_forms(data_type: &DataType) -> bool {
     holds(data_type, DataType::is_floating) || holds_intervals(data_type)
+}
+
+/// Whether it has an order that only its ordinals keep. In a list or a struct, a NULL is the greatest.
+pub fn has_ordinals(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..) | DataType::Struct(_) => {
+            RowConverter::supports_fields(&[SortField::new(data_type.clone())])
+        }
+        _ => data_type.is_primitive() && has_equal_forms(data_type),
+    }
 }
 
 /// If so, a canonical form cannot stand in for the value: a month is 30 days long, but adding it is not adding those.
@@ -83,11 +101,27 @@ fn canonical_floats<T: ArrowPrimitiveType>(values: &ArrayRef, nan: T::Native) ->
 
 fn null_if(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let (left, right) = (canonical(&arguments[0])?, canonical(&arguments[1])?);
-    Ok(nullif(&arguments[0], &compare_with_eq(&left, &right, left.data_type().is_nested())?)?)
+    let are_equal = compare_with_eq(&left, &right, left.data_type().is_nested())?;
+    // Arrow's `nullif` would leave a list's items under its NULL, where some functions find them.
+    let kept = nullif(&UInt32Array::from_iter_values(0..left.len() as u32), &are_equal)?;
+    Ok(take(&arguments[0], &kept, None)?)
 }
 
 fn ordinal_type(arguments: &[DataType]) -> Result<DataType> {
-    Ok(if arguments[0].is_floating() { DataType::Int64 } else { DataType::Decimal256(DECIMAL256_MAX_PRECISION, 0) })
+    Ok(match &arguments[0] {
+        float if float.is_floating() => DataType::Int64,
+        nested if nested.is_nested() => DataType::LargeBinary,
+        _ => DataType::Decimal256(DECIMAL256_MAX_PRECISION, 0),
+    })
+}
+
+fn row_format(data_type: &DataType) -> Result<RowConverter> {
+    let nulls_last = SortOptions { descending: false, nulls_first: false };
+    Ok(RowConverter::new(vec![SortField::new_with_options(data_type.clone(), nulls_last)])?)
+}
+
+pub fn ordinal_of_float(value: f64) -> i64 {
+    flip_if_negative(if value.is_nan() { f64::NAN } else { value }.to_bits() as i64)
 }
 
 /// A negative float's bits grow as it falls, so they are flipped. Doing so again gives them back.
@@ -97,9 +131,13 @@ fn flip_if_negative(bits: i64) -> i64 {
 
 fn ordinals(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if values.data_type().is_floating() {
-        let ordinal = |value: f64| flip_if_negative(if value.is_nan() { f64::NAN } else { value }.to_bits() as i64);
         let floats = cast(values, &DataType::Float64)?;
-        return Ok(Arc::new(floats.as_primitive::<Float64Type>().unary::<_, Int64Type>(ordinal)));
+        return Ok(Arc::new(floats.as_primitive::<Float64Type>().unary::<_, Int64Type>(ordinal_of_float)));
+    }
+    if values.data_type().is_nested() {
+        let rows = row_format(values.data_type())?.convert_columns(&[canonical(values)?])?;
+        let bytes = rows.iter().enumerate().map(|(position, row)| values.is_valid(position).then(|| row.data()));
+        return Ok(Arc::new(bytes.collect::<LargeBinaryArray>()));
     }
     let ordinal = |interval: IntervalMonthDayNano| {
         let months_and_days = u128::from(interval.months as u32) << 32 | u128::from(interval.days as u32);
@@ -112,6 +150,12 @@ fn from_ordinals(ordinals: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if to.is_floating() {
         let float = |ordinal: i64| f64::from_bits(flip_if_negative(ordinal) as u64);
         return Ok(cast(&ordinals.as_primitive::<Int64Type>().unary::<_, Float64Type>(float), to)?);
+    }
+    if to.is_nested() {
+        let format = row_format(to)?;
+        let (parser, null) = (format.parser(), format.convert_columns(&[new_null_array(to, 1)])?);
+        let rows = ordinals.as_binary::<i64>().iter().map(|bytes| bytes.map_or(null.row(0), |it| parser.parse(it)));
+        return Ok(cast(&format.convert_rows(rows)?[0], to)?);
     }
     let interval = |ordinal: i256| {
         let (months_and_days, length) = ordinal.to_parts();

@@ -9,22 +9,16 @@ use arrow::util::display::array_value_to_string;
 use datafusion::logical_expr::ColumnarValue;
 
 use super::numbers::overflow;
-use super::{Kernel, type_of_first, type_of_second};
+use super::{Kernel, type_of_first};
 use crate::error::{Error, Result};
 use crate::text::type_name;
 
 pub const SECOND: i64 = 1_000_000_000;
-const DAY: i64 = 86_400 * SECOND;
+pub const DAY: i64 = 86_400 * SECOND;
 const DAYS_IN_A_MONTH: i128 = 30;
 
 /// Gives an interval back, or fails if it has a part that is too fine for the type of the second argument.
 pub const WHOLE_STEPS: Kernel = Kernel::new("$whole_steps", type_of_first, whole_steps);
-/// A duration as an interval. Arrow's cast holds only 292 years.
-pub const AS_INTERVAL: Kernel = Kernel::new("$as_interval", type_of_second, |arguments, _| {
-    super::on_arrays(&arguments[..1], |it| of_durations(&it[0]))
-});
-
-pub(super) const KERNELS: [Kernel; 2] = [WHOLE_STEPS, AS_INTERVAL];
 
 pub fn nanoseconds_in(unit: TimeUnit) -> i64 {
     match unit {
@@ -51,7 +45,7 @@ pub(super) fn length_of(interval: IntervalMonthDayNano) -> i128 {
     days * i128::from(DAY) + i128::from(interval.nanoseconds)
 }
 
-pub(super) fn as_intervals(values: &ArrayRef) -> Result<IntervalMonthDayNanoArray> {
+pub fn as_intervals(values: &ArrayRef) -> Result<IntervalMonthDayNanoArray> {
     Ok(cast(values, &DataType::Interval(IntervalUnit::MonthDayNano))?.as_primitive().clone())
 }
 
@@ -79,8 +73,9 @@ pub(super) fn justified(values: &ArrayRef) -> Result<ArrayRef> {
     Ok(to_type(as_intervals(values)?.try_unary(justify)?, data_type))
 }
 
-/// Only what the nanoseconds cannot hold becomes days, since adding a day is not always adding 24 hours.
-fn of_durations(durations: &ArrayRef) -> Result<ArrayRef> {
+/// Arrow's cast holds only 292 years. Only what the nanoseconds cannot hold becomes days, since
+/// adding a day is not always adding 24 hours.
+pub(super) fn of_durations(durations: &ArrayRef) -> Result<ArrayRef> {
     let step = step_of(durations.data_type()).unwrap_or(1);
     let interval = |count: i64| {
         if let Some(nanoseconds) = count.checked_mul(step) {

@@ -1,11 +1,12 @@
 //! The operations on values for which Arrow's or DataFusion's own give a wrong answer.
 //!
-//! `numbers` fails where they wrap around, `equality` gives floats and intervals SQL's order, `zones` and `intervals`
-//! resolve local times as PostgreSQL does, and `short_circuit` lets one condition guard another. `nulls` hides the
-//! fields of a NULL struct, and `uuids` gives sixteen bytes their text.
+//! `numbers` and `casts` fail where they wrap around, `equality` gives floats and intervals SQL's order, `zones` and
+//! `intervals` resolve local times as PostgreSQL does, and `short_circuit` lets one condition guard another. `nulls`
+//! hides the fields of a NULL struct, and `uuids` gives sixteen bytes their text.
 //!
 //! Most are a [`Kernel`]: a function that the binder or the optimizer puts into a plan, and that SQL cannot name.
 
+pub mod casts;
 pub mod equality;
 pub mod intervals;
 pub mod nulls;
@@ -38,8 +39,15 @@ pub struct Kernel {
 
 /// For a worker, which is sent a function's name.
 pub fn named(name: &str) -> Option<Arc<ScalarUDF>> {
-    let others = [nulls::COALESCE, nulls::MASK_FIELDS, uuids::UUID_TEXT, uuids::PARSE_UUID];
-    let all = [&numbers::KERNELS[..], &equality::KERNELS, &intervals::KERNELS, &zones::KERNELS, &others];
+    let all: [&[Kernel]; 7] = [
+        &[casts::CAST, casts::TRY_CAST],
+        &equality::KERNELS,
+        &[intervals::WHOLE_STEPS],
+        &[nulls::COALESCE, nulls::MASK_FIELDS],
+        &numbers::KERNELS,
+        &[uuids::UUID_TEXT, uuids::PARSE_UUID],
+        &zones::KERNELS,
+    ];
     all.into_iter().flatten().find(|kernel| kernel.name == name).map(|kernel| Arc::new(kernel.function()))
 }
 
@@ -62,7 +70,8 @@ impl Kernel {
 
     /// For a kernel that is told its result's type by a second argument, whose value it ignores.
     pub fn call_as(self, argument: Expr, result: &DataType) -> Result<Expr> {
-        Ok(self.call([argument, lit(ScalarValue::new_default(result)?)]))
+        let any_value = if result.is_nested() { ScalarValue::try_new_null } else { ScalarValue::new_default };
+        Ok(self.call([argument, lit(any_value(result)?)]))
     }
 
     pub fn is_named(self, name: &str) -> bool {
@@ -79,7 +88,7 @@ fn type_of_second(arguments: &[DataType]) -> Result<DataType> {
 }
 
 /// Applies a function of arrays to arguments of which some or all may be constants.
-fn on_arrays(
+pub fn on_arrays(
     arguments: &[ColumnarValue],
     function: impl FnOnce(&[ArrayRef]) -> Result<ArrayRef>,
 ) -> Result<ColumnarValue> {

@@ -1,4 +1,4 @@
-//! Arithmetic and casts of integers and decimals that are exact, or else fail with "overflow".
+//! Arithmetic on integers and decimals that is exact, or else fails with "overflow".
 //!
 //! Arrow's integers wrap around, and its decimals may get more digits than their type has, which are then cut from
 //! their text.
@@ -12,12 +12,11 @@ use arrow::compute::kernels::numeric;
 use arrow::datatypes::{
     DECIMAL256_MAX_PRECISION, DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type,
 };
-use arrow::util::display::array_value_to_string;
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::{ColumnarValue, Operator};
 use datafusion::physical_expr_common::datum::apply;
 
-use super::{Kernel, on_arrays, type_of_second};
+use super::{Kernel, casts, on_arrays};
 use crate::error::{Error, Result};
 use crate::text::type_name;
 
@@ -36,11 +35,8 @@ pub const MULTIPLY: Kernel = Kernel::new(
     |operands| result_type(Operator::Multiply, operands),
     |operands, result| compute(Operator::Multiply, operands, result),
 );
-/// A cast of a number to a type that may not hold it.
-pub const NARROW: Kernel =
-    Kernel::new("$narrow", type_of_second, |arguments, to| on_arrays(&arguments[..1], |it| narrow(&it[0], to)));
 
-pub(super) const KERNELS: [Kernel; 4] = [ADD, SUBTRACT, MULTIPLY, NARROW];
+pub(super) const KERNELS: [Kernel; 3] = [ADD, SUBTRACT, MULTIPLY];
 
 /// The digits after the point, for an integer or a decimal.
 pub fn scale_of(data_type: &DataType) -> Option<i8> {
@@ -86,16 +82,6 @@ pub fn overflow(what: &str, data_type: &DataType) -> Error {
     Error::invalid(format!("overflow: {what} does not fit {}; cast to a wider type first", type_name(data_type)))
 }
 
-fn narrow(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    // This cast gives NULL for a value that does not fit.
-    let narrowed = cast(values, to)?;
-    if narrowed.null_count() == values.null_count() {
-        return Ok(narrowed);
-    }
-    let lost = (0..values.len()).find(|row| narrowed.is_null(*row) && values.is_valid(*row));
-    Err(overflow(&array_value_to_string(values, lost.unwrap_or(0))?, to))
-}
-
 fn result_type(operator: Operator, operands: &[DataType]) -> Result<DataType> {
     match operands {
         [left, right] if left.is_integer() && left == right => Ok(left.clone()),
@@ -124,7 +110,7 @@ fn compute(operator: Operator, operands: &[ColumnarValue], result: &DataType) ->
             cast(operand, &DataType::Decimal256(DECIMAL256_MAX_PRECISION, scale))
         };
         let wide = checked(&widen(&operands[0])?, &widen(&operands[1])?).ok().filter(has_only_its_digits);
-        narrow(&wide.ok_or_else(|| overflow(&format!("the result of {operator}"), result))?, result)
+        casts::checked(&wide.ok_or_else(|| overflow(&format!("the result of {operator}"), result))?, result)
     })
 }
 

@@ -8,7 +8,9 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, make_array};
 use arrow::compute::cast;
 use arrow::compute::kernels::cast_utils::string_to_datetime;
 use arrow::datatypes::{DataType, Int64Type, IntervalMonthDayNano};
-use chrono::{DateTime, FixedOffset, LocalResult, Months, NaiveDateTime, Offset, TimeDelta, TimeZone, Utc};
+use chrono::{
+    DateTime, FixedOffset, LocalResult, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Utc,
+};
 
 use super::intervals::{SECOND, as_intervals, nanoseconds_in};
 use super::numbers::overflow;
@@ -49,23 +51,49 @@ pub fn parse(zone: &str) -> Result<Tz> {
     zone.parse().map_err(unknown)
 }
 
-/// The zone and unit of one type of timestamp.
-struct Clock<'a> {
-    data_type: &'a DataType,
+/// The same numbers, as timestamps of the type.
+pub fn with_type(units: Int64Array, data_type: &DataType) -> Result<ArrayRef> {
+    Ok(make_array(units.into_data().into_builder().data_type(data_type.clone()).build()?))
+}
+
+/// The zone and unit of one type of timestamp. One without a zone counts as being in UTC.
+pub struct Clock {
+    data_type: DataType,
     zone: Tz,
     /// The nanoseconds in a unit.
     step: i64,
 }
 
-impl<'a> Clock<'a> {
-    fn of(data_type: &'a DataType) -> Result<Self> {
-        let DataType::Timestamp(unit, Some(zone)) = data_type else {
-            return Err(Error::internal("an instant has no zone"));
+impl Clock {
+    pub fn of(data_type: &DataType) -> Result<Self> {
+        let DataType::Timestamp(unit, zone) = data_type else {
+            return Err(Error::internal("only a timestamp has a clock"));
         };
-        Ok(Self { data_type, zone: parse(zone)?, step: nanoseconds_in(*unit) })
+        let zone = parse(zone.as_deref().filter(|zone| !is_utc(zone)).unwrap_or("+00:00"))?;
+        Ok(Self { data_type: data_type.clone(), zone, step: nanoseconds_in(*unit) })
     }
 
-    fn instant_at(&self, time: NaiveDateTime) -> Option<DateTime<Utc>> {
+    /// The first instant of a day, unless the clocks skipped its midnight or showed it twice.
+    pub fn start_of_day(&self, days_since_1970: i32) -> Option<i64> {
+        let midnight = NaiveDate::from_epoch_days(days_since_1970)?.and_time(NaiveTime::MIN);
+        self.encode(Some(self.zone.from_local_datetime(&midnight).single()?.to_utc())).ok()
+    }
+
+    /// What the clocks show at an instant, unless they change within a day of it. Other times then lie on the same
+    /// side of that time as their instants do of this one.
+    pub fn steady_time_at(&self, units: i64) -> Option<i64> {
+        let instant = self.decode(units)?;
+        let offset_after = |days: i64| {
+            let nearby = instant.checked_add_signed(TimeDelta::days(days))?;
+            Some(self.zone.offset_from_utc_datetime(&nearby.naive_utc()).fix())
+        };
+        if offset_after(-1)? != offset_after(1)? {
+            return None;
+        }
+        self.encode(Some(self.time_at(instant)?.and_utc())).ok()
+    }
+
+    pub fn instant_at(&self, time: NaiveDateTime) -> Option<DateTime<Utc>> {
         let offset = match self.zone.offset_from_local_datetime(&time) {
             LocalResult::Single(offset) | LocalResult::Ambiguous(_, offset) => offset,
             LocalResult::None => self.zone.offset_from_utc_datetime(&time.checked_sub_signed(TimeDelta::days(1))?),
@@ -73,31 +101,40 @@ impl<'a> Clock<'a> {
         Some(time.checked_sub_offset(offset.fix())?.and_utc())
     }
 
-    fn time_at(&self, instant: DateTime<Utc>) -> Option<NaiveDateTime> {
+    pub fn time_at(&self, instant: DateTime<Utc>) -> Option<NaiveDateTime> {
         let in_utc = instant.naive_utc();
         in_utc.checked_add_offset(self.zone.offset_from_utc_datetime(&in_utc).fix())
     }
 
-    fn decode(&self, units: i64) -> Option<DateTime<Utc>> {
+    pub fn decode(&self, units: i64) -> Option<DateTime<Utc>> {
         let in_a_second = SECOND / self.step;
         DateTime::from_timestamp(units.div_euclid(in_a_second), (units.rem_euclid(in_a_second) * self.step) as u32)
     }
 
-    fn encode(&self, instant: Option<DateTime<Utc>>) -> Result<i64> {
+    pub fn encode(&self, instant: Option<DateTime<Utc>>) -> Result<i64> {
         let units = |instant: DateTime<Utc>| {
             let whole = i128::from(instant.timestamp()) * i128::from(SECOND / self.step);
             i64::try_from(whole + i128::from(i64::from(instant.timestamp_subsec_nanos()) / self.step)).ok()
         };
-        instant.and_then(units).ok_or_else(|| overflow("a time", self.data_type))
+        instant.and_then(units).ok_or_else(|| overflow("a time", &self.data_type))
     }
 
     fn finish(&self, units: Int64Array) -> Result<ArrayRef> {
-        Ok(make_array(units.into_data().into_builder().data_type(self.data_type.clone()).build()?))
+        with_type(units, &self.data_type)
+    }
+
+    /// Fails where `change` gives nothing, or a time that the type cannot hold.
+    pub fn map(
+        &self,
+        timestamps: &ArrayRef,
+        change: impl Fn(DateTime<Utc>) -> Option<DateTime<Utc>>,
+    ) -> Result<ArrayRef> {
+        let changed = |units| self.encode(self.decode(units).and_then(&change));
+        self.finish(cast(timestamps, &DataType::Int64)?.as_primitive::<Int64Type>().try_unary(changed)?)
     }
 
     fn instants_of_timestamps(&self, timestamps: &ArrayRef) -> Result<ArrayRef> {
-        let instant = |units| self.encode(self.decode(units).and_then(|time| self.instant_at(time.naive_utc())));
-        self.finish(cast(timestamps, &DataType::Int64)?.as_primitive::<Int64Type>().try_unary(instant)?)
+        self.map(timestamps, |time| self.instant_at(time.naive_utc()))
     }
 
     fn instants_of_texts(&self, texts: &ArrayRef, gives_null: bool) -> Result<ArrayRef> {
@@ -123,7 +160,7 @@ impl<'a> Clock<'a> {
         self.finish(rows.map(|(units, interval)| units.zip(interval).map(add).transpose()).collect::<Result<_>>()?)
     }
 
-    fn add_interval(&self, mut instant: DateTime<Utc>, interval: IntervalMonthDayNano) -> Option<DateTime<Utc>> {
+    pub fn add_interval(&self, mut instant: DateTime<Utc>, interval: IntervalMonthDayNano) -> Option<DateTime<Utc>> {
         if interval.months != 0 {
             let (time, months) = (self.time_at(instant)?, Months::new(interval.months.unsigned_abs()));
             let moved =

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_expr::expressions::{CastExpr, DynamicFilterPhysicalExpr, TryCastExpr};
@@ -12,7 +12,7 @@ use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicate
 use futures::FutureExt;
 use parking_lot::Mutex;
 
-use crate::kernels::numbers::scale_of;
+use crate::kernels::casts::never_decreases;
 
 pub(super) struct Pruner {
     filter: Option<PhysicalExprRef>,
@@ -56,21 +56,22 @@ impl Pruner {
         let mut compiled = self.compiled.lock();
         if compiled.as_ref().is_none_or(|(known, _)| *known != generation) {
             let builder = PruningPredicateBuilder::new().with_file_schema(Arc::clone(&self.schema));
-            let usable = split_conjunction(filter).into_iter().filter(|it| !rounds_a_number(it, &self.schema));
+            let usable = split_conjunction(filter).into_iter().filter(|it| !has_misleading_cast(it, &self.schema));
             *compiled = Some((generation, builder.build(conjunction(usable.cloned()))));
         }
         compiled.as_ref()?.1.clone()
     }
 }
 
-/// DataFusion's pruning would take `CAST(price AS INT) = 7` for `price = 7`.
-fn rounds_a_number(condition: &PhysicalExprRef, schema: &SchemaRef) -> bool {
-    let rounds = |part: &PhysicalExprRef| {
-        if !part.is::<CastExpr>() && !part.is::<TryCastExpr>() {
-            return Ok(false);
-        }
-        let (from, to) = (part.children()[0].data_type(schema)?, part.data_type(schema)?);
-        Ok(scale_of(&from).zip(scale_of(&to)).is_some_and(|(old, new)| new < old))
+/// DataFusion's pruning applies any cast to a column's bounds, or moves it onto the constant and rounds that. So it would
+/// take `CAST(price AS INT) = 7` for `price = 7`, and find no `CAST(ts AS TIME)` in a row group that spans midnight.
+fn has_misleading_cast(condition: &PhysicalExprRef, schema: &SchemaRef) -> bool {
+    let misleads = |part: &PhysicalExprRef| {
+        let Some(cast) = part.downcast_ref::<CastExpr>() else { return Ok(part.is::<TryCastExpr>()) };
+        Ok(match (&cast.expr().data_type(schema)?, cast.cast_type()) {
+            (DataType::Timestamp(unit, _), DataType::Timestamp(other, _)) if unit != other => true,
+            (from, to) => !never_decreases(from, to),
+        })
     };
-    condition.exists(rounds).unwrap_or(true)
+    condition.exists(misleads).unwrap_or(true)
 }

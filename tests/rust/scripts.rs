@@ -44,14 +44,16 @@ async fn run_scripts(server: TestServer, distribute: &str) {
     let scripts: Vec<_> =
         files.map(|file| file.unwrap().path()).filter(|path| path.extension().unwrap() == "slt").collect();
     assert!(!scripts.is_empty());
+    let mut failures = Vec::new();
     for script in scripts {
         let mut runner = Runner::new(|| async {
             let mut client = server.client().await;
             rows(&mut client, &format!("SET alula.distribute = '{distribute}'")).await?;
             Ok(Connection(client))
         });
-        if let Err(error) = runner.run_file_async(script).await {
-            panic!("{}", error.display(false));
+        for record in sqllogictest::parse_file(script).unwrap() {
+            failures.extend(runner.run_async(record).await.err().map(|error| error.display(false).to_string()));
         }
     }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
 }

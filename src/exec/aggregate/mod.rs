@@ -8,6 +8,7 @@ mod keys;
 mod merge;
 mod numbers;
 mod partial;
+mod per_group;
 mod quantile;
 mod sets;
 mod sum;
@@ -15,5 +16,7 @@ mod table;
 mod top;
 
 pub use exec::{HashAggregateExec, Phase};
+pub use per_group::per_group_functions;
+pub use quantile::{percentile_of, position_of};
 pub use sum::{digit_limit, sum, sum_functions};
 pub use top::{MOST_TOP_KEYS, top, top_function};

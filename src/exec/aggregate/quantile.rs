@@ -95,9 +95,7 @@ impl<T: ArrowPrimitiveType> GroupsAccumulator for Merger<T> {
         }
         let (lower, upper) = (cast(&lower, &DataType::Float64)?, cast(&upper, &DataType::Float64)?);
         let pairs = lower.as_primitive::<Float64Type>().iter().zip(upper.as_primitive::<Float64Type>().values());
-        let between = |((lower, upper), weight): ((Option<f64>, &f64), f64)| {
-            lower.map(|lower| if lower == *upper { lower } else { lower + (upper - lower) * weight })
-        };
+        let between = |((lower, upper), weight): ((Option<f64>, &f64), f64)| Some(interpolate(lower?, *upper, weight));
         Ok(cast(&pairs.zip(weights).map(between).collect::<Float64Array>(), &data_type)?)
     }
 
@@ -116,6 +114,24 @@ impl<T: ArrowPrimitiveType> GroupsAccumulator for Merger<T> {
     fn convert_to_state(&self, _: &[ArrayRef], _: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
         only_merges()
     }
+}
+
+fn interpolate(lower: f64, upper: f64, weight: f64) -> f64 {
+    match upper - lower {
+        _ if lower == upper || weight == 0.0 => lower,
+        gap if gap.is_finite() => lower + gap * weight,
+        _ => lower * (1.0 - weight) + upper * weight,
+    }
+}
+
+/// For a window's frame. DataFusion's accumulator keeps only six digits of the `position`.
+pub fn percentile_of(values: &Float64Array, position: f64) -> Result<Option<f64>> {
+    let values: ScalarBuffer<f64> = values.iter().flatten().collect();
+    let count = values.len();
+    let Some(last) = count.checked_sub(1) else { return Ok(None) };
+    let rank = position * last as f64;
+    let [lower, upper] = neighbours(vec![values], count, rank as usize)?;
+    Ok(Some(interpolate(lower, upper, rank.fract())))
 }
 
 fn only_merges<T>() -> Result<T> {

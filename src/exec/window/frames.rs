@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::compute::partition;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::window_state::WindowFrameContext;
-use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
+use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::window::WindowExpr;
 
 use super::STEP_ROWS;
+use super::ranges::RangeEdge;
 use crate::error::Result;
 use crate::exec::slices;
 use crate::runtime::checkpoint;
@@ -52,16 +52,10 @@ enum Edge {
     Rows(i128),
     /// The start of the peer group this far from the current one.
     Groups(i128),
-    /// By comparing values, onward from the last position.
-    Values {
-        search: WindowFrameContext,
-        is_end: bool,
-        position: usize,
-    },
+    Values(Box<RangeEdge>),
 }
 
 pub struct Frames {
-    order: Vec<ArrayRef>,
     rows: usize,
     peers: Option<Peers>,
     edges: [Edge; 2],
@@ -81,22 +75,20 @@ impl Frames {
                 _ if bound.is_unbounded() => Edge::Fixed(if is_end { rows } else { 0 }),
                 (WindowFrameUnits::Rows, _) => Edge::Rows(offset()?),
                 (WindowFrameUnits::Groups, _) | (_, WindowFrameBound::CurrentRow) => Edge::Groups(offset()?),
-                (WindowFrameUnits::Range, _) => {
-                    // The other bound is left open, so that only this one is searched for.
-                    let open = WindowFrame::new(None);
-                    let (start, end) =
-                        if is_end { (open.start_bound, bound.clone()) } else { (bound.clone(), open.end_bound) };
-                    let frame = Arc::new(WindowFrame::new_bounds(frame.units, start, end));
-                    let search =
-                        WindowFrameContext::new(frame, window.order_by().iter().map(|key| key.options).collect());
-                    Edge::Values { search, is_end, position: 0 }
+                (
+                    WindowFrameUnits::Range,
+                    WindowFrameBound::Preceding(offset) | WindowFrameBound::Following(offset),
+                ) => {
+                    let (keys, options) = (Arc::clone(&order[0]), window.order_by()[0].options);
+                    let precedes = matches!(bound, WindowFrameBound::Preceding(_));
+                    Edge::Values(Box::new(RangeEdge::new(keys, options, offset.clone(), precedes, is_end)?))
                 }
             })
         };
         let edges = [edge(&frame.start_bound, false)?, edge(&frame.end_bound, true)?];
         let needs_peers = edges.iter().any(|edge| matches!(edge, Edge::Groups(_)));
         let peers = if needs_peers { Some(Peers::find(&order, rows).await?) } else { None };
-        Ok(Self { order, rows, peers, edges })
+        Ok(Self { rows, peers, edges })
     }
 
     /// The frame of `row`. Rows must be asked for in order, and neither end ever moves back.
@@ -111,15 +103,7 @@ impl Frames {
                     peers.starts[clamp(peers.current, *offset, peers.starts.len() - 1)]
                 }
                 (Edge::Rows(offset) | Edge::Groups(offset), _) => clamp(row, *offset, self.rows),
-                (Edge::Values { search, is_end, position }, _) => loop {
-                    let horizon = self.rows.min(*position + STEP_ROWS);
-                    let found = search.calculate_range(&self.order, &(*position..*position), horizon, row)?;
-                    *position = if *is_end { found.end } else { found.start };
-                    if *position < horizon || horizon == self.rows {
-                        break *position;
-                    }
-                    checkpoint::pass().await;
-                },
+                (Edge::Values(edge), _) => edge.of(row).await?,
             };
         }
         Ok(ends[0]..ends[1].max(ends[0]))

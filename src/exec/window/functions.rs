@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, UInt64Array};
+use arrow::array::{ArrayRef, AsArray, Float64Array, UInt64Array};
+use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Accumulator, PartitionEvaluator};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
@@ -16,6 +17,7 @@ use super::STEP_ROWS;
 use super::frames::{Frames, Peers};
 use super::sliding::TwoStacks;
 use crate::error::{Error, Result};
+use crate::exec::aggregate::{percentile_of, position_of};
 use crate::exec::slices;
 use crate::runtime::checkpoint;
 
@@ -74,6 +76,7 @@ enum Reducer {
     Evaluator(Box<dyn PartitionEvaluator>),
     Accumulator { accumulator: Box<dyn Accumulator>, holds: Range<usize>, if_empty: ScalarValue },
     Sliding(Box<TwoStacks>),
+    Percentile(f64),
 }
 
 impl Function {
@@ -85,6 +88,13 @@ impl Function {
         rows: usize,
     ) -> Result<Self> {
         let reducer = match kind {
+            Kind::Aggregate(aggregate)
+                if aggregate.fun().name() == "percentile_cont"
+                    && *values[0].data_type() == DataType::Float64
+                    && let Some(position) = position_of(aggregate) =>
+            {
+                Reducer::Percentile(position)
+            }
             Kind::Aggregate(aggregate) => {
                 let if_empty = aggregate.default_value(aggregate.field().data_type())?;
                 let accumulator = match window.get_window_frame().is_ever_expanding() {
@@ -167,13 +177,14 @@ impl Function {
     }
 }
 
-/// Whether DataFusion takes a value out of a frame by subtracting floats, which leaves some of a large one behind.
+/// Whether DataFusion takes a value out of a frame by subtracting floats, which leaves some of a large one behind,
+/// or forgets that only NULLs are left.
 fn keeps_traces(function: &str) -> bool {
-    ["var", "stddev", "covar", "corr", "regr_"].iter().any(|family| function.starts_with(family))
+    ["var", "stddev", "covar", "corr", "regr_", "bit_xor"].iter().any(|family| function.starts_with(family))
 }
 
 fn tile_count(arguments: &[ArrayRef]) -> Result<usize> {
-    let count = ScalarValue::try_from_array(&arguments[0], 0)?.cast_to(&arrow::datatypes::DataType::UInt64)?;
+    let count = ScalarValue::try_from_array(&arguments[0], 0)?.cast_to(&DataType::UInt64)?;
     let count = usize::try_from(u64::try_from(count)?).ok().filter(|count| *count > 0);
     count.ok_or_else(|| Error::invalid("NTILE needs a positive number"))
 }
@@ -183,6 +194,10 @@ impl Reducer {
         checkpoint::pass().await;
         let (accumulator, holds, if_empty) = match self {
             Self::Evaluator(evaluator) => return Ok(evaluator.evaluate(values, &frame)?),
+            Self::Percentile(position) => {
+                let in_frame = values[0].slice(frame.start, frame.len());
+                return Ok(percentile_of(in_frame.as_primitive(), *position)?.into());
+            }
             Self::Sliding(stacks) => return stacks.reduce(values, frame).await,
             Self::Accumulator { accumulator, holds, if_empty } => (accumulator, holds, if_empty),
         };

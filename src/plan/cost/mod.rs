@@ -23,8 +23,8 @@ use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use crate::exec::SharedExec;
 use crate::exec::aggregate::HashAggregateExec;
 use crate::exec::join::JoinExec;
+use crate::kernels::casts::CAST;
 use crate::kernels::equality::CANONICAL;
-use crate::kernels::numbers::NARROW;
 use crate::scan::{Profile, ScanExec};
 use datafusion::physical_expr::ScalarFunctionExpr;
 pub use matching::Matching;
@@ -68,7 +68,7 @@ impl Facts {
             return facts;
         }
         if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>()
-            && (CANONICAL.is_named(call.name()) || NARROW.is_named(call.name()))
+            && (CANONICAL.is_named(call.name()) || CAST.is_named(call.name()))
         {
             return Self::of(&call.args()[0], columns);
         }

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::limit::LocalLimitExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -17,6 +19,7 @@ pub struct PassBounds;
 
 impl PhysicalOptimizerRule for PassBounds {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let plan = plan.transform_up(show_limit).data()?;
         let rule = FilterPushdown::new_post_optimization();
         if !plan.exists(|node| Ok(has_several_extremes(node)))? {
             return rule.optimize(plan, config);
@@ -33,6 +36,14 @@ impl PhysicalOptimizerRule for PassBounds {
     fn schema_check(&self) -> bool {
         true
     }
+}
+
+/// A bound would pass a filter that has taken over a limit, and let later rows in place of the first.
+fn show_limit(plan: Plan) -> Result<Transformed<Plan>> {
+    Ok(match plan.fetch().filter(|_| plan.is::<FilterExec>()) {
+        Some(rows) => Transformed::yes(Arc::new(LocalLimitExec::new(plan, rows))),
+        None => Transformed::no(plan),
+    })
 }
 
 /// DataFusion would prune by the calls for which it has a bound, and lose the rows of the others. It has none for a

@@ -1,7 +1,9 @@
 //! DataFusion as Alula configures it: its rules, and where ours go among them.
 //!
 //! These physical rules of DataFusion are left out:
-//! - `JoinSelection`, `EnsureRequirements`, `LimitPushPastWindows` and `EnsureCooperative`, for which we have our own.
+//! - `JoinSelection`, `EnsureRequirements`, `ProjectionPushdown`, `LimitPushPastWindows` and `EnsureCooperative`, for
+//!   which we have our own.
+//! - `OptimizeAggregateOrder`, which believes every order that DataFusion infers.
 //! - `OutputRequirements` and `SanityCheckPlan`, which only guard against `EnsureRequirements`. The check also fails on
 //!   some plans that are in order.
 //! - `AggregateStatistics`, which passes over a `FILTER`, and gives a constant a sum even where there are no rows. Our
@@ -15,6 +17,7 @@ mod distribute;
 mod key_filters;
 mod limits;
 mod operators;
+mod pushdown;
 mod repeats;
 mod requirements;
 mod sortedness;
@@ -27,17 +30,14 @@ use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::combine_partial_final_agg::CombinePartialFinalAggregate;
-use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::limit_pushdown::LimitPushdown;
 use datafusion::physical_optimizer::limited_distinct_aggregation::LimitedDistinctAggregation;
-use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_optimizer::pushdown_sort::PushdownSort;
-use datafusion::physical_optimizer::update_aggr_exprs::OptimizeAggregateOrder;
 use datafusion::prelude::SessionConfig;
 
 use super::order::OrderJoins;
 use crate::catalog::{CATALOG_NAME, DEFAULT_TIME_ZONE};
-use crate::exec::aggregate::{sum_functions, top_function};
+use crate::exec::aggregate::{per_group_functions, sum_functions, top_function};
 use crate::sql::functions::scalar_functions;
 use checked::Checked;
 use operators::{AddCheckpoints, UseOurAggregates};
@@ -56,8 +56,12 @@ pub fn template(threads: usize) -> SessionState {
 
     let only_rule: Arc<dyn OptimizerRule + Send + Sync> = Arc::new(CommonSubexprEliminate::new());
     // Of two with one name, the later stays.
-    let aggregates =
-        [SessionStateDefaults::default_aggregate_functions(), sum_functions().into(), vec![top_function()]];
+    let aggregates = [
+        SessionStateDefaults::default_aggregate_functions(),
+        sum_functions().into(),
+        per_group_functions().into(),
+        vec![top_function()],
+    ];
     SessionStateBuilder::new()
         .with_config(config)
         .with_default_features()
@@ -72,18 +76,17 @@ pub fn template(threads: usize) -> SessionState {
 fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = vec![
         Arc::new(LimitedDistinctAggregation::new()),
-        Arc::new(FilterPushdown::new()),
+        Arc::new(pushdown::HandFiltersToScans),
         // By now the scans have their filters, and nothing relies yet on an order or partitioning that ours lack.
         Arc::new(UseOurAggregates),
         Arc::new(repeats::ShareRepeats),
         Arc::new(OrderJoins),
         Arc::new(requirements::MeetRequirements),
         Arc::new(CombinePartialFinalAggregate::new()),
-        Arc::new(OptimizeAggregateOrder::new()),
-        Arc::new(ProjectionPushdown::new()),
+        Arc::new(pushdown::PushProjections),
         Arc::new(limits::LimitWindowSorts),
         Arc::new(LimitPushdown::new()),
-        Arc::new(ProjectionPushdown::new()),
+        Arc::new(pushdown::PushProjections),
         Arc::new(PushdownSort::new()),
         // Before the sort hands its filter down.
         Arc::new(top_k::ShareTopK),

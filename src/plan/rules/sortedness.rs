@@ -8,9 +8,14 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::{DataType, Schema};
 use datafusion::error::Result;
-use datafusion::physical_expr::expressions::{CastExpr, Column, Literal};
-use datafusion::physical_expr::{AcrossPartitions, LexOrdering, PhysicalExprRef, ScalarFunctionExpr};
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column, Literal};
+use datafusion::physical_expr::{
+    AcrossPartitions, LexOrdering, PhysicalExprRef, ScalarFunctionExpr, split_conjunction,
+};
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
@@ -19,6 +24,7 @@ use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use crate::exec::WindowKind;
+use crate::kernels::casts::never_decreases;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -46,10 +52,15 @@ pub(super) fn is_doubtful(plan: &Plan, key: &PhysicalExprRef) -> bool {
         return false;
     }
     let Some(column) = key.downcast_ref::<Column>() else {
-        let rounds_time = |call: &ScalarFunctionExpr| matches!(call.name(), "date_trunc" | "date_bin");
-        let is_trusted = key.is::<CastExpr>() || key.downcast_ref().is_some_and(rounds_time);
-        return !is_trusted || key.children().into_iter().any(|operand| is_doubtful(plan, operand));
+        return !keeps_sorted(key, &plan.schema()) || key.children().into_iter().any(|it| is_doubtful(plan, it));
     };
+    // A filter that makes two values equal gives each the orders of the other.
+    if let Some(filter) = plan.downcast_ref::<FilterExec>()
+        && equated(filter, column)
+            .any(|other| claims_order(filter.input(), other) && is_doubtful(filter.input(), other))
+    {
+        return true;
+    }
     // It is constant only until an exchange mixes the partitions.
     if plan.equivalence_properties().is_expr_constant(key) == Some(AcrossPartitions::Heterogeneous) {
         return true;
@@ -68,6 +79,33 @@ pub(super) fn is_doubtful(plan: &Plan, key: &PhysicalExprRef) -> bool {
         Some(is_doubtful) => is_doubtful,
         None => !plan.children().is_empty() && !is_rank(plan, column),
     }
+}
+
+/// Whether the computation never decreases, and makes no NULLs of its own.
+fn keeps_sorted(key: &PhysicalExprRef, input: &Schema) -> bool {
+    if let Some(cast) = key.downcast_ref::<CastExpr>() {
+        return cast.expr().data_type(input).is_ok_and(|from| never_decreases(&from, cast.cast_type()));
+    }
+    key.downcast_ref::<ScalarFunctionExpr>().is_some_and(|call| match call.name() {
+        "date_trunc" => never_decreases(call.return_type(), &DataType::Date32),
+        name => name == "date_bin",
+    })
+}
+
+/// The operands of all the filter's equalities, if the column is among them.
+fn equated<'a>(filter: &'a FilterExec, column: &Column) -> impl Iterator<Item = &'a PhysicalExprRef> {
+    let is_equality =
+        |it: &&PhysicalExprRef| it.downcast_ref::<BinaryExpr>().is_some_and(|it| *it.op() == Operator::Eq);
+    let equalities = split_conjunction(filter.predicate()).into_iter().filter(is_equality);
+    let operands: Vec<_> = equalities.flat_map(|equality| equality.children()).collect();
+    let is_among = operands.iter().any(|it| it.downcast_ref::<Column>().is_some_and(|it| it.name() == column.name()));
+    if is_among { operands } else { Vec::new() }.into_iter()
+}
+
+fn claims_order(plan: &Plan, value: &PhysicalExprRef) -> bool {
+    let properties = plan.equivalence_properties();
+    let mut claimed = properties.oeq_class().iter().flat_map(|order| order.iter());
+    !value.is::<Column>() || claimed.any(|key| properties.eq_group().exprs_equal(&key.expr, value))
 }
 
 pub(super) fn has_doubtful_order(plan: &Plan) -> bool {

@@ -16,6 +16,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::{collect_columns, conjunction_opt, reassign_expr_columns};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef, PhysicalSortExpr};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType, apply_expression_roots};
 use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation, PushedDown,
@@ -209,7 +210,7 @@ impl ExecutionPlan for ScanExec {
             let filter =
                 reassign_expr_columns(Arc::clone(filter), &self.output.wanted).ok().filter(|_| self.limit.is_none());
             let filter = filter.filter(|filter| self.order.as_ref().is_none_or(|order| order.allows_early(filter)));
-            answers.push(match filter.filter(|filter| !has_nested_keys(filter)) {
+            answers.push(match filter.filter(|filter| !has_nested_keys(filter) && !is_volatile(filter)) {
                 Some(filter) if takes_over && !is_dynamic(&filter) => {
                     scan.required.push(filter);
                     scan.statistics = Arc::new(Statistics::clone(&scan.statistics).to_inexact());

@@ -105,6 +105,14 @@ impl<'c> Call<'c> {
         }
     }
 
+    /// DataFusion's other functions of several arguments pass over a `DISTINCT`.
+    pub fn check_distinct(&self, function: &str, arguments: usize) -> Result<()> {
+        if self.is_distinct && arguments > 1 && !matches!(function, "count" | "string_agg" | "percentile_cont") {
+            return Err(unsupported(format_args!("DISTINCT in {}", self.name), "use SELECT DISTINCT in a subquery"));
+        }
+        Ok(())
+    }
+
     /// Names a result after the spelling that was used, as in `length(t.s)` for `character_length`.
     pub fn name_result(&self, function: &str, mut result: Bound) -> Bound {
         let arguments = match &mut result.written {
@@ -306,6 +314,7 @@ impl Binder<'_> {
             _ => {}
         }
         let count = arguments.len();
+        call.check_distinct(function.name(), count)?;
         let operands = arguments.into_iter().chain(keys).chain(self.filter_of(call)?).collect();
         self.combine(operands, |mut arguments| {
             let mut rest = arguments.split_off(count).into_iter();

@@ -129,11 +129,11 @@ impl Binder<'_> {
 
     /// The expression that `build` makes of the operands, with the casts that it needs.
     pub(super) fn combine(&mut self, operands: Vec<Bound>, build: impl FnOnce(Vec<Expr>) -> Expr) -> Result<Bound> {
-        let clock_zone = zones::clock_zone(&operands);
-        let zone = clock_zone.clone().unwrap_or_else(|| self.time_zone());
+        let zone = zones::clock_zone(&operands).unwrap_or_else(|| self.time_zone());
+        let marked = zones::first_marked(&operands).cloned();
         let mut bound = self.combine_in_zone(operands, &zone, build)?;
-        if clock_zone.is_some() {
-            zones::pass_mark(&mut bound.field, &zone);
+        if let Some(marked) = marked {
+            zones::pass_mark(&mut bound.field, &marked);
         }
         Ok(bound)
     }
@@ -180,7 +180,9 @@ impl Binder<'_> {
             floats::prefer_floats(&mut part);
             times::align_times(&mut part);
             widen_compared_decimals(&mut part);
+            widen_rounded_literal(&mut part);
             convert_uuids(&mut part);
+            escape_with_backslashes(&mut part);
             TypeCoercionRewriter::new(&NO_COLUMNS).f_up(part).map(|done| Transformed::yes(done.data))
         };
         let shape = shape.transform_up(coerce_part)?.data;
@@ -244,6 +246,34 @@ fn widen_compared_decimals(expr: &mut Expr) {
         let wide = DataType::Decimal256((whole + scale).min(DECIMAL256_MAX_PRECISION.into()) as u8, scale as i8);
         operands.into_iter().for_each(|operand| *operand = cast(std::mem::take(operand), wide.clone()));
     }
+}
+
+/// `ceil` and `floor` keep a decimal's type, and a literal's has no digit to spare: `ceil(9.5)` needs one more.
+fn widen_rounded_literal(expr: &mut Expr) {
+    if let Expr::ScalarFunction(call) = expr
+        && let [Expr::Literal(ScalarValue::Decimal128(Some(value), precision, scale @ 0..), _)] = &mut call.args[..]
+        && *precision < DECIMAL128_MAX_PRECISION
+    {
+        let last_whole = 10_i128.pow((*precision).into()) - 10_i128.pow(scale.unsigned_abs().into());
+        let name = call.func.name();
+        *precision += u8::from(name == "ceil" && *value > last_whole || name == "floor" && *value < -last_whole);
+    }
+}
+
+/// DataFusion's `LIKE` knows no other escape character.
+fn escape_with_backslashes(expr: &mut Expr) {
+    let Expr::Like(like) = expr else { return };
+    let pattern = like.pattern.as_literal().and_then(|pattern| pattern.try_as_str()?);
+    let Some((pattern, escape)) = pattern.zip(like.escape_char.filter(|escape| *escape != '\\')) else { return };
+    let (mut rewritten, mut characters) = (String::new(), pattern.chars());
+    while let Some(character) = characters.next() {
+        let meant = if character == escape { characters.next().unwrap_or(escape) } else { character };
+        if meant == '\\' || character == escape && matches!(meant, '%' | '_') {
+            rewritten.push('\\');
+        }
+        rewritten.push(meant);
+    }
+    (*like.pattern, like.escape_char) = (lit(rewritten), None);
 }
 
 /// Text that is compared with a UUID is read as one, and a UUID that is cast to text is spelled out.

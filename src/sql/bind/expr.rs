@@ -204,9 +204,9 @@ impl Binder<'_> {
         if !gives_null && !is_possible {
             return Err(invalid(format!("{} cannot be cast to {}", type_name(source), type_name(&target))));
         }
-        let counts_seconds = *source == DataType::Int64;
+        let counts_seconds = source.is_integer();
+        let cast = if gives_null { try_cast } else { cast };
         self.apply([operand], |[operand]| match &target {
-            _ if gives_null => try_cast(operand, target),
             DataType::Timestamp(TimeUnit::Nanosecond, zone) if counts_seconds => {
                 cast(cast(operand, DataType::Timestamp(TimeUnit::Second, zone.clone())), target)
             }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::compute::kernels::cast_utils::{IntervalParseConfig, IntervalUnit, parse_interval_month_day_nano_config};
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, i256};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::Placeholder;
@@ -12,6 +11,7 @@ use datafusion::sql::sqlparser::ast::{self, DictionaryField, Interval, UnaryOper
 use super::coerce::Bound;
 use super::error::{Result, invalid, quote, refuse_any, unsupported};
 use super::{Binder, Parameters};
+use crate::kernels::casts::parse_interval;
 use crate::sql::parameter_index;
 
 impl Binder<'_> {
@@ -61,8 +61,7 @@ impl Binder<'_> {
         let (text, is_negative) = interval_text(value, is_negative)?;
         let text = leading_field.as_ref().map_or(text.to_owned(), |unit| format!("{text} {unit}"));
         let wrong = || invalid(format!("'{text}' is not an interval, such as '1 year 2 days' or '90 minutes'"));
-        let config = IntervalParseConfig::new(IntervalUnit::Second);
-        let parsed = parse_interval_month_day_nano_config(&text, config).map_err(|_| wrong())?;
+        let parsed = parse_interval(&text).ok_or_else(wrong)?;
         let signed = if is_negative { parsed.checked_neg().ok_or_else(wrong)? } else { parsed };
         Ok(Bound::literal(ScalarValue::IntervalMonthDayNano(Some(signed))))
     }

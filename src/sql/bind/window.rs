@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DECIMAL256_MAX_PRECISION, DataType, Field};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionDefinition};
 use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameUnits, lit};
@@ -12,6 +12,7 @@ use super::Binder;
 use super::call::Call;
 use super::coerce::Bound;
 use super::error::{Result, did_you_mean, invalid, refuse_any, unsupported};
+use super::literal::number;
 use super::names::misplaced_window;
 use super::ordering::{Direction, direction_of};
 use crate::algebra::expr::{any_part, as_column, as_scalar_subquery, choose, exactly_as, ignores_nulls};
@@ -91,6 +92,7 @@ impl Binder<'_> {
         };
 
         let mut arguments = self.arguments(call, Some(&function.signature()))?;
+        call.check_distinct(function.name(), arguments.len())?;
         let default = self.take_computed_default(function.name(), &mut arguments)?;
         let mut filter = self.filter_of(call)?;
         // Our window operator can drive `sum(CASE WHEN p THEN x END)`, and not `sum(x) FILTER (WHERE p)`.
@@ -107,7 +109,7 @@ impl Binder<'_> {
         let mut directions: Vec<_> = order_by.iter().map(direction_of).collect::<Result<_>>()?;
         let mut order_by = self.exprs(order_by.iter().map(|key| &key.expr))?;
         let mut frame = match window_frame {
-            Some(frame) => frame_of(frame, &order_by)?,
+            Some(frame) => self.frame_of(frame, &mut order_by)?,
             // With a unique key the two frames are the same, and `ROWS` is the quicker.
             None => {
                 let unique = self.frame().unique_column.as_ref();
@@ -166,7 +168,7 @@ impl Binder<'_> {
     }
 
     /// DataFusion's window functions need constants for all but their value. A default of `lag` or `lead` that is
-    /// none, or a number that the value's type cannot hold, is taken from the arguments, and returned.
+    /// none, or that the value's type cannot hold, is taken from the arguments, and returned.
     fn take_computed_default(&self, function: &str, arguments: &mut Vec<Bound>) -> Result<Option<Bound>> {
         let is_computed =
             |it: &Bound| any_part(&it.expr, |part| as_column(part).is_some() || as_scalar_subquery(part).is_some());
@@ -178,30 +180,66 @@ impl Binder<'_> {
         if count.is_some_and(is_computed) {
             return Err(unsupported(format_args!("{function} with a computed count"), "write a number or a parameter"));
         }
+        if let ("lag" | "lead", [value, count, ..]) = (function, &mut arguments[..])
+            && self.constant(count)?.is_some_and(|count| count.is_null())
+        {
+            // DataFusion would take NULL for zero, and give the row's own value.
+            value.expr = lit(ScalarValue::try_new_null(value.data_type())?);
+            Arc::make_mut(&mut value.field).set_nullable(true);
+        }
         let ("lag" | "lead", [value, _, default]) = (function, &arguments[..]) else { return Ok(None) };
         let are_numbers = scale_of(value.data_type()).is_some() && default.data_type().is_numeric();
+        let are_times = value.data_type().is_temporal() && default.data_type().is_temporal();
         let is_lost = |it: ScalarValue| exactly_as(&it, value.data_type()).is_none();
-        let is_taken = is_computed(default) || are_numbers && self.constant(default)?.is_some_and(is_lost);
+        let is_taken =
+            is_computed(default) || (are_numbers || are_times) && self.constant(default)?.is_some_and(is_lost);
         Ok(arguments.pop_if(|_| is_taken))
     }
-}
 
-fn frame_of(frame: ast::WindowFrame, order_by: &[Bound]) -> Result<WindowFrame> {
-    let frame = WindowFrame::try_from(frame)?;
-    let is_offset = |bound: &WindowFrameBound| !bound.is_unbounded() && *bound != WindowFrameBound::CurrentRow;
-    if frame.units == WindowFrameUnits::Range && (is_offset(&frame.start_bound) || is_offset(&frame.end_bound)) {
-        let [key] = order_by else { return Err(invalid("RANGE with an offset needs exactly one key in ORDER BY")) };
-        let data_type = key.data_type();
-        let has_offsets =
-            data_type.is_numeric() || data_type.is_temporal() || matches!(data_type, DataType::Dictionary(..));
-        if !has_offsets || !has_ranges(data_type) {
+    fn frame_of(&mut self, frame: ast::WindowFrame, order_by: &mut [Bound]) -> Result<WindowFrame> {
+        let frame = WindowFrame::try_from(frame)?;
+        for bound in [&frame.start_bound, &frame.end_bound] {
+            // Only the offsets of RANGE are still text.
+            if let WindowFrameBound::Preceding(offset) | WindowFrameBound::Following(offset) = bound
+                && let ScalarValue::Utf8(Some(offset)) = offset
+            {
+                let [key] = order_by else {
+                    return Err(invalid("RANGE with an offset needs exactly one key in ORDER BY"));
+                };
+                *key = self.key_for_offset(key.clone(), offset)?;
+            }
+        }
+        Ok(frame)
+    }
+
+    /// DataFusion casts the offset to the key's type, so that must hold it.
+    fn key_for_offset(&mut self, key: Bound, offset: &str) -> Result<Bound> {
+        let data_type = match key.data_type() {
+            DataType::Dictionary(_, values) => DataType::clone(values),
+            other => other.clone(),
+        };
+        if !(data_type.is_numeric() || data_type.is_temporal()) || !has_ranges(&data_type) {
+            let found = type_name(&data_type);
             return Err(invalid(format!(
-                "RANGE with an offset orders by a number, a date or a timestamp, not {}",
-                type_name(data_type)
+                "RANGE with an offset orders by a number, a date or a timestamp, not {found}"
             )));
         }
+        if offset.trim_start().starts_with('-') {
+            return Err(invalid("a frame's offset cannot be negative; swap PRECEDING and FOLLOWING"));
+        }
+        let Some(offset) = number(offset, false).ok().and_then(|it| it.expr.as_literal().cloned()) else {
+            return Ok(key);
+        };
+        if data_type.is_temporal() {
+            return Err(invalid("RANGE over a date or a timestamp needs an interval, such as INTERVAL '7 days'"));
+        }
+        match scale_of(&data_type).zip(scale_of(&offset.data_type())) {
+            Some((own, other)) if exactly_as(&offset, &data_type).is_none() || data_type.is_integer() && other > 0 => {
+                self.cast_to(key, &DataType::Decimal256(DECIMAL256_MAX_PRECISION, own.max(other)))
+            }
+            _ => Ok(key),
+        }
     }
-    Ok(frame)
 }
 
 /// Whether DataFusion takes it for the key of a `RANGE` frame.

@@ -4,6 +4,9 @@
 //!
 //! `instant AT TIME ZONE zone` is the exception. In SQL it is the time on that zone's clocks, but its type here is an
 //! instant in that zone. So its field is marked, and whatever it meets is read in its zone.
+//!
+//! `timestamp AT TIME ZONE zone` is an instant whose type names that zone too. Another mark has it taken apart in the
+//! session's zone all the same. A file's column has no mark, and keeps its own zone until the session's is set.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,13 +14,14 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::functions::datetime::expr_fn::to_local_time;
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator, cast, try_cast};
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, Operator, TryCast, cast, try_cast};
 use datafusion::sql::sqlparser::ast::{self, Value, ValueWithSpan};
 
 use super::Binder;
 use super::coerce::Bound;
 use super::error::{Result, unsupported};
 use super::floats::type_of;
+use crate::algebra::expr::{any_part, replace_parts};
 use crate::catalog::DEFAULT_TIME_ZONE;
 use crate::kernels::zones::{
     self, ADD_INTERVAL, PARSE_INSTANT, TO_INSTANT, TRY_PARSE_INSTANT, has_fixed_offset, is_utc,
@@ -25,23 +29,34 @@ use crate::kernels::zones::{
 
 /// The key of the mark in a field's metadata. It does not outlast the binder.
 pub(super) const CLOCK_TIME: &str = "alula:clock_time";
+const IS_CLOCK_TIME: &str = "true";
+const IS_INSTANT: &str = "false";
 
 fn zone_of(data_type: &DataType) -> Option<&Arc<str>> {
     if let DataType::Timestamp(_, zone) = data_type { zone.as_ref() } else { None }
 }
 
-/// The zone of the first operand that is marked.
+fn mark_of(field: &Field) -> Option<&str> {
+    field.metadata().get(CLOCK_TIME).map(String::as_str)
+}
+
+/// The zone of the first operand that is the time on a clock.
 pub(super) fn clock_zone(operands: &[Bound]) -> Option<Arc<str>> {
-    let mut marked = operands.iter().filter(|operand| operand.field.metadata().contains_key(CLOCK_TIME));
-    marked.find_map(|operand| zone_of(operand.data_type())).cloned()
+    zone_of(first_marked(operands).filter(|field| mark_of(field) == Some(IS_CLOCK_TIME))?.data_type()).cloned()
+}
+
+/// A time on a clock comes before an instant.
+pub(super) fn first_marked(operands: &[Bound]) -> Option<&FieldRef> {
+    let with = |mark| operands.iter().map(|operand| &operand.field).find(|field| mark_of(field) == Some(mark));
+    with(IS_CLOCK_TIME).or_else(|| with(IS_INSTANT))
 }
 
 /// Marks a timestamp in the zone of a marked operand, and nothing else.
-pub(super) fn pass_mark(result: &mut FieldRef, clock_zone: &Arc<str>) {
+pub(super) fn pass_mark(result: &mut FieldRef, marked: &Field) {
     let mut metadata = result.metadata().clone();
     metadata.remove(CLOCK_TIME);
-    if zone_of(result.data_type()) == Some(clock_zone) {
-        metadata.insert(CLOCK_TIME.to_owned(), String::new());
+    if zone_of(result.data_type()) == zone_of(marked.data_type()) {
+        metadata.extend(mark_of(marked).map(|mark| (CLOCK_TIME.to_owned(), mark.to_owned())));
     }
     Arc::make_mut(result).set_metadata(metadata);
 }
@@ -66,10 +81,8 @@ impl Binder<'_> {
         let is_instant = zone_of(timestamp.data_type()).is_some();
         let zoned = DataType::Timestamp(TimeUnit::Nanosecond, Some(Arc::clone(&zone)));
         let mut result = self.combine_in_zone(vec![timestamp], &zone, |mut it| cast(it.remove(0), zoned))?;
-        if is_instant {
-            let field = Field::clone(&result.field);
-            result.field = Arc::new(field.with_metadata(HashMap::from([(CLOCK_TIME.to_owned(), String::new())])));
-        }
+        let mark = if is_instant { IS_CLOCK_TIME } else { IS_INSTANT };
+        Arc::make_mut(&mut result.field).set_metadata(HashMap::from([(CLOCK_TIME.to_owned(), mark.to_owned())]));
         Ok(result)
     }
 }
@@ -85,7 +98,33 @@ pub(super) fn read_in_zone(shape: Expr, zone: &Arc<str>) -> Result<Expr> {
         };
         Ok(replacement.map_or(Transformed::no(part), Transformed::yes))
     };
+    let shape = shape.transform_up(|part| Ok(Transformed::yes(take_apart_in_zone(part, zone)))).data()?;
     Ok(shape.transform_up(rewrite).data()?)
+}
+
+/// Hands a marked instant over in the `zone`, if the node looks at its calendar.
+fn take_apart_in_zone(mut node: Expr, zone: &Arc<str>) -> Expr {
+    let is_marked =
+        |part: &Expr| matches!(part, Expr::OuterReferenceColumn(field, _) if mark_of(field) == Some(IS_INSTANT));
+    let is_calendar_part =
+        |to: &Field| matches!(to.data_type(), DataType::Date32 | DataType::Time32(_) | DataType::Time64(_));
+    let looks_at_calendar = match &node {
+        Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) => is_calendar_part(field),
+        Expr::ScalarFunction(call) => matches!(call.name(), "date_part" | "date_trunc" | "to_char" | "to_date"),
+        Expr::BinaryExpr(binary) => matches!(binary.op, Operator::Plus | Operator::Minus),
+        _ => false,
+    };
+    if !looks_at_calendar || !any_part(&node, is_marked) {
+        return node;
+    }
+    let result = type_of(&node);
+    replace_parts(&mut node, |part| match type_of(part) {
+        DataType::Timestamp(unit, _) if is_marked(part) => {
+            Some(cast(part.clone(), DataType::Timestamp(unit, Some(Arc::clone(zone)))))
+        }
+        _ => None,
+    });
+    if type_of(&node) == result { node } else { cast(node, result) }
 }
 
 /// `None` if Arrow's cast is right.

@@ -1,8 +1,12 @@
 //! What Alula adds to DataFusion's functions: `guard` makes costly calls stoppable, `only_row` is the check of a
-//! scalar subquery that may not be evaluated, and `to_char` takes PostgreSQL's patterns.
+//! scalar subquery that may not be evaluated, and `corrected` puts `math`, `times` and `to_char` in the place of
+//! calls that DataFusion gets wrong.
 
+mod corrected;
 pub mod guard;
+mod math;
 mod only_row;
+mod times;
 mod to_char;
 
 use std::sync::Arc;
@@ -15,8 +19,6 @@ pub use only_row::only_row;
 
 /// Every scalar function that a plan may call.
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
-    // Of two with one name, the later stays.
-    guard::guard_costly(
-        [SessionStateDefaults::default_scalar_functions(), vec![to_char::to_char(), only_row()]].concat(),
-    )
+    let stock = SessionStateDefaults::default_scalar_functions().into_iter().map(corrected::corrected);
+    guard::guard_costly(stock.chain([only_row()]).collect())
 }

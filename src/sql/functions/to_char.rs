@@ -8,78 +8,49 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
 use chrono::{DateTime, Datelike, NaiveDateTime, Offset, TimeZone, Timelike};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{ColumnarValue, Documentation, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
+use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
 
 use crate::error::{Error, Result};
 use crate::kernels::intervals::{SECOND, step_of};
 use crate::kernels::zones;
 
-pub fn to_char() -> Arc<ScalarUDF> {
-    Arc::new(ToChar(datafusion::functions::datetime::to_char()).into())
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct ToChar(Arc<ScalarUDF>);
-
-impl ScalarUDFImpl for ToChar {
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
-        let patterns = call.args[1].to_array(1)?;
-        let are_all_stock =
-            patterns.as_string_opt::<i32>().is_none_or(|it| it.iter().flatten().all(|pattern| pattern.contains('%')));
-        // A duration has styles, and no patterns.
-        if are_all_stock || matches!(call.args[0].data_type(), DataType::Duration(_)) {
-            return self.0.invoke_with_args(call);
+pub(super) fn to_char(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    let patterns = call.args[1].to_array(1)?;
+    let are_all_stock =
+        patterns.as_string_opt::<i32>().is_none_or(|it| it.iter().flatten().all(|pattern| pattern.contains('%')));
+    // A duration has styles, and no patterns.
+    if are_all_stock || matches!(call.args[0].data_type(), DataType::Duration(_)) {
+        return Ok(stock.invoke_with_args(call)?);
+    }
+    let values = ColumnarValue::values_to_arrays(&call.args)?.swap_remove(0);
+    let (patterns, moments) = (patterns.as_string::<i32>(), moments_of(&values)?);
+    let has_date = !matches!(values.data_type(), DataType::Time32(_) | DataType::Time64(_));
+    let (mut texts, mut parsed, mut text) = (StringBuilder::new(), ("", Vec::new()), String::new());
+    for (row, moment) in moments.iter().enumerate() {
+        let position = row.min(patterns.len() - 1);
+        let (Some(moment), true) = (moment, patterns.is_valid(position)) else {
+            texts.append_null();
+            continue;
+        };
+        let pattern = patterns.value(position);
+        if pattern.contains('%') {
+            let args = vec![values.slice(row, 1).into(), ScalarValue::from(pattern).into()];
+            let text = stock.invoke_with_args(ScalarFunctionArgs { args, number_rows: 1, ..call.clone() })?;
+            texts.extend(text.into_array(1)?.as_string::<i32>());
+            continue;
         }
-        let values = ColumnarValue::values_to_arrays(&call.args)?.swap_remove(0);
-        let (patterns, moments) = (patterns.as_string::<i32>(), moments_of(&values)?);
-        let has_date = !matches!(values.data_type(), DataType::Time32(_) | DataType::Time64(_));
-        let (mut texts, mut parsed, mut text) = (StringBuilder::new(), ("", Vec::new()), String::new());
-        for (row, moment) in moments.iter().enumerate() {
-            let position = row.min(patterns.len() - 1);
-            let (Some(moment), true) = (moment, patterns.is_valid(position)) else {
-                texts.append_null();
-                continue;
-            };
-            let pattern = patterns.value(position);
-            if pattern.contains('%') {
-                let args = vec![values.slice(row, 1).into(), ScalarValue::from(pattern).into()];
-                let stock = self.0.invoke_with_args(ScalarFunctionArgs { args, number_rows: 1, ..call.clone() })?;
-                texts.extend(stock.into_array(1)?.as_string::<i32>());
-                continue;
-            }
-            if parsed.0 != pattern {
-                parsed = (pattern, parse(pattern, has_date)?);
-            }
-            text.clear();
-            parsed.1.iter().for_each(|piece| piece.write(moment, &mut text));
-            texts.append_value(&text);
+        if parsed.0 != pattern {
+            parsed = (pattern, parse(pattern, has_date)?);
         }
-        let texts = texts.finish();
-        if call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
-            return ScalarValue::try_from_array(&texts, 0).map(Into::into);
-        }
-        Ok(ColumnarValue::Array(Arc::new(texts)))
+        text.clear();
+        parsed.1.iter().for_each(|piece| piece.write(moment, &mut text));
+        texts.append_value(&text);
     }
-
-    fn name(&self) -> &str {
-        self.0.name()
+    let texts = texts.finish();
+    if call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
+        return Ok(ScalarValue::try_from_array(&texts, 0)?.into());
     }
-
-    fn aliases(&self) -> &[String] {
-        self.0.aliases()
-    }
-
-    fn signature(&self) -> &Signature {
-        self.0.signature()
-    }
-
-    fn return_type(&self, arguments: &[DataType]) -> datafusion::error::Result<DataType> {
-        self.0.return_type(arguments)
-    }
-
-    fn documentation(&self) -> Option<&Documentation> {
-        self.0.documentation()
-    }
+    Ok(ColumnarValue::Array(Arc::new(texts)))
 }
 
 /// What a clock shows, and in which zone.

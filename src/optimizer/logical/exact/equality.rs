@@ -12,14 +12,14 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::{Expr, ExprSchemable, lit};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, SortExpr, lit};
 
 use crate::algebra::expr::{self, as_aggregate, choose, column, compared_operands};
 use crate::algebra::{Aggregate, ColumnTable, Id, Item, Rel};
 use crate::error::Result;
 use crate::exec::aggregate::top_function;
 use crate::kernels::equality::{
-    CANONICAL, FROM_ORDINAL, NULL_IF, ORDINAL, canonical, has_equal_forms, holds_intervals,
+    CANONICAL, FROM_ORDINAL, LABELLED, NULL_IF, ORDINAL, canonical, has_equal_forms, has_ordinals, holds_intervals,
 };
 
 /// The scalar functions that compare their arguments, or the items of those.
@@ -57,14 +57,32 @@ fn make_canonical(value: &mut Expr, columns: &ColumnTable) -> Result<()> {
     Ok(())
 }
 
-fn has_ordinals(data_type: &DataType) -> bool {
-    data_type.is_primitive() && has_equal_forms(data_type)
+fn make_ordinal(value: &mut Expr) {
+    *value = ORDINAL.call([std::mem::take(value)]);
+}
+
+/// Arrow puts the NULLs within a value first in a comparison, and in a sort wherever NULL values go.
+fn is_ordered_by_parts(value: &Expr, columns: &ColumnTable) -> bool {
+    value.get_type(columns).is_ok_and(|it| it.is_nested() && has_ordinals(&it))
+}
+
+fn make_sort_key(key: &mut SortExpr, columns: &ColumnTable) -> Result<()> {
+    if key.asc == key.nulls_first && is_ordered_by_parts(&key.expr, columns) {
+        make_ordinal(&mut key.expr);
+    }
+    make_canonical(&mut key.expr, columns)
 }
 
 /// For one node of an expression.
 pub(super) fn compare_in_expr(mut expr: Expr, columns: &ColumnTable) -> Result<Expr> {
     if let Expr::ScalarFunction(call) = &mut expr {
         return Ok(compare_in_function(call, columns)?.unwrap_or(expr));
+    }
+    if let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &mut expr
+        && matches!(op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq)
+        && is_ordered_by_parts(right, columns)
+    {
+        [left, right].into_iter().for_each(|operand| make_ordinal(operand));
     }
     let operands = compared_operands(&mut expr);
     // They have one type.
@@ -78,7 +96,7 @@ pub(super) fn compare_in_expr(mut expr: Expr, columns: &ColumnTable) -> Result<E
 fn compare_in_function(call: &mut ScalarFunction, columns: &ColumnTable) -> Result<Option<Expr>> {
     let ScalarFunction { func, args } = call;
     match (func.name(), args.last()) {
-        ("nullif", Some(last)) if has_equal_forms(&last.get_type(columns)?) => {
+        ("nullif", Some(last)) if last.get_type(columns).is_ok_and(|it| it.is_nested() || has_equal_forms(&it)) => {
             return Ok(Some(NULL_IF.call(std::mem::take(args))));
         }
         ("greatest" | "least", Some(last)) if has_ordinals(&last.get_type(columns)?) => {
@@ -101,7 +119,12 @@ pub(super) fn compare_in_operator(node: &mut Rel, columns: &mut ColumnTable) -> 
         }
     }
     match node {
-        Rel::Sort { keys, .. } => keys.iter_mut().try_for_each(|key| make_canonical(&mut key.expr, columns))?,
+        Rel::Sort { keys, .. } => keys.iter_mut().try_for_each(|key| make_sort_key(key, columns))?,
+        Rel::Map { items, .. } => {
+            for item in items.iter_mut().filter(|item| item.expr.is_volatile()) {
+                item.expr = LABELLED.call([std::mem::take(&mut item.expr), lit(&item.id)]);
+            }
+        }
         Rel::Aggregate(aggregate) => results.extend(group_by_canonical_keys(aggregate, columns)?),
         _ => {}
     }
@@ -126,14 +149,14 @@ fn compare_in_call(Item { id, expr }: &mut Item, columns: &mut ColumnTable) -> R
     let data_type = arguments.first().map_or(Ok(DataType::Null), |first| first.get_type(columns))?;
     let is_extreme = matches!(name, "min" | "max");
     if is_extreme && has_ordinals(&data_type) {
-        arguments[0] = ORDINAL.call([std::mem::take(&mut arguments[0])]);
+        make_ordinal(&mut arguments[0]);
         let ordinal = columns.add_item(id, std::mem::take(expr))?;
         let value = FROM_ORDINAL.call_as(column(&ordinal.id), &data_type)?;
         *expr = ordinal.expr;
         return Ok(Some(Item { id: std::mem::replace(id, ordinal.id), expr: value }));
     }
-    // Where intervals come out again, they must keep their form.
-    if is_distinct && name != "count" && holds_intervals(&data_type) {
+    // Intervals that are added up must keep their form.
+    if is_distinct && matches!(name, "sum" | "avg") && holds_intervals(&data_type) {
         return Ok(None);
     }
     let compares = ["median", "percentile_cont", "approx_distinct"].iter().any(|family| name.contains(family));

@@ -8,15 +8,15 @@
 
 use std::collections::HashSet;
 
-use arrow::datatypes::{DataType, IntervalUnit};
+use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, cast, lit};
 
 use crate::algebra::expr::{as_column, for_each_column};
 use crate::algebra::{BoundQuery, ColumnTable, Id, Rel};
 use crate::error::Result;
-use crate::kernels::intervals::AS_INTERVAL;
-use crate::kernels::numbers::{ADD, MULTIPLY, NARROW, SUBTRACT, can_overflow, scale_of};
+use crate::kernels::casts::{self, CAST, TRY_CAST};
+use crate::kernels::numbers::{ADD, MULTIPLY, SUBTRACT, scale_of};
 
 /// It holds any integer.
 pub(in crate::optimizer::logical) const WIDE_INTEGER: DataType = DataType::Decimal128(20, 0);
@@ -41,6 +41,9 @@ pub(super) fn check(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
             _ => Expr::Negative(operand),
         },
         Expr::Cast(cast) => check_cast(cast, columns)?,
+        Expr::TryCast(cast) if casts::is_ours(&cast.expr.get_type(columns)?, cast.field.data_type()) => {
+            TRY_CAST.call_as(*cast.expr, cast.field.data_type())?
+        }
         other => other,
     })
 }
@@ -55,13 +58,10 @@ fn check_cast(Cast { expr: mut operand, field }: Cast, columns: &ColumnTable) ->
     {
         call.args.iter_mut().for_each(widen);
     }
-    match operand.get_type(columns)? {
-        from if can_overflow(&from, to) => NARROW.call_as(*operand, to),
-        DataType::Duration(_) if *to == DataType::Interval(IntervalUnit::MonthDayNano) => {
-            AS_INTERVAL.call_as(*operand, to)
-        }
-        _ => Ok(Expr::Cast(Cast { expr: operand, field })),
+    if casts::is_ours(&operand.get_type(columns)?, to) {
+        return CAST.call_as(*operand, to);
     }
+    Ok(Expr::Cast(Cast { expr: operand, field }))
 }
 
 fn widen(integer: &mut Expr) {

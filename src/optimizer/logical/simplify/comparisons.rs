@@ -1,19 +1,29 @@
 //! Leaves a bare column on the left of a comparison with a constant, since that is what statistics can answer.
 
+use std::cmp::Ordering;
+
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::preimage::PreimageResult;
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Like, Operator, binary_expr, lit};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Like, Operator, binary_expr, cast, lit};
 
 use super::{Rewriter, is_null};
 use crate::algebra::expr::exactly_as;
 use crate::error::Result;
-use crate::kernels::numbers::scale_of;
-use crate::kernels::zones::is_utc;
+use crate::kernels::casts::keeps_order;
+use crate::kernels::zones::{Clock, TO_INSTANT, with_type};
 
 /// So many comparisons are quicker than a lookup.
 pub(super) const SHORT_LIST: usize = 3;
+
+/// The values of an operand for which a function gives one result.
+struct Preimage {
+    expr: Expr,
+    start: ScalarValue,
+    /// It is left out.
+    end: ScalarValue,
+}
 
 impl Rewriter<'_> {
     pub(super) fn comparison(&self, BinaryExpr { left, op, right }: BinaryExpr) -> Result<Expr> {
@@ -33,6 +43,11 @@ impl Rewriter<'_> {
         {
             return self.node(binary_expr(operand, op, values.remove(0)));
         }
+        if let Some(constant) = right.as_literal()
+            && let Some(test) = self.with_nearest(&left, op, constant).or_else(|| self.on_clock(&left, op, constant))
+        {
+            return self.node(test);
+        }
         Ok(self.as_range(&left, op, &right)?.unwrap_or_else(|| binary_expr(left, op, right)))
     }
 
@@ -49,21 +64,73 @@ impl Rewriter<'_> {
         Some((Expr::clone(&cast.expr), constants))
     }
 
-    /// `date_part('year', d) = 2024` becomes `d >= '2024-01-01' AND d < '2025-01-01'`.
-    fn as_range(&self, tested: &Expr, operator: Operator, constant: &Expr) -> Result<Option<Expr>> {
+    /// For a constant that lies between two values of what is cast: `CAST(n AS DECIMAL) < 1.5` becomes `n <= 1`.
+    fn with_nearest(&self, tested: &Expr, operator: Operator, constant: &ScalarValue) -> Option<Expr> {
         use Operator::*;
-        let Expr::ScalarFunction(call) = tested else { return Ok(None) };
-        if constant.as_literal().is_none() || tested.is_volatile() {
-            return Ok(None);
+        let Expr::Cast(cast) = tested else { return None };
+        let (from, to) = (cast.expr.get_type(self.columns).ok()?, cast.field.data_type());
+        if !from.is_primitive() || !keeps_order(&from, to) || constant.data_type() != *to {
+            return None;
         }
+        let nearest = constant.cast_to(&from).ok()?;
+        let operator = match (operator, nearest.cast_to(to).ok()?.partial_cmp(constant)?) {
+            (Lt | LtEq, Ordering::Less) => LtEq,
+            (Gt | GtEq, Ordering::Less) => Gt,
+            (Lt | LtEq, Ordering::Greater) => Lt,
+            (Gt | GtEq, Ordering::Greater) => GtEq,
+            _ => return None,
+        };
+        Some(binary_expr(Expr::clone(&cast.expr), operator, lit(nearest)))
+    }
+
+    /// A time that is read in a zone is compared with what that zone's clocks show at the constant instant.
+    fn on_clock(&self, tested: &Expr, operator: Operator, instant: &ScalarValue) -> Option<Expr> {
+        let zoned @ DataType::Timestamp(unit, Some(_)) = tested.get_type(self.columns).ok()? else { return None };
+        let time = match tested {
+            Expr::Cast(cast) => &cast.expr,
+            Expr::ScalarFunction(call) if TO_INSTANT.is_named(call.name()) => &call.args[0],
+            _ => return None,
+        };
+        let is_local = matches!(time.get_type(self.columns).ok()?, DataType::Timestamp(_, None) | DataType::Date32);
+        if !is_local || instant.data_type() != zoned {
+            return None;
+        }
+        let (units, local) = (instant.cast_to(&DataType::Int64).ok()?, DataType::Timestamp(unit, None));
+        let shown = timestamp(Clock::of(&zoned).ok()?.steady_time_at(units.try_into().ok()?)?, &local)?;
+        Some(binary_expr(cast(time.clone(), local), operator, lit(shown)))
+    }
+
+    /// The timestamps that have a date.
+    fn day_of(&self, timestamps: &Expr, date: &ScalarValue) -> Option<Preimage> {
+        let ScalarValue::Date32(Some(days)) = *date else { return None };
+        let data_type = timestamps.get_type(self.columns).ok()?;
+        let clock = Clock::of(&data_type).ok()?;
+        let start_of = |days: i32| timestamp(clock.start_of_day(days)?, &data_type);
+        Some(Preimage { expr: timestamps.clone(), start: start_of(days)?, end: start_of(days.checked_add(1)?)? })
+    }
+
+    fn preimage(&self, tested: &Expr, constant: &Expr) -> Result<Option<Preimage>> {
+        let Some(value) = constant.as_literal().filter(|_| !tested.is_volatile()) else { return Ok(None) };
+        let call = match tested {
+            Expr::Cast(cast) if *cast.field.data_type() == DataType::Date32 && cast.expr.try_as_col().is_some() => {
+                return Ok(self.day_of(&cast.expr, value));
+            }
+            Expr::ScalarFunction(call) => call,
+            _ => return Ok(None),
+        };
         let PreimageResult::Range { expr, interval } = call.func.preimage(&call.args, constant, &self.context)? else {
             return Ok(None);
         };
         let (start, end) = interval.into_bounds();
         // A bound is NULL if its type cannot hold it.
-        if start.is_null() || end.is_null() || start.data_type().is_floating() {
-            return Ok(None);
-        }
+        let is_usable = !start.is_null() && !end.is_null() && !start.data_type().is_floating();
+        Ok(is_usable.then_some(Preimage { expr, start, end }))
+    }
+
+    /// `date_part('year', d) = 2024` becomes `d >= '2024-01-01' AND d < '2025-01-01'`.
+    fn as_range(&self, tested: &Expr, operator: Operator, constant: &Expr) -> Result<Option<Expr>> {
+        use Operator::*;
+        let Some(Preimage { expr, start, end }) = self.preimage(tested, constant)? else { return Ok(None) };
         let test = |operator, bound: &ScalarValue| self.node(binary_expr(expr.clone(), operator, lit(bound.clone())));
         Ok(Some(match operator {
             Lt | GtEq => test(operator, &start)?,
@@ -108,19 +175,7 @@ impl Rewriter<'_> {
     }
 }
 
-/// Whether the cast, where it succeeds, leaves each value less than those that it was less than.
-fn keeps_order(from: &DataType, to: &DataType) -> bool {
-    use DataType::*;
-    match (from, to) {
-        _ if from == to => true,
-        (Dictionary(_, values), _) => **values == *to || keeps_order(values, to),
-        (Date32, Date64) => true,
-        (Date32, Timestamp(_, zone)) => zone.as_deref().is_none_or(is_utc),
-        (Timestamp(unit, own_zone), Timestamp(new_unit, zone)) => {
-            unit <= new_unit && (own_zone.is_some() || zone.as_deref().is_none_or(is_utc))
-        }
-        _ => {
-            from.is_string() && to.is_string() || scale_of(from).zip(scale_of(to)).is_some_and(|(old, new)| old <= new)
-        }
-    }
+/// A timestamp of the type.
+fn timestamp(units: i64, data_type: &DataType) -> Option<ScalarValue> {
+    ScalarValue::try_from_array(&with_type(vec![units].into(), data_type).ok()?, 0).ok()
 }

@@ -106,7 +106,7 @@ impl Rewriter<'_> {
         if is_foldable(&expr) {
             match self.evaluate(&expr) {
                 Ok(value) => return Ok(value),
-                Err(error) if matches!(expr, Expr::Cast(_) | Expr::TryCast(_)) => return Err(error),
+                Err(error) if reads_text(&expr) => return Err(error),
                 // It may lie in a branch that no row takes.
                 Err(_) => {}
             }
@@ -173,6 +173,11 @@ impl Rewriter<'_> {
 
 fn is_null(expr: &Expr) -> bool {
     expr.as_literal().is_some_and(ScalarValue::is_null)
+}
+
+/// If it fails, the text is mistyped.
+fn reads_text(expr: &Expr) -> bool {
+    matches!(expr, Expr::Cast(cast) if cast.expr.as_literal().is_some_and(|it| it.try_as_str().is_some()))
 }
 
 fn is_foldable(expr: &Expr) -> bool {

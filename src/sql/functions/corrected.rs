@@ -1,0 +1,114 @@
+//! DataFusion's functions of which we compute some or all values ourselves. Their names and types stay DataFusion's.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::ScalarValue;
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::logical_expr::preimage::PreimageResult;
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::logical_expr::sort_properties::{ExprProperties, SortProperties};
+use datafusion::logical_expr::{
+    ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+};
+
+use super::{math, times, to_char};
+
+/// It is given DataFusion's function, for the values that that gets right.
+type Correction = fn(&ScalarUDF, ScalarFunctionArgs) -> crate::error::Result<ColumnarValue>;
+
+pub(super) fn corrected(stock: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
+    let correction: Correction = match stock.name() {
+        "date_bin" => times::date_bin,
+        "date_part" => times::date_part,
+        "date_trunc" => times::date_trunc,
+        "log" => math::log,
+        "regexp_replace" => regexp_replace,
+        "round" | "trunc" => math::round,
+        "to_char" => to_char::to_char,
+        "to_timestamp" => times::to_timestamp,
+        "to_unixtime" => times::to_unixtime,
+        _ => return stock,
+    };
+    Arc::new(Corrected { stock, correction }.into())
+}
+
+/// DataFusion has a shortcut for patterns like `^(a).*$`, which drops text if they have alternatives. Brackets hide those.
+fn regexp_replace(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> crate::error::Result<ColumnarValue> {
+    if let ColumnarValue::Scalar(pattern) = &mut call.args[1]
+        && let Some(text) = pattern.try_as_str().flatten()
+        && text.starts_with('^')
+        && text.contains('|')
+    {
+        *pattern = ScalarValue::from(format!("(?:{text})")).cast_to(&pattern.data_type())?;
+    }
+    Ok(stock.invoke_with_args(call)?)
+}
+
+#[derive(Debug)]
+struct Corrected {
+    stock: Arc<ScalarUDF>,
+    correction: Correction,
+}
+
+impl PartialEq for Corrected {
+    fn eq(&self, other: &Self) -> bool {
+        self.stock == other.stock
+    }
+}
+
+impl Eq for Corrected {}
+
+impl Hash for Corrected {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.stock.hash(state);
+    }
+}
+
+impl ScalarUDFImpl for Corrected {
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        Ok((self.correction)(&self.stock, call)?)
+    }
+
+    fn with_updated_config(&self, config: &ConfigOptions) -> Option<ScalarUDF> {
+        Some(Self { stock: Arc::new(self.stock.inner().with_updated_config(config)?), ..*self }.into())
+    }
+
+    fn name(&self) -> &str {
+        self.stock.name()
+    }
+
+    fn signature(&self) -> &Signature {
+        self.stock.signature()
+    }
+
+    fn aliases(&self) -> &[String] {
+        self.stock.aliases()
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        self.stock.return_type(arguments)
+    }
+
+    fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
+        self.stock.return_field_from_args(arguments)
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.stock.documentation()
+    }
+
+    fn simplify(&self, arguments: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
+        self.stock.simplify(arguments, context)
+    }
+
+    fn preimage(&self, arguments: &[Expr], value: &Expr, context: &SimplifyContext) -> Result<PreimageResult> {
+        self.stock.preimage(arguments, value, context)
+    }
+
+    fn output_ordering(&self, inputs: &[ExprProperties]) -> Result<SortProperties> {
+        self.stock.output_ordering(inputs)
+    }
+}

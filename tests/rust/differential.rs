@@ -196,10 +196,10 @@ async fn aggregates_whose_keys_outgrow_their_range() {
         "value / 3",
         "nullif(-value / 3, -9000)",
         "value / 5000, (value % 7 - value / 9000)::SMALLINT, value % 2 = 0",
-        "value % 50 * (1 << (value / 1000))",
+        "value % 50 * (1 << (value / 1050))",
         "CASE WHEN value > 59000 THEN 9223372036854775807 WHEN value > 58000 THEN -9223372036854775807 - 1 ELSE value % 9 END",
         "arrow_cast(repeat('é', value / 12000) || chr(value % 3), 'Utf8View'), value % 5",
-        "(value % 9)::DECIMAL(38, 2) * (1 << (value / 1000))::DECIMAL(19, 0), (value % 4)::INT::DATE",
+        "(value % 9)::DECIMAL(38, 2) * (1 << (value / 1050))::DECIMAL(19, 0), (value % 4)::INT::DATE",
         "arrow_cast(value % 77, 'Timestamp(Second, Some(\"+05:00\"))')",
     ];
     let query = |keys| format!("SELECT {keys}, sum(value) FROM generate_series(1, 60000) GROUP BY {keys}");

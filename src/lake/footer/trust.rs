@@ -110,12 +110,18 @@ fn find_inexact_flags(footer: &[u8], is_flagged: &mut [bool]) -> Option<()> {
     const COLUMNS: i64 = 1;
     const METADATA: i64 = 3;
     const STATISTICS: i64 = 12;
+    const BOUNDS: [i64; 4] = [1, 2, 5, 6];
     const EXACT_FLAGS: [i64; 2] = [7, 8];
     let read_statistics = |input: &mut Input<'_>, is_flagged: &mut bool| {
+        let (mut has_bound, mut is_inexact) = (false, false);
         input.fields(|input, id, kind| {
-            *is_flagged |= EXACT_FLAGS.contains(&id) && kind == thrift::FALSE;
+            has_bound |= BOUNDS.contains(&id);
+            is_inexact |= EXACT_FLAGS.contains(&id) && kind == thrift::FALSE;
             input.skip_field(kind)
-        })
+        })?;
+        // A chunk of NULLs has no bounds, and may say that they are not exact.
+        *is_flagged |= has_bound && is_inexact;
+        Some(())
     };
     let mut read_chunk = |input: &mut Input<'_>, leaf: usize| {
         let is_flagged = is_flagged.get_mut(leaf)?;

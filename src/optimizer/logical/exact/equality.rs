@@ -14,6 +14,7 @@ use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, SortExpr, lit};
 
+use super::sorted_sets::sort_afterwards;
 use crate::algebra::expr::{self, as_aggregate, choose, column, compared_operands};
 use crate::algebra::{Aggregate, ColumnTable, Id, Item, Rel};
 use crate::error::Result;
@@ -104,6 +105,9 @@ fn compare_in_function(call: &mut ScalarFunction, columns: &ColumnTable) -> Resu
             let ordinals = args.drain(..).map(|value| ORDINAL.call([value])).collect();
             return FROM_ORDINAL.call_as(func.call(ordinals), &data_type).map(Some);
         }
+        ("get_field", Some(key)) if has_equal_forms(&key.get_type(columns)?) => {
+            args.iter_mut().try_for_each(|it| make_canonical(it, columns))?;
+        }
         (name, _) if COMPARING.contains(&name) => args.iter_mut().try_for_each(|it| make_canonical(it, columns))?,
         _ => {}
     }
@@ -115,6 +119,7 @@ pub(super) fn compare_in_operator(node: &mut Rel, columns: &mut ColumnTable) -> 
     let mut results = Vec::new();
     if let Rel::Aggregate(Aggregate { calls, .. }) | Rel::Window { calls, .. } = node {
         for call in calls {
+            results.extend(sort_afterwards(call, columns)?);
             results.extend(compare_in_call(call, columns)?);
         }
     }

@@ -1,12 +1,13 @@
 //! Gives DataFusion's operators and expressions SQL's meaning, where their own would be wrong.
 //!
 //! This is required, and comes after all other rules, which know only the plain operators. `overflow` checks
-//! arithmetic, `equality` compares floats and intervals, and `guards` keeps a failing expression from rows that are
-//! ruled out.
+//! arithmetic, `equality` compares floats and intervals, `guards` keeps a failing expression from rows that are
+//! ruled out, and `sorted_sets` orders distinct values.
 
 mod equality;
 mod guards;
 mod overflow;
+mod sorted_sets;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::logical_expr::Expr;

@@ -21,6 +21,13 @@ class I64(int):
     pass
 
 
+class EmptyList(list[Any]):
+    """It remembers the kind of its items, which a reader may check."""
+
+    def __init__(self, code: int) -> None:
+        self.code = code
+
+
 CODES: dict[type, int] = {bool: 1, I8: 3, I16: 4, int: 5, I64: 6, bytes: 8, list: 9, dict: 12}
 TRUE, FALSE = 1, 2
 TYPES = {code: kind for kind, code in CODES.items()} | {FALSE: bool}
@@ -50,7 +57,7 @@ def read_value(source: io.BytesIO, kind: type) -> Any:
         length, code = divmod(source.read(1)[0], 16)
         if length == LONG_LIST:
             length = read_varint(source)
-        return [read_value(source, TYPES[code]) for _ in range(length)]
+        return [read_value(source, TYPES[code]) for _ in range(length)] or EmptyList(code)
     if kind is bytes:
         return source.read(read_varint(source))
     if kind is bool:
@@ -69,14 +76,14 @@ def encode_field(number: int, value: Any) -> bytes:
     """Always in the long form, which gives the field's number and not its distance from the one before."""
     if isinstance(value, bool):
         return encode(value) + encode(number)
-    return bytes([CODES[type(value)]]) + encode(number) + encode(value)
+    return bytes([CODES[list if isinstance(value, list) else type(value)]]) + encode(number) + encode(value)
 
 
 def encode(value: Any) -> bytes:
     if isinstance(value, dict):
         return b"".join(encode_field(number, value[number]) for number in sorted(value)) + b"\0"
     if isinstance(value, list):
-        code = CODES[type(value[0]) if value else dict]
+        code = value.code if isinstance(value, EmptyList) else CODES[type(value[0]) if value else dict]
         return bytes([LONG_LIST << 4 | code]) + varint(len(value)) + b"".join(map(encode, value))
     if isinstance(value, bytes):
         return varint(len(value)) + value

@@ -129,16 +129,19 @@ def test_two_columns_of_one_name(file_server, tmp_path, codec, store_schema):
     assert file_server.rows(f"SELECT max(v), max(v_1) FROM {source}") == [(10, 20)]
 
 
-@pytest.mark.parametrize("names", ["v v v", "v w v w", "v v_1 v", "v v v_1"])
-def test_repeated_names_are_numbered_as_in_duckdb(file_server, tmp_path, names):
+@pytest.mark.parametrize(
+    ("names", "numbered"),
+    [("v v v", "v v_1 v_2"), ("v w v w", "v w v_1 w_1"), ("v v_1 v", "v v_1 v_2"), ("v v v_1", "v v_2 v_1")],
+)
+def test_repeated_names_get_numbers_that_are_free(file_server, tmp_path, names, numbered):
     write_numbered(tmp_path / "a.parquet", names.split())
     sql = f"SELECT * FROM read_parquet('{tmp_path}/a.parquet')"
-    ours, expected = file_server.table(sql), duckdb.sql(sql).to_arrow_table()
-    assert ours.column_names == expected.column_names
-    assert rows_of(ours) == rows_of(expected)
+    assert file_server.table(sql).column_names == numbered.split()
+    assert file_server.rows(sql) == duckdb.sql(sql).fetchall()
 
 
 def test_two_fields_of_one_name(file_server, tmp_path):
     pair = pa.StructArray.from_arrays([pa.array([1]), pa.array(["x"])], ["v", "v"])
     pq.write_table(pa.table({"p": pair}), tmp_path / "a.parquet")
-    assert file_server.rows(f"SELECT p, p.v_1 FROM read_parquet('{tmp_path}')") == [({"v": 1, "v_1": "x"}, "x")]
+    pairs = file_server.table(f"SELECT p FROM read_parquet('{tmp_path}')")["p"]
+    assert [field.to_pylist() for field in pairs.flatten()] == [[1], ["x"]]

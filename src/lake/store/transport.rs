@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use axum::http::header::CONTENT_RANGE;
 use axum::http::{HeaderValue, Method, StatusCode, Uri};
 use bytes::Bytes;
 use futures::stream::{self, StreamExt};
@@ -88,7 +89,11 @@ impl HttpService for Transport {
             Ok(Err(error)) => return Err(fail(Failure::of_connection(&error))),
             Err(_) => return Err(fail(stalled(patience))),
         };
-        let (head, body) = reply.into_parts();
+        let (mut head, body) = reply.into_parts();
+        // rclone's server sends a range with the status of a whole object. The library checks which range it is.
+        if head.status == StatusCode::OK && head.headers.contains_key(CONTENT_RANGE) {
+            head.status = StatusCode::PARTIAL_CONTENT;
+        }
         let body = watch(body, self.patience, arrivals.unwrap_or_default());
         let is_passed_on = head.status.is_success() || (may_be_forbidden && head.status == StatusCode::FORBIDDEN);
         if !is_passed_on {

@@ -50,7 +50,7 @@ impl<'a> RowGroupStatistics<'a> {
         let count = |row_group: &RowGroupMetaData| {
             let count = row_group.column(leaf).statistics()?.null_count_opt()?;
             let is_right = match trust.null_counts {
-                NullCounts::Right => count <= row_group.num_rows() as u64,
+                NullCounts::Right => count <= row_group.num_rows() as u64 && !contradicts_itself(row_group, leaf),
                 NullCounts::TooHigh => count == 0,
                 NullCounts::Unknown => false,
             };
@@ -70,7 +70,9 @@ impl<'a> RowGroupStatistics<'a> {
     pub fn is_exact(&self, column: usize, row_group: usize) -> bool {
         self.columns.leaves_of(column).next().is_none_or(|leaf| {
             let stored = self.row_groups[row_group].column(leaf).statistics();
-            self.columns.footer.trust(leaf).are_exact && stored.is_some_and(|it| it.min_is_exact() && it.max_is_exact())
+            self.columns.footer.trust(leaf).are_exact
+                && stored.is_some_and(|it| it.min_is_exact() && it.max_is_exact())
+                && !contradicts_itself(&self.row_groups[row_group], leaf)
         })
     }
 
@@ -105,6 +107,13 @@ impl<'a> RowGroupStatistics<'a> {
     fn position(&self, column: &Column) -> Option<usize> {
         self.columns.wanted.index_of(column.name()).ok()
     }
+}
+
+/// Whether a chunk is said to have both bounds and only NULLs. Either may be the mistake.
+fn contradicts_itself(row_group: &RowGroupMetaData, leaf: usize) -> bool {
+    row_group.column(leaf).statistics().is_some_and(|statistics| {
+        statistics.null_count_opt() == Some(row_group.num_rows() as u64) && statistics.min_bytes_opt().is_some()
+    })
 }
 
 impl PruningStatistics for RowGroupStatistics<'_> {

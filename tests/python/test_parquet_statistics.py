@@ -115,6 +115,7 @@ CASES = {
     "negative null count": (NUMBERS, bounds("<q", 3, 7) | nulls(-1), {}),
     "more NULLs than rows": (NUMBERS, bounds("<q", 3, 7) | nulls(4), {}),
     "all NULL, yet bounds": (NUMBERS, bounds("<q", 3, 7) | nulls(3), {}),
+    "bounds, yet all NULL": (pa.array([None, None], pa.int64()), bounds("<q", 0, 0) | nulls(2), {}),
     # ARROW-12513: the NULLs were counted in the Arrow array's dictionary.
     "null count of a dictionary": (TEXT, bounds("", b"a", "é".encode()) | nulls(0), writer(CPP_5)),
     "null count of old DuckDB": (NUMBERS, bounds("<q", 3, 7) | nulls(2), old_writer("DuckDB")),

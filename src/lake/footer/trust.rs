@@ -65,9 +65,14 @@ pub(super) fn assess(metadata: &ParquetMetaData, footer: &[u8], hints: Option<&V
             Writer::Arrow(..12) => leaf.physical_type() == Type::BYTE_ARRAY && may_be_dictionary,
             _ => false,
         };
+        let is_order_known = match file.column_order(index) {
+            ColumnOrder::TYPE_DEFINED_ORDER(_) => true,
+            ColumnOrder::UNDEFINED => has_one_order(leaf),
+            ColumnOrder::UNKNOWN => false,
+        };
         let mut statistics = metadata.row_groups().iter().filter_map(|row_group| row_group.column(index).statistics());
         Trust {
-            has_bounds: !is_written_wrongly && statistics.all(|it| are_ordered(it, leaf, file.column_order(index))),
+            has_bounds: !is_written_wrongly && is_order_known && statistics.all(|it| are_sound(it, leaf)),
             // The library keeps the flags only of bytes.
             are_exact: is_bytes || (are_flags_known && !is_flagged[index]),
             null_counts: match writer {
@@ -81,26 +86,32 @@ pub(super) fn assess(metadata: &ParquetMetaData, footer: &[u8], hints: Option<&V
     file.schema_descr().columns().iter().map(|leaf| &**leaf).enumerate().map(of_leaf).collect()
 }
 
-/// Whether the bounds, if there are any, are in the order of the column's type.
-fn are_ordered(statistics: &Statistics, leaf: &ColumnDescriptor, declared: ColumnOrder) -> bool {
-    let is_signed = leaf.sort_order() == SortOrder::SIGNED;
-    // Before there were column orders, all was compared as signed, which is right for these alone.
-    let has_one_order = match statistics {
-        _ if statistics.min_bytes_opt().is_none() && statistics.max_bytes_opt().is_none() => return true,
-        Statistics::Boolean(_) => true,
-        Statistics::Int32(bounds) if is_signed && bounds.min_opt() > bounds.max_opt() => return false,
-        Statistics::Int64(bounds) if is_signed && bounds.min_opt() > bounds.max_opt() => return false,
-        Statistics::Int32(_) | Statistics::Int64(_) => is_signed,
-        Statistics::ByteArray(_) if !is_signed && statistics.min_bytes_opt() > statistics.max_bytes_opt() => {
-            return false;
-        }
+/// Before there were column orders, all was compared as signed, which is right for these alone.
+fn has_one_order(leaf: &ColumnDescriptor) -> bool {
+    match leaf.physical_type() {
+        Type::BOOLEAN => true,
+        Type::INT32 | Type::INT64 => leaf.sort_order() == SortOrder::SIGNED,
         _ => false,
-    };
-    match declared {
-        ColumnOrder::TYPE_DEFINED_ORDER(_) => has_one_order || !statistics.is_min_max_deprecated(),
-        ColumnOrder::UNDEFINED => has_one_order,
-        ColumnOrder::UNKNOWN => false,
     }
+}
+
+/// Whether the bounds, if there are any, are whole and in the order of the column's type.
+fn are_sound(statistics: &Statistics, leaf: &ColumnDescriptor) -> bool {
+    let (min, max) = (statistics.min_bytes_opt(), statistics.max_bytes_opt());
+    if min.is_none() && max.is_none() {
+        return true;
+    }
+    let mut lengths = min.into_iter().chain(max).map(<[u8]>::len);
+    let are_plausible = match (statistics, leaf.sort_order()) {
+        (Statistics::Int32(bounds), SortOrder::SIGNED) => bounds.min_opt() <= bounds.max_opt(),
+        (Statistics::Int64(bounds), SortOrder::SIGNED) => bounds.min_opt() <= bounds.max_opt(),
+        // A decimal that is cut short is another number.
+        (Statistics::FixedLenByteArray(_), SortOrder::SIGNED) => lengths.all(|it| it == leaf.type_length() as usize),
+        (Statistics::ByteArray(_), SortOrder::SIGNED) => lengths.all(|it| it > 0),
+        (Statistics::ByteArray(_), _) => min <= max,
+        _ => true,
+    };
+    are_plausible && (has_one_order(leaf) || !statistics.is_min_max_deprecated())
 }
 
 /// Marks each leaf of which some row group says that a bound is not exact.

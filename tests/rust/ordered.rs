@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
 use rand::prelude::*;
 
 use super::server::TestServer;
@@ -158,4 +158,14 @@ async fn disorder_is_an_error_that_names_the_file() {
             assert!(error.message.contains(&format!("t/bad.parquet: {what} not in the order")), "{error}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_float_key_has_one_zero_and_one_nan() {
+    let server = serve(2).await;
+    let hosts = Float64Array::from(vec![0.0, -0.0, 1.0, f64::NAN, -f64::NAN]);
+    let numbers = |values: [i64; 5]| Arc::new(Int64Array::from(values.to_vec())) as ArrayRef;
+    let columns = [("host", Arc::new(hosts) as ArrayRef), ("ts", numbers([7; 5])), ("seq", numbers([2, 1, 3, 4, 5]))];
+    server.store.put_parquet("t/a.parquet", &RecordBatch::try_from_iter(columns).unwrap(), 2).await;
+    assert_eq!(server.rows("SELECT seq FROM newest ORDER BY host").await.unwrap(), ["2", "3", "5"]);
 }

@@ -6,6 +6,7 @@ use arrow::datatypes::DataType;
 
 use super::ASCENDING;
 use crate::error::Result;
+use crate::kernels::equality::canonical;
 
 pub struct Codes {
     pub values: Vec<u64>,
@@ -22,7 +23,7 @@ impl Codes {
     pub fn of(column: &ArrayRef) -> Result<Self> {
         match Self::of_integers(column) {
             Some(codes) => Ok(codes),
-            None => Self::by_rank(column),
+            None => Self::by_rank(&canonical(column)?),
         }
     }
 

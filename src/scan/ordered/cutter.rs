@@ -11,6 +11,7 @@ use super::merge::{KeyRange, Piece};
 use super::run::{Lead, Run};
 use super::{ASCENDING, Order, out_of_order};
 use crate::error::Result;
+use crate::kernels::equality::canonical;
 use crate::lake::DataFile;
 use crate::runtime::checkpoint;
 use crate::scan::feed::Candidate;
@@ -56,11 +57,13 @@ impl<'a> Cutter<'a> {
 
     /// Compares rows of a batch with one key.
     fn against(&self, batch: &RecordBatch, (other, row): &Key) -> Result<impl Fn(usize) -> Ordering + use<>> {
-        let comparator = |key: &usize| make_comparator(batch.column(*key), other.column(*key), ASCENDING);
-        let (comparators, row): (Vec<DynComparator>, _) =
-            (self.order.keys.iter().map(comparator).collect::<Result<_, _>>()?, *row);
+        let comparator = |key: &usize| {
+            let (own, other) = (canonical(batch.column(*key))?, canonical(&other.column(*key).slice(*row, 1))?);
+            Ok(make_comparator(&own, &other, ASCENDING)?)
+        };
+        let comparators: Vec<DynComparator> = self.order.keys.iter().map(comparator).collect::<Result<_>>()?;
         Ok(move |own| {
-            comparators.iter().map(|compare| compare(own, row)).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+            comparators.iter().map(|compare| compare(own, 0)).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
         })
     }
 

@@ -23,6 +23,7 @@ use tokio::sync::mpsc;
 
 use super::request::{Output, Request};
 use crate::error::{Error, ErrorKind, Result};
+use crate::kernels::equality::has_equal_forms;
 use crate::lake::DataFile;
 use crate::runtime::{self, BatchSource, Task};
 use cutter::Cutter;
@@ -39,9 +40,12 @@ pub(super) struct Order {
 }
 
 impl Order {
-    /// As far as the delivered columns show it.
+    /// As far as the delivered columns show it. It ends at a float or an interval, whose order is not that of its bits.
     pub fn of(&self, output: &Output) -> Vec<PhysicalSortExpr> {
-        let column = |key: &usize| Some(Column::new(output.schema.fields().get(*key)?.name(), *key));
+        let column = |key: &usize| {
+            let field = output.schema.fields().get(*key)?;
+            (!has_equal_forms(field.data_type())).then(|| Column::new(field.name(), *key))
+        };
         self.keys.iter().map_while(column).map(|column| PhysicalSortExpr::new(Arc::new(column), ASCENDING)).collect()
     }
 

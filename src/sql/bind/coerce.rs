@@ -15,7 +15,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::error::{BindError, Result, invalid};
 use super::quantifier::without_unknown;
-use super::{Binder, Parameters, floats, times, zones};
+use super::{Binder, Parameters, floats, layouts, times, zones};
 use crate::algebra::expr::{self, column, compared_operands};
 use crate::error::ErrorKind;
 use crate::kernels::numbers::{scale_of, whole_digits_of};
@@ -182,6 +182,7 @@ impl Binder<'_> {
             widen_compared_decimals(&mut part);
             widen_rounded_literal(&mut part);
             convert_uuids(&mut part);
+            layouts::align_layouts(&mut part);
             escape_with_backslashes(&mut part);
             TypeCoercionRewriter::new(&NO_COLUMNS).f_up(part).map(|done| Transformed::yes(done.data))
         };
@@ -294,7 +295,10 @@ fn convert_uuids(expr: &mut Expr) {
 /// The type of a column of a set operation.
 pub(super) fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {
     let mixes_floats = left.is_numeric() && right.is_numeric() && left.is_floating() != right.is_floating();
-    if mixes_floats { Some(DataType::Float64) } else { type_union_coercion(left, right) }
+    if mixes_floats {
+        return Some(DataType::Float64);
+    }
+    type_union_coercion(left, right).or_else(|| layouts::common_layout(&[left.clone(), right.clone()]))
 }
 
 /// DataFusion's words for operands of the wrong types are its own structures, so we say it anew.

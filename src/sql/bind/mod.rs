@@ -10,7 +10,7 @@
 //! | `from`, `join` | Its tables |
 //! | `scope`, `names`, `repeats` | Which column a name means, and the names of results |
 //! | `expr`, `literal`, `operator`, `quantifier`, `access`, `call`, `window` | Expressions |
-//! | `coerce`, `floats`, `times` | Their types and casts |
+//! | `coerce`, `floats`, `layouts`, `times`, `zones` | Their types and casts |
 //! | `subquery`, `deferred` | Subqueries, as dependent joins |
 
 mod access;
@@ -24,6 +24,7 @@ mod floats;
 mod from;
 mod grouping;
 mod join;
+mod layouts;
 mod literal;
 mod names;
 mod operator;

@@ -1,6 +1,7 @@
 //! Operators, on single values and on rows such as `(a, b)`.
 
 use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use datafusion::common::utils::list_ndims;
 use datafusion::functions::core::expr_fn::r#struct;
 use datafusion::logical_expr::expr::InList;
@@ -101,6 +102,11 @@ impl Binder<'_> {
             UnaryOperator::Minus if data_type.is_unsigned_integer() => {
                 let signed = self.cast_to(operand, &DataType::Int64)?;
                 self.apply([signed], |[operand]| -operand)
+            }
+            // DataFusion negates no duration.
+            UnaryOperator::Minus if matches!(data_type, DataType::Duration(_)) => {
+                let (zero, written) = (Bound::literal(ScalarValue::new_zero(data_type)?), -operand.written.clone());
+                Ok(self.apply([zero, operand], |[zero, operand]| zero - operand)?.written_as(written))
             }
             UnaryOperator::Minus => self.apply([operand], |[operand]| -operand),
             _ if data_type.is_numeric() || data_type.is_temporal() || data_type.is_null() => Ok(operand),

@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{self, OrderBy, Parens, Query, SetExpr};
 
 use super::coerce::Bound;
 use super::error::{LEAVE_OUT, Locate, Result, invalid, refuse_any, unsupported};
+use super::layouts::common_layout;
 use super::scope::{Clause, Frame, Scope, ScopeColumn};
 use super::select::Clauses;
 use super::{Binder, Source};
@@ -161,7 +162,10 @@ pub(super) fn widen(field: &mut Field, value: &Bound) -> Result<()> {
         (same, _) if same == next => Some(same.clone()),
         (DataType::Null, other) | (other, DataType::Null) => Some(other.clone()),
         (a, b) if a.is_floating() && b.is_decimal() || a.is_decimal() && b.is_floating() => Some(DataType::Float64),
-        (a, b) => type_union_resolution(&[a.clone(), b.clone()]),
+        (a, b) => {
+            let both = [a.clone(), b.clone()];
+            type_union_resolution(&both).or_else(|| common_layout(&both))
+        }
     };
     let mixed = || invalid(format!("a column of VALUES has {} and {}; add a CAST", type_name(so_far), type_name(next)));
     *field = Field::new("", common.ok_or_else(mixed)?, field.is_nullable() || value.field.is_nullable());

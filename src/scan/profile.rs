@@ -98,6 +98,9 @@ impl Span {
             Some(value) => [value.to_array().ok()?, value.to_array().ok()?],
             None => {
                 let stored = file.statistics(column)?;
+                if !file.footer.trust(file.leaves_of(column).start).has_bounds {
+                    return None;
+                }
                 let (mins, maxes) = (stored.row_group_mins(row_groups).ok()?, stored.row_group_maxes(row_groups).ok()?);
                 [file.widen(column, &mins).ok()?, file.widen(column, &maxes).ok()?]
             }

@@ -219,3 +219,13 @@ def test_pages_in_another_order(file_server, tmp_path, column_orders):
         del footer.chunks()[0][footers.META_DATA][footers.STATISTICS]
         footers.change(footer.fields, orders(column_orders))
     check_answers(file_server, path)
+
+
+@pytest.mark.parametrize(("name", "row_groups"), [("DuckDB version v1.1.3 (build 0)", 1), (MR_1_9, 3)])
+def test_text_without_an_order_is_pruned_only_for_duckdb(file_server, tmp_path, name, row_groups):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"c": LONG_TEXT}), path, row_group_size=1, store_schema=False)
+    with footers.edit(path) as footer:
+        footers.change(footer.fields, old_writer(name))
+    report = file_server.rows(f"EXPLAIN ANALYZE SELECT c FROM read_parquet('{path}') WHERE c = 'melon'")
+    assert f"row_groups_read={row_groups}," in str(report)

@@ -32,6 +32,7 @@ enum Writer {
     Arrow(u32),
     /// Before it gave its version.
     EarlyDuckDb,
+    DuckDb,
     Polars,
     Other,
 }
@@ -43,6 +44,7 @@ impl Writer {
             "parquet-cpp" => Self::Arrow(3),
             "parquet-cpp-arrow" => Self::Arrow(version.split('.').next().and_then(|it| it.parse().ok()).unwrap_or(3)),
             "DuckDB" if version.is_empty() => Self::EarlyDuckDb,
+            "DuckDB" => Self::DuckDb,
             _ if name.starts_with("Polars") => Self::Polars,
             _ => Self::Other,
         }
@@ -67,7 +69,8 @@ pub(super) fn assess(metadata: &ParquetMetaData, footer: &[u8], hints: Option<&V
         };
         let is_order_known = match file.column_order(index) {
             ColumnOrder::TYPE_DEFINED_ORDER(_) => true,
-            ColumnOrder::UNDEFINED => has_one_order(leaf),
+            // DuckDB compares by type, and says so only since 1.5.
+            ColumnOrder::UNDEFINED => has_one_order(leaf) || matches!(writer, Writer::DuckDb | Writer::EarlyDuckDb),
             ColumnOrder::UNKNOWN => false,
         };
         let mut statistics = metadata.row_groups().iter().filter_map(|row_group| row_group.column(index).statistics());
@@ -107,7 +110,10 @@ fn are_sound(statistics: &Statistics, leaf: &ColumnDescriptor) -> bool {
         (Statistics::Int64(bounds), SortOrder::SIGNED) => bounds.min_opt() <= bounds.max_opt(),
         // A decimal that is cut short is another number.
         (Statistics::FixedLenByteArray(_), SortOrder::SIGNED) => lengths.all(|it| it == leaf.type_length() as usize),
-        (Statistics::ByteArray(_), SortOrder::SIGNED) => lengths.all(|it| it > 0),
+        (Statistics::ByteArray(_), SortOrder::SIGNED) => {
+            let most_bits = leaf.type_precision() as usize * 10 / 3 + 1;
+            lengths.all(|it| (1..=most_bits.div_ceil(8)).contains(&it))
+        }
         (Statistics::ByteArray(_), _) => min <= max,
         _ => true,
     };

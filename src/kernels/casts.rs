@@ -7,7 +7,8 @@ use arrow::compute::kernels::cast_utils::{self, IntervalParseConfig, parse_inter
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{CastOptions, cast, cast_with_options, is_null, nullif, take};
 use arrow::datatypes::{
-    DataType, Decimal128Type, Float32Type, Float64Type, Int64Type, IntervalMonthDayNano, IntervalUnit,
+    DECIMAL128_MAX_PRECISION, DataType, Decimal128Type, Decimal256Type, Float32Type, Float64Type, Int64Type,
+    IntervalMonthDayNano, IntervalUnit, i256,
 };
 use arrow::util::display::array_value_to_string;
 
@@ -43,6 +44,7 @@ fn own_conversion(from: &DataType, to: &DataType) -> Option<Conversion> {
         (Dictionary(_, values), _) if is_ours(values, to) => of_dictionary,
         (Float32 | Float64, _) if to.is_decimal() => floats_as_decimals,
         (Decimal128(16.., 0..=31), Float64) => decimals_as_floats,
+        (Decimal256(_, 0..), _) if to.is_integer() => wide_decimals_as_integers,
         (Float64, Float32) => doubles_as_reals,
         (Timestamp(unit, _), Timestamp(coarser, _)) if coarser < unit => with_coarser_unit,
         (Duration(_), Interval(IntervalUnit::MonthDayNano)) => |durations, _| of_durations(durations),
@@ -109,6 +111,14 @@ fn decimals_as_floats(values: &ArrayRef, _: &DataType) -> Result<ArrayRef> {
         value.signum() as f64 * quotient as f64 * 0.5_f64.powi((shift + scale) as i32)
     };
     Ok(Arc::new(decimals.unary::<_, Float64Type>(nearest)))
+}
+
+/// Arrow keeps the low 64 bits of some that are too large.
+fn wide_decimals_as_integers(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let decimals = values.as_primitive::<Decimal256Type>();
+    let one = i256::from_i128(10).wrapping_pow(decimals.scale().unsigned_abs().into());
+    let wholes = decimals.unary_opt::<_, Decimal128Type>(|value| value.checked_div(one)?.to_i128());
+    Ok(cast(&wholes.with_precision_and_scale(DECIMAL128_MAX_PRECISION, 0)?, to)?)
 }
 
 fn doubles_as_reals(values: &ArrayRef, _: &DataType) -> Result<ArrayRef> {

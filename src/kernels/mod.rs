@@ -71,7 +71,7 @@ impl Kernel {
     /// For a kernel that is told its result's type by a second argument, whose value it ignores.
     pub fn call_as(self, argument: Expr, result: &DataType) -> Result<Expr> {
         let any_value = if result.is_nested() { ScalarValue::try_new_null } else { ScalarValue::new_default };
-        Ok(self.call([argument, lit(any_value(result)?)]))
+        Ok(self.call([argument, zones::with_zone_noted(lit(any_value(result)?))]))
     }
 
     pub fn is_named(self, name: &str) -> bool {

@@ -11,6 +11,8 @@ use arrow::datatypes::{DataType, Int64Type, IntervalMonthDayNano};
 use chrono::{
     DateTime, FixedOffset, LocalResult, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Utc,
 };
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Expr;
 
 use super::intervals::{SECOND, as_intervals, nanoseconds_in};
 use super::numbers::overflow;
@@ -49,6 +51,30 @@ pub fn has_fixed_offset(zone: &str) -> bool {
 pub fn parse(zone: &str) -> Result<Tz> {
     let unknown = |_| Error::invalid(format!("'{zone}' is not a time zone, such as 'Asia/Tokyo' or '+09:00'"));
     zone.parse().map_err(unknown)
+}
+
+/// DataFusion takes two literals of one instant for equal, whatever their zones, and so would compute only one of two
+/// expressions that differ in just that. It does compare their metadata, so the zone is noted there.
+pub fn with_zone_noted(expr: Expr) -> Expr {
+    let zone = match expr.as_literal().map(ScalarValue::data_type) {
+        Some(DataType::Timestamp(_, zone)) => zone.filter(|zone| !is_utc(zone)),
+        _ => None,
+    };
+    replace_note(expr, zone.as_deref())
+}
+
+/// For a literal that is a whole column, whose metadata a client would see.
+pub fn without_note(expr: Expr) -> Expr {
+    replace_note(expr, None)
+}
+
+fn replace_note(expr: Expr, zone: Option<&str>) -> Expr {
+    const KEY: &str = "zone";
+    let Expr::Literal(value, metadata) = expr else { return expr };
+    let mut notes = metadata.map(|metadata| metadata.inner().clone()).unwrap_or_default();
+    notes.remove(KEY);
+    notes.extend(zone.map(|zone| (KEY.to_owned(), zone.to_owned())));
+    Expr::Literal(value, (!notes.is_empty()).then(|| notes.into()))
 }
 
 /// The same numbers, as timestamps of the type.

@@ -16,6 +16,7 @@ use super::each_node;
 use crate::algebra::{BoundQuery, ColumnTable, Rel};
 use crate::error::Result;
 use crate::kernels::nulls::MASK_FIELDS;
+use crate::kernels::zones::without_note;
 use crate::runtime::checkpoint;
 pub(super) use overflow::WIDE_INTEGER;
 
@@ -34,7 +35,7 @@ fn rewrite_node(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
 
 pub(super) fn exact_expr(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
     if matches!(expr, Expr::Column(_) | Expr::Literal(..)) {
-        return Ok(expr);
+        return Ok(without_note(expr));
     }
     checkpoint::check()?;
     let rewrite = |part| {

@@ -8,7 +8,7 @@
 
 use std::collections::HashSet;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, cast, lit};
 
@@ -16,7 +16,7 @@ use crate::algebra::expr::{as_column, for_each_column};
 use crate::algebra::{BoundQuery, ColumnTable, Id, Rel};
 use crate::error::Result;
 use crate::kernels::casts::{self, CAST, TRY_CAST};
-use crate::kernels::numbers::{ADD, MULTIPLY, SUBTRACT, scale_of};
+use crate::kernels::numbers::{ADD, MULTIPLY, SUBTRACT, scale_of, whole_digits_of};
 
 /// It holds any integer.
 pub(in crate::optimizer::logical) const WIDE_INTEGER: DataType = DataType::Decimal128(20, 0);
@@ -36,6 +36,7 @@ pub(super) fn check(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
             };
             kernel.call([*left, *right])
         }
+        Expr::BinaryExpr(binary @ BinaryExpr { op: Operator::Modulo, .. }) => widen_remainder(binary, columns)?,
         Expr::Negative(operand) => match operand.get_type(columns)? {
             integer if integer.is_integer() => SUBTRACT.call([lit(ScalarValue::new_zero(&integer)?), *operand]),
             _ => Expr::Negative(operand),
@@ -46,6 +47,19 @@ pub(super) fn check(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
         }
         other => other,
     })
+}
+
+/// Arrow brings two decimals to one scale, which they may not fit, though their remainder does.
+fn widen_remainder(remainder: BinaryExpr, columns: &ColumnTable) -> Result<Expr> {
+    let types = [remainder.left.get_type(columns)?, remainder.right.get_type(columns)?];
+    let whole = types.iter().filter_map(whole_digits_of).max().unwrap_or(0);
+    let scale = types.iter().filter_map(scale_of).max().unwrap_or(0);
+    if !matches!(types[0], DataType::Decimal128(..)) || whole + i16::from(scale) <= DECIMAL128_MAX_PRECISION.into() {
+        return Ok(Expr::BinaryExpr(remainder));
+    }
+    let result = Expr::BinaryExpr(remainder.clone()).get_type(columns)?;
+    let wide = DataType::Decimal256(DECIMAL256_MAX_PRECISION, scale);
+    CAST.call_as(cast(*remainder.left, wide.clone()) % cast(*remainder.right, wide), &result)
 }
 
 fn check_cast(Cast { expr: mut operand, field }: Cast, columns: &ColumnTable) -> Result<Expr> {

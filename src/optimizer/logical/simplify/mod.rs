@@ -30,6 +30,7 @@ use super::exact::exact_expr;
 use crate::algebra::{ColumnTable, Join, Rel, expr};
 use crate::error::Result;
 use crate::kernels::nulls::COALESCE;
+use crate::kernels::zones::with_zone_noted;
 use crate::runtime::{checkpoint, new_batch};
 
 pub(super) struct Simplifier<'a> {
@@ -105,7 +106,7 @@ impl Rewriter<'_> {
     fn node(&self, expr: Expr) -> Result<Expr> {
         if is_foldable(&expr) {
             match self.evaluate(&expr) {
-                Ok(value) => return Ok(value),
+                Ok(value) => return Ok(with_zone_noted(value)),
                 Err(error) if reads_text(&expr) => return Err(error),
                 // It may lie in a branch that no row takes.
                 Err(_) => {}
@@ -125,6 +126,7 @@ impl Rewriter<'_> {
                 let is_between = self.junction(Operator::And, vec![from_low, to_high]);
                 Ok(if negated { self.not(is_between) } else { is_between })
             }
+            Expr::Literal(..) => Ok(with_zone_noted(expr)),
             Expr::InList(test) => self.in_list(test),
             Expr::Like(test) => self.like(test),
             Expr::Not(operand) => Ok(self.not(*operand)),

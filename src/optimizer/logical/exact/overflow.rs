@@ -36,6 +36,12 @@ pub(super) fn check(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
             };
             kernel.call([*left, *right])
         }
+        // DataFusion computes a number of days, but its analysis of a filter expects a duration, and fails.
+        Expr::BinaryExpr(BinaryExpr { left, op: Minus, right })
+            if right.get_type(columns)? == DataType::Date32 && left.get_type(columns)? == DataType::Date32 =>
+        {
+            SUBTRACT.call([cast(*left, DataType::Int64), cast(*right, DataType::Int64)])
+        }
         Expr::BinaryExpr(binary @ BinaryExpr { op: Operator::Modulo, .. }) => widen_remainder(binary, columns)?,
         Expr::Negative(operand) => match operand.get_type(columns)? {
             integer if integer.is_integer() => SUBTRACT.call([lit(ScalarValue::new_zero(&integer)?), *operand]),

@@ -10,13 +10,13 @@ use arrow::buffer::NullBuffer;
 use arrow::compute::cast;
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::{
-    DECIMAL256_MAX_PRECISION, DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type,
+    DECIMAL256_MAX_PRECISION, DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, Int64Type,
 };
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::{ColumnarValue, Operator};
 use datafusion::physical_expr_common::datum::apply;
 
-use super::{Kernel, casts, on_arrays};
+use super::{Kernel, casts, on_arrays, type_of_first};
 use crate::error::{Error, Result};
 use crate::text::type_name;
 
@@ -36,7 +36,10 @@ pub const MULTIPLY: Kernel = Kernel::new(
     |operands, result| compute(Operator::Multiply, operands, result),
 );
 
-pub(super) const KERNELS: [Kernel; 3] = [ADD, SUBTRACT, MULTIPLY];
+/// Gives back by how many bits a value is shifted, or fails if its type has fewer. Arrow would shift by the remainder.
+pub const SHIFT_COUNT: Kernel = Kernel::new("$shift_count", type_of_first, shift_count);
+
+pub(super) const KERNELS: [Kernel; 4] = [ADD, SUBTRACT, MULTIPLY, SHIFT_COUNT];
 
 /// The digits after the point, for an integer or a decimal.
 pub fn scale_of(data_type: &DataType) -> Option<i8> {
@@ -86,6 +89,15 @@ fn result_type(operator: Operator, operands: &[DataType]) -> Result<DataType> {
     match operands {
         [left, right] if left.is_integer() && left == right => Ok(left.clone()),
         _ => Ok(BinaryTypeCoercer::new(&operands[0], &operator, &operands[1]).get_result_type()?),
+    }
+}
+
+fn shift_count(arguments: &[ColumnarValue], data_type: &DataType) -> Result<ColumnarValue> {
+    let bits = 8 * data_type.primitive_width().unwrap_or_default() as i64;
+    let counts = casts::checked(&arguments[0].to_array(1)?, &DataType::Int64)?;
+    match counts.as_primitive::<Int64Type>().iter().flatten().find(|count| !(0..bits).contains(count)) {
+        Some(count) => Err(overflow(&format!("a shift by {count} bits"), data_type)),
+        None => Ok(arguments[0].clone()),
     }
 }
 

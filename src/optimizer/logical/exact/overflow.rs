@@ -10,20 +10,20 @@ use std::collections::HashSet;
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, cast, lit};
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, binary_expr, cast, lit};
 
 use crate::algebra::expr::{as_column, for_each_column};
 use crate::algebra::{BoundQuery, ColumnTable, Id, Rel};
 use crate::error::Result;
 use crate::kernels::casts::{self, CAST, TRY_CAST};
-use crate::kernels::numbers::{ADD, MULTIPLY, SUBTRACT, scale_of, whole_digits_of};
+use crate::kernels::numbers::{ADD, MULTIPLY, SHIFT_COUNT, SUBTRACT, scale_of, whole_digits_of};
 
 /// It holds any integer.
 pub(in crate::optimizer::logical) const WIDE_INTEGER: DataType = DataType::Decimal128(20, 0);
 
 /// For one node, whose operands have been checked.
 pub(super) fn check(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
-    use Operator::{Minus, Multiply, Plus};
+    use Operator::{BitwiseShiftLeft, BitwiseShiftRight, Minus, Multiply, Plus};
     Ok(match expr {
         // One operand tells the kind of both, and a long chain has its short one on the right.
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Plus | Minus | Multiply), right })
@@ -43,6 +43,9 @@ pub(super) fn check(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
             SUBTRACT.call([cast(*left, DataType::Int64), cast(*right, DataType::Int64)])
         }
         Expr::BinaryExpr(binary @ BinaryExpr { op: Operator::Modulo, .. }) => widen_remainder(binary, columns)?,
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (BitwiseShiftLeft | BitwiseShiftRight), right }) => {
+            binary_expr(*left, op, SHIFT_COUNT.call([*right]))
+        }
         Expr::Negative(operand) => match operand.get_type(columns)? {
             integer if integer.is_integer() => SUBTRACT.call([lit(ScalarValue::new_zero(&integer)?), *operand]),
             _ => Expr::Negative(operand),

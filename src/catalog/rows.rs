@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
-use arrow::compute::{CastOptions, cast, cast_with_options, concat_batches, take};
+use arrow::compute::{cast, concat_batches, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::MemTable;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
@@ -13,6 +13,9 @@ use uuid::Uuid;
 use super::columns::{column_named, distinct};
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::{compact_column, slices, used_bytes};
+use crate::kernels::casts;
+use crate::kernels::equality::canonical;
+use crate::kernels::zones::cast_in_zone;
 use crate::runtime::{checkpoint, new_batch};
 
 const PIECE_ROWS: usize = 8192;
@@ -125,6 +128,8 @@ pub struct RowsBuilder {
     rows: Rows,
     /// For each column, which of the batches' columns fills it.
     sources: Vec<Option<usize>>,
+    /// The session's.
+    time_zone: Arc<str>,
     memory: Arc<RowMemory>,
     pub count: u64,
 }
@@ -146,7 +151,7 @@ impl RowsBuilder {
     }
 
     /// `names` are the columns that the batches fill, in their order. The others are NULL.
-    pub fn new(schema: SchemaRef, names: &[String], memory: &Arc<RowMemory>) -> Result<Self> {
+    pub fn new(schema: SchemaRef, names: &[String], time_zone: Arc<str>, memory: &Arc<RowMemory>) -> Result<Self> {
         let mut sources = vec![None; schema.fields().len()];
         for (source, name) in names.iter().enumerate() {
             let is_in_place = schema.fields().get(source).is_some_and(|field| field.name() == name);
@@ -156,7 +161,7 @@ impl RowsBuilder {
             }
         }
         let rows = Rows { table_id: Uuid::new_v4(), schema, pieces: Vec::new() };
-        Ok(Self { rows, sources, memory: Arc::clone(memory), count: 0 })
+        Ok(Self { rows, sources, time_zone, memory: Arc::clone(memory), count: 0 })
     }
 
     pub async fn push(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -168,7 +173,9 @@ impl RowsBuilder {
             let own = UInt32Array::from_iter_values(rows.start as u32..rows.end as u32);
             let column = |(field, source): (&Arc<Field>, &Option<usize>)| {
                 let column = match source {
-                    Some(source) => convert(&take(batch.column(*source), &own, None)?, field.data_type())?,
+                    Some(source) => {
+                        convert(&take(batch.column(*source), &own, None)?, field.data_type(), &self.time_zone)?
+                    }
                     None => new_null_array(field.data_type(), rows.len()),
                 };
                 if !field.is_nullable() && column.logical_null_count() > 0 {
@@ -196,14 +203,14 @@ impl RowsBuilder {
     }
 }
 
-fn convert(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    let (from, exact) = (column.data_type(), CastOptions { safe: false, ..CastOptions::default() });
+fn convert(column: &ArrayRef, to: &DataType, time_zone: &Arc<str>) -> Result<ArrayRef> {
+    let from = column.data_type();
     // By way of its digits, a decimal becomes the nearest float.
     let digits = (from.is_decimal() && to.is_floating()).then(|| cast(column, &DataType::Utf8)).transpose()?;
-    let converted = cast_with_options(digits.as_ref().unwrap_or(column), to, &exact)?;
+    let converted = cast_in_zone(digits.as_ref().unwrap_or(column), to, time_zone)?;
     // The cast would cut it off.
     let may_have_fraction = from.is_numeric() && !from.is_integer() && to.is_integer();
-    if may_have_fraction && cast_with_options(&converted, from, &exact)?.as_ref() != column.as_ref() {
+    if may_have_fraction && casts::exact(&converted, from)? != canonical(column)? {
         return Err(Error::invalid("it holds integers, and was given a number with a fraction"));
     }
     compact_column(&converted)

@@ -10,7 +10,7 @@ use arrow::datatypes::{
     DECIMAL128_MAX_PRECISION, DataType, Decimal128Type, Decimal256Type, Float32Type, Float64Type, Int64Type,
     IntervalMonthDayNano, IntervalUnit, i256,
 };
-use arrow::util::display::array_value_to_string;
+use arrow::util::display::{FormatOptions, array_value_to_string};
 
 use super::intervals::{of_durations, step_of};
 use super::numbers::{can_overflow, overflow, scale_of};
@@ -24,6 +24,9 @@ pub const TRY_CAST: Kernel = Kernel {
     makes_nulls: true,
     ..Kernel::new("$try_cast", type_of_second, |arguments, to| on_arrays(&arguments[..1], |it| lenient(&it[0], to)))
 };
+
+/// Fails on a value that does not fit, where the default would make it NULL.
+pub const EXACT: CastOptions<'static> = CastOptions { safe: false, format_options: FormatOptions::new() };
 
 /// A double holds every integer up to this.
 const EXACT_IN_A_DOUBLE: u64 = 1 << f64::MANTISSA_DIGITS;
@@ -67,9 +70,14 @@ pub fn checked(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let row = (0..values.len()).find(|row| converted.is_null(*row) && !were_null.value(*row)).unwrap_or(0);
     if !to.is_numeric() {
         // Arrow says what is wrong with a text.
-        cast_with_options(&values.slice(row, 1), to, &CastOptions { safe: false, ..CastOptions::default() })?;
+        cast_with_options(&values.slice(row, 1), to, &EXACT)?;
     }
     Err(overflow(&array_value_to_string(values, row)?, to))
+}
+
+/// As `CAST` does it, but for time zones.
+pub fn exact(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if is_ours(values.data_type(), to) { checked(values, to) } else { Ok(cast_with_options(values, to, &EXACT)?) }
 }
 
 fn of_dictionary(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {

@@ -3,6 +3,8 @@
 //! Arrow refuses a time that the clocks skipped or showed twice. As in PostgreSQL, a skipped time takes the offset
 //! from before the change, and a repeated one the offset from after it.
 
+use std::sync::Arc;
+
 use arrow::array::timezone::Tz;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, make_array};
 use arrow::compute::cast;
@@ -16,7 +18,7 @@ use datafusion::logical_expr::Expr;
 
 use super::intervals::{SECOND, as_intervals, nanoseconds_in};
 use super::numbers::overflow;
-use super::{Kernel, on_arrays, type_of_first, type_of_second};
+use super::{Kernel, casts, on_arrays, type_of_first, type_of_second};
 use crate::error::{Error, Result};
 
 /// Reads a timestamp without a zone in that of the result, whose unit it must have.
@@ -80,6 +82,26 @@ fn replace_note(expr: Expr, zone: Option<&str>) -> Expr {
 /// The same numbers, as timestamps of the type.
 pub fn with_type(units: Int64Array, data_type: &DataType) -> Result<ArrayRef> {
     Ok(make_array(units.into_data().into_builder().data_type(data_type.clone()).build()?))
+}
+
+/// A cast outside any query, which reads and shows times in the `zone` as the binder's casts do.
+pub fn cast_in_zone(values: &ArrayRef, to: &DataType, zone: &Arc<str>) -> Result<ArrayRef> {
+    use DataType::*;
+    let Timestamp(unit, target_zone) = to else { return casts::exact(values, to) };
+    let zoned = Timestamp(*unit, Some(Arc::clone(zone)));
+    let clock = Clock::of(&zoned)?;
+    let converted = match (values.data_type(), target_zone) {
+        (Dictionary(_, plain), _) => return cast_in_zone(&cast(values, plain)?, to, zone),
+        (Timestamp(_, Some(_)), None) => {
+            clock.map(&casts::exact(values, &zoned)?, |instant| Some(clock.time_at(instant)?.and_utc()))?
+        }
+        (Timestamp(_, None) | Date32 | Date64, Some(_)) => {
+            clock.instants_of_timestamps(&casts::exact(values, &Timestamp(*unit, None))?)?
+        }
+        (text, Some(_)) if text.is_string() => clock.instants_of_texts(values, false)?,
+        _ => return casts::exact(values, to),
+    };
+    Ok(cast(&converted, to)?)
 }
 
 /// The zone and unit of one type of timestamp. One without a zone counts as being in UTC.

@@ -133,7 +133,7 @@ impl QueryPlanner {
             let (wanted, given) = (names.len(), source.fields().len());
             return Err(Error::invalid(format!("{wanted} columns are to be filled, but the rows have {given}")));
         }
-        RowsBuilder::new(schema, &names, memory).map(Some)
+        RowsBuilder::new(schema, &names, self.options.time_zone().into(), memory).map(Some)
     }
 
     /// `None` if the table gets the columns of its rows.

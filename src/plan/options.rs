@@ -129,7 +129,7 @@ impl Options {
         self.schema.unwrap_or(DEFAULT_SCHEMA)
     }
 
-    fn time_zone(&self) -> &str {
+    pub(super) fn time_zone(&self) -> &str {
         self.time_zone.as_deref().unwrap_or(DEFAULT_TIME_ZONE)
     }
 

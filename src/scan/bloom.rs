@@ -13,7 +13,7 @@ use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::columns::{ColumnMap, Source};
-use super::conform::EXACT;
+use crate::kernels::casts::EXACT;
 use crate::lake::FileBytes;
 
 /// With more values than this, one nearly always passes.

@@ -6,17 +6,14 @@ use arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeBinaryArray, IntervalMonthDayNanoArray, ListArray, MapArray, StructArray,
     new_null_array,
 };
-use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::compute::{cast, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Float64Type, IntervalMonthDayNano, IntervalUnit};
 
 use super::decode::int96_timestamps;
 use super::matching::locate;
 use crate::error::{Error, ErrorKind, Result};
+use crate::kernels::casts::EXACT;
 use crate::kernels::nulls::mask_fields;
-
-/// Fails on a value that does not fit, where the default would make it NULL.
-pub(super) const EXACT: CastOptions<'static> =
-    CastOptions { safe: false, format_options: arrow::util::display::FormatOptions::new() };
 
 pub(super) struct Conformer {
     /// An INT96 timestamp may lose digits, since the table declares its unit.

@@ -6,8 +6,8 @@ use arrow::datatypes::DataType;
 use chrono::NaiveDate;
 use datafusion::common::ScalarValue;
 
-use super::conform::EXACT;
 use crate::error::{ErrorKind, Result};
+use crate::kernels::casts::EXACT;
 use crate::lake::{Partition, partitions};
 
 /// The narrowest type that gives back every value as it was written.

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use datafusion::logical_expr::{Expr, Operator, lit};
 use datafusion::sql::sqlparser::ast::{self, Ident, JoinConstraint, JoinOperator, TableWithJoins};
 
+use super::coerce::common_type;
 use super::error::{LEAVE_OUT, Locate, Result, invalid, quote, refuse_any, unsupported};
 use super::scope::{Bare, Clause, Frame, Scope};
 use super::select_list::parts_of;
@@ -109,15 +110,23 @@ impl Binder<'_> {
         let mut merged = Vec::new();
         for (left, right) in keys {
             let ids = [left, right].map(|position| bare_id(&scope, position));
-            let id = match (&kind, ids) {
-                (JoinKind::Full, ids) => {
-                    let either = self.call_named("coalesce", ids.iter().map(|id| self.bound_id(id)).collect())?;
-                    let id = self.columns.add(&scope.column(left).name, &either.field);
-                    merged.push(Item { id: id.clone(), expr: either.expr });
+            let sides = ids.each_ref().map(|id| self.bound_id(id));
+            let [left_type, right_type] = sides.each_ref().map(|side| side.data_type().clone());
+            let is_left_wider =
+                left_type != right_type && common_type(&left_type, &right_type).as_ref() == Some(&left_type);
+            let computed = match (&kind, sides) {
+                (JoinKind::Full, sides) => Some(self.call_named("coalesce", sides.into())?),
+                // The key has the left side's type wherever that can hold it.
+                (_, [_, right]) if is_swapped && is_left_wider => Some(self.cast_to(right, &left_type)?),
+                _ => None,
+            };
+            let id = match computed {
+                Some(key) => {
+                    let id = self.columns.add(&scope.column(left).name, &key.field);
+                    merged.push(Item { id: id.clone(), expr: key.expr });
                     id
                 }
-                (_, [_, right]) if is_swapped => right,
-                (_, [left, _]) => left,
+                None => ids[usize::from(is_swapped)].clone(),
             };
             scope.set_bare(left, Bare::Merged(id));
             scope.set_bare(right, Bare::Hidden);

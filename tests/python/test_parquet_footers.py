@@ -9,7 +9,6 @@ import pytest
 
 from conftest import DATA
 from harness import footers
-from harness.server import rows_of
 from harness.thrift import I64
 
 TABLE = pa.table({"a": [1, 2, None], "s": ["x", "y", "x"], "p": [{"x": 1, "y": 2}, None, {"x": 3, "y": 4}]})

@@ -74,7 +74,7 @@ def test_executemany_inserts_all_rows_or_none(cursor):
     assert cursor.rowcount == 100_000
     cursor.executemany("INSERT INTO t VALUES (-1 * ?, upper(?))", [(1, "a"), (2, None)])
     for sql in ("INSERT INTO t (n) VALUES (?)", "INSERT INTO t (n) SELECT ? + 0"):
-        for wrong, message in [(None, "NOT NULL"), (2**40, "Int32"), (0.5, "fraction")]:
+        for wrong, message in [(None, "NOT NULL"), (2**40, "overflow"), (0.5, "fraction")]:
             with pytest.raises(Error, match=f"column 'n'.*{message}"):
                 cursor.executemany(sql, [(1,), (wrong,)])
     assert run(cursor, "SELECT count(*), count(*) FILTER (WHERE n::TEXT = s), max(s) FROM t") == [

@@ -28,6 +28,17 @@ use crate::text::type_name;
 /// An alias that uses another twice doubles it. A statement of the greatest length cannot reach this without that.
 const MAX_PARTS: usize = 1_000_000;
 
+/// What we do to a node before DataFusion coerces it.
+const STEPS: [fn(&mut Expr); 7] = [
+    floats::prefer_floats,
+    times::align_times,
+    widen_compared_decimals,
+    widen_rounded_literal,
+    convert_uuids,
+    layouts::align_layouts,
+    escape_with_backslashes,
+];
+
 pub(super) static NO_COLUMNS: LazyLock<DFSchema> = LazyLock::new(DFSchema::empty);
 
 /// An expression with its type.
@@ -163,7 +174,9 @@ impl Binder<'_> {
         if operands.iter().any(|it| it.field.is_nullable() && it.expr.as_literal().is_some_and(|it| !it.is_null())) {
             Arc::make_mut(&mut field).set_nullable(true);
         }
+        checkpoint::check()?;
         let mut typed = zones::read_in_zone(shape, zone)?.transform_up(|part| guard(part, &NO_COLUMNS))?.data;
+        checkpoint::check()?;
 
         floats::name_decimals_for_lists(&written, &mut operands);
         let (exprs, writtens) = operands.into_iter().map(|operand| (operand.expr, operand.written)).unzip();
@@ -177,13 +190,11 @@ impl Binder<'_> {
             (shape, _) = shape.infer_placeholder_types(&NO_COLUMNS)?;
         }
         let coerce_part = |mut part: Expr| {
-            floats::prefer_floats(&mut part);
-            times::align_times(&mut part);
-            widen_compared_decimals(&mut part);
-            widen_rounded_literal(&mut part);
-            convert_uuids(&mut part);
-            layouts::align_layouts(&mut part);
-            escape_with_backslashes(&mut part);
+            // One node may be a list of many thousand values.
+            for step in STEPS {
+                checkpoint::check()?;
+                step(&mut part);
+            }
             TypeCoercionRewriter::new(&NO_COLUMNS).f_up(part).map(|done| Transformed::yes(done.data))
         };
         let shape = shape.transform_up(coerce_part)?.data;

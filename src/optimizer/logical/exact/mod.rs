@@ -37,8 +37,8 @@ pub(super) fn exact_expr(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
     if matches!(expr, Expr::Column(_) | Expr::Literal(..)) {
         return Ok(without_note(expr));
     }
-    checkpoint::check()?;
     let rewrite = |part| {
+        checkpoint::check()?;
         let part = overflow::check(mask_fields(part), columns)?;
         Ok(Transformed::yes(equality::compare_in_expr(part, columns)?))
     };

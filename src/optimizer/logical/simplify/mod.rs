@@ -92,6 +92,7 @@ struct Rewriter<'a> {
 
 impl Rewriter<'_> {
     fn tree(&self, expr: Expr) -> Result<Expr> {
+        checkpoint::check()?;
         let rewrite = |expr: Expr| match expr {
             Expr::BinaryExpr(BinaryExpr { op, .. }) if op.is_logic_operator() => {
                 let terms = split_binary_owned(expr, op).into_iter().map(|term| self.tree(term));

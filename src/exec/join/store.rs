@@ -43,6 +43,7 @@ struct Column {
 }
 
 enum Values {
+    Bits(Vec<BooleanBuffer>),
     Bytes4(Vec<ScalarBuffer<u32>>),
     Bytes8(Vec<ScalarBuffer<u64>>),
     Bytes16(Vec<ScalarBuffer<i128>>),
@@ -57,6 +58,7 @@ impl RowStore {
         let column = |data_type: &DataType| {
             let values = match (data_type, data_type.primitive_width()) {
                 (DataType::Interval(_), _) => Values::Other,
+                (DataType::Boolean, _) => Values::Bits(Vec::new()),
                 (DataType::Utf8View, _) => Values::ShortStrings(Vec::new()),
                 (_, Some(4)) => Values::Bytes4(Vec::new()),
                 (_, Some(8)) => Values::Bytes8(Vec::new()),
@@ -143,6 +145,7 @@ impl RowStore {
         for column in &mut self.columns {
             column.nulls.remove(0);
             match &mut column.values {
+                Values::Bits(blocks) => drop(blocks.remove(0)),
                 Values::Bytes4(blocks) => drop(blocks.remove(0)),
                 Values::Bytes8(blocks) => drop(blocks.remove(0)),
                 Values::Bytes16(blocks) => drop(blocks.remove(0)),
@@ -179,6 +182,7 @@ impl RowStore {
         let (numbers, rows) = (rows, rows.values());
         let Column { values, nulls, has_nulls } = &self.columns[column];
         let values = match values {
+            Values::Bits(blocks) => gather_bits(blocks, rows),
             Values::Bytes4(blocks) => gather_fixed(blocks, rows),
             Values::Bytes8(blocks) => gather_fixed(blocks, rows),
             Values::Bytes16(blocks) => gather_fixed(blocks, rows),
@@ -225,6 +229,7 @@ impl Column {
         self.has_nulls |= array.null_count() > 0;
         set(&mut self.nulls, block, array.nulls().cloned());
         match &mut self.values {
+            Values::Bits(blocks) => set(blocks, block, array.as_boolean().values().clone()),
             Values::Bytes4(blocks) => set(blocks, block, fixed(array)),
             Values::Bytes8(blocks) => set(blocks, block, fixed(array)),
             Values::Bytes16(blocks) => set(blocks, block, fixed(array)),
@@ -237,6 +242,14 @@ impl Column {
             Values::Whole(_) | Values::Other => {}
         }
     }
+}
+
+fn gather_bits(blocks: &[BooleanBuffer], rows: &[u32]) -> Buffer {
+    let bit = |place: usize| {
+        let (block, offset) = locate(rows[place]);
+        blocks[block].value(offset)
+    };
+    BooleanBuffer::collect_bool(rows.len(), bit).into_inner()
 }
 
 fn gather_fixed<T: ArrowNativeType>(blocks: &[ScalarBuffer<T>], rows: &[u32]) -> Buffer {

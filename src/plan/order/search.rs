@@ -17,6 +17,8 @@ const EXACT_RELATIONS: usize = 12;
 // In units of the time that it takes to probe with one row.
 const BUILD_ROW: f64 = 3.0;
 const BUILD_BYTE: f64 = 1.0 / 16.0;
+/// Building the side that an outer, semi or mark join keeps costs this more: its rows are marked, and one thread emits them.
+const BUILD_KEPT_ROW: f64 = 1.0;
 const OUTPUT_ROW: f64 = 1.0;
 const OUTPUT_BYTE: f64 = 1.0 / 32.0;
 
@@ -158,7 +160,9 @@ impl<'a> Search<'a> {
             }
         };
         let building = |build: &Tree, probe: &Tree| build.rows * (BUILD_ROW + build.bytes * BUILD_BYTE) + probe.rows;
-        let (as_written, swapped) = (building(first, second), building(second, first));
+        let kept_rows = if graph.attachment(second.set).is_some() { first.rows } else { 0.0 };
+        let as_written = building(first, second) + kept_rows * BUILD_KEPT_ROW;
+        let swapped = building(second, first);
         let pairs = if has_keys { 0.0 } else { first.rows * second.rows };
         let output = rows * (OUTPUT_ROW + (first.bytes + second.bytes) * OUTPUT_BYTE);
         let cost = first.cost + second.cost + as_written.min(swapped) + pairs + output;

@@ -83,13 +83,17 @@ impl Directory {
         let workers = if keys < CONTENDED_KEYS { 1 } else { source.workers() };
         let starts = if keys == rows { None } else { Some(count_ends(source, workers, &bitmap, keys).await?) };
         let (shared, ends, list) = (bitmap.clone(), starts.clone(), Arc::clone(list));
-        // Filling each key's part of the list from its end turns the ends into starts.
         let fill = move |(): &mut (), first_row: u32, codes: &Codes| {
-            codes.for_each(|place, code| {
-                let rank = shared.rank(code);
-                let slot = ends.as_ref().map_or(rank, |ends| ends[rank].fetch_sub(1, Relaxed) as usize - 1);
-                list[slot].store(first_row + place, Relaxed);
-            });
+            let places = select(codes, |_| true);
+            let mut slots = ranks(&shared, &codes.values, &places);
+            // Filling each key's part of the list from its end turns the ends into starts.
+            if let Some(ends) = &ends {
+                fetch_counters(ends, &slots);
+                slots.iter_mut().for_each(|slot| *slot = ends[*slot as usize].fetch_sub(1, Relaxed) - 1);
+            }
+            for (slot, place) in slots.into_iter().zip(places) {
+                list[slot as usize].store(first_row + place, Relaxed);
+            }
         };
         source.each_block(workers, fill).await?;
         Ok(Self { bitmap, starts })
@@ -121,12 +125,19 @@ fn ranks(bitmap: &Bitmap, codes: &[u64], places: &[u32]) -> Vec<u32> {
     ranks
 }
 
+/// Brings counters into the cache. The misses of plain loads overlap, while an atomic addition waits for each.
+fn fetch_counters(counters: &[AtomicU32], ranks: &[u32]) {
+    std::hint::black_box(ranks.iter().fold(0, |all, rank| all | counters[*rank as usize].load(Relaxed)));
+}
+
 /// By rank, where each key's rows end in the list, and then once more where the last does.
 async fn count_ends(source: &Source, workers: usize, bitmap: &Bitmap, keys: usize) -> Result<List> {
     let ends: List = Arc::new(source.zeroed(keys + 1).await?);
     let (bitmap, counts) = (bitmap.clone(), Arc::clone(&ends));
     let count = move |(): &mut (), _, codes: &Codes| {
-        codes.for_each(|_, code| _ = counts[bitmap.rank(code)].fetch_add(1, Relaxed))
+        let ranks = ranks(&bitmap, &codes.values, &select(codes, |_| true));
+        fetch_counters(&counts, &ranks);
+        ranks.into_iter().for_each(|rank| _ = counts[rank as usize].fetch_add(1, Relaxed));
     };
     source.each_block(workers, count).await?;
     let mut end = 0;

@@ -13,6 +13,7 @@ use arrow::datatypes::{
 use arrow::util::display::{FormatOptions, array_value_to_string};
 
 use super::intervals::{of_durations, step_of};
+use super::nested::{cast_parts, parts_cast};
 use super::numbers::{can_overflow, overflow, scale_of};
 use super::zones::{has_fixed_offset, is_utc, with_type};
 use super::{Kernel, on_arrays, type_of_second};
@@ -45,6 +46,9 @@ fn own_conversion(from: &DataType, to: &DataType) -> Option<Conversion> {
     use DataType::*;
     Some(match (from, to) {
         (Dictionary(_, values), _) if is_ours(values, to) => of_dictionary,
+        _ if parts_cast(from, to).into_iter().any(|(from, to)| is_ours(from, to)) => {
+            |values, to| cast_parts(values, to, &lenient)
+        }
         (Float32 | Float64, _) if to.is_decimal() => floats_as_decimals,
         (Decimal128(16.., 0..=31), Float64) => decimals_as_floats,
         (Decimal256(_, 0..), _) if to.is_integer() => wide_decimals_as_integers,
@@ -62,6 +66,9 @@ fn lenient(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 }
 
 pub fn checked(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if values.data_type().is_nested() && to.is_nested() {
+        return cast_parts(values, to, &exact);
+    }
     let converted = lenient(values, to)?;
     if converted.null_count() == values.logical_null_count() {
         return Ok(converted);
@@ -142,9 +149,11 @@ fn with_coarser_unit(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(cast(&with_type(floors, values.data_type())?, to)?)
 }
 
-/// A number without a unit counts seconds. Arrow's cast takes it for months.
+/// A number without a unit counts seconds. Arrow's cast takes it for months, and refuses a plus sign.
 pub fn parse_interval(text: &str) -> Option<IntervalMonthDayNano> {
-    parse_interval_month_day_nano_config(text, IntervalParseConfig::new(cast_utils::IntervalUnit::Second)).ok()
+    let unsigned = |word| str::strip_prefix(word, '+').filter(|it| !it.starts_with('-')).unwrap_or(word);
+    let text = text.split_whitespace().map(unsigned).collect::<Vec<_>>().join(" ");
+    parse_interval_month_day_nano_config(&text, IntervalParseConfig::new(cast_utils::IntervalUnit::Second)).ok()
 }
 
 fn texts_as_intervals(values: &ArrayRef, _: &DataType) -> Result<ArrayRef> {

@@ -1,14 +1,15 @@
 //! The operations on values for which Arrow's or DataFusion's own give a wrong answer.
 //!
 //! `numbers` and `casts` fail where they wrap around, `equality` gives floats and intervals SQL's order, `zones` and
-//! `intervals` resolve local times as PostgreSQL does, and `short_circuit` lets one condition guard another. `nulls`
-//! hides the fields of a NULL struct, and `uuids` gives sixteen bytes their text.
+//! `intervals` resolve local times as PostgreSQL does, and `short_circuit` lets one condition guard another. `nested`
+//! casts the parts of a value, `nulls` hides the fields of a NULL struct, and `uuids` gives sixteen bytes their text.
 //!
 //! Most are a [`Kernel`]: a function that the binder or the optimizer puts into a plan, and that SQL cannot name.
 
 pub mod casts;
 pub mod equality;
 pub mod intervals;
+pub mod nested;
 pub mod nulls;
 pub mod numbers;
 pub mod short_circuit;

@@ -10,7 +10,8 @@ use arrow::buffer::NullBuffer;
 use arrow::compute::cast;
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::{
-    DECIMAL256_MAX_PRECISION, DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, Int64Type,
+    DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Decimal32Type, Decimal64Type, Decimal128Type,
+    Decimal256Type, Int64Type,
 };
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::{ColumnarValue, Operator};
@@ -65,6 +66,14 @@ fn digits_of(data_type: &DataType) -> Option<(u8, i8)> {
         UInt64 => (20, 0),
         _ => return None,
     })
+}
+
+/// A decimal that holds the integers and decimals of all these types, if 38 digits do not.
+pub fn wide_decimal_for(types: &[DataType]) -> Option<DataType> {
+    let whole = types.iter().try_fold(0, |most, it| Some(whole_digits_of(it)?.max(most)))?;
+    let scale = types.iter().filter_map(scale_of).fold(0, i8::max);
+    let digits = (whole + i16::from(scale)).min(DECIMAL256_MAX_PRECISION.into()) as u8;
+    (digits > DECIMAL128_MAX_PRECISION).then_some(DataType::Decimal256(digits, scale))
 }
 
 /// Whether some number of the one type is too large for the other, which is an integer or a decimal.

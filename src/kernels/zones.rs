@@ -17,6 +17,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
 use super::intervals::{SECOND, as_intervals, nanoseconds_in};
+use super::nested::{cast_parts, parts_cast};
 use super::numbers::overflow;
 use super::{Kernel, casts, on_arrays, type_of_first, type_of_second};
 use crate::error::{Error, Result};
@@ -40,7 +41,13 @@ pub const ADD_INTERVAL: Kernel = Kernel::new("$add_interval", type_of_first, |ar
     on_arrays(arguments, |it| Clock::of(to)?.add_intervals(&it[0], &it[1]))
 });
 
-pub(super) const KERNELS: [Kernel; 4] = [TO_INSTANT, PARSE_INSTANT, TRY_PARSE_INSTANT, ADD_INTERVAL];
+/// Casts a list, a struct or a map, and reads the times within it in the zone that a third argument names.
+pub const CAST_IN_ZONE: Kernel = Kernel::new("$cast_in_zone", type_of_second, |arguments, to| {
+    let zone = arguments[2].to_array(1)?.as_string::<i32>().value(0).into();
+    on_arrays(&arguments[..1], |it| cast_in_zone(&it[0], to, &zone))
+});
+
+pub(super) const KERNELS: [Kernel; 5] = [CAST_IN_ZONE, TO_INSTANT, PARSE_INSTANT, TRY_PARSE_INSTANT, ADD_INTERVAL];
 
 pub fn is_utc(zone: &str) -> bool {
     matches!(zone, "UTC" | "+00:00")
@@ -84,9 +91,23 @@ pub fn with_type(units: Int64Array, data_type: &DataType) -> Result<ArrayRef> {
     Ok(make_array(units.into_data().into_builder().data_type(data_type.clone()).build()?))
 }
 
-/// A cast outside any query, which reads and shows times in the `zone` as the binder's casts do.
+/// Whether a cast takes some part of a value from a clock's time to an instant, or back.
+pub fn reads_clock(from: &DataType, to: &DataType, counts_text: bool) -> bool {
+    match to {
+        DataType::Timestamp(_, zone) => {
+            let is_time = from.is_temporal() || from.is_string() && counts_text;
+            is_time && matches!(from, DataType::Timestamp(_, Some(_))) != zone.is_some()
+        }
+        _ => parts_cast(from, to).into_iter().any(|(from, to)| reads_clock(from, to, counts_text)),
+    }
+}
+
+/// Reads and shows times in the `zone`, as the binder's casts do. It is for uploads, and for the parts of a value.
 pub fn cast_in_zone(values: &ArrayRef, to: &DataType, zone: &Arc<str>) -> Result<ArrayRef> {
     use DataType::*;
+    if to.is_nested() && reads_clock(values.data_type(), to, true) {
+        return cast_parts(values, to, &|part, to| cast_in_zone(part, to, zone));
+    }
     let Timestamp(unit, target_zone) = to else { return casts::exact(values, to) };
     let zoned = Timestamp(*unit, Some(Arc::clone(zone)));
     let clock = Clock::of(&zoned)?;

@@ -77,7 +77,8 @@ impl QueryPlanner {
                 None => return Err(self.no_such_table(&name.to_string()).await),
             },
             Parsed::Fill(fill, None) => Planned::Fill(fill, FillSource::Nothing),
-            Parsed::Fill(fill, Some(body)) => {
+            Parsed::Fill(fill, Some(mut body)) => {
+                body.is_inserted = !fill.may_create;
                 let only_row = body.parameters_as_values().filter(|rows| rows.len() == 1 && !fill.may_create);
                 match only_row.and_then(|rows| rows.concat().into_iter().collect()) {
                     Some(places) => Planned::Fill(fill, FillSource::Parameters(places)),

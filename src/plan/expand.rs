@@ -156,7 +156,12 @@ impl Expansion {
         parameters: Parameters,
     ) -> Result<Statement, BindError> {
         let options = &planner.options;
-        let session = Session { state: &planner.state, schema: options.schema(), time_zone: options.time_zone.clone() };
+        let session = Session {
+            state: &planner.state,
+            schema: options.schema(),
+            time_zone: options.time_zone.clone(),
+            is_inserting: self.parts.iter().any(|part| part.body.is_inserted),
+        };
         let (mut binder, mut views) = (Binder::new(session, parameters), Vec::<View>::new());
         for Part { body, view, targets } in &self.parts {
             let binding = |target: &Target| match target {

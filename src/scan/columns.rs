@@ -84,6 +84,11 @@ impl ColumnMap {
         Some(converter.with_missing_null_counts_as_zero(false))
     }
 
+    /// `statistics`, unless the column's bounds may be wrong.
+    pub fn trusted_bounds(&self, column: usize) -> Option<StatisticsConverter<'_>> {
+        self.statistics(column).filter(|_| self.footer.trust(self.leaves_of(column).start).has_bounds)
+    }
+
     /// Brings values from the file's type to the wanted column's.
     pub fn widen(&self, column: usize, values: &ArrayRef) -> Result<ArrayRef> {
         let conformer = Conformer { may_round: self.is_declared };

@@ -13,6 +13,7 @@ use super::decode::int96_timestamps;
 use super::matching::locate;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::casts::EXACT;
+use crate::kernels::nested::item_of;
 use crate::kernels::nulls::mask_fields;
 
 pub(super) struct Conformer {
@@ -83,15 +84,6 @@ impl Conformer {
         };
         let children = fields.iter().zip(identified).zip(places).map(child).collect::<Result<_>>()?;
         Ok(StructArray::try_new_with_length(fields.clone(), children, values.nulls().cloned(), values.len())?)
-    }
-}
-
-/// Of any kind of list.
-pub(super) fn item_of(data_type: &DataType) -> Option<&FieldRef> {
-    use DataType::*;
-    match data_type {
-        List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) => Some(item),
-        _ => None,
     }
 }
 

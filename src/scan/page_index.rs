@@ -24,7 +24,7 @@ use super::decode::flat_values;
 use super::row_group::byte_range;
 use super::statistics::{Bound, RowGroupStatistics};
 use crate::error::Result;
-use crate::lake::{DataFile, FileBytes, NullCounts};
+use crate::lake::{DataFile, FileBytes, NullCounts, has_whole_page_bounds};
 
 /// A smaller row group is as a rule one page.
 const LEAST_ROWS: i64 = 4096;
@@ -189,6 +189,10 @@ impl Segments<'_> {
                 .bounds(column, bound)?;
             return take(&whole, &UInt32Array::from_value(0, self.rows.len()), None).ok();
         };
+        let leaf = indexed.file_metadata().schema_descr().column(0);
+        if !has_whole_page_bounds(indexed.column_index()?.first()?.first()?, &leaf) {
+            return None;
+        }
         let field = columns.footer.schema().field(*place);
         let converter =
             StatisticsConverter::from_column_index(0, field, indexed.file_metadata().schema_descr()).ok()?;

@@ -97,10 +97,7 @@ impl Span {
             _ if !data_type.is_primitive() => return None,
             Some(value) => [value.to_array().ok()?, value.to_array().ok()?],
             None => {
-                let stored = file.statistics(column)?;
-                if !file.footer.trust(file.leaves_of(column).start).has_bounds {
-                    return None;
-                }
+                let stored = file.trusted_bounds(column)?;
                 let (mins, maxes) = (stored.row_group_mins(row_groups).ok()?, stored.row_group_maxes(row_groups).ok()?);
                 [file.widen(column, &mins).ok()?, file.widen(column, &maxes).ok()?]
             }

@@ -7,9 +7,9 @@ use arrow::datatypes::{
     DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, FieldRef, Fields, IntervalUnit,
 };
 
-use super::conform::item_of;
 use super::matching::{id_of, ids_of, pair, with_id};
 use crate::error::{Error, ErrorKind};
+use crate::kernels::nested::item_of;
 use crate::kernels::numbers::{scale_of, whole_digits_of};
 use crate::lake::{DataFile, map_children};
 

@@ -95,12 +95,11 @@ impl<'a> RowGroupStatistics<'a> {
 
     /// Writers leave NaN out of a float's bounds, though SQL orders it.
     pub fn has_true_bounds(&self, column: usize) -> bool {
-        let Some(converter) = self.columns.statistics(column) else {
+        let Some(converter) = self.columns.trusted_bounds(column) else {
             return false;
         };
         let (footer, leaf) = (&self.columns.footer, self.columns.leaves_of(column).start);
-        footer.trust(leaf).has_bounds
-            && footer.parquet_schema().column(leaf).sort_order() != SortOrder::UNDEFINED
+        footer.parquet_schema().column(leaf).sort_order() != SortOrder::UNDEFINED
             && !converter.arrow_field().data_type().is_floating()
     }
 

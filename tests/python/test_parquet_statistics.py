@@ -194,6 +194,8 @@ PAGE_CASES = {
         FIXED,
         {footers.PAGE_MINS: [b"a", b"m", b"\xf0"], footers.PAGE_MAXES: [b"b", b"n", b"\xf1"]},
     ),
+    "empty decimals": (DECIMALS, {footers.PAGE_MINS: [b""] * 3, footers.PAGE_MAXES: [b""] * 3}),
+    "truncated decimals": (DECIMALS, {footers.PAGE_MINS: [b"\0"] * 3, footers.PAGE_MAXES: [b"\0"] * 3}),
     "no null counts": (NUMBERS, {footers.PAGE_NULL_COUNTS: None}),
     "unknown null counts": (NUMBERS, {footers.PAGE_NULL_COUNTS: [I64(-1)] * 3}),
 }

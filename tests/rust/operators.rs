@@ -102,8 +102,10 @@ pub async fn plan_sql(context: &SessionContext, sql: &str) -> Arc<dyn ExecutionP
         if state.config_options().extensions.get::<Options>().is_none() {
             return Ok(context.sql(sql).await?.create_physical_plan().await?);
         }
-        let mut binder =
-            Binder::new(Session { state: &state, schema: "public", time_zone: None }, Parameters::Values(&[]));
+        let mut binder = Binder::new(
+            Session { state: &state, schema: "public", time_zone: None, is_inserting: false },
+            Parameters::Values(&[]),
+        );
         binder.tables.extend(context.table_provider("t").await.map(|table| ("t".into(), TableBinding::Table(table))));
         let query = Parser::new(&SqlDialect).try_with_sql(sql)?.parse_query()?;
         let settings = Options::settings_of(state.config_options());

@@ -23,7 +23,7 @@ use super::{DataFile, FileBytes};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime;
 pub use contents::Footer;
-pub use trust::{NullCounts, Trust};
+pub use trust::{NullCounts, Trust, has_whole_page_bounds};
 pub use types::map_children;
 
 const MAX_FOOTER_BYTES: u64 = 256 << 20;

@@ -3,6 +3,7 @@
 use arrow::datatypes::DataType;
 use parquet::basic::{ColumnOrder, SortOrder, Type};
 use parquet::file::metadata::ParquetMetaData;
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
@@ -104,20 +105,37 @@ fn are_sound(statistics: &Statistics, leaf: &ColumnDescriptor) -> bool {
     if min.is_none() && max.is_none() {
         return true;
     }
-    let mut lengths = min.into_iter().chain(max).map(<[u8]>::len);
     let are_plausible = match (statistics, leaf.sort_order()) {
         (Statistics::Int32(bounds), SortOrder::SIGNED) => bounds.min_opt() <= bounds.max_opt(),
         (Statistics::Int64(bounds), SortOrder::SIGNED) => bounds.min_opt() <= bounds.max_opt(),
-        // A decimal that is cut short is another number.
-        (Statistics::FixedLenByteArray(_), SortOrder::SIGNED) => lengths.all(|it| it == leaf.type_length() as usize),
-        (Statistics::ByteArray(_), SortOrder::SIGNED) => {
-            let most_bits = leaf.type_precision() as usize * 10 / 3 + 1;
-            lengths.all(|it| (1..=most_bits.div_ceil(8)).contains(&it))
+        (Statistics::FixedLenByteArray(_) | Statistics::ByteArray(_), SortOrder::SIGNED) => {
+            min.into_iter().chain(max).all(|bound| is_whole_number(bound, leaf))
         }
         (Statistics::ByteArray(_), _) => min <= max,
         _ => true,
     };
     are_plausible && (has_one_order(leaf) || !statistics.is_min_max_deprecated())
+}
+
+/// Whether the bounds of all pages are whole, which `Trust` says only of row groups.
+pub fn has_whole_page_bounds(index: &ColumnIndexMetaData, leaf: &ColumnDescriptor) -> bool {
+    match index {
+        ColumnIndexMetaData::BYTE_ARRAY(pages) | ColumnIndexMetaData::FIXED_LEN_BYTE_ARRAY(pages)
+            if leaf.sort_order() == SortOrder::SIGNED =>
+        {
+            pages.min_values_iter().chain(pages.max_values_iter()).flatten().all(|bound| is_whole_number(bound, leaf))
+        }
+        _ => true,
+    }
+}
+
+/// A decimal that is cut short is another number.
+fn is_whole_number(bound: &[u8], leaf: &ColumnDescriptor) -> bool {
+    if leaf.physical_type() == Type::FIXED_LEN_BYTE_ARRAY {
+        return bound.len() == leaf.type_length() as usize;
+    }
+    let most_bits = leaf.type_precision() as usize * 10 / 3 + 1;
+    (1..=most_bits.div_ceil(8)).contains(&bound.len())
 }
 
 /// Marks each leaf of which some row group says that a bound is not exact.

@@ -21,6 +21,8 @@ pub(in crate::plan) struct Body {
     pub query: Box<Query>,
     /// Whether it gives the query's columns in place of its rows.
     pub is_described: bool,
+    /// Whether its rows go into a table whose types are settled.
+    pub is_inserted: bool,
     pub explain: Option<ExplainStatementOptions>,
     pub tables: Tables,
 }
@@ -49,7 +51,7 @@ impl Body {
         if is_described {
             tables.wildcard = Default::default();
         }
-        Ok(Self { query, is_described, explain, tables })
+        Ok(Self { query, is_described, is_inserted: false, explain, tables })
     }
 
     /// Within another statement, where `EXPLAIN` and `DESCRIBE` have no place.

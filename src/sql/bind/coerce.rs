@@ -5,20 +5,19 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, FieldRef};
+use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::common::{Column, DFSchema, ScalarValue};
-use datafusion::logical_expr::expr::WindowFunctionDefinition;
+use datafusion::logical_expr::expr::{ScalarFunction, WindowFunctionDefinition};
 use datafusion::logical_expr::type_coercion::binary::type_union_coercion;
-use datafusion::logical_expr::{Cast, Documentation, Expr, ExprSchemable, TryCast, cast, lit};
+use datafusion::logical_expr::{Cast, Documentation, Expr, ExprSchemable, TryCast, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::error::{BindError, Result, invalid};
 use super::quantifier::without_unknown;
-use super::{Binder, Parameters, floats, layouts, times, zones};
+use super::{Binder, Parameters, decimals, floats, layouts, times, zones};
 use crate::algebra::expr::{self, column, compared_operands};
 use crate::error::ErrorKind;
-use crate::kernels::numbers::{scale_of, whole_digits_of};
 use crate::kernels::uuids::{PARSE_UUID, UUID, UUID_TEXT};
 use crate::runtime::checkpoint;
 use crate::sql::functions::guard::guard;
@@ -32,8 +31,8 @@ const MAX_PARTS: usize = 1_000_000;
 const STEPS: [fn(&mut Expr); 7] = [
     floats::prefer_floats,
     times::align_times,
-    widen_compared_decimals,
-    widen_rounded_literal,
+    decimals::widen_compared_decimals,
+    decimals::widen_rounded_literal,
     convert_uuids,
     layouts::align_layouts,
     escape_with_backslashes,
@@ -161,12 +160,16 @@ impl Binder<'_> {
         let mut parts = 0_usize;
         expr::for_each_part(&written, |part| parts += stand_in_index(part).map_or(1, |index| operands[index].parts));
         check_parts(parts)?;
+        decimals::widen_rounded_operands(&mut written, &mut operands);
 
         // A function's type may depend on a literal's value, and a parameter's type on what it meets.
         let mut shape = written.clone();
         expr::replace_parts(&mut shape, |part| {
-            let operand = &operands[stand_in_index(part)?].expr;
-            matches!(operand, Expr::Literal(..) | Expr::Placeholder(_)).then(|| operand.clone())
+            let index = stand_in_index(part)?;
+            Some(match &operands[index].expr {
+                constant @ (Expr::Literal(..) | Expr::Placeholder(_)) => constant.clone(),
+                _ => stand_in(index, &operands[index]),
+            })
         });
         let shape = self.coerce(shape).map_err(|error| mismatch(&written, error))?;
         let (_, mut field) = shape.to_field(&*NO_COLUMNS).map_err(|error| mismatch(&written, error.into()))?;
@@ -190,6 +193,10 @@ impl Binder<'_> {
             (shape, _) = shape.infer_placeholder_types(&NO_COLUMNS)?;
         }
         let coerce_part = |mut part: Expr| {
+            if matches!(part, Expr::Literal(..) | Expr::OuterReferenceColumn(..)) {
+                checkpoint::check()?;
+                return Ok(Transformed::no(part));
+            }
             // One node may be a list of many thousand values.
             for step in STEPS {
                 checkpoint::check()?;
@@ -245,30 +252,6 @@ impl Binder<'_> {
         }
         let conditions = expr::conjuncts(self.cast_to(bound, &DataType::Boolean)?.expr);
         Ok(conditions.into_iter().map(without_unknown).collect())
-    }
-}
-
-/// DataFusion compares decimals in 38 digits, even if one has more before the point and another more after it.
-fn widen_compared_decimals(expr: &mut Expr) {
-    let operands = compared_operands(expr);
-    let types: Vec<_> = operands.iter().map(|it| floats::type_of(it)).filter(|it| !it.is_null()).collect();
-    let most = |digits: fn(&DataType) -> Option<i16>| types.iter().try_fold(0, |most, it| Some(digits(it)?.max(most)));
-    let Some((whole, scale)) = most(whole_digits_of).zip(most(|it| scale_of(it).map(i16::from))) else { return };
-    if whole + scale > DECIMAL128_MAX_PRECISION.into() {
-        let wide = DataType::Decimal256((whole + scale).min(DECIMAL256_MAX_PRECISION.into()) as u8, scale as i8);
-        operands.into_iter().for_each(|operand| *operand = cast(std::mem::take(operand), wide.clone()));
-    }
-}
-
-/// `ceil` and `floor` keep a decimal's type, and a literal's has no digit to spare: `ceil(9.5)` needs one more.
-fn widen_rounded_literal(expr: &mut Expr) {
-    if let Expr::ScalarFunction(call) = expr
-        && let [Expr::Literal(ScalarValue::Decimal128(Some(value), precision, scale @ 0..), _)] = &mut call.args[..]
-        && *precision < DECIMAL128_MAX_PRECISION
-    {
-        let last_whole = 10_i128.pow((*precision).into()) - 10_i128.pow(scale.unsigned_abs().into());
-        let name = call.func.name();
-        *precision += u8::from(name == "ceil" && *value > last_whole || name == "floor" && *value < -last_whole);
     }
 }
 
@@ -332,6 +315,7 @@ fn mismatch(shape: &Expr, cause: BindError) -> BindError {
         |name: &str, operands: &[&Expr]| format!("{name} does not apply to ({}); add a CAST", types(operands));
     let message = match shape {
         _ if !matches!(cause.error.kind, ErrorKind::Invalid | ErrorKind::Internal | ErrorKind::Unsupported) => None,
+        // The fault is in a literal's value, of which the function has spoken itself.
         Expr::ScalarFunction(call) if takes_these_types(call) => None,
         Expr::ScalarFunction(call) => Some(of_call(call.name(), &call.args, call.func.documentation())),
         Expr::AggregateFunction(call) => Some(of_call(call.func.name(), &call.params.args, call.func.documentation())),
@@ -363,7 +347,6 @@ fn mismatch(shape: &Expr, cause: BindError) -> BindError {
     message.map_or(cause, invalid)
 }
 
-/// If so, the fault is in a literal's value, of which the function has spoken itself.
-fn takes_these_types(call: &datafusion::logical_expr::expr::ScalarFunction) -> bool {
+pub(super) fn takes_these_types(call: &ScalarFunction) -> bool {
     TypeCoercionRewriter::new(&NO_COLUMNS).f_up(Expr::ScalarFunction(call.clone())).is_ok()
 }

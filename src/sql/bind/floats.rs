@@ -4,9 +4,10 @@
 //! And it would cut `1.0 / 300000` off after five places, at zero.
 
 use arrow::datatypes::DataType;
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast, lit};
 
-use super::coerce::{Bound, NO_COLUMNS};
+use super::coerce::{Bound, NO_COLUMNS, takes_these_types};
 use crate::algebra::expr::replace_parts;
 
 /// A float tells all decimals of so many digits apart.
@@ -34,7 +35,12 @@ pub(super) fn prefer_floats(expr: &mut Expr) {
         Expr::ScalarFunction(call) if matches!(call.name(), "struct" | "named_struct") => {
             convert(call.args.iter_mut().collect(), |it| matches!(it, DataType::Decimal128(..=EXACT_DIGITS, _)));
         }
-        Expr::ScalarFunction(call) => unify(call.args.iter_mut().collect()),
+        Expr::ScalarFunction(call) => {
+            unify(call.args.iter_mut().collect());
+            if refuses_decimals(call) {
+                cast_each(call.args.iter_mut().collect(), DataType::is_decimal, &DataType::Float64);
+            }
+        }
         Expr::Case(case) => {
             let (tests, results): (Vec<_>, Vec<_>) =
                 case.when_then_expr.iter_mut().map(|(test, result)| (&mut **test, &mut **result)).unzip();
@@ -48,11 +54,17 @@ pub(super) fn prefer_floats(expr: &mut Expr) {
     }
 }
 
-/// In the generated name of a function that puts a decimal with a list of floats, decimals stand as text.
+/// Such as `array_has([1, 2], 1.5)`, which does take a float.
+fn refuses_decimals(call: &ScalarFunction) -> bool {
+    call.args.iter().any(|argument| item_type(&type_of(argument)).is_decimal()) && !takes_these_types(call)
+}
+
+/// In the generated name of a function on lists that takes its decimals as floats, they stand as text.
 pub(super) fn name_decimals_for_lists(call: &Expr, operands: &mut [Bound]) {
-    let is_on_lists = matches!(call, Expr::ScalarFunction(call) if call.name().starts_with("array_"));
+    let Expr::ScalarFunction(call) = call else { return };
     let has_floats = || operands.iter().any(|it| it.data_type().is_list() && item_type(it.data_type()).is_floating());
-    if is_on_lists && has_floats() && operands.iter().any(|operand| operand.data_type().is_decimal()) {
+    let has_decimals = || operands.iter().any(|operand| operand.data_type().is_decimal());
+    if call.name().starts_with("array_") && (has_floats() && has_decimals() || refuses_decimals(call)) {
         for operand in operands {
             replace_parts(&mut operand.written, |part| {
                 let decimal = part.as_literal().filter(|value| value.data_type().is_decimal())?;
@@ -74,8 +86,14 @@ fn item_type(data_type: &DataType) -> &DataType {
 fn convert(operands: Vec<&mut Expr>, gives_way: fn(&DataType) -> bool) {
     let types: Vec<_> = operands.iter().map(|operand| type_of(operand)).collect();
     let floats = types.iter().map(item_type).filter(|data_type| data_type.is_floating());
-    let Some(float) = floats.max_by_key(|data_type| data_type.primitive_width()) else { return };
-    for (operand, data_type) in operands.into_iter().zip(&types) {
+    if let Some(float) = floats.max_by_key(|data_type| data_type.primitive_width()) {
+        cast_each(operands, gives_way, float);
+    }
+}
+
+fn cast_each(operands: Vec<&mut Expr>, gives_way: fn(&DataType) -> bool, float: &DataType) {
+    for operand in operands {
+        let data_type = &type_of(operand);
         if gives_way(data_type) {
             *operand = cast(std::mem::take(operand), float.clone());
         } else if item_type(data_type).is_decimal() && gives_way(item_type(data_type)) {

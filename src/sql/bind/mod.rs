@@ -17,6 +17,7 @@ mod access;
 mod call;
 mod coerce;
 mod cte;
+mod decimals;
 mod deferred;
 mod error;
 mod expr;
@@ -70,6 +71,8 @@ pub struct Session<'a> {
     pub schema: &'a str,
     /// Until one is set, each column keeps the zone that its files give it.
     pub time_zone: Option<Arc<str>>,
+    /// The rows go into a table whose types are settled, so no client sees the statement's own.
+    pub is_inserting: bool,
 }
 
 pub enum Parameters<'a> {

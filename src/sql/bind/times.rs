@@ -2,14 +2,14 @@
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, Operator, cast};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, cast};
 
 use super::Binder;
 use super::coerce::Bound;
 use super::error::Result;
 use super::floats::type_of;
 use crate::algebra::expr::{compared_operands, for_each_part};
-use crate::kernels::intervals::{WHOLE_STEPS, nanoseconds_in, step_of};
+use crate::kernels::intervals::{DAY, WHOLE_STEPS, nanoseconds_in, step_of};
 
 /// Casts the operands of one node.
 pub(super) fn align_times(expr: &mut Expr) {
@@ -25,16 +25,15 @@ fn is_time(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Time32(_) | DataType::Time64(_))
 }
 
-/// A date becomes a timestamp like the one that it meets, and times of day get a unit that holds them all.
+/// A date becomes a timestamp like the one that it meets, and a time of day that meets text gets the finest unit.
 fn align(operands: Vec<&mut Expr>) {
     let types: Vec<_> = operands.iter().map(|operand| type_of(operand)).collect();
     let timestamp = types.iter().find(|data_type| matches!(data_type, DataType::Timestamp(..)));
-    let first_time = types.iter().find(|data_type| is_time(data_type));
-    let are_mixed = types.iter().any(|it| it.is_string() || is_time(it) && Some(it) != first_time);
+    let has_text = types.iter().any(DataType::is_string);
     for (operand, data_type) in operands.into_iter().zip(&types) {
         let wanted = match data_type {
             DataType::Date32 | DataType::Date64 => timestamp.cloned(),
-            time => (are_mixed && is_time(time)).then_some(DataType::Time64(TimeUnit::Nanosecond)),
+            time => (has_text && is_time(time)).then_some(DataType::Time64(TimeUnit::Nanosecond)),
         };
         if let Some(wanted) = wanted.filter(|wanted| wanted != data_type) {
             *operand = cast(std::mem::take(operand), wanted);
@@ -57,8 +56,8 @@ fn align_difference(operands: [&mut Expr; 2]) {
 }
 
 impl Binder<'_> {
-    /// For `moved + span` and `moved - span`, whose result has the unit of what is moved. If the span is known to be
-    /// finer, as in `date + INTERVAL '36 hours'`, that unit is made finer too. If it is not known, it is checked.
+    /// For `moved + span` and `moved - span`, whose result has the unit of what is moved. If the span is a finer
+    /// duration or literal, as in `date + INTERVAL '36 hours'`, that unit is made finer too. Other intervals are checked.
     pub(super) fn keep_whole_span(&mut self, mut moved: Bound, mut span: Bound) -> Result<(Bound, Bound)> {
         let step = match moved.data_type() {
             DataType::Duration(_) => None,
@@ -66,7 +65,7 @@ impl Binder<'_> {
         };
         let Some(step) = step.filter(|step| *step > 1) else { return Ok((moved, span)) };
         let unit = match span.data_type() {
-            DataType::Duration(unit) => Some(*unit).filter(|unit| nanoseconds_in(*unit) < step),
+            DataType::Duration(unit) if nanoseconds_in(*unit) < step && !self.is_whole(&span.expr, step) => Some(*unit),
             DataType::Interval(_) => unit_for_literals(&span.expr, step),
             _ => None,
         };
@@ -82,6 +81,23 @@ impl Binder<'_> {
             span.expr = WHOLE_STEPS.call_as(span.expr, moved.data_type())?;
         }
         Ok((moved, span))
+    }
+
+    /// Whether a time or a duration is known to be a multiple of so many nanoseconds, though its type may be finer.
+    fn is_whole(&self, value: &Expr, step: i64) -> bool {
+        let is_whole_literal = |literal: &ScalarValue| {
+            let nanoseconds = literal.cast_to(&DataType::Timestamp(TimeUnit::Nanosecond, None));
+            matches!(nanoseconds, Ok(ScalarValue::TimestampNanosecond(count, _)) if count.unwrap_or(0) % step == 0)
+        };
+        match value {
+            Expr::Cast(cast) if step < DAY => self.is_whole(&cast.expr, step),
+            Expr::Literal(literal, _) if literal.data_type().is_string() => is_whole_literal(literal),
+            Expr::Negative(operand) => self.is_whole(operand, step),
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Plus | Operator::Minus, right }) if step < DAY => {
+                self.is_whole(right, step) && self.is_whole(left, step)
+            }
+            _ => value.get_type(&self.columns).ok().and_then(|it| step_of(&it)).is_some_and(|own| own >= step),
+        }
     }
 }
 

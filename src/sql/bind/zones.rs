@@ -12,9 +12,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::functions::datetime::expr_fn::to_local_time;
-use datafusion::logical_expr::{BinaryExpr, Cast, Expr, Operator, TryCast, cast, try_cast};
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, Operator, TryCast, cast, lit, try_cast};
 use datafusion::sql::sqlparser::ast::{self, Value, ValueWithSpan};
 
 use super::Binder;
@@ -24,7 +25,8 @@ use super::floats::type_of;
 use crate::algebra::expr::{any_part, replace_parts};
 use crate::catalog::DEFAULT_TIME_ZONE;
 use crate::kernels::zones::{
-    self, ADD_INTERVAL, PARSE_INSTANT, TO_INSTANT, TRY_PARSE_INSTANT, has_fixed_offset, is_utc,
+    self, ADD_INTERVAL, CAST_IN_ZONE, PARSE_INSTANT, TO_INSTANT, TRY_PARSE_INSTANT, has_fixed_offset, is_utc,
+    reads_clock,
 };
 
 /// The key of the mark in a field's metadata. It does not outlast the binder.
@@ -72,18 +74,24 @@ impl Binder<'_> {
         };
         zones::parse(zone)?;
         let zone: Arc<str> = zone.as_str().into();
-        let mut timestamp = self.expr(timestamp)?;
-        if clock_zone(std::slice::from_ref(&timestamp)).is_some() {
-            let written = timestamp.written.clone();
-            let clock_time = DataType::Timestamp(TimeUnit::Nanosecond, None);
-            timestamp = self.apply([timestamp], |[timestamp]| cast(timestamp, clock_time))?.written_as(written);
-        }
+        let timestamp = self.expr(timestamp)?;
+        let timestamp = self.without_clock_zone(timestamp)?;
         let is_instant = zone_of(timestamp.data_type()).is_some();
         let zoned = DataType::Timestamp(TimeUnit::Nanosecond, Some(Arc::clone(&zone)));
         let mut result = self.combine_in_zone(vec![timestamp], &zone, |mut it| cast(it.remove(0), zoned))?;
         let mark = if is_instant { IS_CLOCK_TIME } else { IS_INSTANT };
         Arc::make_mut(&mut result.field).set_metadata(HashMap::from([(CLOCK_TIME.to_owned(), mark.to_owned())]));
-        Ok(result)
+        if self.session.is_inserting { self.without_clock_zone(result) } else { Ok(result) }
+    }
+
+    /// Gives a time on a clock its type in SQL, which has no zone.
+    fn without_clock_zone(&mut self, value: Bound) -> Result<Bound> {
+        if clock_zone(std::slice::from_ref(&value)).is_none() {
+            return Ok(value);
+        }
+        let written = value.written.clone();
+        let clock_time = DataType::Timestamp(TimeUnit::Nanosecond, None);
+        Ok(self.apply([value], |[value]| cast(value, clock_time))?.written_as(written))
     }
 }
 
@@ -135,6 +143,10 @@ fn cast_in_zone(
     gives_null: bool,
 ) -> crate::error::Result<Option<Expr>> {
     use DataType::*;
+    if to.is_nested() && reads_clock(&type_of(operand), to, !gives_null) {
+        let any_value = lit(ScalarValue::try_new_null(to)?);
+        return Ok(Some(CAST_IN_ZONE.call([operand.clone(), any_value, lit(&**zone)])));
+    }
     let Timestamp(unit, target_zone) = to else { return Ok(None) };
     let cast = if gives_null { try_cast } else { cast };
     let from = match type_of(operand) {

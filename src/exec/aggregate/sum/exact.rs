@@ -20,6 +20,7 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::NullState;
 
+use super::carry::Summand;
 use crate::kernels::numbers::{overflow, scale_of, whole_digits_of};
 
 /// It takes 10^13 decimals of so many digits to fill 128 bits, so their states need no carry.
@@ -137,18 +138,6 @@ fn truncated_mean<N: Integer>(total: Total<N>, factor: i64) -> Option<N> {
     N::narrow((sum / count).checked_mul(factor)?.checked_add(sum % count * factor / count)?)
 }
 
-/// Returns the carry.
-#[inline(always)]
-fn add<N: ArrowNativeTypeOp>(low: &mut N, value: N) -> i32 {
-    let has_wrapped = low.add_checked(value).is_err();
-    *low = low.add_wrapping(value);
-    if has_wrapped { sign_of(value) } else { 0 }
-}
-
-fn sign_of<N: ArrowNativeTypeOp>(value: N) -> i32 {
-    if value.is_lt(N::ZERO) { -1 } else { 1 }
-}
-
 /// Values of type `T` give a result of type `R`.
 struct Spec<T: ArrowPrimitiveType, R: ArrowPrimitiveType> {
     input: DataType,
@@ -217,7 +206,7 @@ impl<T: ArrowPrimitiveType, R: ArrowPrimitiveType> Spec<T, R> {
     }
 }
 
-impl<T: ArrowPrimitiveType + Send, R: ArrowPrimitiveType> Addition for Arc<Spec<T, R>> {
+impl<T: ArrowPrimitiveType<Native: Summand> + Send, R: ArrowPrimitiveType> Addition for Arc<Spec<T, R>> {
     fn single(&self) -> Box<dyn Accumulator> {
         Box::new(Single { spec: Arc::clone(self), total: Total::default() })
     }
@@ -248,11 +237,11 @@ impl<T: ArrowPrimitiveType, R: ArrowPrimitiveType> std::fmt::Debug for Single<T,
 
 impl<T: ArrowPrimitiveType, R: ArrowPrimitiveType> Single<T, R> {
     /// `step` changes the low part by one value, and returns the carry. Returns how many values there were.
-    fn apply(&mut self, values: &ArrayRef, step: impl Fn(&mut T::Native, T::Native) -> i32) -> Result<i64> {
+    fn apply(&mut self, values: &ArrayRef, step: impl Fn(T::Native, &mut T::Native) -> i32) -> Result<i64> {
         let values = values.as_primitive::<T>();
         let (mut low, mut carry, mut has_wrapped) = (self.total.low, 0, false);
         let mut take = |value| {
-            let more = step(&mut low, value);
+            let more = step(value, &mut low);
             carry += more;
             has_wrapped |= more != 0;
         };
@@ -269,19 +258,14 @@ impl<T: ArrowPrimitiveType, R: ArrowPrimitiveType> Single<T, R> {
     }
 }
 
-impl<T: ArrowPrimitiveType, R: ArrowPrimitiveType> Accumulator for Single<T, R> {
+impl<T: ArrowPrimitiveType<Native: Summand>, R: ArrowPrimitiveType> Accumulator for Single<T, R> {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.total.count += self.apply(&values[0], add)?;
+        self.total.count += self.apply(&values[0], Summand::add_to)?;
         Ok(())
     }
 
     fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        let subtract = |low: &mut T::Native, value| {
-            let has_wrapped = low.sub_checked(value).is_err();
-            *low = low.sub_wrapping(value);
-            if has_wrapped { -sign_of(value) } else { 0 }
-        };
-        self.total.count -= self.apply(&values[0], subtract)?;
+        self.total.count -= self.apply(&values[0], Summand::take_from)?;
         Ok(())
     }
 
@@ -290,7 +274,7 @@ impl<T: ArrowPrimitiveType, R: ArrowPrimitiveType> Accumulator for Single<T, R> 
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        let sums = self.apply(&states[0], add)?;
+        let sums = self.apply(&states[0], Summand::add_to)?;
         self.total.count += if self.spec.is_average { self.spec.counts_in(states).iter().sum() } else { sums };
         self.spec.carries_in(states).iter().try_for_each(|carry| self.spec.add_carry(&mut self.total.carry, *carry))
     }
@@ -322,7 +306,7 @@ struct Grouped<T: ArrowPrimitiveType, R: ArrowPrimitiveType> {
     seen: NullState,
 }
 
-impl<T: ArrowPrimitiveType + Send, R: ArrowPrimitiveType> Grouped<T, R> {
+impl<T: ArrowPrimitiveType<Native: Summand> + Send, R: ArrowPrimitiveType> Grouped<T, R> {
     /// Adds the values, and also counts them if `COUNTS`.
     fn add_values<const COUNTS: bool>(
         &mut self,
@@ -335,7 +319,7 @@ impl<T: ArrowPrimitiveType + Send, R: ArrowPrimitiveType> Grouped<T, R> {
         self.counts.resize(if self.spec.is_average { group_count } else { 0 }, 0);
         let (lows, counts, mut carries) = (&mut self.lows[..], &mut self.counts[..], Vec::new());
         self.seen.accumulate(groups, values.as_primitive::<T>(), filter, group_count, |group, value| {
-            let carry = add(&mut lows[group], value);
+            let carry = value.add_to(&mut lows[group]);
             if carry != 0 {
                 carries.push((group, carry));
             }
@@ -362,7 +346,7 @@ impl<T: ArrowPrimitiveType + Send, R: ArrowPrimitiveType> Grouped<T, R> {
     }
 }
 
-impl<T: ArrowPrimitiveType + Send, R: ArrowPrimitiveType> GroupsAccumulator for Grouped<T, R> {
+impl<T: ArrowPrimitiveType<Native: Summand> + Send, R: ArrowPrimitiveType> GroupsAccumulator for Grouped<T, R> {
     fn update_batch(
         &mut self,
         values: &[ArrayRef],

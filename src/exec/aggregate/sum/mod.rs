@@ -5,6 +5,7 @@
 //!
 //! `exact` adds up all but floats, `distinct` leaves out repeats for it, and `floats` is for sliding frames.
 
+mod carry;
 mod distinct;
 mod exact;
 mod floats;

@@ -14,7 +14,6 @@ use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, SortExpr, lit};
 
-use super::sorted_sets::sort_afterwards;
 use crate::algebra::expr::{self, as_aggregate, choose, column, compared_operands};
 use crate::algebra::{Aggregate, ColumnTable, Id, Item, Rel};
 use crate::error::Result;
@@ -119,7 +118,6 @@ pub(super) fn compare_in_operator(node: &mut Rel, columns: &mut ColumnTable) -> 
     let mut results = Vec::new();
     if let Rel::Aggregate(Aggregate { calls, .. }) | Rel::Window { calls, .. } = node {
         for call in calls {
-            results.extend(sort_afterwards(call, columns)?);
             results.extend(compare_in_call(call, columns)?);
         }
     }

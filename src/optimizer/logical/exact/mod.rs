@@ -30,7 +30,10 @@ fn rewrite_node(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
         *expr = exact_expr(std::mem::take(expr), columns)?;
     }
     guards::guard_arguments(node, columns)?;
-    equality::compare_in_operator(node, columns)
+    let sorted = sorted_sets::sort_afterwards(node, columns)?;
+    equality::compare_in_operator(node, columns)?;
+    node.replace(|node| node.map(sorted));
+    Ok(())
 }
 
 pub(super) fn exact_expr(expr: Expr, columns: &ColumnTable) -> Result<Expr> {

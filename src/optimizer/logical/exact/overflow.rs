@@ -8,15 +8,16 @@
 
 use std::collections::HashSet;
 
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType};
+use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, binary_expr, cast, lit};
 
 use crate::algebra::expr::{as_column, for_each_column};
 use crate::algebra::{BoundQuery, ColumnTable, Id, Rel};
 use crate::error::Result;
 use crate::kernels::casts::{self, CAST, TRY_CAST};
-use crate::kernels::numbers::{ADD, MULTIPLY, SHIFT_COUNT, SUBTRACT, scale_of, whole_digits_of};
+use crate::kernels::numbers::{ADD, MULTIPLY, SHIFT_COUNT, SUBTRACT, scale_of, wide_decimal_for};
 
 /// It holds any integer.
 pub(in crate::optimizer::logical) const WIDE_INTEGER: DataType = DataType::Decimal128(20, 0);
@@ -60,14 +61,13 @@ pub(super) fn check(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
 
 /// Arrow brings two decimals to one scale, which they may not fit, though their remainder does.
 fn widen_remainder(remainder: BinaryExpr, columns: &ColumnTable) -> Result<Expr> {
-    let types = [remainder.left.get_type(columns)?, remainder.right.get_type(columns)?];
-    let whole = types.iter().filter_map(whole_digits_of).max().unwrap_or(0);
-    let scale = types.iter().filter_map(scale_of).max().unwrap_or(0);
-    if !matches!(types[0], DataType::Decimal128(..)) || whole + i16::from(scale) <= DECIMAL128_MAX_PRECISION.into() {
+    let divisor = remainder.right.get_type(columns)?;
+    if !matches!(divisor, DataType::Decimal128(..)) {
         return Ok(Expr::BinaryExpr(remainder));
     }
-    let result = Expr::BinaryExpr(remainder.clone()).get_type(columns)?;
-    let wide = DataType::Decimal256(DECIMAL256_MAX_PRECISION, scale);
+    let types = [remainder.left.get_type(columns)?, divisor];
+    let Some(wide) = wide_decimal_for(&types) else { return Ok(Expr::BinaryExpr(remainder)) };
+    let result = BinaryTypeCoercer::new(&types[0], &remainder.op, &types[1]).get_result_type()?;
     CAST.call_as(cast(*remainder.left, wide.clone()) % cast(*remainder.right, wide), &result)
 }
 

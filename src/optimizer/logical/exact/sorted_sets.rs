@@ -14,11 +14,16 @@ use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 
 use crate::algebra::expr::column;
-use crate::algebra::{ColumnTable, Item};
+use crate::algebra::{Aggregate, ColumnTable, Item, Rel};
 use crate::error::Result;
 
 /// Returns what is left to compute above the aggregate.
-pub(super) fn sort_afterwards(Item { id, expr }: &mut Item, columns: &mut ColumnTable) -> Result<Option<Item>> {
+pub(super) fn sort_afterwards(node: &mut Rel, columns: &mut ColumnTable) -> Result<Vec<Item>> {
+    let Rel::Aggregate(Aggregate { calls, .. }) = node else { return Ok(Vec::new()) };
+    calls.iter_mut().filter_map(|call| split_call(call, columns).transpose()).collect()
+}
+
+fn split_call(Item { id, expr }: &mut Item, columns: &mut ColumnTable) -> Result<Option<Item>> {
     let Expr::AggregateFunction(call) = expr else { return Ok(None) };
     let params = &mut call.params;
     let key = match &params.order_by[..] {

@@ -1,0 +1,52 @@
+//! One step of a sum that may wrap around.
+
+use arrow::array::ArrowNativeTypeOp;
+use arrow::datatypes::{IntervalDayTime, IntervalMonthDayNano, i256};
+
+use crate::kernels::intervals::DAY;
+
+/// Each step returns the carry.
+pub(super) trait Summand: ArrowNativeTypeOp {
+    #[inline(always)]
+    fn add_to(self, low: &mut Self) -> i32 {
+        let has_wrapped = low.add_checked(self).is_err();
+        *low = low.add_wrapping(self);
+        if has_wrapped { sign_of(self) } else { 0 }
+    }
+
+    #[inline(always)]
+    fn take_from(self, low: &mut Self) -> i32 {
+        let has_wrapped = low.sub_checked(self).is_err();
+        *low = low.sub_wrapping(self);
+        if has_wrapped { -sign_of(self) } else { 0 }
+    }
+}
+
+fn sign_of<N: ArrowNativeTypeOp>(value: N) -> i32 {
+    if value.is_lt(N::ZERO) { -1 } else { 1 }
+}
+
+impl Summand for i32 {}
+impl Summand for i64 {}
+impl Summand for u64 {}
+impl Summand for i128 {}
+impl Summand for i256 {}
+impl Summand for IntervalDayTime {}
+
+/// Its nanoseconds hold only 292 years, so what they cannot hold becomes days.
+impl Summand for IntervalMonthDayNano {
+    fn add_to(self, low: &mut Self) -> i32 {
+        let sum = low.checked_add(self).or_else(|| with_whole_days(*low)?.checked_add(with_whole_days(self)?));
+        *low = sum.unwrap_or(*low);
+        sum.is_none().into()
+    }
+
+    fn take_from(self, low: &mut Self) -> i32 {
+        self.checked_neg().map_or(1, |negative| negative.add_to(low))
+    }
+}
+
+fn with_whole_days(interval: IntervalMonthDayNano) -> Option<IntervalMonthDayNano> {
+    let days = interval.days.checked_add((interval.nanoseconds / DAY) as i32)?;
+    Some(IntervalMonthDayNano::new(interval.months, days, interval.nanoseconds % DAY))
+}

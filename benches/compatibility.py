@@ -51,13 +51,13 @@ def compare(args: argparse.Namespace, tables: engines.Tables) -> list[Finding]:
     findings: list[Finding] = []
     total = answered = 0
     for file in args.files:
-        released = run(args.released, file, tables, args.threads)
-        new = run(args.program, file, tables, args.threads)
-        for (statement, before), (_, after) in zip(released, new, strict=True):
-            total += 1
-            if isinstance(before, Answer):
-                answered += 1
-                findings += [(statement, difference) for difference in corpus.differences(before, after)]
+        released = list(run(args.released, file, tables, args.threads))
+        answers = {statement: outcome for statement, outcome in released if isinstance(outcome, Answer)}
+        total += len(released)
+        answered += len(answers)
+        new = corpus.answers(args.program, tables, list(answers), args.threads)
+        for (statement, before), after in zip(answers.items(), new, strict=True):
+            findings += [(statement, difference) for difference in corpus.differences(before, after)]
     differing = {statement for statement, difference in findings if difference.kind != "nullability"}
     print(f"The released binary answers {answered} of {total} statements, and {len(differing)} of those differ.")
     return findings

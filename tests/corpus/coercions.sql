@@ -127,3 +127,9 @@ SELECT lag(d, 1, 0) OVER (ORDER BY i64), lead(f64, 1, 0.5) OVER (ORDER BY i64), 
 SELECT sqrt(d), power(d, 2), round(f32), abs(i8), ln(i32), floor(wide) FROM t
 
 SELECT arrow_cast(s, 'Dictionary(Int8, Utf8)') = '7', upper(arrow_cast(s, 'LargeUtf8')), s || d FROM t
+
+SELECT struct([1.5], 2.5e0), arrays_zip([1.5, 2.0], [2.5e0]), map([1.5], [2.5e0]), cast_to_type(2.5e0, 1.5)
+
+SELECT array_has([2.5e0], 1.5), list_has([2.5e0], 1.5), list_append([1, 2], 1.5), array_position([1, 2], 2.0)
+
+SELECT [1, 2] @> NULL, NULL @> [1, 2], [1, 2] <@ NULL

@@ -4,6 +4,7 @@ A corpus file holds statements with blank lines between, which run in order in o
 A statement with parameters is prepared. It also runs if it has a comment such as `-- values: [1, "a"]`.
 """
 
+import bisect
 import hashlib
 import json
 import re
@@ -105,7 +106,10 @@ def files() -> list[Path]:
 def statements(file: Path) -> list[Statement]:
     text = file.read_text()
     paragraphs = re.finditer(r"(?:^[ \t]*\S.*\n?)+", text, re.MULTILINE)
-    found = [Statement(file, text.count("\n", 0, match.start()) + 1, match[0].strip()) for match in paragraphs]
+    line_ends = [match.start() for match in re.finditer("\n", text)]
+    found = [
+        Statement(file, bisect.bisect_left(line_ends, match.start()) + 1, match[0].strip()) for match in paragraphs
+    ]
     return [statement for statement in found if statement.code.strip()]
 
 

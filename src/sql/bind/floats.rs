@@ -13,6 +13,9 @@ use crate::algebra::expr::replace_parts;
 /// A float tells all decimals of so many digits apart.
 const EXACT_DIGITS: u8 = 15;
 
+/// The items of these functions' lists meet no other argument, and so keep their type.
+const KEEP_LISTS_APART: [&str; 5] = ["array_to_string", "arrays_zip", "cast_to_type", "map", "try_cast_to_type"];
+
 pub(super) fn type_of(operand: &Expr) -> DataType {
     operand.get_type(&*NO_COLUMNS).unwrap_or(DataType::Null)
 }
@@ -33,10 +36,11 @@ pub(super) fn prefer_floats(expr: &mut Expr) {
         Expr::InList(list) => unify(list.list.iter_mut().chain([&mut *list.expr]).collect()),
         // The fields of a struct do not meet, so one is not cast at the cost of its digits.
         Expr::ScalarFunction(call) if matches!(call.name(), "struct" | "named_struct") => {
-            convert(call.args.iter_mut().collect(), |it| matches!(it, DataType::Decimal128(..=EXACT_DIGITS, _)));
+            convert(without_decimal_lists(call), |it| matches!(it, DataType::Decimal128(..=EXACT_DIGITS, _)));
         }
         Expr::ScalarFunction(call) => {
-            unify(call.args.iter_mut().collect());
+            let lists_meet = !KEEP_LISTS_APART.contains(&call.name());
+            unify(if lists_meet { call.args.iter_mut().collect() } else { without_decimal_lists(call) });
             if refuses_decimals(call) {
                 cast_each(call.args.iter_mut().collect(), DataType::is_decimal, &DataType::Float64);
             }
@@ -54,6 +58,11 @@ pub(super) fn prefer_floats(expr: &mut Expr) {
     }
 }
 
+fn without_decimal_lists(call: &mut ScalarFunction) -> Vec<&mut Expr> {
+    let is_decimal_list = |data_type: DataType| data_type.is_list() && item_type(&data_type).is_decimal();
+    call.args.iter_mut().filter(|argument| !is_decimal_list(type_of(argument))).collect()
+}
+
 /// Such as `array_has([1, 2], 1.5)`, which does take a float.
 fn refuses_decimals(call: &ScalarFunction) -> bool {
     call.args.iter().any(|argument| item_type(&type_of(argument)).is_decimal()) && !takes_these_types(call)
@@ -62,13 +71,11 @@ fn refuses_decimals(call: &ScalarFunction) -> bool {
 /// In the generated name of a function on lists that takes its decimals as floats, they stand as text.
 pub(super) fn name_decimals_for_lists(call: &Expr, operands: &mut [Bound]) {
     let Expr::ScalarFunction(call) = call else { return };
-    let has_floats = || operands.iter().any(|it| it.data_type().is_list() && item_type(it.data_type()).is_floating());
-    let has_decimals = || operands.iter().any(|operand| operand.data_type().is_decimal());
-    if call.name().starts_with("array_") && (has_floats() && has_decimals() || refuses_decimals(call)) {
+    if operands.iter().any(|operand| operand.data_type().is_list()) && refuses_decimals(call) {
         for operand in operands {
             replace_parts(&mut operand.written, |part| {
                 let decimal = part.as_literal().filter(|value| value.data_type().is_decimal())?;
-                decimal.cast_to(&DataType::Utf8).ok().map(lit)
+                decimal.cast_to(&DataType::Utf8).ok().map(|text| cast(lit(text), DataType::Float64))
             });
         }
     }

@@ -131,6 +131,11 @@ impl Binder<'_> {
             }
             (AtArrow, 1.., 1..) => self.call_named("array_has_all", vec![left, right]),
             (ArrowAt, 1.., 1..) => self.call_named("array_has_all", vec![right, left]),
+            (AtArrow | ArrowAt, ..) if left.data_type().is_null() || right.data_type().is_null() => {
+                let operator = if *operator == AtArrow { Operator::AtArrow } else { Operator::ArrowAt };
+                let written = binary_expr(left.written, operator, right.written);
+                Ok(Bound::literal(ScalarValue::Boolean(None)).written_as(written))
+            }
             _ => self.operate(left, other_operator(operator)?, right),
         }
     }

@@ -1,15 +1,15 @@
-//! The length of an interval, and the check that adding one loses none of it.
+//! The length of an interval, the check that adding one loses none of it, and how one moves a time of day.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, IntervalMonthDayNanoArray};
-use arrow::compute::cast;
+use arrow::array::{Array, ArrayRef, AsArray, IntervalMonthDayNanoArray, Time64NanosecondArray};
+use arrow::compute::{binary, cast};
 use arrow::datatypes::{DataType, IntervalDayTime, IntervalDayTimeType, IntervalMonthDayNano, IntervalUnit, TimeUnit};
 use arrow::util::display::array_value_to_string;
 use datafusion::logical_expr::ColumnarValue;
 
 use super::numbers::overflow;
-use super::{Kernel, type_of_first};
+use super::{Kernel, on_arrays, type_of_first};
 use crate::error::{Error, Result};
 use crate::text::type_name;
 
@@ -19,6 +19,12 @@ const DAYS_IN_A_MONTH: i128 = 30;
 
 /// Gives an interval back, or fails if it has a part that is too fine for the type of the second argument.
 pub const WHOLE_STEPS: Kernel = Kernel::new("$whole_steps", type_of_first, whole_steps);
+
+/// These take a time of day and an interval, and go round the clock.
+pub const ADD_TO_TIME: Kernel = Kernel::new("$add_to_time", type_of_first, move_times::<1>);
+pub const SUBTRACT_FROM_TIME: Kernel = Kernel::new("$subtract_from_time", type_of_first, move_times::<-1>);
+
+pub(super) const KERNELS: [Kernel; 3] = [WHOLE_STEPS, ADD_TO_TIME, SUBTRACT_FROM_TIME];
 
 pub fn nanoseconds_in(unit: TimeUnit) -> i64 {
     match unit {
@@ -99,4 +105,15 @@ fn whole_steps(arguments: &[ColumnarValue], _: &DataType) -> Result<ColumnarValu
     let (interval, name) = (array_value_to_string(&intervals, row)?, type_name(&moved));
     let finer = if step == DAY { "TIMESTAMP".to_owned() } else { format!("{name}(9)") };
     Err(Error::invalid(format!("this {name} is too coarse to be moved by '{interval}'; cast it to {finer} first")))
+}
+
+fn move_times<const SIGN: i64>(arguments: &[ColumnarValue], to: &DataType) -> Result<ColumnarValue> {
+    on_arrays(arguments, |arguments| {
+        let times = cast(&arguments[0], &DataType::Time64(TimeUnit::Nanosecond))?;
+        let times: &Time64NanosecondArray = times.as_primitive();
+        let moved: Time64NanosecondArray = binary(times, &as_intervals(&arguments[1])?, |time, interval| {
+            (time % DAY + SIGN * (interval.nanoseconds % DAY)).rem_euclid(DAY)
+        })?;
+        Ok(cast(&moved, to)?)
+    })
 }

@@ -43,7 +43,7 @@ pub fn named(name: &str) -> Option<Arc<ScalarUDF>> {
     let all: [&[Kernel]; 7] = [
         &[casts::CAST, casts::TRY_CAST],
         &equality::KERNELS,
-        &[intervals::WHOLE_STEPS],
+        &intervals::KERNELS,
         &[nulls::COALESCE, nulls::MASK_FIELDS],
         &numbers::KERNELS,
         &[uuids::UUID_TEXT, uuids::PARSE_UUID],

@@ -9,44 +9,54 @@ use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::Accumulator;
 
+use crate::kernels::equality::canonical;
+
 #[derive(Debug)]
 pub(super) struct Distinct {
     /// It has each value once.
     inner: Box<dyn Accumulator>,
     data_type: DataType,
-    /// How many rows have each value.
-    rows: HashMap<ScalarValue, usize>,
+    /// By canonical form, since `30 days` equals `720 hours`.
+    values: HashMap<ScalarValue, Occurrences>,
+}
+
+#[derive(Debug)]
+struct Occurrences {
+    /// The form that was added.
+    first: ScalarValue,
+    rows: usize,
 }
 
 impl Distinct {
     pub fn new(inner: Box<dyn Accumulator>, data_type: &DataType) -> Self {
-        Self { inner, data_type: data_type.clone(), rows: HashMap::new() }
+        Self { inner, data_type: data_type.clone(), values: HashMap::new() }
     }
 }
 
 impl Accumulator for Distinct {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        let values = &values[0];
+        let (values, keys) = (&values[0], canonical(&values[0])?);
         for row in (0..values.len()).filter(|row| values.is_valid(*row)) {
-            let rows = self.rows.entry(ScalarValue::try_from_array(values, row)?).or_default();
-            *rows += 1;
-            if *rows == 1 {
-                self.inner.update_batch(&[values.slice(row, 1)])?;
+            match self.values.entry(ScalarValue::try_from_array(&keys, row)?) {
+                Entry::Occupied(mut known) => known.get_mut().rows += 1,
+                Entry::Vacant(new) => {
+                    new.insert(Occurrences { first: ScalarValue::try_from_array(values, row)?, rows: 1 });
+                    self.inner.update_batch(&[values.slice(row, 1)])?;
+                }
             }
         }
         Ok(())
     }
 
     fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        let values = &values[0];
-        for row in 0..values.len() {
-            let Entry::Occupied(mut rows) = self.rows.entry(ScalarValue::try_from_array(values, row)?) else {
+        let keys = canonical(&values[0])?;
+        for row in 0..keys.len() {
+            let Entry::Occupied(mut known) = self.values.entry(ScalarValue::try_from_array(&keys, row)?) else {
                 continue;
             };
-            *rows.get_mut() -= 1;
-            if *rows.get() == 0 {
-                rows.remove();
-                self.inner.retract_batch(&[values.slice(row, 1)])?;
+            known.get_mut().rows -= 1;
+            if known.get().rows == 0 {
+                self.inner.retract_batch(&[known.remove().first.to_array()?])?;
             }
         }
         Ok(())
@@ -61,7 +71,7 @@ impl Accumulator for Distinct {
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        let values: Vec<_> = self.rows.keys().cloned().collect();
+        let values: Vec<_> = self.values.values().map(|known| known.first.clone()).collect();
         Ok(vec![ScalarValue::List(ScalarValue::new_list_nullable(&values, &self.data_type))])
     }
 
@@ -70,6 +80,6 @@ impl Accumulator for Distinct {
     }
 
     fn size(&self) -> usize {
-        size_of::<Self>() + self.inner.size() + self.rows.capacity() * size_of::<(ScalarValue, usize)>()
+        size_of::<Self>() + self.inner.size() + self.values.capacity() * size_of::<(ScalarValue, Occurrences)>()
     }
 }

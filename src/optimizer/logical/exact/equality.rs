@@ -158,7 +158,7 @@ fn compare_in_call(Item { id, expr }: &mut Item, columns: &mut ColumnTable) -> R
         *expr = ordinal.expr;
         return Ok(Some(Item { id: std::mem::replace(id, ordinal.id), expr: value }));
     }
-    // Intervals that are added up must keep their form.
+    // Intervals that are added up must keep their form, so the sum finds the equal ones itself.
     if is_distinct && matches!(name, "sum" | "avg") && holds_intervals(&data_type) {
         return Ok(None);
     }

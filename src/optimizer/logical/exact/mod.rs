@@ -9,12 +9,14 @@ mod guards;
 mod overflow;
 mod sorted_sets;
 
+use arrow::datatypes::DataType::{Interval, Time32, Time64};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 
 use super::each_node;
 use crate::algebra::{BoundQuery, ColumnTable, Rel};
 use crate::error::Result;
+use crate::kernels::intervals::{ADD_TO_TIME, SUBTRACT_FROM_TIME};
 use crate::kernels::nulls::MASK_FIELDS;
 use crate::kernels::zones::without_note;
 use crate::runtime::checkpoint;
@@ -43,6 +45,7 @@ pub(super) fn exact_expr(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
     let rewrite = |part| {
         checkpoint::check()?;
         let part = overflow::check(mask_fields(part), columns)?;
+        let part = move_time(part, columns)?;
         Ok(Transformed::yes(equality::compare_in_expr(part, columns)?))
     };
     Ok(expr.transform_up(rewrite).data()?)
@@ -55,4 +58,18 @@ fn mask_fields(mut expr: Expr) -> Expr {
         call.args[0] = MASK_FIELDS.call([std::mem::take(&mut call.args[0])]);
     }
     expr
+}
+
+/// DataFusion panics when it works out the range of a constant time of day that an interval moves.
+fn move_time(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
+    let Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Plus | Operator::Minus), right }) = expr else {
+        return Ok(expr);
+    };
+    let kernel = if op == Operator::Plus { ADD_TO_TIME } else { SUBTRACT_FROM_TIME };
+    // The left operand of a long chain is slow to type.
+    Ok(match right.get_type(columns)? {
+        Interval(_) if matches!(left.get_type(columns)?, Time32(_) | Time64(_)) => kernel.call([*left, *right]),
+        Time32(_) | Time64(_) if matches!(left.get_type(columns)?, Interval(_)) => kernel.call([*right, *left]),
+        _ => Expr::BinaryExpr(BinaryExpr { left, op, right }),
+    })
 }

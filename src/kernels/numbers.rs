@@ -91,6 +91,10 @@ pub fn can_overflow(from: &DataType, to: &DataType) -> bool {
 
 /// `what` names the value that is too large.
 pub fn overflow(what: &str, data_type: &DataType) -> Error {
+    // Its name in SQL is that of the wider type.
+    if matches!(data_type, DataType::Duration(_)) {
+        return Error::invalid(format!("overflow: {what} is too long for a duration; cast to INTERVAL first"));
+    }
     Error::invalid(format!("overflow: {what} does not fit {}; cast to a wider type first", type_name(data_type)))
 }
 

@@ -87,13 +87,19 @@ pub(super) fn of_durations(durations: &ArrayRef) -> Result<ArrayRef> {
         if let Some(nanoseconds) = count.checked_mul(step) {
             return Ok(IntervalMonthDayNano::new(0, 0, nanoseconds));
         }
-        let days = i32::try_from(count / (DAY / step)).map_err(|_| overflow("a duration", durations.data_type()))?;
-        Ok::<_, Error>(IntervalMonthDayNano::new(0, days, count % (DAY / step) * step))
+        in_days(count, step)
     };
     let counts = cast(durations, &DataType::Int64)?;
     let intervals: IntervalMonthDayNanoArray =
         counts.as_primitive::<arrow::datatypes::Int64Type>().try_unary(interval)?;
     Ok(Arc::new(intervals))
+}
+
+/// So many steps of so many nanoseconds, as days and less than a day.
+pub fn in_days(count: i64, step: i64) -> Result<IntervalMonthDayNano> {
+    let too_long = |_| overflow("a duration", &DataType::Interval(IntervalUnit::MonthDayNano));
+    let days = i32::try_from(count / (DAY / step)).map_err(too_long)?;
+    Ok(IntervalMonthDayNano::new(0, days, count % (DAY / step) * step))
 }
 
 fn whole_steps(arguments: &[ColumnarValue], _: &DataType) -> Result<ColumnarValue> {

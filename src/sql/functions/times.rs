@@ -16,7 +16,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
 
 use crate::error::{Error, Result};
-use crate::kernels::intervals::{DAY, SECOND, as_intervals, step_of};
+use crate::kernels::intervals::{DAY, SECOND, as_intervals, in_days, step_of};
 use crate::kernels::numbers::overflow;
 use crate::kernels::zones::{Clock, is_utc, with_type};
 use crate::kernels::{casts, on_arrays};
@@ -55,10 +55,7 @@ pub(super) fn date_part(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<C
 /// As PostgreSQL gives a difference of timestamps: in days, and less than a day.
 fn with_days(durations: &ArrayRef) -> Result<arrow::array::IntervalMonthDayNanoArray> {
     let step = step_of(durations.data_type()).unwrap_or(1);
-    let interval = |count: i64| {
-        let days = i32::try_from(count / (DAY / step)).map_err(|_| overflow("a duration", durations.data_type()))?;
-        Ok::<_, Error>(IntervalMonthDayNano::new(0, days, count % (DAY / step) * step))
-    };
+    let interval = |count| in_days(count, step);
     cast(durations, &DataType::Int64)?.as_primitive::<Int64Type>().try_unary::<_, IntervalMonthDayNanoType, _>(interval)
 }
 

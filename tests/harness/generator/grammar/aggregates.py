@@ -46,6 +46,11 @@ def argument_type(scope: Scope, function: str, kind: Type) -> Type:
     return scope.some_type() if function == "count" else kind
 
 
+def argument(function: str, kind: Type) -> str:
+    """Durations in nanoseconds overflow in a sum at 292 years, and intervals do not."""
+    return "CAST({} AS INTERVAL)" if function == "sum" and kind is Type.INTERVAL else "{}"
+
+
 def call(ungrouped: Scope, kind: Type) -> Expression:
     draw = ungrouped.draw
     scope = ungrouped.clause(0.1)
@@ -53,7 +58,7 @@ def call(ungrouped: Scope, kind: Type) -> Expression:
     template = "count(*)"
     operands = []
     if function != "count" or draw.chance(0.5):
-        template = f"{function}({'DISTINCT ' * draw.chance(0.18)}{{}})"
+        template = f"{function}({'DISTINCT ' * draw.chance(0.18)}{argument(function, kind)})"
         operands.append(values.anchored(scope, argument_type(scope, function, kind)))
     if draw.chance(0.12):
         template += " FILTER (WHERE {})"
@@ -65,7 +70,8 @@ def of_outer_query(scope: Scope, kind: Type) -> Expression | None:
     """An aggregate in a subquery that names only columns of an outer query, and so belongs to that query."""
     for owner in scope.ancestors():
         if owner.ungrouped and (column := scope.pick(owner.ungrouped.readable, owner, kind)):
-            return Expression(kind, f"{scope.draw.choice(FUNCTIONS[kind])}({{}})", (column,))
+            function = scope.draw.choice(FUNCTIONS[kind])
+            return Expression(kind, f"{function}({argument(function, kind)})", (column,))
     return None
 
 

@@ -59,7 +59,7 @@ def call(outside: Scope, kind: Type) -> Expression:
             operands.append(values.constant(draw, kind))
     else:
         function = draw.choice(aggregates.FUNCTIONS[kind])
-        template = f"{function}({{}})"
+        template = f"{function}({aggregates.argument(function, kind)})"
         operands.append(values.value(scope, aggregates.argument_type(scope, function, kind), 1))
         # PostgreSQL allows no aggregate in FILTER.
         if not scope.ungrouped and draw.chance(0.1):

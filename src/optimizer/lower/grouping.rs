@@ -1,10 +1,10 @@
 //! Aggregates and window functions in DataFusion's plan.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use datafusion::common::cse::NormalizeEq;
 use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::{
     self as logical, EmptyRelation, Expr, LogicalPlan, Projection, Window, bitwise_and, bitwise_shift_right, cast,
@@ -15,6 +15,7 @@ use super::{Lowerer, names_of, project, schema_of};
 use crate::algebra::expr::{as_aggregate, as_column, column};
 use crate::algebra::{Aggregate, Id, Item};
 use crate::error::Result;
+use crate::runtime::checkpoint;
 
 fn is_call_of(call: &Item, function: &str) -> bool {
     as_aggregate(&call.expr).is_some_and(|call| call.func.name() == function)
@@ -39,36 +40,44 @@ impl Lowerer<'_> {
     }
 
     /// One node computes the functions that share their keys. Longer keys go first, so that their sort may serve others.
+    ///
+    /// The rule for common subexpressions would move calls that look alike into a projection, where they cannot run. It
+    /// looks for them in a whole stack of window nodes. So a node makes each once, and a projection parts two nodes.
     pub(super) fn window(&self, calls: &[Item], mut plan: LogicalPlan) -> Result<LogicalPlan> {
-        // The rule for common subexpressions would move equal calls into a projection, where they cannot run. It looks
-        // for them in a whole stack of window nodes. So each is made once, and a projection parts two stacks.
-        if matches!(plan, LogicalPlan::Window(_)) {
-            let columns = names_of(&plan).map(|id| column(id)).collect();
-            plan = LogicalPlan::Projection(Projection::try_new(columns, Arc::new(plan))?);
-        }
-        let mut first_ids = HashMap::new();
         let mut repeats = Vec::new();
         let mut groups: Vec<(&WindowFunctionParams, Vec<Item>)> = Vec::new();
         for call in calls {
+            checkpoint::check()?;
             let Expr::WindowFunction(function) = &call.expr else { continue };
-            let first_id = *first_ids.entry(&call.expr).or_insert(&call.id);
-            if *first_id != call.id && !call.expr.is_volatile() {
-                repeats.push(column(first_id).alias(&call.id));
-                continue;
-            }
             let own = &function.params;
             match groups.iter_mut().find(|(it, _)| it.partition_by == own.partition_by && it.order_by == own.order_by) {
-                Some((_, group)) => group.push(call.clone()),
+                Some((_, group)) => match group.iter().find(|it| look_alike(it, call)) {
+                    Some(first) => repeats.push(column(&first.id).alias(&call.id)),
+                    None => group.push(call.clone()),
+                },
                 None => groups.push((own, vec![call.clone()])),
             }
         }
         groups.sort_by_key(|(keys, _)| Reverse(keys.partition_by.len() + keys.order_by.len()));
+        let mut below: Vec<Item> = Vec::new();
         for (_, group) in groups {
+            checkpoint::check()?;
+            let may_clash = below.is_empty() || below.iter().any(|it| group.iter().any(|call| look_alike(it, call)));
+            if may_clash && matches!(plan, LogicalPlan::Window(_)) {
+                let columns = names_of(&plan).map(|id| column(id)).collect();
+                plan = LogicalPlan::Projection(Projection::try_new(columns, Arc::new(plan))?);
+            }
             plan = LogicalPlan::Window(Window::try_new(self.items(&group)?, Arc::new(plan))?);
+            below.extend(group);
         }
         let exprs = names_of(&plan).map(|id| column(id)).chain(repeats).collect();
         project(plan, exprs)
     }
+}
+
+/// To DataFusion, `x + y` is `y + x`, and two lists of keys are the same if one begins with the other.
+fn look_alike(one: &Item, other: &Item) -> bool {
+    one.expr.normalize_eq(&other.expr) && !one.expr.is_volatile()
 }
 
 /// The plan's keys are followed by an id, which has a bit for each key that its set leaves out: the lowest for the last.

@@ -26,10 +26,22 @@ fn sign_of<N: ArrowNativeTypeOp>(value: N) -> i32 {
     if value.is_lt(N::ZERO) { -1 } else { 1 }
 }
 
-impl Summand for i32 {}
-impl Summand for i64 {}
-impl Summand for u64 {}
-impl Summand for i128 {}
+/// Arrow's check formats an error, whose code would sit in the loop over rows.
+macro_rules! by_overflow_flag {
+    ($($type:ty),*) => {$(
+        impl Summand for $type {
+            #[inline(always)]
+            fn add_to(self, low: &mut Self) -> i32 {
+                let has_wrapped;
+                (*low, has_wrapped) = low.overflowing_add(self);
+                if has_wrapped { sign_of(self) } else { 0 }
+            }
+        }
+    )*};
+}
+
+by_overflow_flag!(i32, i64, u64, i128);
+
 impl Summand for i256 {}
 impl Summand for IntervalDayTime {}
 

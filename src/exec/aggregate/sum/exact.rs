@@ -306,6 +306,11 @@ struct Grouped<T: ArrowPrimitiveType, R: ArrowPrimitiveType> {
     seen: NullState,
 }
 
+#[cold]
+fn note_carry(carries: &mut Vec<(usize, i32)>, group: usize, carry: i32) {
+    carries.push((group, carry));
+}
+
 impl<T: ArrowPrimitiveType<Native: Summand> + Send, R: ArrowPrimitiveType> Grouped<T, R> {
     /// Adds the values, and also counts them if `COUNTS`.
     fn add_values<const COUNTS: bool>(
@@ -318,15 +323,24 @@ impl<T: ArrowPrimitiveType<Native: Summand> + Send, R: ArrowPrimitiveType> Group
         self.lows.resize(group_count, T::Native::ZERO);
         self.counts.resize(if self.spec.is_average { group_count } else { 0 }, 0);
         let (lows, counts, mut carries) = (&mut self.lows[..], &mut self.counts[..], Vec::new());
-        self.seen.accumulate(groups, values.as_primitive::<T>(), filter, group_count, |group, value| {
-            let carry = value.add_to(&mut lows[group]);
-            if carry != 0 {
-                carries.push((group, carry));
-            }
-            if COUNTS {
-                counts[group] += 1;
-            }
-        });
+        let noted = &mut carries;
+        self.seen.accumulate(
+            groups,
+            values.as_primitive::<T>(),
+            filter,
+            group_count,
+            // Left to the compiler, this may become a call for each row, which makes TPC-H's Q1 a quarter slower.
+            #[inline(always)]
+            move |group, value| {
+                let carry = value.add_to(&mut lows[group]);
+                if carry != 0 {
+                    note_carry(noted, group, carry);
+                }
+                if COUNTS {
+                    counts[group] += 1;
+                }
+            },
+        );
         carries.into_iter().try_for_each(|(group, carry)| self.add_carry(group, carry))
     }
 

@@ -32,6 +32,8 @@ mod exec;
 
 mod scan;
 
+mod batch;
+
 mod kernels;
 mod lake;
 
@@ -39,6 +41,8 @@ mod runtime;
 
 mod config;
 mod messages;
+
+mod types;
 
 mod error;
 mod machine;

@@ -3,11 +3,12 @@
 #![allow(clippy::large_enum_variant, reason = "a plan has few nodes")]
 
 use arrow::datatypes::{Schema, SchemaRef};
-use arrow::ipc::reader::StreamReader;
+use arrow::ipc::convert::fb_to_schema;
 use arrow::ipc::writer::StreamWriter;
 use bytes::Bytes;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::types::{check_schema, ipc_header, without_ipc_prefix};
 
 include!(concat!(env!("OUT_DIR"), "/alula.cluster.rs"));
 
@@ -16,7 +17,9 @@ pub fn schema_bytes(schema: &Schema) -> Result<Bytes> {
 }
 
 pub fn schema_of(bytes: &[u8]) -> Result<SchemaRef> {
-    Ok(StreamReader::try_new(bytes, None)?.schema())
+    let header = ipc_header(without_ipc_prefix(bytes)).map_err(malformed)?;
+    let schema = fb_to_schema(given(header.header_as_schema())?);
+    check_schema(&schema).map(|()| schema.into())
 }
 
 pub fn narrow(places: &[usize]) -> Vec<u32> {
@@ -29,6 +32,11 @@ pub fn widen(places: &[u32]) -> Vec<usize> {
 
 pub fn malformed(what: impl std::fmt::Display) -> Error {
     Error::internal(format!("a message within the cluster is malformed: {what}"))
+}
+
+/// A number of partitions, parts or grouping sets, for each of which room is made.
+pub fn count(number: u32) -> Result<usize> {
+    if number > 1 << 16 { Err(malformed(format_args!("a count of {number}"))) } else { Ok(number as usize) }
 }
 
 /// A field that must be there.

@@ -17,6 +17,8 @@ use crate::kernels::equality::has_equal_forms;
 
 /// An expression that uses a computed column twice doubles with each one that is written out in it.
 const MOST_INLINED_PARTS: usize = 1000;
+/// One that uses it once still gets deeper, and is gone through again at each step.
+const MOST_INLINED_DEPTH: usize = 32;
 
 pub fn column(id: &str) -> Expr {
     Expr::Column(Column::new_unqualified(id))
@@ -94,7 +96,10 @@ pub fn inlined(expr: &Expr, items: &[Item]) -> Option<Expr> {
         is_volatile |= item.expr.is_volatile();
         (added <= MOST_INLINED_PARTS).then(|| item.expr.clone())
     });
-    let is_small = added == 0 || added <= MOST_INLINED_PARTS && size_of(&inlined) <= 10 * MOST_INLINED_PARTS;
+    let depth_of = |expr| super::nesting::nesting_of(expr, &|_| true);
+    let is_shallow = || depth_of(&inlined) <= MOST_INLINED_DEPTH.max(depth_of(expr));
+    let is_small =
+        added == 0 || added <= MOST_INLINED_PARTS && size_of(&inlined) <= 10 * MOST_INLINED_PARTS && is_shallow();
     (is_small && !is_volatile).then_some(inlined)
 }
 

@@ -8,11 +8,12 @@
 //! its nodes holds a whole schema, which makes every rewrite of a chain of joins quadratic.
 //!
 //! `columns` hands out ids, `walk` goes through a tree, `expr` through an expression, and `facts` says what holds of
-//! a tree's rows.
+//! a tree's rows. `nesting` keeps deep expressions cheap.
 
 mod columns;
 pub mod expr;
 mod facts;
+pub mod nesting;
 mod walk;
 
 use std::hash::{Hash, Hasher};

@@ -25,7 +25,11 @@ pub fn parse_column(parser: &mut Parser<'_>) -> Result<(Field, String)> {
 pub(super) fn schema_of(texts: &[String]) -> Result<SchemaRef> {
     let mut fields = Vec::new();
     let mut parse_one = |text: &str| -> Result<()> {
-        if text.matches(['<', '[']).count() > MAX_BRACKETS {
+        let depths = text.bytes().scan(0_usize, |depth, byte| {
+            *depth = (*depth + usize::from(byte == b'(')).saturating_sub(usize::from(byte == b')'));
+            Some(*depth)
+        });
+        if text.matches(['<', '[']).count().max(depths.max().unwrap_or(0)) > MAX_BRACKETS {
             return Err(Error::invalid(format!(
                 "it has over {MAX_BRACKETS} brackets; give each column a string of its own"
             )));

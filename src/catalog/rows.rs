@@ -11,12 +11,14 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool
 use uuid::Uuid;
 
 use super::columns::{column_named, distinct};
+use crate::batch::{BATCH_BYTES, batch_bytes, compact_column, cut};
 use crate::error::{Error, ErrorKind, Result};
-use crate::exec::{compact_column, slices, used_bytes};
+use crate::exec::slices;
 use crate::kernels::casts;
 use crate::kernels::equality::canonical;
 use crate::kernels::zones::cast_in_zone;
 use crate::runtime::{checkpoint, new_batch};
+use crate::types::row_slot_bytes;
 
 const PIECE_ROWS: usize = 8192;
 /// Smaller pieces are joined, so that many small inserts do not make as many batches.
@@ -165,10 +167,13 @@ impl RowsBuilder {
     }
 
     pub async fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        let row_bytes = used_bytes(batch) / batch.num_rows().max(1);
-        for rows in slices(batch.num_rows(), ((4 << 20) / row_bytes.max(1)).clamp(1, PIECE_ROWS)) {
+        // A column that is not given still takes room.
+        let most_rows = (BATCH_BYTES / row_slot_bytes(&self.rows.schema).max(1)).clamp(1, PIECE_ROWS);
+        let pieces = slices(batch.num_rows(), most_rows).map(|rows| batch.slice(rows.start, rows.len()));
+        for batch in pieces.flat_map(|piece| cut(piece, BATCH_BYTES)) {
             checkpoint::pass().await;
-            self.memory.check(row_bytes * rows.len())?;
+            self.memory.check(batch_bytes(&batch))?;
+            let rows = 0..batch.num_rows();
             // A copy, since a slice would keep a whole page or message alive.
             let own = UInt32Array::from_iter_values(rows.start as u32..rows.end as u32);
             let column = |(field, source): (&Arc<Field>, &Option<usize>)| {

@@ -8,6 +8,7 @@ use arrow::datatypes::{
 use datafusion::sql::sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, StructField, TimezoneInfo};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::types::check_type;
 
 pub const DEFAULT_TIME_ZONE: &str = "UTC";
 
@@ -16,6 +17,11 @@ const DEFAULT_DECIMAL: (u64, i64) = (38, 10);
 
 /// `time_zone` is that of a timestamp which has one.
 pub fn arrow_type(sql_type: &ast::DataType, time_zone: &Arc<str>) -> Result<DataType> {
+    let data_type = unchecked_type(sql_type, time_zone)?;
+    check_type(&data_type).map(|()| data_type)
+}
+
+fn unchecked_type(sql_type: &ast::DataType, time_zone: &Arc<str>) -> Result<DataType> {
     use ast::DataType::*;
     Ok(match sql_type {
         Boolean | Bool => DataType::Boolean,
@@ -44,10 +50,10 @@ pub fn arrow_type(sql_type: &ast::DataType, time_zone: &Arc<str>) -> Result<Data
         },
         Interval { fields: None, precision: None } => DataType::Interval(IntervalUnit::MonthDayNano),
         Array(ArrayElemTypeDef::AngleBracket(item) | ArrayElemTypeDef::SquareBracket(item, None)) => {
-            DataType::new_list(arrow_type(item, time_zone)?, true)
+            DataType::new_list(unchecked_type(item, time_zone)?, true)
         }
         Array(ArrayElemTypeDef::SquareBracket(item, Some(length))) if let Ok(length) = i32::try_from(*length) => {
-            DataType::new_fixed_size_list(arrow_type(item, time_zone)?, length, true)
+            DataType::new_fixed_size_list(unchecked_type(item, time_zone)?, length, true)
         }
         Struct(fields, _) => DataType::Struct(struct_fields(fields, time_zone)?),
         other => {
@@ -81,7 +87,7 @@ fn struct_fields(fields: &[StructField], time_zone: &Arc<str>) -> Result<Fields>
             Some(name) => name.value.to_ascii_lowercase(),
             None => format!("c{position}"),
         };
-        Ok(Field::new(name, arrow_type(&field.field_type, time_zone)?, true))
+        Ok(Field::new(name, unchecked_type(&field.field_type, time_zone)?, true))
     };
     fields.iter().enumerate().map(field).collect()
 }

@@ -77,6 +77,7 @@ pub fn run<const IS_WORKER: bool>(flags: Flags<IS_WORKER>) -> Result<()> {
         let shutdown = Shutdown::default();
         let mut interrupt = signal(SignalKind::interrupt()).doing("handle signals")?;
         let mut terminate = signal(SignalKind::terminate()).doing("handle signals")?;
+        let mut hangup = signal(SignalKind::hangup()).doing("handle signals")?;
         // Past `ulimit -f`, a spill should fail as on a full disk, and not end the process.
         let _file_too_large = signal(SignalKind::from_raw(SIGXFSZ)).doing("handle signals")?;
         // On a worker, so that accepting a connection does not have to wake another thread.
@@ -84,6 +85,7 @@ pub fn run<const IS_WORKER: bool>(flags: Flags<IS_WORKER>) -> Result<()> {
         loop {
             tokio::select! {
                 outcome = &mut serving => return outcome,
+                _ = hangup.recv() => tracing::warn!("SIGHUP changes nothing; restart the process to apply new settings"),
                 _ = interrupt.recv() => shutdown.stop.cancel(),
                 _ = terminate.recv() => match shutdown.drain.is_cancelled() {
                     true => shutdown.stop.cancel(),

@@ -1,6 +1,8 @@
-//! Puts a checkpoint before and after each batch of any operator, and measures the stretches between them.
+//! Puts a checkpoint before and after each batch of any operator, and measures the stretches between them. It also cuts
+//! each batch to what the next operator can take, in bytes and in time.
 
 use std::any::Any;
+use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -10,24 +12,59 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{RecordBatchStream, SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_plan::execution_plan::{ChildrenPropertiesMode, ReplaceChildrenOptions};
-use datafusion::physical_plan::metrics::{Count, Metric, MetricValue, MetricsSet, Time};
+use datafusion::physical_plan::execution_plan::{Boundedness, ChildrenPropertiesMode, ReplaceChildrenOptions};
+use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, Metric, MetricValue, MetricsSet, Time};
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{Stream, StreamExt};
 
+use super::bounded;
+use crate::batch::{BATCH_BYTES, Footprint, batch_bytes, cut, widest_row_bound};
+use crate::error::ErrorKind;
 use crate::runtime::Pace;
 use crate::runtime::checkpoint::{self, Stretch};
+use crate::types::{fixed_bytes, row_slot_bytes};
 
 const LEAST_ROWS: usize = 16;
+/// A row may take half of the memory limit, or this much.
+const ALLOWED_ROW_BYTES: usize = 64 << 20;
+
+/// What an operator does with each row that it is given, as far as its plan shows.
+#[derive(Debug, Default)]
+pub struct Consumer {
+    footprint: Footprint,
+    /// Whether it may give the widest value that it has had for every row, as `first_value` does.
+    repeats_values: bool,
+}
+
+impl Consumer {
+    pub fn of(plan: &Arc<dyn ExecutionPlan>) -> Result<Self> {
+        let mut footprint = Footprint::default();
+        plan.apply_expressions(&mut |expr| {
+            footprint.add(expr);
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        footprint.add_bytes(row_slot_bytes(&plan.schema()));
+        let repeats_values = plan.downcast_ref::<BoundedWindowAggExec>().is_some_and(|window| {
+            let results = window.window_expr().iter().filter_map(|function| function.field().ok());
+            results.into_iter().any(|result| fixed_bytes(result.data_type()).is_none())
+        });
+        Ok(Self { footprint, repeats_values })
+    }
+}
 
 /// Stands in the plan for the operator that it wraps: the same name, children and type. So it must be added last.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct CheckpointedExec {
     inner: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
+    consumer: Arc<Consumer>,
     stretches: Arc<Stretch>,
+    metrics: ExecutionPlanMetricsSet,
     /// Only for `EXPLAIN ANALYZE`.
     estimated_rows: Option<usize>,
 }
@@ -37,22 +74,38 @@ impl CheckpointedExec {
     pub fn wrap(
         inner: Arc<dyn ExecutionPlan>,
         properties: Arc<PlanProperties>,
+        consumer: &Arc<Consumer>,
         estimated_rows: Option<usize>,
-    ) -> Arc<dyn ExecutionPlan> {
-        if (inner.as_ref() as &dyn Any).is::<Self>() {
-            inner
-        } else {
-            Arc::new(Self { inner, properties, stretches: Arc::default(), estimated_rows })
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let consumer = Arc::clone(consumer);
+        if let Some(wrapped) = Self::of(&inner) {
+            return Ok(Arc::new(Self { consumer, ..wrapped.clone() }));
         }
+        let inner = Self::without_coalescing(inner)?;
+        let (stretches, metrics) = Default::default();
+        Ok(Arc::new(Self { inner, properties, consumer, stretches, metrics, estimated_rows }))
+    }
+
+    /// `downcast_ref` would see through it.
+    fn of(plan: &Arc<dyn ExecutionPlan>) -> Option<&Self> {
+        (plan.as_ref() as &dyn Any).downcast_ref()
+    }
+
+    /// A repartition gathers 8,192 rows for each output, however wide, unless its input says that it never ends.
+    fn without_coalescing(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+        let gathers = plan.downcast_ref::<RepartitionExec>().is_some_and(|split| !split.preserve_order());
+        let may_be_wide = || plan.schema().fields().iter().any(|field| fixed_bytes(field.data_type()).is_none());
+        let Some(input) = (gathers && may_be_wide()).then(|| Self::of(plan.children()[0])).flatten() else {
+            return Ok(plan);
+        };
+        let endless = Boundedness::Unbounded { requires_infinite_memory: false };
+        let properties = Arc::new(PlanProperties::clone(&input.properties).with_boundedness(endless));
+        let input = Arc::new(Self { properties, ..input.clone() });
+        plan.replace_children(vec![input], ReplaceChildrenOptions::new(ChildrenPropertiesMode::Keep))
     }
 
     fn rewrap(&self, inner: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
-        Arc::new(Self {
-            inner,
-            properties: Arc::clone(&self.properties),
-            stretches: Arc::clone(&self.stretches),
-            ..*self
-        })
+        Arc::new(Self { inner, metrics: ExecutionPlanMetricsSet::new(), ..self.clone() })
     }
 }
 
@@ -101,6 +154,7 @@ impl ExecutionPlan for CheckpointedExec {
 
     fn metrics(&self) -> Option<MetricsSet> {
         let mut metrics = self.inner.metrics().unwrap_or_default();
+        self.metrics.clone_inner().iter().for_each(|metric| metrics.push(Arc::clone(metric)));
         for (name, duration) in [("time", self.stretches.total()), ("longest_stretch", self.stretches.get())] {
             let time = Time::new();
             time.add_duration(duration);
@@ -118,13 +172,20 @@ impl ExecutionPlan for CheckpointedExec {
         checkpoint::check()?;
         let _operator = checkpoint::attribute_to(&self.stretches);
         let most_rows = context.session_config().batch_size();
+        let most_row_bytes = match context.memory_pool().memory_limit() {
+            MemoryLimit::Finite(limit) => ALLOWED_ROW_BYTES.max(limit / 2),
+            _ => usize::MAX,
+        };
         Ok(Box::pin(Checkpointed {
-            inner: self.inner.execute(partition, context)?,
+            inner: bounded::execute(&self.inner, partition, context, &self.metrics)?,
             stretches: Arc::clone(&self.stretches),
-            rest: None,
-            consumer: Arc::default(),
+            rest: VecDeque::new(),
+            consumer: Arc::clone(&self.consumer),
+            consumer_stretch: Arc::default(),
             last_rows: 0,
             pace: Pace::new(most_rows, LEAST_ROWS, most_rows),
+            most_rows: None,
+            most_row_bytes,
         }))
     }
 }
@@ -133,12 +194,49 @@ struct Checkpointed {
     inner: SendableRecordBatchStream,
     stretches: Arc<Stretch>,
     /// What is left of a batch that is being handed on in slices.
-    rest: Option<RecordBatch>,
+    rest: VecDeque<RecordBatch>,
+    consumer: Arc<Consumer>,
     /// How long the consumer ran on the last `last_rows` before it came to a checkpoint.
-    consumer: Arc<Stretch>,
+    consumer_stretch: Arc<Stretch>,
     last_rows: usize,
     /// No operator has to know that its rows are costly: it is fed as many as it takes in about a millisecond.
     pace: Pace,
+    /// What the consumer has room for. Known from the first batch on.
+    most_rows: Option<usize>,
+    most_row_bytes: usize,
+}
+
+impl Checkpointed {
+    fn receive(&mut self, batch: RecordBatch) -> Result<()> {
+        let most_rows = self.most_rows.get_or_insert_with(|| self.consumer.footprint.most_rows());
+        if self.consumer.repeats_values {
+            *most_rows = (BATCH_BYTES / widest_row_bound(&batch).max(1)).clamp(1, *most_rows);
+        }
+        let slices = cut(batch, BATCH_BYTES);
+        let lone_rows = slices.iter().filter(|slice| slice.num_rows() == 1);
+        if let Some(bytes) = lone_rows.map(batch_bytes).find(|bytes| *bytes > self.most_row_bytes) {
+            let message = format!("one row takes {bytes} bytes, which is more than half of --memory-limit");
+            return Err(ErrorKind::Exhausted.because(message).into());
+        }
+        self.rest = slices.into();
+        Ok(())
+    }
+
+    fn next_slice(&mut self) -> Option<RecordBatch> {
+        let mut batch = self.rest.pop_front()?;
+        let time = self.consumer_stretch.take();
+        if self.last_rows > 0 {
+            self.pace.record(self.last_rows, time);
+        }
+        let rows = self.pace.size().min(self.most_rows.unwrap_or(usize::MAX));
+        if batch.num_rows() > rows {
+            self.rest.push_front(batch.slice(rows, batch.num_rows() - rows));
+            batch = batch.slice(0, rows);
+        }
+        self.last_rows = batch.num_rows();
+        checkpoint::time_next_stretch(&self.consumer_stretch);
+        Some(batch)
+    }
 }
 
 impl Stream for Checkpointed {
@@ -146,36 +244,20 @@ impl Stream for Checkpointed {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         ready!(checkpoint::poll_pass(cx));
-        let next = match self.rest.take() {
-            Some(rest) => Some(Ok(rest)),
-            None => {
+        if self.rest.is_empty() {
+            let next = {
                 let _operator = checkpoint::attribute_to(&self.stretches);
                 ready!(self.inner.poll_next_unpin(cx))
+            };
+            // Also keeps the error of a failed `check` from unwinding the operators above, freeing their state here.
+            if checkpoint::check().is_err() {
+                return Poll::Pending;
             }
-        };
-        // Also keeps the error of a failed `check` from unwinding the operators above, freeing their state here.
-        if checkpoint::check().is_err() {
-            return Poll::Pending;
+            let Some(batch) = next else { return Poll::Ready(None) };
+            self.receive(batch?)?;
+            ready!(checkpoint::poll_pass(cx));
         }
-        let Some(Ok(mut batch)) = next else {
-            return Poll::Ready(next);
-        };
-        if checkpoint::poll_pass(cx).is_pending() {
-            self.rest = Some(batch);
-            return Poll::Pending;
-        }
-        let (rows, time) = (self.last_rows, self.consumer.take());
-        if rows > 0 {
-            self.pace.record(rows, time);
-        }
-        let rows = self.pace.size();
-        if batch.num_rows() > rows {
-            self.rest = Some(batch.slice(rows, batch.num_rows() - rows));
-            batch = batch.slice(0, rows);
-        }
-        self.last_rows = batch.num_rows();
-        checkpoint::time_next_stretch(&self.consumer);
-        Poll::Ready(Some(Ok(batch)))
+        Poll::Ready(self.next_slice().map(Ok))
     }
 }
 

@@ -2,9 +2,8 @@
 //! to the runtime.
 
 pub mod aggregate;
+mod bounded;
 mod checkpointed;
-mod compact;
-mod concat;
 pub mod join;
 mod outline;
 mod pushdown;
@@ -14,15 +13,13 @@ mod sort;
 mod spill;
 mod window;
 
-pub use checkpointed::CheckpointedExec;
-pub use compact::{compact_column, used_bytes};
-pub use concat::concat;
+pub use checkpointed::{CheckpointedExec, Consumer};
 pub use outline::{caption, walk};
 pub use recursive::{RecursiveExec, WorkTableExec};
 pub use shared::SharedExec;
 pub use sort::SortExec;
 pub use spill::{SpillFolder, SpillSpace};
-pub use window::{WindowExec, WindowKind};
+pub use window::{WindowExec, WindowKind, window_functions};
 
 use std::sync::Arc;
 

@@ -9,6 +9,7 @@ use arrow_flight::{FlightData, IpcMessage, SchemaAsIpc};
 use bytes::Bytes;
 
 use super::wire::{self, Wire};
+use crate::batch::batch_bytes;
 use crate::error::Result;
 
 /// Well under the 16 MiB that ADBC accepts, and under gRPC's usual 4 MiB too.
@@ -71,7 +72,7 @@ impl Messages {
     pub fn next(&mut self, context: &mut IpcWriteContext) -> Result<Option<FlightData>> {
         while let Some(batch) = self.pending.pop() {
             let rows = batch.num_rows();
-            if rows == 1 || batch.columns().iter().map(|column| wire::size(column)).sum::<usize>() <= MESSAGE_BYTES {
+            if rows == 1 || batch_bytes(&batch) <= MESSAGE_BYTES {
                 let message = batch_message(&wire::convert(&batch, &self.schema)?, context)?;
                 if rows == 1 || message.data_body.len() <= MESSAGE_BYTES + MESSAGE_BYTES / 2 {
                     return Ok(Some(message));

@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::call::Call;
 use super::proto::{PreparedStatement, QueryTicket};
-use super::upload::{Decoder, Upload};
+use super::upload::{Decoder, Upload, is_compressed};
 use crate::error::{Error, ErrorKind, Result};
 use crate::query::{Parameters, Request};
 use crate::session::Session;
@@ -106,7 +106,9 @@ impl PreparedStatement {
 
     /// Many are decoded off the I/O threads.
     pub async fn values(&self) -> Result<Parameters> {
-        if self.parameters.iter().map(Bytes::len).sum::<usize>() < FEW_PARAMETER_BYTES {
+        let is_compressed = |message: &Bytes| decode(message.clone(), "handle").is_ok_and(|it| is_compressed(&it));
+        let are_few = self.parameters.iter().map(Bytes::len).sum::<usize>() < FEW_PARAMETER_BYTES;
+        if are_few && !self.parameters.iter().any(is_compressed) {
             return self.decode_values();
         }
         let statement = self.clone();
@@ -114,11 +116,12 @@ impl PreparedStatement {
     }
 
     fn decode_values(&self) -> Result<Parameters> {
-        let (mut decoder, mut batches, mut bytes) = (Decoder::default(), Vec::new(), 0);
+        let (mut decoder, mut batches, mut bytes) =
+            (Decoder::new(2 * MAX_UPDATE_PARAMETER_BYTES as u64), Vec::new(), 0);
         for message in &self.parameters {
             let batch = decoder.decode(decode(message.clone(), "handle")?)?;
             // They may have come compressed.
-            bytes += crate::exec::used_bytes(&batch);
+            bytes += crate::batch::batch_bytes(&batch);
             check_size(bytes, 2 * MAX_UPDATE_PARAMETER_BYTES)?;
             batches.push(batch);
         }

@@ -1,6 +1,7 @@
 //! What `DoPut` brings: Arrow data that may be damaged, and that may stop short.
 
 use std::collections::HashMap;
+use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,19 +9,24 @@ use std::time::Duration;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::buffer::Buffer;
 use arrow::datatypes::SchemaRef;
+use arrow::ipc::CompressionType;
 use arrow::ipc::convert::fb_to_schema;
 use arrow::ipc::reader::{read_dictionary, read_record_batch};
 use arrow_flight::FlightData;
 use arrow_flight::sql::{CommandStatementIngest, TableExistsOption, TableNotExistOption};
 use futures::stream::{self, StreamExt};
+use lz4_flex::frame::FrameDecoder;
 use tokio::sync::mpsc;
 use tonic::Streaming;
 
 use super::call::Call;
+use crate::batch::array_bytes;
 use crate::catalog::IfExists;
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::{Columns, Fill, name_to_create};
 use crate::query::Engine;
+use crate::runtime::{checkpoint, meter};
+use crate::types::{check_schema, ipc_header};
 
 /// A few bytes can claim any size, and a failed allocation would end the process.
 const MAX_MESSAGE_ROWS: i64 = 1 << 30;
@@ -64,58 +70,88 @@ fn too_large() -> Error {
         .because(format!("one batch is over the limit of {limit} MiB; send the rows in smaller batches"))
 }
 
-#[derive(Default)]
 pub(super) struct Decoder {
     schema: Option<SchemaRef>,
     dictionaries: HashMap<i64, ArrayRef>,
+    /// For one batch, together with the dictionaries.
+    most_bytes: u64,
 }
 
 impl Decoder {
+    pub fn new(most_bytes: u64) -> Self {
+        Self { schema: None, dictionaries: HashMap::new(), most_bytes }
+    }
+
     /// The schema, and each dictionary, gives an empty batch.
     pub fn decode(&mut self, message: FlightData) -> Result<RecordBatch> {
         // Arrow's reader panics on some malformed messages.
-        let decoded = catch_unwind(AssertUnwindSafe(|| self.decode_or_panic(message)));
+        let decoded = catch_unwind(AssertUnwindSafe(|| meter::apart(|| self.decode_or_panic(message))));
         decoded.unwrap_or_else(|_| Err(Error::invalid("its parts do not fit together"))).map_err(|error| {
             match error.kind {
-                ErrorKind::Exhausted => error,
+                ErrorKind::Exhausted | ErrorKind::Cancelled | ErrorKind::DeadlineExceeded => error,
                 _ => Error::invalid(format!("the upload is not well-formed Arrow data: {error}")),
             }
         })
     }
 
     fn decode_or_panic(&mut self, FlightData { data_header, data_body, .. }: FlightData) -> Result<RecordBatch> {
-        let header = arrow::ipc::root_as_message(&data_header).map_err(|error| Error::invalid(error.to_string()))?;
+        let header = ipc_header(&data_header)?;
         let (body, version) = (Buffer::from(data_body), header.version());
         let Some(schema) = &self.schema else {
             let schema = header.header_as_schema().ok_or_else(|| Error::invalid("it does not start with a schema"))?;
-            return Ok(RecordBatch::new_empty(Arc::clone(self.schema.insert(Arc::new(fb_to_schema(schema))))));
+            let schema = fb_to_schema(schema);
+            check_schema(&schema)?;
+            return Ok(RecordBatch::new_empty(Arc::clone(self.schema.insert(Arc::new(schema)))));
         };
+        let held_bytes = self.dictionaries.values().map(|entries| array_bytes(entries) as u64).sum();
+        let check = |batch| check_claims(&batch, &body, held_bytes, self.most_bytes);
         if let Some(dictionary) = header.header_as_dictionary_batch() {
-            dictionary.data().map(|values| check_claims(&values, &body)).transpose()?;
+            dictionary.data().map(check).transpose()?;
             read_dictionary(&body, dictionary, schema, &mut self.dictionaries, &version)?;
             return Ok(RecordBatch::new_empty(Arc::clone(schema)));
         }
         let batch = header.header_as_record_batch().ok_or_else(|| Error::invalid("a batch was expected"))?;
-        check_claims(&batch, &body)?;
+        check(batch)?;
         Ok(read_record_batch(&body, batch, Arc::clone(schema), &self.dictionaries, None, &version)?)
     }
 }
 
-/// A compressed buffer starts with its unpacked length, or with -1 if it is not compressed after all.
-fn check_claims(batch: &arrow::ipc::RecordBatch<'_>, body: &[u8]) -> Result<()> {
-    let unpacked = |buffer: &arrow::ipc::Buffer| {
-        let start = body.get(buffer.offset() as usize..).filter(|_| buffer.length() > 0)?;
-        u64::try_from(i64::from_le_bytes(*start.first_chunk()?)).ok()
-    };
-    let compressed = batch.buffers().filter(|_| batch.compression().is_some()).into_iter().flatten();
+/// Whether a short message may hold a large batch.
+pub(super) fn is_compressed(message: &FlightData) -> bool {
+    let Ok(header) = ipc_header(&message.data_header) else { return false };
+    let batch = header.header_as_record_batch().or_else(|| header.header_as_dictionary_batch()?.data());
+    batch.is_some_and(|batch| batch.compression().is_some())
+}
+
+/// Refuses a batch that would take too much beside the `held_bytes`, or more than it says.
+fn check_claims(batch: &arrow::ipc::RecordBatch<'_>, body: &[u8], held_bytes: u64, most_bytes: u64) -> Result<()> {
+    let bytes_of = |buffer: &arrow::ipc::Buffer| body.get(buffer.offset() as usize..)?.get(..buffer.length() as usize);
+    let buffers: Option<Vec<_>> = batch.buffers().into_iter().flatten().map(bytes_of).collect();
+    // The reader would copy or check the same bytes for each buffer that has them.
+    let lie_apart = |buffers: &Vec<&[u8]>| buffers.iter().map(|buffer| buffer.len()).sum::<usize>() <= body.len();
+    let buffers = buffers.filter(lie_apart).ok_or_else(|| Error::invalid("its buffers overlap, or overrun it"))?;
+    // A compressed buffer starts with its unpacked length, or with -1 if it is not compressed after all.
+    let codec = batch.compression().map(|compression| compression.codec());
+    let packed = buffers.iter().filter(|_| codec.is_some()).filter_map(|buffer| {
+        let (length, packed) = buffer.split_first_chunk()?;
+        Some((u64::try_from(i64::from_le_bytes(*length)).ok()?, packed))
+    });
+    let bytes = packed.clone().map(|(length, _)| length).fold(held_bytes, u64::saturating_add);
     let mut lengths = batch.nodes().into_iter().flatten().map(|node| node.length()).chain([batch.length()]);
-    let most_bytes = crate::machine::largest_batch_bytes();
-    if compressed.filter_map(unpacked).fold(0, u64::saturating_add) > most_bytes
-        || lengths.any(|length| !(0..=MAX_MESSAGE_ROWS).contains(&length))
-    {
+    if bytes > most_bytes || lengths.any(|length| !(0..=MAX_MESSAGE_ROWS).contains(&length)) {
         let limit = bytesize::ByteSize(most_bytes);
-        return Err(ErrorKind::Exhausted
-            .because(format!("one batch is over the limit of {limit} or 2^30 values when unpacked")));
+        return Err(ErrorKind::Exhausted.because(format!(
+            "one batch, with its dictionaries, is over the limit of {limit} or 2^30 values when unpacked"
+        )));
+    }
+    meter::charge(bytes as usize)?;
+    // The reader unpacks LZ4 to its end, whatever its length.
+    for (length, packed) in packed.filter(|(length, _)| *length > 0 && codec == Some(CompressionType::LZ4_FRAME)) {
+        checkpoint::check()?;
+        let unpacked = std::io::copy(&mut FrameDecoder::new(packed).take(length + 1), &mut std::io::sink());
+        if unpacked.ok() != Some(length) {
+            return Err(Error::invalid("a buffer does not unpack to its length"));
+        }
     }
     Ok(())
 }
@@ -143,11 +179,15 @@ pub(super) async fn ingest(
         }
     };
     // Polled by the query, so that decoding stays off the I/O threads.
-    let batches = stream::try_unfold((messages, Decoder::default()), |(mut messages, mut decoder)| async {
-        let gone = || Err(ErrorKind::Cancelled.because("the upload was cancelled: the client went away"));
-        let batch = messages.recv().await.unwrap_or_else(gone)?.map(|message| decoder.decode(message)).transpose()?;
-        Ok(batch.map(|batch| (batch, (messages, decoder))))
-    });
+    let batches = stream::try_unfold(
+        (messages, Decoder::new(crate::machine::largest_batch_bytes())),
+        |(mut messages, mut decoder)| async {
+            let gone = || Err(ErrorKind::Cancelled.because("the upload was cancelled: the client went away"));
+            let batch =
+                messages.recv().await.unwrap_or_else(gone)?.map(|message| decoder.decode(message)).transpose()?;
+            Ok(batch.map(|batch| (batch, (messages, decoder))))
+        },
+    );
     let effect = tokio::select! {
         effect = engine.ingest(request, fill, batches.boxed()) => effect?,
         never = forward => never,

@@ -146,26 +146,3 @@ fn without_views(texts: &StringViewArray) -> Result<ArrayRef, ArrowError> {
     bytes.truncate(total);
     Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), None)?))
 }
-
-/// About how many bytes the array's own rows take on the wire. Its buffers may hold far more, or far less.
-pub(super) fn size(array: &dyn Array) -> usize {
-    fn items<Offset: arrow::array::OffsetSizeTrait>(offsets: &[Offset], items: &dyn Array) -> usize {
-        let (first, last) = (offsets[0].as_usize(), offsets[offsets.len() - 1].as_usize());
-        size_of_val(offsets) + size(&items.slice(first, last - first))
-    }
-    let viewed = |views: &[u128]| views.iter().map(|view| *view as u32 as usize + size_of::<i32>()).sum();
-    match array.data_type() {
-        DataType::Utf8View => viewed(array.as_string_view().views()),
-        DataType::BinaryView => viewed(array.as_binary_view().views()),
-        DataType::List(_) => items(array.as_list::<i32>().value_offsets(), array.as_list::<i32>().values()),
-        DataType::LargeList(_) => items(array.as_list::<i64>().value_offsets(), array.as_list::<i64>().values()),
-        DataType::Map(..) => items(array.as_map().value_offsets(), array.as_map().entries()),
-        DataType::FixedSizeList(..) => size(array.as_fixed_size_list().values()),
-        DataType::Struct(_) => array.as_struct().columns().iter().map(|column| size(column)).sum(),
-        DataType::Dictionary(..) => {
-            let dictionary = array.as_any_dictionary();
-            size(dictionary.values()).div_ceil(dictionary.values().len().max(1)) * array.len()
-        }
-        _ => array.to_data().get_slice_memory_size().unwrap_or(0),
-    }
-}

@@ -7,14 +7,17 @@ mod preview;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::body::Body;
+use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn_with_state, map_request};
 use axum::response::Html;
 use axum::routing::{get, post};
+use futures::StreamExt;
 
 use crate::config::Config;
 use crate::query::Engine;
@@ -22,6 +25,7 @@ use crate::session::Sessions;
 
 /// The largest statement, with room for JSON's escapes.
 const MAX_BODY_BYTES: usize = 4 << 20;
+const BODY_PATIENCE: Duration = Duration::from_secs(30);
 
 const ASSETS: [(&str, &str, &str); 6] = [
     ("/style.css", "text/css", include_str!("page/style.css")),
@@ -63,6 +67,7 @@ pub fn routes(engine: Arc<Engine>, sessions: Arc<Sessions>, config: &Config) -> 
         .route("/api/columns", post(api::columns))
         .route("/api/sql", post(preview::run))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(map_request(async |request: Request| request.map(with_deadline)))
         .route_layer(from_fn_with_state(Arc::clone(&site), gate::admit));
     let with_asset = |router: Router<_>, (path, kind, text): (&str, &'static str, &'static str)| {
         router.route(path, get(async move || ([(CONTENT_TYPE, kind)], text)))
@@ -76,6 +81,11 @@ pub fn routes(engine: Arc<Engine>, sessions: Arc<Sessions>, config: &Config) -> 
         .route("/readyz", get(ready))
         .route("/metrics", get(async |State(site): State<Arc<Site>>| metrics::render(&site)))
         .with_state(site)
+}
+
+/// A body that is not whole in time ends there, and so is no JSON.
+fn with_deadline(body: Body) -> Body {
+    Body::from_stream(body.into_data_stream().take_until(tokio::time::sleep(BODY_PATIENCE)))
 }
 
 /// Tables open lazily, so a server is ready as soon as it listens.

@@ -26,7 +26,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
 };
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// It gives NULL only if an argument is NULL, unless it says otherwise.
 #[derive(Clone, Copy, Debug)]
@@ -38,13 +38,19 @@ pub struct Kernel {
     makes_nulls: bool,
 }
 
+/// `$let(name, value, body)`: see `algebra::nesting`.
+pub const LET: Kernel = Kernel {
+    makes_nulls: true,
+    ..Kernel::new("$let", |types| Ok(types[2].clone()), |_, _| Err(Error::internal("a variable was not compiled")))
+};
+
 /// For a worker, which is sent a function's name.
 pub fn named(name: &str) -> Option<Arc<ScalarUDF>> {
     let all: [&[Kernel]; 7] = [
         &[casts::CAST, casts::TRY_CAST],
         &equality::KERNELS,
         &intervals::KERNELS,
-        &[nulls::COALESCE, nulls::MASK_FIELDS],
+        &[nulls::COALESCE, nulls::FIRST_FIELDS, nulls::MASK_FIELDS],
         &numbers::KERNELS,
         &[uuids::UUID_TEXT, uuids::PARSE_UUID],
         &zones::KERNELS,
@@ -117,6 +123,11 @@ impl Hash for Kernel {
 impl ScalarUDFImpl for Kernel {
     fn name(&self) -> &str {
         self.name
+    }
+
+    /// DataFusion would print all that is below it, at every level, whenever it asks for a type.
+    fn schema_name(&self, _: &[Expr]) -> datafusion::error::Result<String> {
+        Ok(self.name.to_owned())
     }
 
     fn signature(&self) -> &Signature {

@@ -2,18 +2,29 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, StructArray};
 use arrow::compute::kernels::zip::zip;
-use arrow::compute::{is_null, nullif};
+use arrow::compute::{cast, is_null, nullif};
+use arrow::datatypes::Field;
 
-use super::{Kernel, on_arrays, type_of_first};
+use super::{Kernel, on_arrays, type_of_first, type_of_second};
 use crate::error::Result;
 
 pub const MASK_FIELDS: Kernel =
     Kernel::new("$mask_fields", type_of_first, |arguments, _| on_arrays(arguments, |it| mask_fields(&it[0])));
 
-/// It evaluates each argument once, and on all rows.
+/// It evaluates each argument once, and on all rows. `optimizer::logical::seal` makes it lazy where that matters.
 pub const COALESCE: Kernel = Kernel::new("$coalesce", type_of_first, |arguments, _| on_arrays(arguments, coalesce));
+
+/// Of a list of structs, the list of their first fields.
+pub const FIRST_FIELDS: Kernel = Kernel::new("$first_fields", type_of_second, |arguments, result| {
+    on_arrays(&arguments[..1], |lists| {
+        let (_, offsets, structs, nulls) = lists[0].as_list::<i32>().clone().into_parts();
+        let values = Arc::clone(structs.as_struct().column(0));
+        let item = Arc::new(Field::new_list_field(values.data_type().clone(), true));
+        Ok(cast(&ListArray::try_new(item, offsets, values, nulls)?, result)?)
+    })
+});
 
 fn coalesce(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let fill = |so_far: ArrayRef, next: &ArrayRef| Ok(zip(&is_null(&so_far)?, next, &so_far)?);

@@ -4,12 +4,11 @@
 //! fails is each term evaluated again, on just the rows that the terms before it have left open.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::{and_kleene, cast, or_kleene};
-use arrow::datatypes::{DataType, FieldRef, Schema};
+use arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, Operator};
@@ -37,13 +36,8 @@ pub fn evaluate(expr: &PhysicalExprRef, batch: &RecordBatch, purpose: Purpose) -
 }
 
 /// Whether it has an `AND` or an `OR`.
-pub fn has_junction(expr: &PhysicalExprRef) -> bool {
+fn has_junction(expr: &PhysicalExprRef) -> bool {
     expr.exists(|part| Ok(as_junction(part).is_some())).unwrap_or(true)
-}
-
-/// For an operator of DataFusion's, which does not call `evaluate`.
-pub fn with_retry(expr: &PhysicalExprRef, purpose: Purpose) -> PhysicalExprRef {
-    if has_junction(expr) { Arc::new(Retry { expr: Arc::clone(expr), purpose }) } else { Arc::clone(expr) }
 }
 
 fn as_junction(expr: &PhysicalExprRef) -> Option<&BinaryExpr> {
@@ -112,51 +106,5 @@ impl fmt::Display for Junction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let terms: Vec<_> = self.terms.iter().map(ToString::to_string).collect();
         write!(f, "({})", terms.join(&format!(" {} ", self.operator)))
-    }
-}
-
-#[derive(Debug, Eq)]
-struct Retry {
-    expr: PhysicalExprRef,
-    purpose: Purpose,
-}
-
-impl PartialEq for Retry {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.expr, self.purpose) == (&other.expr, other.purpose)
-    }
-}
-
-impl Hash for Retry {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.expr, self.purpose).hash(state);
-    }
-}
-
-impl PhysicalExpr for Retry {
-    fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
-        evaluate(&self.expr, batch, self.purpose)
-    }
-
-    fn return_field(&self, input: &Schema) -> Result<FieldRef> {
-        self.expr.return_field(input)
-    }
-
-    fn children(&self) -> Vec<&PhysicalExprRef> {
-        vec![&self.expr]
-    }
-
-    fn with_new_children(self: Arc<Self>, mut children: Vec<PhysicalExprRef>) -> Result<PhysicalExprRef> {
-        Ok(Arc::new(Self { expr: children.swap_remove(0), ..*self }))
-    }
-
-    fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.expr.fmt_sql(f)
-    }
-}
-
-impl fmt::Display for Retry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.expr, f)
     }
 }

@@ -71,6 +71,7 @@ impl DataFile {
         if (key != location.root && !key.starts_with(&location.folder())) || key.split('/').any(|name| name == "..") {
             return Err(ErrorKind::Denied.because(format!("{key} is not within {location}")));
         }
+        crate::messages::count(parts)?;
         Ok(Self {
             source: Arc::clone(source),
             key,

@@ -2,9 +2,14 @@
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 pub(super) const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
+
+/// A glob becomes a regular expression, and the library panics if that is too large or too deep.
+const MAX_GLOB_BYTES: usize = 64 << 10;
+const MAX_WILDCARDS: usize = 1024;
+const MAX_BRACE_DEPTH: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(super) struct Glob {
@@ -15,6 +20,17 @@ pub(super) struct Glob {
 
 impl Glob {
     pub fn new(pattern: &str) -> Result<Self> {
+        let depths = pattern.bytes().scan(0_usize, |depth, byte| {
+            *depth = (*depth + usize::from(byte == b'{')).saturating_sub(usize::from(byte == b'}'));
+            Some(*depth)
+        });
+        let wildcards = pattern.matches(['*', '?', '[', '{', '/']).count();
+        if pattern.len() > MAX_GLOB_BYTES || wildcards > MAX_WILDCARDS || depths.max() > Some(MAX_BRACE_DEPTH) {
+            return Err(ErrorKind::Exhausted.because(format!(
+                "the glob is over the limit of {MAX_GLOB_BYTES} bytes, {MAX_WILDCARDS} wildcards and folders, or \
+                 {MAX_BRACE_DEPTH} levels of braces"
+            )));
+        }
         let compile = |pattern: &str| {
             GlobBuilder::new(pattern).literal_separator(true).build().map(|glob| glob.compile_matcher())
         };

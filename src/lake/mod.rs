@@ -10,6 +10,7 @@ pub(crate) mod listing;
 mod location;
 mod names;
 mod pages;
+pub mod shapes;
 pub(crate) mod store;
 pub mod thrift;
 

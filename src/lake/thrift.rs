@@ -7,13 +7,13 @@ const MAX_DEPTH: usize = 8;
 /// The kinds of values. A boolean field has its value for a kind.
 pub const TRUE: u8 = 1;
 pub const FALSE: u8 = 2;
-const BYTE: u8 = 3;
+pub const BYTE: u8 = 3;
 pub const I16: u8 = 4;
 pub const I64: u8 = 6;
-const DOUBLE: u8 = 7;
-const BINARY: u8 = 8;
-const LIST: u8 = 9;
-const SET: u8 = 10;
+pub const DOUBLE: u8 = 7;
+pub const BINARY: u8 = 8;
+pub const LIST: u8 = 9;
+pub const SET: u8 = 10;
 pub const STRUCT: u8 = 12;
 
 /// The bytes that are yet to be read.
@@ -46,6 +46,7 @@ impl Input<'_> {
                 return Some(());
             }
             id = if tag >> 4 == 0 { self.integer()? } else { id.checked_add(i64::from(tag >> 4))? };
+            i16::try_from(id).ok()?;
             read(self, id, tag & 15)?;
         }
     }
@@ -72,7 +73,8 @@ impl Input<'_> {
 
     fn skip(&mut self, kind: u8, depth: usize) -> Option<()> {
         let bytes = match kind {
-            TRUE | FALSE | BYTE => 1,
+            // A list of booleans is left out, since the `parquet` crate would skip it differently.
+            BYTE => 1,
             I16..=I64 => return varint(&mut self.0).map(drop),
             DOUBLE => 8,
             BINARY => usize::try_from(varint(&mut self.0)?).ok()?,

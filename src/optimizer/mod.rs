@@ -17,7 +17,7 @@ use crate::algebra::BoundQuery;
 use crate::error::Result;
 use crate::exec::SharedExec;
 use crate::exec::join::Algorithm;
-pub use logical::simplified_constant;
+pub use logical::{MOST_NESTED_CASES_AND_CASTS, simplified_constant};
 
 #[derive(Clone, Copy)]
 pub struct Settings {

@@ -25,7 +25,7 @@ pub use cost::Estimator;
 pub use describe::Description;
 pub use effects::{Columns, Fill, FillSource, TransactionStep, name_to_create};
 pub use options::{Change, Options};
-pub use parse::MAX_STATEMENT_BYTES;
+pub use parse::{MAX_STATEMENT_BYTES, is_kill};
 pub use physical::{is_movable, map_inputs};
 pub use planner::{Planned, Planner, QueryPlanner};
 pub use rules::{Borders, Distributor, Offers, finish};

@@ -18,7 +18,9 @@ type Plan = Arc<dyn ExecutionPlan>;
 pub fn map_inputs(plan: &Plan, mut change: impl FnMut(usize, &Plan) -> Result<Plan>) -> Result<Plan> {
     checkpoint::check()?;
     let inputs = plan.children().into_iter().enumerate().map(|(place, input)| change(place, input));
-    replace_children_if_necessary(Arc::clone(plan), inputs.collect::<Result<_>>()?)
+    let inputs = inputs.collect::<Result<_>>()?;
+    checkpoint::check()?;
+    replace_children_if_necessary(Arc::clone(plan), inputs)
 }
 
 /// Replaces each column by what `replacement` gives for its index.

@@ -21,6 +21,7 @@ use super::monitor::{History, Monitor};
 use super::supervise::Supervisor;
 use super::system::SystemTables;
 use super::work::{Work, find_schema};
+use super::workspace::Workspace;
 use super::{Admission, Attachment, Caller, Effect, Query, Registry, Request, ResultSink, Submitted};
 use crate::catalog::{Catalog, RowMemory};
 use crate::cluster::{Links, Members, Replicas};
@@ -28,7 +29,7 @@ use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::{SpillFolder, SpillSpace};
 use crate::lake::Lake;
-use crate::plan::{Description, Fill, Listed, Planned, Planner};
+use crate::plan::{Description, Fill, Listed, Planned, Planner, is_kill};
 use crate::runtime::{self, CpuPool, MemoryAccount, Scope, Task};
 
 const INSPECTION_SLOTS: usize = 8;
@@ -40,6 +41,7 @@ pub struct Shared {
     pub admission: Arc<Admission>,
     /// For queries that only read `system.queries`.
     pub(super) inspection: Arc<Admission>,
+    pub(super) workspace: Workspace,
     pub resources: Arc<RuntimeEnv>,
     memory_holders: Arc<AtomicUsize>,
     pub row_memory: Arc<RowMemory>,
@@ -81,6 +83,7 @@ impl Engine {
             registry: Arc::default(),
             admission: Arc::new(Admission::new(config.max_queries, config.max_queued, is_shared)),
             inspection: Arc::new(Admission::new(INSPECTION_SLOTS, INSPECTION_QUEUE, is_shared)),
+            workspace: Workspace::new(config.memory_limit, config.threads),
             row_shares: sharers.map(|user| (user.name.clone(), Arc::new(row_memory.share()))).collect(),
             row_memory,
             resources: RuntimeEnvBuilder::new().with_memory_pool(memory).build_arc()?,
@@ -120,7 +123,7 @@ impl Engine {
         !self.supervisors.is_closed()
     }
 
-    /// Refuses new statements from now on. The result waits until the others have ended.
+    /// Refuses new statements from now on, but for `KILL QUERY`. The result waits until the others have ended.
     pub fn drain(&self) -> impl Future<Output = ()> {
         self.supervisors.close();
         self.supervisors.wait()
@@ -236,7 +239,7 @@ impl Engine {
     }
 
     pub(super) fn register(&self, request: Request) -> Result<(Attachment, Work)> {
-        if !self.is_ready() {
+        if !self.is_ready() && !is_kill(&request.sql) {
             return Err(ErrorKind::Unavailable.because("the server is shutting down, and takes no new statements"));
         }
         let shared = Arc::clone(&self.shared);
@@ -244,10 +247,10 @@ impl Engine {
         let system =
             Arc::new(SystemTables { registry, caller, workers: Arc::clone(&shared.workers), was_read: false.into() });
         let planner = self.planner.for_query(request.options.clone(), request.temporary.clone(), system.clone())?;
-        let scope = Scope::new(self.cpu.pools().clone(), self.token.child_token());
         let memory = MemoryAccount::new(Arc::clone(&shared.resources.memory_pool), Arc::clone(&shared.memory_holders));
+        let scope = Scope::new(self.cpu.pools().clone(), self.token.child_token(), memory);
         let spills = SpillFolder::new(Arc::clone(&shared.spill_space));
-        let query = Arc::new(Query::new(shared.replicas.new_query_id(), &request, scope, memory, spills));
+        let query = Arc::new(Query::new(shared.replicas.new_query_id(), &request, scope, spills));
         shared.registry.add(Arc::clone(&query))?;
         let span =
             info_span!(parent: None, "query", query_id = query.id, user = &*request.caller.user, state = field::Empty);

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 use tokio::time::Instant;
 
 use super::admission::Place;
@@ -58,6 +58,8 @@ pub(super) struct Verdict {
 #[derive(Default)]
 pub(super) struct Turn {
     pub slot: Option<Place>,
+    /// Its part of the `Workspace`, which it holds only beside a slot.
+    pub workspace: Option<OwnedSemaphorePermit>,
     pub waits_since: Option<Instant>,
     pub waited: Duration,
 }
@@ -89,13 +91,7 @@ pub struct Query {
 }
 
 impl Query {
-    pub(super) fn new(
-        id: String,
-        request: &Request,
-        scope: Arc<Scope>,
-        memory: MemoryAccount,
-        spills: SpillFolder,
-    ) -> Self {
+    pub(super) fn new(id: String, request: &Request, scope: Arc<Scope>, spills: SpillFolder) -> Self {
         Self {
             id,
             sql: without_secrets(&abridge(&request.sql, SHOWN_SQL_BYTES)),
@@ -104,8 +100,8 @@ impl Query {
             turn: Mutex::default(),
             started_at: SystemTime::now(),
             began: Instant::now(),
+            memory: Arc::clone(&scope.memory),
             scope,
-            memory: Arc::new(memory),
             spills: Arc::new(spills),
             rows: AtomicU64::new(0),
             progress: Mutex::default(),

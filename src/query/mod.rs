@@ -17,6 +17,7 @@ mod system;
 mod totals;
 mod turn;
 mod work;
+mod workspace;
 
 pub use admission::Admission;
 pub use caller::Caller;

@@ -84,13 +84,9 @@ impl Monitor {
         }
     }
 
-    /// What functions make is in no account, so a query that has made much for one batch is the likelier cause.
     async fn stop_largest_query(&self, memory: usize) {
         let is_running = |query: &Arc<Query>| query.state() == State::Running && query.failure().is_none();
-        let suspicion = |query: &Arc<Query>| {
-            let made = Some(query.scope.most_made_bytes()).filter(|made| *made > memory / 16);
-            (made, query.memory.reserved(), query.began)
-        };
+        let suspicion = |query: &Arc<Query>| (query.memory.reserved(), query.began);
         if let Some(query) = self.registry.queries().into_iter().filter(is_running).max_by_key(suspicion) {
             query.end(Err(ErrorKind::Exhausted.because(format!(
                 "the query was stopped: beyond --memory-limit, the server came near the {} that it may use in all",

@@ -68,6 +68,7 @@ impl Supervisor {
             query.scope.trim();
         }
         query.scope.released().await;
+        drop(query.turn.lock().workspace.take());
         query.time_to_release.get_or_init(since_verdict);
     }
 

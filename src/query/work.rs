@@ -154,7 +154,9 @@ impl Work {
                 ((&self.planner, &self.request.options), (&*self.query.id, &*self.request.caller.user));
             let attempt = Attempt::begin(&self.shared.workers, planning, asking).await;
             let optimized = self.planner.optimize(plan, attempt.clone().map(|attempt| attempt as _));
-            let mut batches = self.start(optimized.instrument(info_span!("optimize")).await?)?;
+            let optimized = optimized.instrument(info_span!("optimize")).await?;
+            self.take_workspace(self.shared.workspace.units_for(&optimized)).await;
+            let mut batches = self.start(optimized)?;
             let outcome = self.deliver(&mut batches, sink).instrument(info_span!("execute")).await;
             let is_untouched = attempts < MAX_ATTEMPTS && rows_sent() == rows_before;
             let has_lost_worker = attempt.is_some_and(|attempt| attempt.has_lost_worker());

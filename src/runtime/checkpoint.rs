@@ -9,6 +9,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use super::Scope;
+use super::meter::Meter;
 use crate::error::Result;
 
 /// How long a task keeps its thread. Tokio's own budget counts batches, which may take any time.
@@ -63,7 +64,10 @@ struct Turn {
     last_checkpoint: Instant,
     next_stretch: Option<Arc<Stretch>>,
     /// What functions have made since an operator last handed on a batch.
-    made_bytes: usize,
+    meter: Meter,
+    /// What they have declared since the last checkpoint.
+    #[cfg(test)]
+    steps: u64,
 }
 
 impl Turn {
@@ -73,7 +77,7 @@ impl Turn {
         self.last_checkpoint = now;
         self.owner.scope.longest_stretch.record(nanos);
         #[cfg(test)]
-        self.owner.scope.tripwire.pass();
+        self.owner.scope.tripwire.pass(std::mem::take(&mut self.steps));
         for stretch in [&self.owner.operator, &self.next_stretch.take()].into_iter().flatten() {
             stretch.record(nanos);
         }
@@ -95,6 +99,10 @@ fn with_turn<T>(action: impl FnOnce(&mut Turn) -> T) -> Option<T> {
     TURN.with_borrow_mut(|turn| turn.as_mut().map(action))
 }
 
+pub(super) fn with_meter<T>(action: impl FnOnce(&mut Meter, &Scope) -> T) -> Option<T> {
+    with_turn(|turn| action(&mut turn.meter, &turn.owner.scope))
+}
+
 pub(super) fn current_owner() -> Option<Owner> {
     with_turn(|turn| turn.owner.clone())
 }
@@ -110,7 +118,16 @@ pub(super) fn enter(owner: Owner) -> impl Drop {
         }
     }
     let now = Instant::now();
-    Leave(TURN.replace(Some(Turn { owner, began: now, last_checkpoint: now, next_stretch: None, made_bytes: 0 })))
+    let turn = Turn {
+        owner,
+        began: now,
+        last_checkpoint: now,
+        next_stretch: None,
+        meter: Meter::default(),
+        #[cfg(test)]
+        steps: 0,
+    };
+    Leave(TURN.replace(Some(turn)))
 }
 
 /// Counts stretches as one operator's until the result is dropped. Put a checkpoint just before and after.
@@ -129,15 +146,12 @@ pub fn attribute_to(operator: &Arc<Stretch>) -> impl Drop + use<> {
 
 /// Records in `stretch` how long it is from the last checkpoint to the next.
 pub fn time_next_stretch(stretch: &Arc<Stretch>) {
-    with_turn(|turn| (turn.next_stretch, turn.made_bytes) = (Some(Arc::clone(stretch)), 0));
+    with_turn(|turn| (turn.next_stretch, turn.meter) = (Some(Arc::clone(stretch)), Meter::default()));
 }
 
-/// For a function's result, which is in no account.
-pub fn note_made(bytes: usize) {
-    with_turn(|turn| {
-        turn.made_bytes += bytes;
-        turn.owner.scope.most_made_bytes.fetch_max(turn.made_bytes, Relaxed);
-    });
+#[cfg(test)]
+pub fn note_steps(steps: u64) {
+    with_turn(|turn| turn.steps += steps);
 }
 
 /// The checkpoint for code that cannot yield: fails once the query is stopped.

@@ -4,6 +4,7 @@ pub mod allocator;
 pub mod checkpoint;
 mod execution;
 mod memory;
+pub mod meter;
 mod pace;
 mod pools;
 mod reaper;

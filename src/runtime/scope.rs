@@ -1,7 +1,7 @@
 //! A scope owns every task of one query, so that "stopped" can mean that none is left.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::Pools;
 use super::checkpoint::Stretch;
 use super::task::Halt;
+use super::{MemoryAccount, Pools};
 use crate::error::Error;
 
 pub struct Scope {
@@ -23,14 +23,14 @@ pub struct Scope {
     haltable: Mutex<HashMap<u64, Arc<dyn Halt>>>,
     live_tasks: watch::Sender<usize>,
     pub(super) longest_stretch: Stretch,
-    pub(super) most_made_bytes: AtomicUsize,
+    pub memory: Arc<MemoryAccount>,
     #[cfg(test)]
     pub tripwire: super::tripwire::Tripwire,
 }
 
 impl Scope {
     /// Whoever owns the scope must call `stop` when `token` is cancelled from above.
-    pub fn new(pools: Pools, token: CancellationToken) -> Arc<Self> {
+    pub fn new(pools: Pools, token: CancellationToken, memory: MemoryAccount) -> Arc<Self> {
         Arc::new(Self {
             pools,
             token,
@@ -39,7 +39,7 @@ impl Scope {
             haltable: Mutex::default(),
             live_tasks: watch::Sender::new(0),
             longest_stretch: Stretch::default(),
-            most_made_bytes: AtomicUsize::new(0),
+            memory: Arc::new(memory),
             #[cfg(test)]
             tripwire: Default::default(),
         })
@@ -100,11 +100,6 @@ impl Scope {
     /// The longest time for which any task ran without passing a checkpoint.
     pub fn longest_stretch(&self) -> Duration {
         self.longest_stretch.get()
-    }
-
-    /// The most that functions have made for one batch.
-    pub fn most_made_bytes(&self) -> usize {
-        self.most_made_bytes.load(Ordering::Relaxed)
     }
 
     /// Counts a task as live until the result is dropped.

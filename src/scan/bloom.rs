@@ -11,10 +11,12 @@ use datafusion::physical_optimizer::pruning::PruningPredicate;
 use parquet::basic::Type;
 use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::reader::ChunkReader;
 
 use super::columns::{ColumnMap, Source};
 use crate::kernels::casts::EXACT;
 use crate::lake::FileBytes;
+use crate::lake::shapes::BLOOM_FILTER_HEADER;
 
 /// With more values than this, one nearly always passes.
 const MOST_VALUES: usize = 64;
@@ -56,7 +58,11 @@ impl BloomProbe {
     }
 
     pub fn rules_out(&self, bytes: &FileBytes) -> bool {
-        self.0.iter().any(|Probe { chunk, values, .. }| {
+        self.0.iter().any(|Probe { range, chunk, values }| {
+            let stored = bytes.get_bytes(range.start, range.end.saturating_sub(range.start) as usize);
+            if !stored.is_ok_and(|stored| BLOOM_FILTER_HEADER.fits(&stored)) {
+                return false;
+            }
             let filter =
                 Sbbf::read_from_column_chunk(chunk, bytes).ok().flatten().filter(|filter| filter.num_blocks() > 0);
             filter.is_some_and(|filter| !values.iter().any(|value| filter.check(value.as_slice())))

@@ -19,9 +19,10 @@ use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr, conjunction
 use datafusion::physical_expr_common::physical_expr::{is_volatile, snapshot_generation};
 
 use super::key_filter::KeySet;
+use crate::batch::{Footprint, evaluate_condition};
 use crate::error::{Error, Result};
 use crate::kernels::equality::CANONICAL;
-use crate::kernels::short_circuit::{self, Purpose};
+use crate::kernels::short_circuit::Purpose;
 use crate::runtime::new_batch;
 
 /// A larger condition stays in an operator of its own, where a checkpoint can feed it smaller batches.
@@ -86,13 +87,18 @@ pub(super) struct Step {
     /// An operator above applies it too, so it may be left out.
     pub is_optional: bool,
     can_fail: bool,
+    footprint: Footprint,
     seen: AtomicUsize,
     passed: AtomicUsize,
 }
 
 impl Step {
     fn new(test: Test, columns: Vec<usize>, is_optional: bool, can_fail: bool) -> Arc<Self> {
-        Arc::new(Self { test, columns, is_optional, can_fail, seen: 2.into(), passed: 1.into() })
+        let footprint = match &test {
+            Test::Condition(condition, _) => Footprint::of(condition),
+            Test::Keys(_) => Footprint::default(),
+        };
+        Arc::new(Self { test, columns, is_optional, can_fail, footprint, seen: 2.into(), passed: 1.into() })
     }
 
     /// `None` for a test that never changes.
@@ -110,8 +116,9 @@ impl Step {
         };
         let batch = new_batch(schema, values, rows)?;
         // The decoder would blame a panic on the file.
-        let outcome = catch_unwind(AssertUnwindSafe(|| short_circuit::evaluate(condition, &batch, Purpose::Filter)));
-        let outcome = outcome.map_err(|_| Error::internal("a condition has panicked"))??.into_array(rows)?;
+        let outcome =
+            catch_unwind(AssertUnwindSafe(|| evaluate_condition(condition, &self.footprint, &batch, Purpose::Filter)));
+        let outcome = outcome.map_err(|_| Error::internal("a condition has panicked"))??;
         if outcome.data_type().is_null() {
             return Ok(BooleanBuffer::new_unset(rows));
         }

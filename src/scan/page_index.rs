@@ -24,6 +24,7 @@ use super::decode::flat_values;
 use super::row_group::byte_range;
 use super::statistics::{Bound, RowGroupStatistics};
 use crate::error::Result;
+use crate::lake::shapes::{COLUMN_INDEX, OFFSET_INDEX};
 use crate::lake::{DataFile, FileBytes, NullCounts, has_whole_page_bounds};
 
 /// A smaller row group is as a rule one page.
@@ -90,6 +91,7 @@ impl PagePruner {
     ) -> Option<(ParquetMetaData, Arc<[PageLocation]>)> {
         let read = |range: &Range<u64>| bytes.get_bytes(range.start, (range.end - range.start) as usize).ok();
         let parts: Vec<_> = ranges.iter().map(read).collect::<Option<_>>()?;
+        parts.iter().zip([OFFSET_INDEX, COLUMN_INDEX]).all(|(part, shape)| shape.fits(part)).then_some(())?;
         let (chunk, rows) = (self.metadata().column(self.columns.leaves_of(column).start), self.metadata().num_rows());
         let root = Type::group_type_builder("").with_fields(vec![chunk.column_descr().self_type_ptr()]).build().ok()?;
         let schema = Arc::new(SchemaDescriptor::new(Arc::new(root)));

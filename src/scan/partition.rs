@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::compute::BatchCoalescer;
 use datafusion::physical_plan::metrics::Time;
 
 use super::decode::{Decoder, Scratch};
 use super::queue::{Job, RowGroupQueue};
 use super::request::Request;
 use super::summary;
+use crate::batch::{BATCH_BYTES, Coalescer, batch_bytes};
 use crate::error::Result;
 use crate::runtime::{BatchSource, checkpoint};
 
@@ -20,7 +20,9 @@ const FULL_ROWS: usize = 2048;
 /// A decoder whose batches are never empty, and seldom small.
 pub(super) struct Gathered {
     decoder: Option<Decoder>,
-    small: Option<BatchCoalescer>,
+    small: Option<Coalescer>,
+    /// Comes after those.
+    wide: Option<RecordBatch>,
     /// What the decoder leaves when it is done.
     scratch: Scratch,
 }
@@ -29,17 +31,18 @@ impl Gathered {
     pub fn new(request: &Request, decoder: Decoder) -> Self {
         // An operator that tightens the filter needs the first rows at once.
         let gathers = !request.filter.is_empty() && !request.pruner.may_tighten();
-        let small = BatchCoalescer::new(Arc::clone(&request.output.decoded), request.batch_rows);
+        let small = Coalescer::new(Arc::clone(&request.output.decoded), request.batch_rows);
         Self {
             scratch: Scratch::default(),
             decoder: Some(decoder),
-            small: gathers.then(|| small.with_biggest_coalesce_batch_size(Some(FULL_ROWS))),
+            wide: None,
+            small: gathers.then(|| small.passing_over(FULL_ROWS)),
         }
     }
 
     pub async fn next_batch(&mut self, decoding: &Time) -> Result<Option<RecordBatch>> {
         loop {
-            let ready = self.small.as_mut().and_then(BatchCoalescer::next_completed_batch);
+            let ready = self.small.as_mut().and_then(Coalescer::pop).or_else(|| self.wide.take());
             let Some(decoder) = self.decoder.as_mut().filter(|_| ready.is_none()) else {
                 return Ok(ready);
             };
@@ -47,10 +50,15 @@ impl Gathered {
             let _timer = decoding.timer();
             match (decoder.next_batch()?, &mut self.small) {
                 (Some(batch), _) if batch.num_rows() == 0 => {}
-                (Some(batch), Some(small)) => small.push_batch(batch)?,
+                // Gathering would copy each of the strings that a dictionary has once.
+                (Some(batch), Some(small)) if batch_bytes(&batch) > BATCH_BYTES => {
+                    small.finish()?;
+                    self.wide = Some(batch);
+                }
+                (Some(batch), Some(small)) => small.push(batch)?,
                 (Some(batch), None) => return Ok(Some(batch)),
                 (None, small) => {
-                    small.as_mut().map(BatchCoalescer::finish_buffered_batch).transpose()?;
+                    small.as_mut().map(Coalescer::finish).transpose()?;
                     self.scratch = std::mem::take(&mut decoder.scratch);
                     self.decoder = None;
                 }

@@ -4,8 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use axum::extract::connect_info::Connected;
-use axum::serve::{IncomingStream, Listener};
+use axum::serve::Listener;
 use futures::future::BoxFuture;
 use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -15,6 +14,7 @@ use tokio_util::either::Either;
 
 use crate::http::Peer;
 
+/// For a TLS handshake, and for the headers of each request.
 pub(super) const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
 /// The first byte of a TLS handshake. No HTTP request starts with it.
 const HANDSHAKE_RECORD: u8 = 0x16;
@@ -32,13 +32,8 @@ impl HttpListener {
     pub fn new(socket: TcpListener, tls: Option<TlsAcceptor>) -> Self {
         Self { socket, tls, handshakes: FuturesUnordered::new() }
     }
-}
 
-impl Listener for HttpListener {
-    type Io = Connection;
-    type Addr = Peer;
-
-    async fn accept(&mut self) -> (Connection, Peer) {
+    pub async fn accept(&mut self) -> (Connection, Peer) {
         loop {
             tokio::select! {
                 (stream, address) = Listener::accept(&mut self.socket) => {
@@ -50,10 +45,6 @@ impl Listener for HttpListener {
                 },
             }
         }
-    }
-
-    fn local_addr(&self) -> io::Result<Peer> {
-        self.socket.local_addr().map(Peer::plain)
     }
 }
 
@@ -67,10 +58,4 @@ async fn greet(stream: TcpStream, address: SocketAddr, tls: Option<TlsAcceptor>)
     let stream = tls.accept(stream).await?;
     let has_certificate = stream.get_ref().1.peer_certificates().is_some();
     Ok((Either::Right(Box::new(stream)), Peer { address, is_encrypted: true, has_certificate }))
-}
-
-impl Connected<IncomingStream<'_, HttpListener>> for Peer {
-    fn connect_info(stream: IncomingStream<'_, HttpListener>) -> Self {
-        *stream.remote_addr()
-    }
 }

@@ -1,6 +1,7 @@
 //! Start-up, listeners and shutdown.
 
 mod cork;
+mod http;
 mod listener;
 mod tls;
 
@@ -17,7 +18,6 @@ use tonic_health::ServingStatus;
 
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::http::{self, Peer};
 use crate::lake::Lake;
 use crate::query::Engine;
 use crate::session::Sessions;
@@ -28,6 +28,9 @@ use tls::Tls;
 
 /// After its queries were cancelled, a client has this long to read why.
 const FAREWELL: Duration = Duration::from_secs(1);
+
+/// A call into a library that cannot be interrupted does not hold up the exit for longer.
+const LAST_WAIT: Duration = Duration::from_millis(100);
 
 /// The names under which the gRPC health service knows the server.
 const HEALTH_NAMES: [&str; 2] = ["", "arrow.flight.protocol.FlightService"];
@@ -95,7 +98,7 @@ impl Server {
         Ok(if has_replicas { own.merge(peers::server_routes(engine)) } else { own }.into())
     }
 
-    /// Serves until `shutdown`. No query is left when it returns.
+    /// Serves until `shutdown`. Every query is cancelled when it returns.
     pub async fn run(self, listeners: Listeners, shutdown: Shutdown) -> Result<()> {
         let Self { engine, config, tls } = &self;
         let broken =
@@ -127,9 +130,9 @@ impl Server {
                 TcpIncoming::from(listeners.flight).with_nodelay(Some(true)).map_ok(Corked::new),
                 closing.cancelled(),
             );
-        let http = axum::serve(
+        let http = http::serve(
             HttpListener::new(listeners.http, tls.as_ref().map(|tls| tls.http.clone())),
-            http::routes(Arc::clone(engine), sessions, config).into_make_service_with_connect_info::<Peer>(),
+            crate::http::routes(Arc::clone(engine), sessions, config),
         );
         let wind_down = async {
             shutdown.drain.cancelled().await;
@@ -142,16 +145,19 @@ impl Server {
                 std::future::pending::<()>().await
             };
             shutdown.stop.run_until_cancelled(tokio::time::timeout(config.shutdown_grace, finish)).await;
-            engine.shut_down().await;
-            closing.cancel();
-            tokio::time::sleep(FAREWELL).await;
+            let farewell = async {
+                engine.shut_down().await;
+                closing.cancel();
+                std::future::pending::<()>().await
+            };
+            let _ = tokio::time::timeout(FAREWELL, farewell).await;
         };
         let served = tokio::select! {
             served = flight => served.map_err(|error| broken(&error)),
-            served = http => served.map_err(|error| broken(&error)),
+            never = http => match never {},
             () = wind_down => Ok(()),
         };
-        engine.shut_down().await;
+        let _ = tokio::time::timeout(LAST_WAIT, engine.shut_down()).await;
         served
     }
 }

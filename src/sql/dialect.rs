@@ -7,11 +7,12 @@ use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Ident, ObjectName, U
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword::{
     self, ALL, ANY, DISTINCT, EXCEPT, EXISTS, FETCH, FROM, ILIKE, IN, INTERSECT, IS, LIKE, LIMIT, NOT, OFFSET, ORDER,
-    SELECT, SOME, UNION, VALUES, WITH,
+    OVERLAY, PLACING, POSITION, SELECT, SOME, UNION, VALUES, WITH,
 };
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::parse_budget::{check_stack, copy_of, take_steps};
 use crate::error::{Error, Result};
 
 #[derive(Debug)]
@@ -26,8 +27,9 @@ macro_rules! as_generic {
 }
 
 impl Dialect for SqlDialect {
-    /// The parser turns some syntax on by a dialect's type.
+    /// The parser turns some syntax on by a dialect's type. It asks at every level of a nested type.
     fn dialect(&self) -> TypeId {
+        check_stack();
         TypeId::of::<GenericDialect>()
     }
 
@@ -63,6 +65,18 @@ impl Dialect for SqlDialect {
         }
     }
 
+    /// The parser asks for this at the start of every expression and query.
+    fn prec_unknown(&self) -> u8 {
+        take_steps(1);
+        0
+    }
+
+    /// It asks for this after every type.
+    fn supports_array_typedef_with_brackets(&self) -> bool {
+        take_steps(1);
+        true
+    }
+
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         use Token::*;
         match parser.peek_token_ref().token {
@@ -83,6 +97,11 @@ impl Dialect for SqlDialect {
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        take_steps(1);
+        if let Some(name) = starts_plain_call(parser) {
+            parser.advance_token();
+            return Some(parser.parse_function(vec![name].into()));
+        }
         // The parser would bind this `NOT` more tightly than any other.
         if is_one_of(Some(&parser.peek_nth_token_ref(1).token), &[EXISTS]) && parser.parse_keyword(NOT) {
             let operand = parser.parse_subexpr(self.prec_value(Precedence::UnaryNot));
@@ -103,13 +122,13 @@ impl Dialect for SqlDialect {
             let list = parser
                 .parse_comma_separated(Parser::parse_expr)
                 .and_then(|list| parser.expect_token(&Token::RParen).map(|_| list));
-            return Some(list.map(|list| Expr::InList { expr: Box::new(left.clone()), list, negated }));
+            return Some(list.map(|list| Expr::InList { expr: copy_of(left), list, negated }));
         }
         if let Some(compare_op) = starts_quantified_like(parser) {
             _ = parser.parse_keyword(NOT);
             parser.advance_token();
             let is_all = parser.parse_one_of_keywords(&[ANY, SOME, ALL]) == Some(ALL);
-            let left = Box::new(left.clone());
+            let left = copy_of(left);
             return Some(parser.parse_prefix().map(Box::new).map(|right| match is_all {
                 true => Expr::AllOp { left, compare_op, right },
                 false => Expr::AnyOp { left, compare_op, right, is_some: false },
@@ -123,7 +142,7 @@ impl Dialect for SqlDialect {
         } else {
             return None;
         };
-        Some(parser.parse_subexpr(precedence).map(|right| test(Box::new(left.clone()), Box::new(right))))
+        Some(parser.parse_subexpr(precedence).map(|right| test(copy_of(left), Box::new(right))))
     }
 
     as_generic! {
@@ -140,7 +159,7 @@ impl Dialect for SqlDialect {
         supports_try_convert supports_bitwise_shift_operators supports_comment_on supports_load_extension
         supports_named_fn_args_with_assignment_operator supports_struct_literal supports_empty_projections
         supports_nested_comments supports_multiline_comment_hints supports_user_host_grantee
-        supports_string_escape_constant supports_array_typedef_with_brackets supports_match_against
+        supports_string_escape_constant supports_match_against
         supports_set_names supports_comma_separated_set_assignments supports_filter_during_aggregation
         supports_select_wildcard_exclude supports_data_type_signed_suffix supports_interval_options
         supports_quote_delimited_string supports_select_wildcard_replace supports_select_wildcard_ilike
@@ -179,6 +198,30 @@ fn behind_bracketed_query<'p>(tokens: impl Iterator<Item = &'p Token>) -> Option
         }
     }
     tokens.next()
+}
+
+/// The parser takes `position(a, b)` for `position(a IN b)` first, and then reads its arguments a second time.
+fn starts_plain_call(parser: &Parser) -> Option<Ident> {
+    let first = parser.peek_token_ref();
+    let Token::Word(name) = &first.token else { return None };
+    let keyword = match name.keyword {
+        POSITION => IN,
+        OVERLAY => PLACING,
+        _ => return None,
+    };
+    let mut tokens = upcoming(parser).skip(1);
+    let mut depth = usize::from(tokens.next() == Some(&Token::LParen));
+    for (count, token) in tokens.enumerate() {
+        take_steps(usize::from(count % 64 == 0));
+        match token {
+            _ if depth == 0 || (depth == 1 && is_one_of(Some(token), &[keyword])) => break,
+            Token::LParen | Token::LBracket | Token::LBrace => depth += 1,
+            Token::RParen | Token::RBracket | Token::RBrace => depth -= 1,
+            Token::Comma if depth == 1 => return Some(name.to_ident(first.span)),
+            _ => {}
+        }
+    }
+    None
 }
 
 /// The parser would take `IN ((SELECT 1), 2)` for `IN` with a subquery. Returns whether it is `NOT IN`.

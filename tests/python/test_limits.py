@@ -112,6 +112,32 @@ def test_a_greedy_query_fails_alone():
         greedy.cancel()
 
 
+def test_large_queries_wait_for_memory_and_small_ones_do_not():
+    endless = "SELECT count(*) FROM range(1000000000000) WHERE value % 7 = 9"
+    states = f"SELECT state, count(*) FROM system.queries WHERE sql = '{endless}' GROUP BY 1 ORDER BY 1"
+    with Server("--memory-limit=64MiB", "--threads=2") as server:
+        streams = [Calls(server).run(endless) for _ in range(6)]
+        while server.rows(states) != [("queued", 2), ("running", 4)]:
+            time.sleep(0.05)
+        assert server.rows("SELECT sum(value) FROM range(1000)") == [(499_500,)]
+        for stream in streams[:3]:
+            stream.cancel()
+        while server.rows(states) != [("cancelled", 3), ("running", 3)]:
+            time.sleep(0.05)
+
+
+def test_many_clients_that_sort_all_get_their_answers():
+    sql = "SELECT value FROM range(600000) ORDER BY -value OFFSET 599999"
+    with Server("--memory-limit=16MiB", "--threads=2") as server, ThreadPoolExecutor(16) as clients:
+        assert list(clients.map(server.rows, [sql] * 16)) == [[(0,)]] * 16
+
+
+def test_a_sort_past_the_spill_limit_is_refused_as_exhausted():
+    refusal = pytest.raises(FAILURE, match="--spill-limit.*ResourceExhausted")
+    with Server("--memory-limit=16MiB", "--spill-limit=8MiB") as server, refusal:
+        server.rows("SELECT value FROM range(100000000) ORDER BY -value OFFSET 99999999")
+
+
 def test_spill_space_is_bounded_and_given_back():
     sql = "SELECT count(*) FROM (SELECT value FROM range({}) GROUP BY value HAVING count(*) = 1)"
     with Server("--memory-limit=16MiB", "--spill-limit=32MiB") as server:

@@ -2,8 +2,10 @@
 
 import json
 import signal
+import socket
 import subprocess
 import urllib.error
+import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -147,3 +149,32 @@ def test_the_rest_is_cancelled(grace, signal_number):
             with pytest.raises(grpc.RpcError, match="the server is shutting down"):
                 list(stream)
         assert server.process.wait() == 0
+
+
+def test_a_query_can_be_killed_during_shutdown():
+    with Server("--shutdown-grace=1h") as server:
+        calls = Calls(server)
+        health, stream = calls.start(HEALTH + "Watch", b""), calls.run()
+        ((query_id,),) = server.rows("SELECT query_id FROM system.queries WHERE sql NOT LIKE '%system.queries%'")
+        assert next(health) == b"\x08\x01"
+        server.process.terminate()
+        assert next(health) == b"\x08\x02"
+        health.cancel()
+        calls.submit(f"KILL QUERY '{query_id}'")
+        with pytest.raises(grpc.RpcError, match="KILL QUERY"):
+            list(stream)
+        assert server.process.wait() == 0
+
+
+def test_sighup_is_logged_and_changes_nothing():
+    with Server(log=subprocess.PIPE) as server:
+        server.process.send_signal(signal.SIGHUP)
+        assert any("SIGHUP changes nothing" in line for line in server.process.stderr)
+        assert server.rows("SELECT 1") == [(1,)]
+
+
+def test_a_request_whose_headers_never_end_is_closed(server):
+    address = urllib.parse.urlsplit(server.http)
+    with socket.create_connection((address.hostname, address.port)) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: alula\r\n")
+        assert b"200 OK" not in connection.makefile("rb").read()

@@ -2,6 +2,7 @@ mod config;
 mod decoding;
 mod differential;
 mod footers;
+mod functions;
 mod lakes;
 mod listing;
 mod operators;

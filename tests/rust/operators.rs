@@ -128,11 +128,9 @@ pub struct Execution {
 
 impl Execution {
     pub fn new(cpu: &CpuPool, memory_limit: usize) -> Self {
-        Self {
-            scope: Scope::new(cpu.pools().clone(), CancellationToken::new()),
-            memory: Arc::new(MemoryAccount::new(Arc::new(GreedyMemoryPool::new(memory_limit)), Arc::default())),
-            spills: Arc::new(SpillFolder::default()),
-        }
+        let memory = MemoryAccount::new(Arc::new(GreedyMemoryPool::new(memory_limit)), Arc::default());
+        let scope = Scope::new(cpu.pools().clone(), CancellationToken::new(), memory);
+        Self { memory: Arc::clone(&scope.memory), scope, spills: Arc::new(SpillFolder::default()) }
     }
 
     pub fn start(&self, context: &SessionContext, plan: Arc<dyn ExecutionPlan>) -> Task<Vec<RecordBatch>> {

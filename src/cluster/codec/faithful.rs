@@ -15,10 +15,11 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion_distributed::NetworkBoundaryExt;
 
 use super::{Stock, read, read_all, write, write_all};
+use crate::batch::batch_bytes;
 use crate::cluster::Plan;
 use crate::cluster::feed::FedScan;
 use crate::error::Result;
-use crate::exec::{used_bytes, walk};
+use crate::exec::walk;
 use crate::messages::{given, malformed};
 use crate::scan::ScanExec;
 
@@ -73,7 +74,7 @@ fn fragile_parts(plan: &Plan) -> [Option<usize>; 3] {
 fn held_bytes(plan: &Plan) -> usize {
     let rows =
         plan.downcast_ref::<DataSourceExec>().and_then(|it| it.data_source().downcast_ref::<MemorySourceConfig>());
-    rows.iter().flat_map(|rows| rows.partitions()).flatten().map(used_bytes).sum()
+    rows.iter().flat_map(|rows| rows.partitions()).flatten().map(batch_bytes).sum()
 }
 
 fn windows_of(plan: &Plan) -> &[Arc<dyn WindowExpr>] {

@@ -121,8 +121,9 @@ fn read(
         Kind::Tally(votes) => Tally(votes as u16).over(given(inputs.pop())?),
         Kind::Aggregate(message) => {
             let rows = Arc::new(EmptyExec::new(schema_of(&message.row_schema)?));
-            let (partial, partitions) = (stock.read_node(&message.partial, vec![rows])?, message.partitions as usize);
-            let partial = with_sets(given(partial.downcast_ref())?, message.sets as usize)?;
+            let (partial, partitions) =
+                (stock.read_node(&message.partial, vec![rows])?, messages::count(message.partitions)?);
+            let partial = with_sets(given(partial.downcast_ref())?, messages::count(message.sets)?)?;
             let phase = match (message.takes_states, message.gives_states) {
                 (true, _) => Phase::Final,
                 (_, true) => Phase::Partial,

@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, Expr, GroupsAccumulator, Signature, SortExpr, Volatility, lit,
 };
 
-use crate::exec::compact_column;
+use crate::batch::compact_column;
 
 /// The directions have two bits for each.
 pub const MOST_TOP_KEYS: usize = 32;

@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::array::RecordBatch;
-use arrow::compute::BatchCoalescer;
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
-use futures::TryStreamExt;
+use futures::{TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 
 use super::index::Source;
@@ -18,8 +17,8 @@ use super::spilled::Jobs;
 use super::store::{BLOCK_ROWS, RowStore};
 use super::table::Table;
 use super::{Algorithm, hash, nested_loop};
+use crate::batch::{Coalescer, compact};
 use crate::error::{ErrorKind, Result};
-use crate::exec::compact::compact;
 use crate::exec::each_partition;
 use crate::exec::spill::{Bucket, Room, Scatter};
 use crate::scan::KeyFilter;
@@ -64,8 +63,8 @@ impl Builder {
         let mut parts: Vec<_> = each_partition(&left, &context, gather).await?.into_iter().flatten().collect();
         if !gathered.has_overflowed.load(Relaxed) {
             let (blocks, bytes) = (gathered.blocks.lock().clone(), gathered.memory.size());
-            let rows = RowStore::of_blocks(&self.spec.left.keys.schema, blocks, gathered.memory.split(bytes)).await?;
-            match self.index(rows, &filters, true).await {
+            let rows = RowStore::of_batches(&self.spec.left.keys.schema, blocks, gathered.memory.split(bytes));
+            match rows.and_then(|rows| self.index(rows, &filters, true)).await {
                 Err(error) if error.kind == ErrorKind::Exhausted => gathered.memory.grow(bytes),
                 table => return Ok(Built::Table(Arc::new(table?))),
             }
@@ -114,18 +113,18 @@ impl Builder {
         gathered: Arc<Gathered>,
     ) -> Result<Option<Vec<Bucket>>> {
         let keys = &self.spec.left.keys;
-        let mut coalescer = BatchCoalescer::new(Arc::clone(&keys.schema), BLOCK_ROWS);
+        let mut coalescer = Coalescer::new(Arc::clone(&keys.schema), BLOCK_ROWS);
         while !gathered.has_overflowed.load(Relaxed)
             && let Some(batch) = batches.try_next().await?
         {
             match keys.append_to(&batch)? {
                 whole if whole.num_rows() == BLOCK_ROWS => gathered.add(&whole)?,
-                keyed => coalescer.push_batch(keyed)?,
+                keyed => coalescer.push(keyed)?,
             }
-            std::iter::from_fn(|| coalescer.next_completed_batch()).try_for_each(|block| gathered.add(&block))?;
+            std::iter::from_fn(|| coalescer.pop()).try_for_each(|block| gathered.add(&block))?;
         }
-        coalescer.finish_buffered_batch()?;
-        coalescer.next_completed_batch().map(|block| gathered.add(&block)).transpose()?;
+        coalescer.finish()?;
+        std::iter::from_fn(|| coalescer.pop()).try_for_each(|block| gathered.add(&block))?;
         if !gathered.has_overflowed.load(Relaxed) {
             return Ok(None);
         }
@@ -138,10 +137,15 @@ impl Builder {
     }
 }
 
+/// Less than a block is copied into one, and kept meanwhile.
+fn bytes_to_store(batch: &RecordBatch) -> usize {
+    get_record_batch_memory_size(batch) * if batch.num_rows() < BLOCK_ROWS { 2 } else { 1 }
+}
+
 impl Gathered {
     fn add(&self, block: &RecordBatch) -> Result<()> {
         let block = compact(block)?;
-        let (bytes, mut blocks) = (get_record_batch_memory_size(&block), self.blocks.lock());
+        let (bytes, mut blocks) = (bytes_to_store(&block), self.blocks.lock());
         if self.memory.try_grow(bytes).is_err() {
             self.memory.grow(bytes);
             self.has_overflowed.store(true, Relaxed);
@@ -152,7 +156,7 @@ impl Gathered {
 
     async fn drain_into(&self, scatter: &mut Scatter) -> Result<()> {
         while let Some(block) = { self.blocks.lock().pop() } {
-            self.memory.shrink(get_record_batch_memory_size(&block));
+            self.memory.shrink(bytes_to_store(&block));
             scatter.push(&block).await?;
         }
         Ok(())

@@ -1,14 +1,15 @@
 //! Works through one probe batch's candidates. However many there are, a checkpoint follows each chunk of them,
 //! also when none matches and nothing is emitted.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use arrow::array::{BooleanBufferBuilder, RecordBatch};
 
 use super::spec::{Lone, Matches, Pairs, Pass, Rows, Spec, several_rows};
-use super::store::RowStore;
+use super::store::{NARROW_ROW_BYTES, RowStore};
+use crate::batch::{BATCH_BYTES, RowBytes, runs_within, widest_row_bound};
 use crate::error::Result;
 use crate::runtime::checkpoint;
 
@@ -33,10 +34,17 @@ impl Run {
 /// A row of the probe batch, and a run that is not empty.
 pub type Candidates = (u32, Run);
 
+/// Pairs to be checked: each one's row of the build side, and its row of the probe batch.
+type Chunk = (Vec<u32>, Vec<u32>);
+
 pub struct Probe {
     spec: Arc<Spec>,
     compare_keys: bool,
     batch: Option<RecordBatch>,
+    /// Of the batch, if it may have a row that is not narrow.
+    row_bytes: Option<RowBytes>,
+    /// What is left of a chunk that was cut because its rows are wide.
+    chunks: VecDeque<Chunk>,
     /// Filled by the algorithm before `start`.
     pub candidates: Vec<Candidates>,
     /// Those with a NULL key, in a join where that may equal any. Filled likewise.
@@ -59,6 +67,8 @@ impl Probe {
             spec,
             compare_keys,
             batch: None,
+            row_bytes: None,
+            chunks: VecDeque::new(),
             candidates: Vec::new(),
             null_candidates: Vec::new(),
             pass: Pass::Matching,
@@ -81,6 +91,7 @@ impl Probe {
         } else {
             self.candidates.append(&mut self.null_candidates);
         }
+        self.row_bytes = (widest_row_bound(&keyed) > NARROW_ROW_BYTES).then(|| RowBytes::of_columns(keyed.columns()));
         self.batch = Some(keyed);
         self.start_pass(Pass::Matching);
     }
@@ -116,7 +127,7 @@ impl Probe {
         while !self.candidates.is_empty() || self.start_second_pass() {
             checkpoint::pass().await;
             let output = self.match_chunk(build, list)?;
-            if self.position.0 == self.candidates.len() {
+            if self.chunks.is_empty() && self.position.0 == self.candidates.len() {
                 self.end_sweep();
             }
             if output.is_some() {
@@ -135,8 +146,11 @@ impl Probe {
     }
 
     fn match_chunk(&mut self, build: &RowStore, list: &[AtomicU32]) -> Result<Option<RecordBatch>> {
-        let (left, right) = self.next_chunk(build, list);
-        let Some(batch) = &self.batch else {
+        if self.chunks.is_empty() {
+            let chunk = self.next_chunk(build, list);
+            self.queue(chunk, build);
+        }
+        let Some(((left, right), batch)) = self.chunks.pop_front().zip(self.batch.as_ref()) else {
             return Ok(None);
         };
         let mut pairs = Pairs { left: (Rows::Stored(build), left.into()), right: (Rows::Batch(batch), right.into()) };
@@ -157,7 +171,17 @@ impl Probe {
         self.spec.pair_output(&pairs)
     }
 
-    fn next_chunk(&mut self, build: &RowStore, list: &[AtomicU32]) -> (Vec<u32>, Vec<u32>) {
+    /// Each pair gets a copy of both its rows.
+    fn queue(&mut self, (left, right): Chunk, build: &RowStore) {
+        if self.row_bytes.is_none() && !build.has_wide_rows() {
+            return self.chunks.push_back((left, right));
+        }
+        let probe_bytes = |row: u32| self.row_bytes.as_ref().map_or(0, |bytes| bytes.at(row as usize));
+        let runs = runs_within(left.len(), BATCH_BYTES, |pair| build.bytes_of(left[pair]) + probe_bytes(right[pair]));
+        self.chunks.extend(runs.into_iter().map(|pairs| (left[pairs.clone()].to_vec(), right[pairs].to_vec())));
+    }
+
+    fn next_chunk(&mut self, build: &RowStore, list: &[AtomicU32]) -> Chunk {
         let skips_matched = !self.spec.emits_pairs && self.spec.left.lone != Lone::Never;
         let (mut left, mut right) = (Vec::with_capacity(CHUNK_PAIRS), Vec::with_capacity(CHUNK_PAIRS));
         let (mut next, mut taken) = self.position;

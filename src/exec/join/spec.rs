@@ -14,9 +14,10 @@ use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_joi
 
 use super::keys::Keys;
 use super::store::RowStore;
+use crate::batch::{Footprint, evaluate_condition};
 use crate::error::{Error, Result};
 use crate::exec::new_batch;
-use crate::kernels::short_circuit::{self, Purpose};
+use crate::kernels::short_circuit::Purpose;
 
 #[derive(Clone, Debug)]
 pub struct Condition {
@@ -110,6 +111,7 @@ pub struct Spec {
     /// Where each column of `schema` comes from.
     pub output: Vec<ColumnIndex>,
     pub schema: SchemaRef,
+    filter_footprint: Footprint,
 }
 
 /// Rows that can be fetched by number.
@@ -196,6 +198,7 @@ impl Spec {
             emits_pairs: matches!(condition.join_type, Inner | Left | Right | Full),
             output,
             schema: Arc::new(schema),
+            filter_footprint: condition.filter.as_ref().map(|it| Footprint::of(it.expression())).unwrap_or_default(),
             condition,
         })
     }
@@ -221,7 +224,10 @@ impl Spec {
             let columns = filter.column_indices().iter().map(|column| pairs.gather(column.side, column.index));
             let batch = new_batch(filter.schema(), columns.collect::<Result<_>>()?, pairs.len())?;
             let purpose = if pass == Pass::Possible { Purpose::Value } else { Purpose::Filter };
-            pairs.retain(short_circuit::evaluate(filter.expression(), &batch, purpose)?, pass == Pass::Possible)?;
+            pairs.retain(
+                evaluate_condition(filter.expression(), &self.filter_footprint, &batch, purpose)?.into(),
+                pass == Pass::Possible,
+            )?;
         }
         Ok(())
     }

@@ -7,7 +7,6 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::compute::BatchCoalescer;
 use datafusion::execution::memory_pool::MemoryReservation;
 use parking_lot::Mutex;
 
@@ -16,6 +15,7 @@ use super::probe::Probe;
 use super::spec::{Lone, Matches, Side, several_rows};
 use super::store::{BLOCK_ROWS, RowStore};
 use super::table::Table;
+use crate::batch::Coalescer;
 use crate::error::Result;
 use crate::exec::spill::{Bucket, Piece};
 use crate::runtime::checkpoint;
@@ -129,19 +129,19 @@ impl Worker {
     async fn load(&mut self, memory: MemoryReservation) -> Result<Round> {
         let builder = &self.jobs.builder;
         let schema = &builder.spec.left.keys.schema;
-        let (mut blocks, mut needed, mut bytes) = (BatchCoalescer::new(Arc::clone(schema), BLOCK_ROWS), 0, 0);
+        let (mut blocks, mut needed, mut bytes) = (Coalescer::new(Arc::clone(schema), BLOCK_ROWS), 0, 0);
         let mut fits = |piece: &mut Piece| {
             let is_first = needed == 0;
             needed += needed_bytes(std::slice::from_ref(piece));
             is_first || needed <= memory.size() || memory.try_resize(needed).is_ok()
         };
         while let Some(piece) = self.build.pop_front_if(&mut fits) {
-            blocks.push_batch(piece.read().await?)?;
+            blocks.push(piece.read().await?)?;
             bytes += piece.bytes;
         }
-        blocks.finish_buffered_batch()?;
+        blocks.finish()?;
         memory.resize(bytes);
-        let rows = RowStore::of_blocks(schema, std::iter::from_fn(|| blocks.next_completed_batch()).collect(), memory);
+        let rows = RowStore::of_batches(schema, std::iter::from_fn(|| blocks.pop()).collect(), memory);
         let table = builder.index(rows.await?, &[], false).await?;
         let probe = Probe::new(Arc::clone(&builder.spec), !table.lookup.is_exact());
         Ok(Round { table, probe, started: 0, finished: 0 })

@@ -7,14 +7,15 @@ use arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, RecordBatch, StringViewArray, StringViewBuilder, UInt32Array, make_array,
 };
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
-use arrow::compute::{concat, concat_batches, interleave, take};
+use arrow::compute::{concat, interleave, take};
 use arrow::datatypes::{ArrowNativeType, DataType, SchemaRef};
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::spec::Pass;
+use crate::batch::{self, BATCH_BYTES, RowBytes, widest_row_bound};
 use crate::error::{ErrorKind, Result};
-use crate::runtime::checkpoint;
+use crate::runtime::{checkpoint, new_batch};
 
 /// Every block but the last has this many rows, so a row's number gives its block by a shift.
 pub const BLOCK_ROWS: usize = 8192;
@@ -23,6 +24,9 @@ const SHORT_STRING_BYTES: usize = 128;
 /// So many blocks are concatenated within a millisecond or two.
 const FEW_BLOCKS: usize = 32;
 
+/// So many of these rows still make a batch of the usual size.
+pub const NARROW_ROW_BYTES: usize = BATCH_BYTES / BLOCK_ROWS;
+
 pub fn locate(row: u32) -> (usize, usize) {
     (row as usize / BLOCK_ROWS, row as usize % BLOCK_ROWS)
 }
@@ -30,6 +34,9 @@ pub fn locate(row: u32) -> (usize, usize) {
 pub struct RowStore {
     blocks: Vec<RecordBatch>,
     columns: Vec<Column>,
+    /// For each block that may have a row that is not narrow.
+    row_bytes: Vec<Option<RowBytes>>,
+    has_wide_rows: bool,
     /// One bit for each row: whether it has found a partner, in each pass.
     matched: [Vec<AtomicU64>; 2],
     pub memory: MemoryReservation,
@@ -68,7 +75,14 @@ impl RowStore {
             Column { values, nulls: Vec::new(), has_nulls: false }
         };
         let columns = schema.fields().iter().map(|field| column(field.data_type())).collect();
-        Self { blocks: Vec::new(), columns, matched: Default::default(), memory }
+        Self {
+            blocks: Vec::new(),
+            columns,
+            row_bytes: Vec::new(),
+            has_wide_rows: false,
+            matched: Default::default(),
+            memory,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -79,18 +93,37 @@ impl RowStore {
         &self.blocks
     }
 
-    /// `memory` already counts the blocks.
-    pub async fn of_blocks(
-        schema: &SchemaRef,
-        mut blocks: Vec<RecordBatch>,
-        memory: MemoryReservation,
-    ) -> Result<Self> {
+    pub fn has_wide_rows(&self) -> bool {
+        self.has_wide_rows
+    }
+
+    /// Zero for a row that is known to be narrow.
+    pub fn bytes_of(&self, row: u32) -> usize {
+        let (block, offset) = locate(row);
+        self.row_bytes[block].as_ref().map_or(0, |bytes| bytes.at(offset))
+    }
+
+    /// `memory` already counts the batches, none of which has more rows than a block.
+    pub async fn of_batches(schema: &SchemaRef, batches: Vec<RecordBatch>, memory: MemoryReservation) -> Result<Self> {
         let mut store = Self::new(schema, memory);
-        // Full blocks first, which need no copy.
-        blocks.sort_by_key(|block| block.num_rows() < BLOCK_ROWS);
-        for block in blocks {
+        let (mut parts, mut rows) = (Vec::new(), 0);
+        for batch in batches {
             checkpoint::pass().await;
-            store.append(block)?;
+            if batch.num_rows() == BLOCK_ROWS {
+                store.append(batch)?;
+                continue;
+            }
+            let fitting = batch.num_rows().min(BLOCK_ROWS - rows);
+            parts.push(batch.slice(0, fitting));
+            rows += fitting;
+            if rows == BLOCK_ROWS {
+                store.append(unite(&parts)?)?;
+                rows = batch.num_rows() - fitting;
+                parts = vec![batch.slice(fitting, rows)];
+            }
+        }
+        if rows > 0 {
+            store.append(unite(&parts)?)?;
         }
         for (place, column) in store.columns.iter_mut().enumerate() {
             if schema.field(place).data_type() == &DataType::Utf8View && (2..=FEW_BLOCKS).contains(&store.blocks.len())
@@ -125,11 +158,15 @@ impl RowStore {
             let mut block = batch.slice(0, rows);
             batch = batch.slice(rows, batch.num_rows() - rows);
             if let Some(partial) = partial {
-                block = concat_batches(partial.schema_ref(), [&partial, &block])?;
+                block = unite(&[partial, block])?;
             }
             for (column, array) in self.columns.iter_mut().zip(block.columns()) {
                 column.set_block(self.blocks.len(), array);
             }
+            let is_wide = widest_row_bound(&block) > NARROW_ROW_BYTES;
+            self.has_wide_rows |= is_wide;
+            self.row_bytes.truncate(self.blocks.len());
+            self.row_bytes.push(is_wide.then(|| RowBytes::of_columns(block.columns())));
             self.blocks.push(block);
             self.matched
                 .iter_mut()
@@ -141,6 +178,7 @@ impl RowStore {
     /// Drops the first block. All rows' numbers fall by `BLOCK_ROWS`.
     pub fn evict_block(&mut self) {
         self.memory.shrink(get_record_batch_memory_size(&self.blocks.remove(0)));
+        self.row_bytes.remove(0);
         self.matched.iter_mut().for_each(|bits| drop(bits.drain(..BLOCK_ROWS / 64)));
         for column in &mut self.columns {
             column.nulls.remove(0);
@@ -213,6 +251,13 @@ impl RowStore {
             rows.iter().map(|row| locate(*row)).map(|(block, offset)| (place_of(block), offset)).collect();
         Ok(interleave(&arrays, &indices)?)
     }
+}
+
+/// There must be at least one.
+fn unite(parts: &[RecordBatch]) -> Result<RecordBatch> {
+    let column = |column| batch::concat(&parts.iter().map(|part| Arc::clone(part.column(column))).collect::<Vec<_>>());
+    let columns = (0..parts[0].num_columns()).map(column).collect::<Result<_>>()?;
+    new_batch(parts[0].schema_ref(), columns, parts.iter().map(RecordBatch::num_rows).sum())
 }
 
 impl Column {

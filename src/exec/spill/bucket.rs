@@ -11,8 +11,8 @@ use arrow::ipc::writer::StreamWriter;
 use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::folder::{Appender, Handle};
+use crate::batch::compact;
 use crate::error::{Error, Result};
-use crate::exec::compact::compact;
 use crate::runtime::checkpoint;
 
 /// Pieces on disk have at most this many rows.
@@ -37,7 +37,7 @@ impl Piece {
         Self { rows: batch.num_rows(), bytes, place: Place::Memory(batch, Arc::clone(memory)) }
     }
 
-    async fn write(batch: &RecordBatch, file: &mut Appender) -> Result<Self> {
+    pub async fn write(batch: &RecordBatch, file: &mut Appender) -> Result<Self> {
         let mut stream = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
         stream.write(&compact(batch)?)?;
         let bytes = stream.into_inner()?;

@@ -13,7 +13,7 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 
 pub use bucket::{Bucket, Piece};
-pub use folder::{SpillFolder, SpillSpace};
+pub use folder::{Appender, SpillFolder, SpillSpace};
 pub use scatter::Scatter;
 
 const MOST_BUCKETS: usize = 256;

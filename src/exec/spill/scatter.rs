@@ -10,8 +10,8 @@ use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::folder::Appender;
 use super::{Bucket, Piece, Room};
+use crate::batch::{batch_bytes, compact_column};
 use crate::error::Result;
-use crate::exec::compact::{compact_column, used_bytes};
 use crate::exec::{new_batch, slices};
 use crate::runtime::checkpoint;
 
@@ -48,7 +48,7 @@ impl Scatter {
     }
 
     pub async fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        let row_bytes = used_bytes(batch).div_ceil(batch.num_rows().max(1)).max(1);
+        let row_bytes = batch_bytes(batch).div_ceil(batch.num_rows().max(1)).max(1);
         let most_bytes = self.room.step_bytes / 2;
         for rows in slices(batch.num_rows(), self.window_rows.min(most_bytes / row_bytes).max(1)) {
             self.waiting_rows += rows.len();

@@ -5,14 +5,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::compute::BatchCoalescer;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_plan::execution_plan::apply_expression_roots;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
@@ -20,10 +19,12 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, InputOrderMode, PlanProperties};
 use futures::TryStreamExt;
 
-use super::functions::{Function, Kind};
+use super::functions::{Function, Kind, Partition};
+use super::picks::Pick;
 use super::running::{Changes, Runner, Running};
-use crate::error::{Error, Result};
-use crate::exec::{concat, evaluate, new_batch};
+use crate::batch::{BATCH_BYTES, Coalescer, array_bytes, batch_bytes, compact, concat};
+use crate::error::Result;
+use crate::exec::{evaluate, new_batch};
 use crate::runtime::{BatchSource, checkpoint};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -74,8 +75,14 @@ fn streams_briskly(window: &dyn WindowExpr) -> bool {
     };
     let has_near_rows =
         frame.units == WindowFrameUnits::Rows && is_near(&frame.start_bound) && is_near(&frame.end_bound);
+    match Pick::of(window) {
+        // It goes through the values that lie between for each row, and ahead also through the NULLs.
+        Some(pick) if pick.ignores_nulls => return !pick.uses_frame && (-64..0).contains(&pick.count),
+        Some(pick) if !pick.uses_frame => return pick.count.unsigned_abs() <= NEAR_ROWS,
+        _ => {}
+    }
     match Kind::of(window) {
-        Some(Kind::Standard(_, "row_number" | "rank" | "dense_rank" | "lag" | "lead")) | None => true,
+        Some(Kind::Standard(_, "row_number" | "rank" | "dense_rank")) | None => true,
         Some(Kind::Standard(..)) => has_near_rows,
         Some(Kind::Aggregate(aggregate)) => {
             has_near_rows
@@ -135,15 +142,18 @@ impl ExecutionPlan for WindowExec {
                 Runner { input: self.input.execute(partition, context)?, schema: self.schema(), partitions, functions };
             return Ok(runner.into_stream(self.schema(), BaselineMetrics::new(&self.metrics, partition)));
         }
+        let memory = MemoryConsumer::new("window").register(context.memory_pool());
         let windower = Windower {
+            picks: self.windows.iter().map(|window| Pick::of(window.as_ref()).filter(|it| it.ignores_nulls)).collect(),
             windows: self.windows.clone(),
             schema: self.schema(),
             pieces: VecDeque::new(),
             partitions,
             functions: Vec::new(),
             position: 0,
-            output: BatchCoalescer::new(self.schema(), context.session_config().batch_size()),
-            memory: MemoryConsumer::new("window").register(context.memory_pool()),
+            output: Coalescer::new(self.schema(), context.session_config().batch_size()),
+            partition_memory: memory.new_empty(),
+            memory,
             input: Some(self.input.execute(partition, context)?),
         };
         Ok(windower.into_stream(self.schema(), BaselineMetrics::new(&self.metrics, partition)))
@@ -160,6 +170,8 @@ struct Piece {
 
 struct Windower {
     windows: Vec<Arc<dyn WindowExpr>>,
+    /// For each window that skips NULLs.
+    picks: Vec<Option<Pick>>,
     schema: SchemaRef,
     /// `None` once it has ended.
     input: Option<SendableRecordBatchStream>,
@@ -168,8 +180,11 @@ struct Windower {
     /// Set up for the partition of the first piece, which is this far into it.
     functions: Vec<Function>,
     position: usize,
-    output: BatchCoalescer,
+    output: Coalescer,
+    /// For the pieces.
     memory: MemoryReservation,
+    /// For the functions' arguments and states.
+    partition_memory: MemoryReservation,
 }
 
 impl Windower {
@@ -182,8 +197,8 @@ impl Windower {
             self.input = None;
             return Ok(false);
         };
-        // The arguments are held a second time, concatenated.
-        let reserved = 2 * get_record_batch_memory_size(&batch);
+        let batch = compact(&batch)?;
+        let reserved = batch_bytes(&batch);
         self.memory.try_grow(reserved)?;
         let starts = self.partitions.within(&batch)?;
         let mut range = 0..0;
@@ -210,20 +225,40 @@ impl Windower {
         if self.position > LARGE_PARTITION_ROWS {
             checkpoint::discard(finished);
         }
-        for window in &self.windows {
+        self.partition_memory.free();
+        let memory = &self.partition_memory;
+        for (window, pick) in self.windows.iter().zip(&self.picks) {
             let (mut arguments, mut order) = (Vec::new(), Vec::new());
             for expr in window.expressions() {
-                arguments.push(whole_column(&expr, self.pieces.range(..count), rows).await?);
+                arguments.push(whole_column(&expr, self.pieces.range(..count), rows, memory).await?);
             }
             for key in window.order_by() {
-                order.push(whole_column(&key.expr, self.pieces.range(..count), rows).await?);
+                order.push(whole_column(&key.expr, self.pieces.range(..count), rows, memory).await?);
             }
-            let kind =
-                Kind::of(window.as_ref()).ok_or_else(|| Error::internal("a window function changed its kind"))?;
-            self.functions.push(Function::new(window.as_ref(), &kind, arguments, order, rows).await?);
+            let partition = Partition { arguments, order, rows };
+            self.functions.push(Function::new(window.as_ref(), pick.as_ref(), partition, memory).await?);
         }
         self.position = 0;
         Ok(())
+    }
+
+    /// Gives as many of the piece's rows as their values have room for, and puts the others back.
+    async fn emit(&mut self, Piece { mut rows, reserved, .. }: Piece) -> Result<()> {
+        let (all, most_bytes) = (rows.num_rows(), BATCH_BYTES / self.functions.len());
+        let mut count = all;
+        for function in &mut self.functions {
+            count = function.prepare(self.position..self.position + count, most_bytes).await?;
+        }
+        if count < all {
+            self.pieces.push_front(Piece { rows: rows.slice(count, all - count), starts_partition: false, reserved });
+            rows = rows.slice(0, count);
+        } else {
+            self.memory.shrink(reserved);
+        }
+        let values = self.functions.iter_mut().map(|function| function.take(count));
+        let columns = rows.columns().iter().cloned().chain(values).collect();
+        self.position += count;
+        self.output.push(new_batch(&self.schema, columns, count)?)
     }
 }
 
@@ -234,35 +269,36 @@ async fn whole_column(
     expr: &PhysicalExprRef,
     pieces: impl Iterator<Item = &Piece> + Send,
     rows: usize,
+    memory: &MemoryReservation,
 ) -> Result<ArrayRef> {
     let mut parts = Vec::new();
     for piece in pieces {
         checkpoint::pass().await;
-        parts.extend(evaluate([expr], &piece.rows)?);
+        let part = evaluate([expr], &piece.rows)?.swap_remove(0);
+        // A column's values are only copied into the whole.
+        memory.try_grow(array_bytes(&part) * if expr.is::<Column>() { 1 } else { 2 })?;
+        parts.push(part);
     }
     if rows > LARGE_PARTITION_ROWS { checkpoint::off_pool(|| concat(&parts)) } else { concat(&parts) }
 }
 
 impl BatchSource for Windower {
     async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        while !self.output.has_completed_batch() {
+        loop {
+            if let Some(batch) = self.output.pop() {
+                return Ok(Some(batch));
+            }
             checkpoint::pass().await;
             if self.pieces.is_empty() && !self.read().await? {
-                self.output.finish_buffered_batch()?;
-                break;
+                self.output.finish()?;
+                return Ok(self.output.pop());
             }
             if self.pieces[0].starts_partition {
                 self.start_partition().await?;
             }
-            let Some(Piece { rows, reserved, .. }) = self.pieces.pop_front() else { break };
-            let mut columns = rows.columns().to_vec();
-            for function in &mut self.functions {
-                columns.push(function.evaluate(self.position..self.position + rows.num_rows()).await?);
+            if let Some(piece) = self.pieces.pop_front() {
+                self.emit(piece).await?;
             }
-            self.position += rows.num_rows();
-            self.output.push_batch(new_batch(&self.schema, columns, rows.num_rows())?)?;
-            self.memory.shrink(reserved);
         }
-        Ok(self.output.next_completed_batch())
     }
 }

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Float64Array, UInt64Array};
+use arrow::array::{Array, ArrayRef, AsArray, Float64Array, NullArray, UInt64Array};
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::{Accumulator, PartitionEvaluator};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::window::{
@@ -15,9 +16,11 @@ use datafusion::physical_plan::windows::WindowUDFExpr;
 
 use super::STEP_ROWS;
 use super::frames::{Frames, Peers};
-use super::sliding::TwoStacks;
+use super::picks::{Pick, Picker};
+use super::sliding::{TwoStacks, afresh};
+use crate::batch::{array_bytes, scalar_bytes};
 use crate::error::{Error, Result};
-use crate::exec::aggregate::{percentile_of, position_of};
+use crate::exec::aggregate::{State, percentile_of, position_of};
 use crate::exec::slices;
 use crate::runtime::checkpoint;
 
@@ -49,11 +52,20 @@ impl<'a> Kind<'a> {
     }
 }
 
+/// What one function is given of a partition.
+pub struct Partition {
+    pub arguments: Vec<ArrayRef>,
+    pub order: Vec<ArrayRef>,
+    pub rows: usize,
+}
+
 pub struct Function {
     /// The arguments, and for an evaluator also the `ORDER BY` values.
     values: Vec<ArrayRef>,
     rows: usize,
     method: Method,
+    /// The values of the next rows, as far as they have been computed.
+    ahead: ArrayRef,
 }
 
 enum Method {
@@ -65,6 +77,7 @@ enum Method {
         last: Option<(Range<usize>, ScalarValue)>,
     },
     RowByRow(Box<dyn PartitionEvaluator>),
+    Beside(Picker),
     // DataFusion computes these three only for a whole partition at once.
     PercentRank(Peers),
     CumeDist(Peers),
@@ -74,20 +87,36 @@ enum Method {
 /// Turns a frame into a value.
 enum Reducer {
     Evaluator(Box<dyn PartitionEvaluator>),
-    Accumulator { accumulator: Box<dyn Accumulator>, holds: Range<usize>, if_empty: ScalarValue },
+    Accumulator {
+        accumulator: Box<dyn Accumulator>,
+        holds: Range<usize>,
+        if_empty: ScalarValue,
+    },
     Sliding(Box<TwoStacks>),
+    /// For a state that holds all the values of its frame, of which two stacks would hold one for each row.
+    Afresh(Box<AggregateFunctionExpr>),
     Percentile(f64),
+    Within(Picker),
 }
 
 impl Function {
     pub async fn new(
         window: &dyn WindowExpr,
-        kind: &Kind<'_>,
-        mut values: Vec<ArrayRef>,
-        order: Vec<ArrayRef>,
-        rows: usize,
+        pick: Option<&Pick>,
+        Partition { arguments: mut values, order, rows }: Partition,
+        memory: &MemoryReservation,
     ) -> Result<Self> {
-        let reducer = match kind {
+        let reducer = match Kind::of(window).ok_or_else(|| Error::internal("a window function changed its kind"))? {
+            Kind::Standard(standard, _) if let Some(pick) = pick => {
+                // It checks the arguments.
+                standard.get_standard_func_expr().create_evaluator()?;
+                memory.try_grow(rows * size_of::<usize>())?;
+                let picker = Picker::new(pick.clone(), Arc::clone(&values[0])).await;
+                if !pick.uses_frame {
+                    return Ok(Self { values, rows, method: Method::Beside(picker), ahead: none_yet() });
+                }
+                Reducer::Within(picker)
+            }
             Kind::Aggregate(aggregate)
                 if aggregate.fun().name() == "percentile_cont"
                     && *values[0].data_type() == DataType::Float64
@@ -96,6 +125,10 @@ impl Function {
                 Reducer::Percentile(position)
             }
             Kind::Aggregate(aggregate) => {
+                let holds_values = aggregate.is_distinct() || State::of(aggregate.fun().name()) == Some(State::Values);
+                if holds_values && window.get_window_frame().is_ever_expanding() && !aggregate.is_distinct() {
+                    memory.try_grow(values.iter().map(|column| array_bytes(column)).sum())?;
+                }
                 let if_empty = aggregate.default_value(aggregate.field().data_type())?;
                 let accumulator = match window.get_window_frame().is_ever_expanding() {
                     true => Some(aggregate.create_accumulator()?),
@@ -104,12 +137,13 @@ impl Function {
                 };
                 match accumulator {
                     Some(accumulator) => Reducer::Accumulator { accumulator, holds: 0..0, if_empty },
-                    None => Reducer::Sliding(Box::new(TwoStacks::new(aggregate))),
+                    None if holds_values => Reducer::Afresh(Box::new(aggregate.clone())),
+                    None => Reducer::Sliding(Box::new(TwoStacks::new(aggregate, memory.new_empty()))),
                 }
             }
             Kind::Standard(standard, name) => {
                 let mut evaluator = standard.get_standard_func_expr().create_evaluator()?;
-                let method = match *name {
+                let method = match name {
                     _ if evaluator.uses_window_frame() => None,
                     "percent_rank" => Some(Method::PercentRank(Peers::find(&order, rows).await?)),
                     "cume_dist" => Some(Method::CumeDist(Peers::find(&order, rows).await?)),
@@ -121,7 +155,7 @@ impl Function {
                 };
                 values.extend(order.iter().cloned());
                 if let Some(method) = method {
-                    return Ok(Self { values, rows, method });
+                    return Ok(Self { values, rows, method, ahead: none_yet() });
                 }
                 Reducer::Evaluator(evaluator)
             }
@@ -130,13 +164,33 @@ impl Function {
             values,
             rows,
             method: Method::Framed { frames: Box::new(Frames::new(window, order, rows).await?), reducer, last: None },
+            ahead: none_yet(),
         })
     }
 
-    /// The values of the next `rows`, of which there must be at least one.
-    pub async fn evaluate(&mut self, rows: Range<usize>) -> Result<ArrayRef> {
+    /// Computes values for the first of the next `rows`, and returns how many: at least one.
+    pub async fn prepare(&mut self, rows: Range<usize>, most_bytes: usize) -> Result<usize> {
+        if self.ahead.is_empty() {
+            self.ahead = self.evaluate(rows.clone(), most_bytes).await?;
+        }
+        Ok(self.ahead.len().min(rows.len()))
+    }
+
+    /// Takes values that are prepared.
+    pub fn take(&mut self, count: usize) -> ArrayRef {
+        let rest = self.ahead.slice(count, self.ahead.len() - count);
+        std::mem::replace(&mut self.ahead, rest).slice(0, count)
+    }
+
+    /// Ends early once the values take `most_bytes`.
+    async fn evaluate(&mut self, rows: Range<usize>, most_bytes: usize) -> Result<ArrayRef> {
         let total = self.rows;
-        let mut scalars = Vec::new();
+        let (mut scalars, mut bytes) = (Vec::new(), 0);
+        let mut is_full_with = |value: ScalarValue| {
+            bytes += scalar_bytes(&value);
+            scalars.push(value);
+            bytes >= most_bytes
+        };
         match &mut self.method {
             Method::Ready(values) => return Ok(values.slice(rows.start, rows.len())),
             Method::PercentRank(peers) => {
@@ -159,7 +213,17 @@ impl Function {
                 for row in rows {
                     checkpoint::pass().await;
                     let range = evaluator.get_range(row, total)?;
-                    scalars.push(evaluator.evaluate(&self.values, &range)?);
+                    if is_full_with(evaluator.evaluate(&self.values, &range)?) {
+                        break;
+                    }
+                }
+            }
+            Method::Beside(picker) => {
+                for row in rows {
+                    checkpoint::pass().await;
+                    if is_full_with(picker.beside(row)?) {
+                        break;
+                    }
                 }
             }
             Method::Framed { frames, reducer, last } => {
@@ -169,12 +233,18 @@ impl Function {
                         Some(same) => last.insert(same),
                         None => last.insert((frame.clone(), reducer.reduce(&self.values, frame).await?)),
                     };
-                    scalars.push(value.clone());
+                    if is_full_with(value.clone()) {
+                        break;
+                    }
                 }
             }
         }
         Ok(ScalarValue::iter_to_array(scalars)?)
     }
+}
+
+fn none_yet() -> ArrayRef {
+    Arc::new(NullArray::new(0))
 }
 
 /// Whether DataFusion takes a value out of a frame by subtracting floats, which leaves some of a large one behind,
@@ -198,6 +268,8 @@ impl Reducer {
                 let in_frame = values[0].slice(frame.start, frame.len());
                 return Ok(percentile_of(in_frame.as_primitive(), *position)?.into());
             }
+            Self::Within(picker) => return picker.within(frame),
+            Self::Afresh(function) => return afresh(function, values, frame).await,
             Self::Sliding(stacks) => return stacks.reduce(values, frame).await,
             Self::Accumulator { accumulator, holds, if_empty } => (accumulator, holds, if_empty),
         };

@@ -12,9 +12,10 @@ use datafusion::physical_expr::window::WindowExpr;
 use futures::TryStreamExt;
 
 use super::functions::Kind;
+use crate::batch::concat;
 use crate::error::Result;
 use crate::exec::aggregate::digit_limit;
-use crate::exec::{concat, evaluate, new_batch};
+use crate::exec::{evaluate, new_batch};
 use crate::kernels::numbers::overflow;
 use crate::runtime::BatchSource;
 

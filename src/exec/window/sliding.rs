@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use arrow::array::ArrayRef;
 use datafusion::common::ScalarValue;
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::Accumulator;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
@@ -23,23 +24,27 @@ pub struct TwoStacks {
     front: Vec<State>,
     back: Option<State>,
     back_rows: Range<usize>,
+    /// For the front.
+    memory: MemoryReservation,
 }
 
 impl TwoStacks {
-    pub fn new(function: &AggregateFunctionExpr) -> Self {
-        Self { function: function.clone(), front: Vec::new(), back: None, back_rows: 0..0 }
+    pub fn new(function: &AggregateFunctionExpr, memory: MemoryReservation) -> Self {
+        Self { function: function.clone(), front: Vec::new(), back: None, back_rows: 0..0, memory }
     }
 
     /// Neither end of the frame may move back.
     pub async fn reduce(&mut self, values: &[ArrayRef], frame: Range<usize>) -> Result<ScalarValue> {
         if frame.start > self.back_rows.start {
             self.front.clear();
+            self.memory.free();
             for row in frame.clone().rev() {
                 checkpoint::pass().await;
                 let mut suffix = self.function.create_accumulator()?;
                 add_rows(&mut *suffix, values, row..row + 1)?;
                 merge(&mut *suffix, self.front.last())?;
-                self.front.push(suffix.state()?);
+                let state = self.front.push_mut(suffix.state()?);
+                self.memory.try_grow(ScalarValue::size_of_vec(state))?;
             }
             (self.back, self.back_rows) = (None, frame.end..frame.end);
         }
@@ -60,6 +65,16 @@ impl TwoStacks {
         merge(&mut *whole, self.back.as_ref())?;
         Ok(whole.evaluate()?)
     }
+}
+
+/// Aggregates the whole frame anew.
+pub async fn afresh(function: &AggregateFunctionExpr, values: &[ArrayRef], frame: Range<usize>) -> Result<ScalarValue> {
+    let mut accumulator = function.create_accumulator()?;
+    for step in slices(frame.len(), STEP_ROWS) {
+        checkpoint::pass().await;
+        add_rows(&mut *accumulator, values, frame.start + step.start..frame.start + step.end)?;
+    }
+    Ok(accumulator.evaluate()?)
 }
 
 fn add_rows(accumulator: &mut dyn Accumulator, values: &[ArrayRef], rows: Range<usize>) -> Result<()> {

@@ -1,20 +1,24 @@
 //! A decoded footer: the file's metadata, its columns as Arrow fields, and which of its statistics hold.
 
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use parquet::arrow::{
     ARROW_SCHEMA_META_KEY, FieldLevels, ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema,
 };
-use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::{
-    ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
-};
+use parquet::errors::Result;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData};
 use parquet::schema::types::SchemaDescriptor;
 
+use super::decode::{damaged, decode_metadata};
 use super::trust::{self, Trust};
 use super::types::{self, leaf_type, map_leaves, readable};
+use crate::error;
+use crate::types::{check_schema, ipc_header, without_ipc_prefix};
 
 #[derive(Debug)]
 pub struct Footer {
@@ -27,18 +31,32 @@ pub struct Footer {
     trust: Vec<Trust>,
 }
 
+/// The schema by the writer's Arrow schema, and whether there is one. `None` if that is of no use: a tool that rewrites
+/// a file may keep the one of the old file.
+fn hinted_schema(file: &FileMetaData) -> Option<(Schema, bool)> {
+    let keys = file.key_value_metadata();
+    let mut has_hints = false;
+    for hint in keys.into_iter().flatten().filter(|entry| entry.key == ARROW_SCHEMA_META_KEY) {
+        let bytes = BASE64_STANDARD.decode(hint.value.as_ref()?).ok()?;
+        ipc_header(without_ipc_prefix(&bytes)).ok()?;
+        has_hints = true;
+    }
+    // The library panics on a type that it does not know.
+    let schema = catch_unwind(AssertUnwindSafe(|| parquet_to_arrow_schema(file.schema_descr(), keys))).ok()?.ok()?;
+    check_schema(&schema).is_ok().then_some((schema, has_hints))
+}
+
 impl Footer {
-    pub(super) fn decode(bytes: &[u8], share: impl FnOnce(Schema) -> SchemaRef) -> Result<Self> {
-        // The library refuses a whole file for one malformed statistic.
-        let metadata = ParquetMetaDataReader::decode_metadata(bytes).or_else(|_| {
-            let options = ParquetMetaDataOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
-            ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options))
-        })?;
-        let (stored, keys) = (metadata.file_metadata().schema_descr(), metadata.file_metadata().key_value_metadata());
-        // A tool that rewrites a file may keep the Arrow schema of the old one.
-        let (inferred, has_hints) = match parquet_to_arrow_schema(stored, keys) {
-            Ok(schema) => (schema, keys.into_iter().flatten().any(|entry| entry.key == ARROW_SCHEMA_META_KEY)),
-            Err(_) => (parquet_to_arrow_schema(&readable(stored.root_schema().get_fields(), false)?, None)?, false),
+    pub(super) fn decode(bytes: &[u8], share: impl FnOnce(Schema) -> SchemaRef) -> error::Result<Self> {
+        let metadata = decode_metadata(bytes)?;
+        let stored = metadata.file_metadata().schema_descr();
+        let (inferred, has_hints) = match hinted_schema(metadata.file_metadata()) {
+            Some(found) => found,
+            None => {
+                let plain = readable(stored.root_schema().get_fields(), false).map_err(damaged)?;
+                let schema = parquet_to_arrow_schema(&plain, None).map_err(damaged)?;
+                check_schema(&schema).map(|()| (schema, false))?
+            }
         };
         let (mut leaves, mut hinted) = (stored.columns().iter(), Vec::new());
         let convert = |field: &FieldRef| {
@@ -50,7 +68,7 @@ impl Footer {
         };
         let fields = types::name_apart(inferred.fields().iter().map(convert).collect());
         if hinted.len() != stored.num_columns() {
-            return Err(ParquetError::General("a map has a key or value without fields".to_owned()));
+            return Err(damaged("a map has a key or value without fields"));
         }
         let trust = trust::assess(&metadata, bytes, has_hints.then_some(&hinted));
         Ok(Self { schema: share(Schema::new(fields)), metadata, has_hints, trust })

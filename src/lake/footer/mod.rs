@@ -1,6 +1,7 @@
 //! Parquet footers: fetched with one request where they fit, and cached by the file's version.
 
 mod contents;
+mod decode;
 mod trust;
 mod types;
 
@@ -21,7 +22,7 @@ use parquet::file::reader::ChunkReader;
 use super::store::Version;
 use super::{DataFile, FileBytes};
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime;
+use crate::runtime::{self, meter};
 pub use contents::Footer;
 pub use trust::{NullCounts, Trust, has_whole_page_bounds};
 pub use types::map_children;
@@ -170,8 +171,13 @@ impl FooterCache {
             Some(known) => known,
             None => {
                 let bytes = &tail[tail.len() - length..tail.len() - FOOTER_SIZE];
-                let footer = Footer::decode(bytes, |schema| self.share(schema));
-                let decoded = (Arc::new(footer.map_err(|error| file.damaged(error))?), length as u64);
+                let footer = meter::apart(|| Footer::decode(bytes, |schema| self.share(schema)));
+                let footer = footer.map_err(|error| match error.kind {
+                    ErrorKind::BadData => file.damaged(error),
+                    ErrorKind::Exhausted => error.about(file.url()),
+                    _ => error,
+                });
+                let decoded = (Arc::new(footer?), length as u64);
                 self.footers.insert(key.clone(), decoded.clone());
                 decoded
             }

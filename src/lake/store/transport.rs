@@ -12,7 +12,7 @@ use axum::http::header::CONTENT_RANGE;
 use axum::http::{HeaderValue, Method, StatusCode, Uri};
 use bytes::Bytes;
 use futures::stream::{self, StreamExt};
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::{BodyExt, Limited, StreamBody};
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody, HttpService,
 };
@@ -21,6 +21,8 @@ use percent_encoding::percent_decode_str;
 
 use super::failure::{Failure, Retry};
 
+/// A page of 5,000 keys takes a few megabytes.
+const MAX_LISTING_BYTES: usize = 64 << 20;
 /// How far a request's own body has been sent cannot be seen, so its reply may take this much longer.
 const SLOWEST_UPLOAD_BYTES_PER_SECOND: usize = 8 << 10;
 const MAX_ERROR_BYTES: usize = 64 << 10;
@@ -103,7 +105,10 @@ impl HttpService for Transport {
         let Some(listing) = listing else {
             return Ok(HttpResponse::from_parts(head, body));
         };
-        let bytes = body.bytes().await?;
+        let too_long =
+            || wrap(Failure::new(Retry::Never, format!("one page of the listing is over {MAX_LISTING_BYTES} bytes")));
+        let bytes = Limited::new(body, MAX_LISTING_BYTES).collect().await;
+        let bytes = bytes.map_err(|error| error.downcast().map_or_else(|_| too_long(), |error| *error))?.to_bytes();
         listing.0.get_or_init(|| bytes);
         Ok(HttpResponse::from_parts(head, Bytes::from_static(EMPTY_LISTING.as_bytes()).into()))
     }

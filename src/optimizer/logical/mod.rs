@@ -15,6 +15,7 @@ mod nulls;
 mod partial;
 mod prune;
 mod scalars;
+mod seal;
 mod simplify;
 mod summaries;
 mod sums;
@@ -27,6 +28,7 @@ use super::Settings;
 use crate::algebra::{BoundQuery, ColumnTable, Rel};
 use crate::error::{ErrorKind, Result};
 use crate::runtime::checkpoint;
+pub use seal::MOST_NESTED_CASES_AND_CASTS;
 use simplify::Simplifier;
 pub use simplify::simplified_constant;
 
@@ -47,7 +49,8 @@ pub(super) fn rewrite(query: &mut BoundQuery, state: &SessionState, settings: Se
         optimize(query, &simplifier)?;
     }
     exact::make_exact(query)?;
-    each_node(query, windows::compute_keys_first)
+    each_node(query, windows::compute_keys_first)?;
+    each_node(query, |node, columns| seal::seal_node(node, columns, &simplifier.props))
 }
 
 /// The rules that only make a query faster.
@@ -70,14 +73,16 @@ fn optimize(query: &mut BoundQuery, simplifier: &Simplifier) -> Result<()> {
 
 fn each_tree(query: &mut BoundQuery, mut rule: impl FnMut(&mut Rel, &mut ColumnTable) -> Result<()>) -> Result<()> {
     let subplans = query.subplans.iter_mut().map(|subplan| &mut subplan.rel);
-    subplans.chain([&mut query.root]).try_for_each(|tree| rule(tree, &mut query.columns))
+    subplans
+        .chain([&mut query.root])
+        .try_for_each(|tree| checkpoint::check().and_then(|()| rule(tree, &mut query.columns)))
 }
 
 /// A node comes after its inputs.
 fn each_node(query: &mut BoundQuery, mut rule: impl FnMut(&mut Rel, &mut ColumnTable) -> Result<()>) -> Result<()> {
     fn visit(node: &mut Rel, rule: &mut impl FnMut(&mut Rel) -> Result<()>) -> Result<()> {
-        checkpoint::check()?;
         node.inputs_mut().into_iter().try_for_each(|input| visit(input, rule))?;
+        checkpoint::check()?;
         rule(node)
     }
     each_tree(query, |tree, columns| visit(tree, &mut |node| rule(node, columns)))

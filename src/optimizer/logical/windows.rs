@@ -1,22 +1,27 @@
-//! Brings window functions into the form that the operators handle: keys are columns, and few functions have a filter.
+//! Brings window functions into the form that the operators handle: keys are columns, and no function has a filter.
 //!
 //! A key that is an expression would be computed three times, to partition, sort and compare. DataFusion may also
 //! fail to see that the rows are sorted by it.
 
+use datafusion::functions::core::expr_fn::r#struct;
 use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr::NullTreatment;
 
 use crate::algebra::expr::{choose, column, ignores_nulls};
 use crate::algebra::{ColumnTable, Item, Rel};
 use crate::error::Result;
+use crate::kernels::nulls::FIRST_FIELDS;
 
 pub(super) fn compute_keys_first(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
     let Rel::Window { input, calls } = node else { return Ok(()) };
     let mut computed: Vec<Item> = Vec::new();
+    let results = calls.iter_mut().filter_map(|call| collect_without_filter(call, columns).transpose());
+    let results = results.collect::<Result<_>>()?;
     for call in calls {
         let Expr::WindowFunction(call) = &mut call.expr else { continue };
         let params = &mut call.params;
         let skips_nulls = ignores_nulls(call.fun.name())
-            || ["bool_", "bit_", "string_agg", "covar", "corr", "regr_"]
+            || ["any_value", "approx_", "percentile_cont", "bool_", "bit_", "string_agg", "covar", "corr", "regr_"]
                 .iter()
                 .any(|it| call.fun.name().starts_with(it));
         if let Some((filter, argument)) = params.filter.take_if(|_| skips_nulls).zip(params.args.first_mut()) {
@@ -32,5 +37,23 @@ pub(super) fn compute_keys_first(node: &mut Rel, columns: &mut ColumnTable) -> R
         }
     }
     input.replace(|input| input.map(computed));
+    node.replace(|windows| windows.map(results));
     Ok(())
+}
+
+/// `array_agg` keeps NULLs, so each value that passes its filter is put into a struct. Returns what takes them out.
+fn collect_without_filter(Item { id, expr }: &mut Item, columns: &mut ColumnTable) -> Result<Option<Item>> {
+    let Expr::WindowFunction(call) = expr else { return Ok(None) };
+    let is_collecting = call.fun.name() == "array_agg";
+    let Some(filter) = call.params.filter.take_if(|_| is_collecting) else { return Ok(None) };
+    let value = std::mem::take(&mut call.params.args[0]);
+    if call.params.null_treatment.replace(NullTreatment::IgnoreNulls) == Some(NullTreatment::IgnoreNulls) {
+        call.params.args[0] = choose(*filter, value, None);
+        return Ok(None);
+    }
+    call.params.args[0] = choose(*filter, r#struct(vec![value]), None);
+    let structs = columns.add_item(id, std::mem::take(expr))?;
+    let values = FIRST_FIELDS.call_as(column(&structs.id), columns.type_of(id))?;
+    *expr = structs.expr;
+    Ok(Some(Item { id: std::mem::replace(id, structs.id), expr: values }))
 }

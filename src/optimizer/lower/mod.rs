@@ -43,7 +43,8 @@ pub(super) fn lower(query: &BoundQuery, settings: Settings) -> Result<LogicalPla
     Ok(LogicalPlans { main: lowerer.select(&query.root, &query.outputs, &query.outputs)?, shared })
 }
 
-/// DataFusion runs a scalar subquery once for each plan that has it, so one that several have is shared too.
+/// DataFusion runs a scalar subquery once for each plan that has it, so one that several have is shared too. So is one
+/// that has another within it, since DataFusion goes through each level twice.
 fn find_shared(query: &BoundQuery, used: &[usize]) -> Vec<bool> {
     let (mut is_shared, mut first_user) = (vec![false; query.subplans.len()], HashMap::new());
     for (user, tree) in used.iter().map(|subplan| &query.subplans[*subplan].rel).chain([&query.root]).enumerate() {
@@ -51,6 +52,9 @@ fn find_shared(query: &BoundQuery, used: &[usize]) -> Vec<bool> {
             let is_reference = matches!(node, Rel::Reference { .. });
             node.for_each_subplan(&mut |subplan| {
                 is_shared[subplan] |= is_reference || *first_user.entry(subplan).or_insert(user) != user;
+                if let Some(own) = used.get(user).filter(|_| !is_reference) {
+                    is_shared[*own] = true;
+                }
             });
         });
     }
@@ -117,6 +121,7 @@ impl<'a> Lowerer<'a> {
 
     /// Puts in the plans of scalar subqueries.
     fn expr(&self, expr: &Expr) -> Result<Expr> {
+        checkpoint::check()?;
         let mut expr = expr.clone();
         let mut failure = None;
         expr::replace_parts(&mut expr, |part| {
@@ -177,6 +182,7 @@ impl<'a> Lowerer<'a> {
                 self.input_of(rel, hints)
             }
         }?;
+        checkpoint::check()?;
         let plan = self.above(rel, plan, hints)?;
         let needed = self.needed_of(&plan);
         project(plan, needed)

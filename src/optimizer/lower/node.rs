@@ -137,6 +137,7 @@ impl ExtensionPlanner for NodePlanner {
         session: &dyn Session,
         context: &PhysicalPlanningContext,
     ) -> Result<Option<Plan>> {
+        crate::runtime::checkpoint::check()?;
         let Some(node) = node.as_any().downcast_ref::<Node>() else { return Ok(None) };
         let (schema, input) = (Arc::clone(node.schema.inner()), |position: usize| Arc::clone(&inputs[position]));
         Ok(Some(match &node.operator {

@@ -14,7 +14,7 @@ use super::tables::{Tables, parameter};
 use super::{limits, read_only};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::checkpoint;
-use crate::sql::SqlDialect;
+use crate::sql::{SqlDialect, check_tree_depth};
 
 #[derive(Clone)]
 pub(in crate::plan) struct Body {
@@ -43,6 +43,7 @@ impl Body {
             Statement::Explain(_) => return Err(Error::invalid("EXPLAIN takes a query, not another EXPLAIN")),
             _ => return Err(read_only()),
         };
+        check_tree_depth(&query)?;
         balance_chains(&mut query);
         let mut tables = Tables::default();
         if let ControlFlow::Break(error) = query.visit(&mut tables) {

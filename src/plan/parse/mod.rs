@@ -22,7 +22,7 @@ use super::{Change, Fill, TransactionStep, parameters};
 use crate::catalog::{IfExists, Kind, Source};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::checkpoint;
-use crate::sql::{SqlDialect, blank_out_materialized, bracket_nested_joins, table_reference};
+use crate::sql::{SqlDialect, blank_out_materialized, bracket_nested_joins, table_reference, within_parse_budget};
 
 pub(super) enum Parsed {
     Query(Body),
@@ -73,22 +73,29 @@ pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
         parser.advance_token();
         parser
     };
-    let parsed = match keyword {
+    if keyword == SHOW {
+        return parse(&within_parse_budget(tokens.len(), || whole(parser(tokens), show::as_query))?);
+    }
+    let parsed = within_parse_budget(tokens.len(), || match keyword {
         CREATE => define::create(parser(tokens), sql),
         INSERT => define::insert(parser(tokens)),
         DROP => whole(parser(tokens), define::drop),
-        SHOW => return parse(&whole(parser(tokens), show::as_query)?),
         SET | RESET | USE | KILL | REFRESH | BEGIN | START | COMMIT | END | ROLLBACK | ABORT => {
             whole(parser(tokens), |parser| control::parse(keyword, parser))
         }
         _ => Body::parse(tokens).map(Parsed::Query),
-    };
+    });
     match parsed {
         // The parser gives no position for the end of the text.
         Err(error) if error.message.ends_with("found: EOF") => Err(Error::invalid(format!("{error}{end}"))),
         Ok(Parsed::Define { .. }) if count > 0 => Err(Error::invalid("a definition cannot have parameters")),
         parsed => Ok((parsed?, count)),
     }
+}
+
+/// Such a statement is taken even while the server shuts down.
+pub fn is_kill(sql: &str) -> bool {
+    sql.len() <= 1024 && matches!(parse(sql), Ok((Parsed::Kill(_), _)))
 }
 
 pub(super) fn read_only() -> Error {

@@ -25,7 +25,7 @@ mod top_k;
 
 use std::sync::Arc;
 
-use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -37,7 +37,8 @@ use datafusion::prelude::SessionConfig;
 
 use super::order::OrderJoins;
 use crate::catalog::{CATALOG_NAME, DEFAULT_TIME_ZONE};
-use crate::exec::aggregate::{per_group_functions, sum_functions, top_function};
+use crate::exec::aggregate::aggregate_functions;
+use crate::exec::window_functions;
 use crate::sql::functions::scalar_functions;
 use checked::Checked;
 use operators::{AddCheckpoints, UseOurAggregates};
@@ -55,18 +56,12 @@ pub fn template(threads: usize) -> SessionState {
     config.options_mut().execution.skip_physical_aggregate_schema_check = true;
 
     let only_rule: Arc<dyn OptimizerRule + Send + Sync> = Arc::new(CommonSubexprEliminate::new());
-    // Of two with one name, the later stays.
-    let aggregates = [
-        SessionStateDefaults::default_aggregate_functions(),
-        sum_functions().into(),
-        per_group_functions().into(),
-        vec![top_function()],
-    ];
     SessionStateBuilder::new()
         .with_config(config)
         .with_default_features()
         .with_scalar_functions(scalar_functions())
-        .with_aggregate_functions(aggregates.concat())
+        .with_aggregate_functions(aggregate_functions())
+        .with_window_functions(window_functions())
         .with_optimizer_rules(vec![Arc::new(Checked(only_rule))])
         .with_physical_optimizer_rules(physical_rules())
         .build()

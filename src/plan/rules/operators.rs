@@ -7,15 +7,12 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
-use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
-use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort as stock;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 
 use super::sortedness::is_doubtful;
 use crate::exec::aggregate::HashAggregateExec;
-use crate::exec::{CheckpointedExec, SharedExec, SortExec, WindowExec};
-use crate::kernels::short_circuit::{Purpose, has_junction, with_retry};
+use crate::exec::{CheckpointedExec, Consumer, SharedExec, SortExec, WindowExec};
 use crate::plan::Options;
 use crate::plan::cost::Estimator;
 use crate::plan::physical::map_inputs;
@@ -85,7 +82,7 @@ impl PhysicalOptimizerRule for AddCheckpoints {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         let mut estimator =
             config.extensions.get::<Options>().filter(|options| options.shows_estimates).map(|_| Estimator::default());
-        add_checkpoints(&plan, self.shows_subplans, &mut estimator)
+        add_checkpoints(&plan, &Arc::default(), self.shows_subplans, &mut estimator)
     }
 
     fn name(&self) -> &str {
@@ -97,35 +94,26 @@ impl PhysicalOptimizerRule for AddCheckpoints {
     }
 }
 
-fn add_checkpoints(plan: &Plan, shows_subplans: bool, estimator: &mut Option<Estimator>) -> Result<Plan> {
+fn add_checkpoints(
+    plan: &Plan,
+    consumer: &Arc<Consumer>,
+    shows_subplans: bool,
+    estimator: &mut Option<Estimator>,
+) -> Result<Plan> {
     let estimated_rows = estimator.as_mut().map(|estimator| estimator.of(plan).rows as usize);
-    let plan = map_inputs(plan, |_, input| add_checkpoints(input, shows_subplans, estimator))?;
+    let own = Arc::new(Consumer::of(plan)?);
+    let plan = map_inputs(plan, |_, input| add_checkpoints(input, &own, shows_subplans, estimator))?;
     let properties = Arc::clone(plan.properties());
     if let Some(shared) =
         plan.downcast_ref::<SharedExec>().filter(|shared| shows_subplans && shared.hidden_input().is_some())
     {
-        return Ok(CheckpointedExec::wrap(Arc::new(shared.shown_if_first()), properties, estimated_rows));
+        return CheckpointedExec::wrap(Arc::new(shared.shown_if_first()), properties, consumer, estimated_rows);
     }
-    let plan = with_short_circuits(&plan)?.unwrap_or(plan);
     let ours = match plan.downcast_ref::<stock::SortExec>() {
         Some(sort) if needs_merge_sort(sort)? => Some(Arc::new(SortExec::replacing(sort)) as Plan),
         _ => WindowExec::replacing(&plan).map(|window| Arc::new(window) as Plan),
     };
-    Ok(CheckpointedExec::wrap(ours.unwrap_or(plan), properties, estimated_rows))
-}
-
-/// A filter or projection in which a term of `AND` or `OR` guards those after it.
-fn with_short_circuits(plan: &Plan) -> Result<Option<Plan>> {
-    if let Some(filter) = plan.downcast_ref::<FilterExec>().filter(|filter| has_junction(filter.predicate())) {
-        let predicate = with_retry(filter.predicate(), Purpose::Filter);
-        return Ok(Some(Arc::new(FilterExecBuilder::from(filter).with_predicate(predicate).build()?)));
-    }
-    let Some(projection) = plan.downcast_ref::<ProjectionExec>() else { return Ok(None) };
-    if !projection.expr().iter().any(|item| has_junction(&item.expr)) {
-        return Ok(None);
-    }
-    let items = projection.expr().iter().map(|item| (with_retry(&item.expr, Purpose::Value), item.alias.clone()));
-    Ok(Some(Arc::new(ProjectionExec::try_new(items, Arc::clone(projection.input()))?)))
+    CheckpointedExec::wrap(ours.unwrap_or(plan), properties, consumer, estimated_rows)
 }
 
 fn needs_merge_sort(sort: &stock::SortExec) -> Result<bool> {

@@ -94,7 +94,7 @@ impl FlatColumn {
             let mut next_row = match &self.page {
                 Some((page, rows)) if row < rows.end => {
                     let has_old_levels =
-                        matches!(page.header.content, Content::DataV1 { level_encoding } if level_encoding != RLE);
+                        matches!(page.header.content, Content::DataV1 { level_encoding, .. } if level_encoding != RLE);
                     let is_ours = matches!(page.header.encoding, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY);
                     return Ok((is_ours && !(self.is_nullable && has_old_levels)).then_some(rows.end));
                 }

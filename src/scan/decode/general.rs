@@ -1,16 +1,17 @@
 //! Reads a column with the `parquet` crate: a nested one, or one of a type, encoding or codec that `flat` lacks.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelection};
 use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
-use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::library_pages::LibraryPages;
 use super::malformed;
+use super::pages::Pages;
 use crate::error::{Error, Result};
 use crate::lake::FileBytes;
 use crate::scan::columns::Source;
@@ -20,7 +21,9 @@ use crate::scan::row_group::{RowGroup, byte_range};
 struct Chunks<'a> {
     row_group: &'a RowGroup,
     first_leaf: usize,
-    bytes: Arc<FileBytes>,
+    bytes: &'a FileBytes,
+    batch_rows: usize,
+    failure: Arc<OnceLock<Error>>,
 }
 
 /// The library reads a column's chunks in turn, and is given one.
@@ -44,10 +47,8 @@ impl RowGroups for Chunks<'_> {
     fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
         let chunk = self.row_group.metadata().column(self.first_leaf + leaf);
         let range = byte_range(chunk, &self.row_group.file).map_err(|error| ParquetError::External(error.into()))?;
-        // The library would take an offset of zero for a real one.
-        let chunk = chunk.clone().into_builder().set_dictionary_page_offset(None);
-        let chunk = chunk.set_data_page_offset(range.start as i64).build()?;
-        let pages = SerializedPageReader::new(Arc::clone(&self.bytes), &chunk, self.num_rows(), None)?;
+        let pages = Pages::new(self.bytes.clone(), chunk.compression(), range, None);
+        let pages = LibraryPages::new(pages, chunk.column_descr_ptr(), self.batch_rows, Arc::clone(&self.failure));
         Ok(Box::new(OneChunk(Some(Box::new(pages)))))
     }
 
@@ -64,6 +65,8 @@ pub struct GeneralColumn {
     reader: ParquetRecordBatchReader,
     /// Those of the last batch that no window has had.
     values: Option<ArrayRef>,
+    /// Why a page could not be given. The library keeps only the text of an error.
+    failure: Arc<OnceLock<Error>>,
 }
 
 impl GeneralColumn {
@@ -77,13 +80,14 @@ impl GeneralColumn {
     ) -> Result<Self> {
         let (columns, footer) = (&row_group.columns, &row_group.columns.footer);
         let Source::Stored(stored) = columns.source(column) else { return Err(Error::internal("no such column")) };
-        let chunks = Chunks { row_group, first_leaf: columns.leaves_of(column).start, bytes: Arc::new(bytes.clone()) };
+        let batch_rows = batch_rows.min(row_group.rows());
+        let first_leaf = columns.leaves_of(column).start;
+        let chunks = Chunks { row_group, first_leaf, bytes, batch_rows, failure: Arc::default() };
         let levels = footer.levels(footer.schema().field(*stored), chunks.first_leaf).map_err(malformed)?;
         let selection = RowSelection::from_consecutive_ranges(rows, row_group.rows());
         let selection = (selection.skipped_row_count() > 0).then_some(selection);
-        let batch_rows = batch_rows.min(row_group.rows());
         let reader = ParquetRecordBatchReader::try_new_with_row_groups(&levels, &chunks, batch_rows, selection);
-        Ok(Self { reader: reader.map_err(malformed)?, values: None })
+        Ok(Self { reader: reader.map_err(malformed)?, values: None, failure: chunks.failure })
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -93,7 +97,8 @@ impl GeneralColumn {
     /// How many of the next rows are at hand: at least one.
     pub fn fill(&mut self) -> Result<usize> {
         if self.values.as_ref().is_none_or(|values| values.is_empty()) {
-            let batch = self.reader.next().transpose().map_err(malformed)?.filter(|batch| batch.num_rows() > 0);
+            let cause = |error| self.failure.get().cloned().unwrap_or_else(|| malformed(error));
+            let batch = self.reader.next().transpose().map_err(cause)?.filter(|batch| batch.num_rows() > 0);
             let batch =
                 batch.ok_or_else(|| malformed("a row group does not have the number of rows that the footer gives"))?;
             self.values = batch.columns().first().cloned();

@@ -25,12 +25,15 @@ pub enum Content {
     /// The levels are compressed together with the values.
     DataV1 {
         level_encoding: i64,
+        repetition_encoding: i64,
     },
     /// The levels come first, and are never compressed.
     DataV2 {
         repetition_bytes: usize,
         definition_bytes: usize,
         is_compressed: bool,
+        nulls: usize,
+        rows: usize,
     },
     Other,
 }
@@ -44,11 +47,12 @@ pub fn parse(bytes: &[u8]) -> Option<Header> {
     let outer = read_numbers(&mut input, Some(&mut inner))?;
     let size = |number: Option<i64>| usize::try_from(i32::try_from(number?).ok()?).ok();
     let (content, encoding) = match outer[1]? {
-        0 => (Content::DataV1 { level_encoding: inner[3]? }, inner[2]?),
+        0 => (Content::DataV1 { level_encoding: inner[3]?, repetition_encoding: inner[4].unwrap_or(RLE) }, inner[2]?),
         2 => (Content::Dictionary, inner[2]?),
         3 => {
             let (definition_bytes, repetition_bytes) = (size(inner[5])?, size(inner[6])?);
-            (Content::DataV2 { repetition_bytes, definition_bytes, is_compressed: inner[7] != Some(0) }, inner[4]?)
+            let (nulls, rows, is_compressed) = (size(inner[2])?, size(inner[3])?, inner[7] != Some(0));
+            (Content::DataV2 { repetition_bytes, definition_bytes, is_compressed, nulls, rows }, inner[4]?)
         }
         _ => (Content::Other, PLAIN),
     };

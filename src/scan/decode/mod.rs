@@ -3,12 +3,14 @@
 //! Rows are taken in windows that end where a page of any column does. The `sieve` picks a window's rows, and only
 //! those are then read from each `column`: by `flat` for the common kinds, and by the library for the rest.
 
+mod codecs;
 mod column;
 mod dictionary;
 mod flat;
 mod general;
 mod header;
 mod hybrid;
+mod library_pages;
 mod pages;
 mod places;
 mod sieve;
@@ -20,6 +22,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use parquet::file::metadata::ColumnChunkMetaData;
 
 use column::Column;
 pub(super) use column::flat_values;
@@ -32,10 +35,11 @@ use super::budget::Holding;
 use super::request::Request;
 use super::row_group::Loaded;
 use super::share::Share;
+use crate::batch::BATCH_BYTES;
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::new_batch;
+use crate::runtime::{meter, new_batch};
+use crate::types::slot_bytes;
 
-const BATCH_BYTES: usize = 4 << 20;
 /// What a value takes once decoded, however little it takes in the file.
 const DECODED_VALUE_BYTES: usize = 16;
 
@@ -45,6 +49,15 @@ fn malformed(cause: impl ToString) -> Error {
 
 fn cut_short() -> Error {
     malformed("a page has fewer values than its header gives")
+}
+
+/// A long list or a long string takes next to nothing in a file if it repeats. Only a flat column's strings still share
+/// their bytes once they are decoded.
+fn decoded_bytes(chunk: &ColumnChunkMetaData, is_flat: bool) -> i64 {
+    let value_bytes = i64::from(chunk.column_descr().type_length()).max(DECODED_VALUE_BYTES as i64);
+    let string_bytes = if is_flat { None } else { chunk.unencoded_byte_array_data_bytes() };
+    let content_bytes = chunk.uncompressed_size().max(string_bytes.unwrap_or(0));
+    chunk.num_values().saturating_mul(value_bytes).saturating_add(content_bytes)
 }
 
 pub(super) struct Decoder {
@@ -63,14 +76,17 @@ impl Decoder {
         let row_group = &share.row_group;
         let loaded = row_group.loaded().await?;
         let (map, metadata) = (&row_group.columns, row_group.metadata());
-        let value_bytes = |leaf| {
-            DECODED_VALUE_BYTES
-                + (metadata.column(leaf).uncompressed_size() / metadata.num_rows().max(1)).max(0) as usize
-        };
+        let per_row = |total: i64| (total / metadata.num_rows().max(1)).max(0) as usize;
+        let value_bytes = |leaf| DECODED_VALUE_BYTES + per_row(metadata.column(leaf).uncompressed_size());
         let cost_of = |column| map.leaves_of(column).map(value_bytes).fold(0, usize::saturating_add);
+        let decoded_bytes_of = |column| {
+            let is_flat = flat_values(map, row_group.index, column).is_some();
+            let leaves = map.leaves_of(column).map(|leaf| per_row(decoded_bytes(metadata.column(leaf), is_flat)));
+            leaves.fold(0, usize::saturating_add).max(slot_bytes(map.wanted.field(column).data_type()))
+        };
         let wanted = 0..map.wanted.fields().len();
         // Wide rows make for shorter batches, which bounds both a batch's memory and the time to decode it.
-        let row_bytes = wanted.clone().map(cost_of).fold(1, usize::saturating_add);
+        let row_bytes = wanted.clone().map(decoded_bytes_of).fold(1, usize::saturating_add);
         let cache = request.is_lookup().then(|| request.survey.table.lake.cached_pages(&row_group.file)).flatten();
         let rows = loaded.rows.iter().map(|rows| rows.len()).sum();
         Ok(Self {
@@ -92,8 +108,8 @@ impl Decoder {
     /// The next window's rows that pass the filter, which may be none.
     pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         // The library panics on some damaged pages, and the user needs to know in which file.
-        let decoded =
-            catch_unwind(AssertUnwindSafe(|| self.decode())).unwrap_or_else(|_| Err(malformed("a page is malformed")));
+        let decoded = catch_unwind(AssertUnwindSafe(|| meter::apart(|| self.decode())))
+            .unwrap_or_else(|_| Err(malformed("a page is malformed")));
         let row_group = &self.share.row_group;
         // A file overwritten meanwhile explains any error, and makes any batch suspect.
         row_group.file.verify(&self.loaded.bytes)?;

@@ -6,11 +6,13 @@ use std::ops::Range;
 use bytes::{Bytes, BytesMut};
 use parquet::basic::Compression;
 
+use super::codecs::{Codecs, most_plain_bytes};
 use super::header::{self, Content, Header};
-use super::{malformed, snappy};
+use super::malformed;
+use crate::batch::BATCH_BYTES;
 use crate::error::Result;
 use crate::lake::{CachedPages, FileBytes};
-use crate::runtime::checkpoint;
+use crate::runtime::{checkpoint, meter};
 
 /// Most headers are this short. One with statistics of long values takes further tries.
 const HEADER_BYTES: usize = 256;
@@ -27,12 +29,16 @@ pub fn supports(codec: Compression) -> bool {
 #[derive(Default)]
 pub struct Scratch {
     stored: Vec<u8>,
-    zstd: Option<zstd::bulk::Decompressor<'static>>,
+    codecs: Codecs,
     /// The memory of recent pages. Each is used again once nothing points into it, which saves zeroing it.
     pages: VecDeque<Bytes>,
 }
 
 impl Scratch {
+    pub fn forget_pages(&mut self) {
+        self.pages.clear();
+    }
+
     /// At least so many bytes, of any content.
     fn memory(&mut self, length: usize) -> BytesMut {
         let free = self.pages.iter().enumerate().filter(|(_, page)| page.is_unique());
@@ -97,7 +103,7 @@ impl Pages {
 
     fn decompress(&self, Page { header, body_offset }: &Page, scratch: &mut Scratch) -> Result<Bytes> {
         let (verbatim, is_compressed) = match header.content {
-            Content::DataV2 { repetition_bytes, definition_bytes, is_compressed } => {
+            Content::DataV2 { repetition_bytes, definition_bytes, is_compressed, .. } => {
                 (repetition_bytes + definition_bytes, is_compressed)
             }
             _ => (0, true),
@@ -108,6 +114,12 @@ impl Pages {
         if !self.bytes.holds(&(*body_offset..*body_offset + header.stored_bytes as u64)) {
             return Err(malformed("an offset points outside the data"));
         }
+        if length > most_plain_bytes(self.codec, header.stored_bytes) {
+            return Err(malformed("a page does not decompress"));
+        }
+        if length > BATCH_BYTES {
+            meter::charge(length)?;
+        }
         let mut memory = if self.cache.is_some() { BytesMut::zeroed(length) } else { scratch.memory(length) };
         let stored = self.bytes.read(*body_offset, header.stored_bytes, &mut scratch.stored)?;
         if header.checksum.is_some_and(|checksum| checksum != crc32fast::hash(stored)) {
@@ -116,13 +128,7 @@ impl Pages {
         let parts = stored.split_at_checked(verbatim).zip(memory[..length].split_at_mut_checked(verbatim));
         let ((levels, source), (start, target)) = parts.ok_or_else(|| malformed("a page's levels overrun it"))?;
         start.copy_from_slice(levels);
-        let written = match self.codec {
-            _ if !is_compressed => Some(0),
-            Compression::SNAPPY => snappy::decompress(source, target)?,
-            Compression::LZ4_RAW => lz4_flex::block::decompress_into(source, target).ok(),
-            _ => scratch.zstd.get_or_insert_default().decompress_to_buffer(source, target).ok(),
-        };
-        if written != Some(target.len()) {
+        if is_compressed && !scratch.codecs.decompress(self.codec, source, target)? {
             return Err(malformed("a page does not decompress"));
         }
         checkpoint::check()?;

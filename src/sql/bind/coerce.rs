@@ -17,15 +17,22 @@ use super::error::{BindError, Result, invalid};
 use super::quantifier::without_unknown;
 use super::{Binder, Parameters, decimals, floats, layouts, times, zones};
 use crate::algebra::expr::{self, column, compared_operands};
+use crate::algebra::nesting::{let_in, tame_case, variable_for};
 use crate::error::ErrorKind;
 use crate::kernels::uuids::{PARSE_UUID, UUID, UUID_TEXT};
 use crate::runtime::checkpoint;
 use crate::sql::functions::guard::guard;
 use crate::sql::parameter_index;
 use crate::text::type_name;
+use crate::types::check_type;
 
-/// An alias that uses another twice doubles it. A statement of the greatest length cannot reach this without that.
+/// A statement of the greatest length cannot reach this without copies.
 const MAX_PARTS: usize = 1_000_000;
+
+/// Copies within copies multiply. An operand that would stand in an expression more often gets a variable.
+const MOST_COPIES: usize = 64;
+/// The library parses the name of a type by recursion.
+const MAX_TYPE_NAME_BRACKETS: usize = 1000;
 
 /// What we do to a node before DataFusion coerces it.
 const STEPS: [fn(&mut Expr); 7] = [
@@ -49,11 +56,18 @@ pub(super) struct Bound {
     pub written: Expr,
     /// An upper bound on the parts of both.
     parts: usize,
+    /// How often its most often copied operand stands in it.
+    copies: usize,
+}
+
+pub(super) struct Variable {
+    variable: Expr,
+    value: Bound,
 }
 
 impl Bound {
     pub fn leaf(expr: Expr, field: FieldRef, written: Expr) -> Self {
-        Self { expr, field, written, parts: 1 }
+        Self { expr, field, written, parts: 1, copies: 1 }
     }
 
     pub fn literal(value: impl Into<ScalarValue>) -> Self {
@@ -79,10 +93,28 @@ impl Bound {
         self.parts
     }
 
-    /// Counts parts that are about to be made.
-    pub fn add_parts(&mut self, parts: usize) -> Result<()> {
-        self.parts = self.parts.saturating_add(parts);
-        check_parts(self.parts)
+    /// Prepares it for so many uses. If those would be too many copies, it becomes a variable, and gives up its value.
+    pub fn share(&mut self, uses: usize) -> Option<Variable> {
+        if uses < 2 || self.parts == 1 {
+            return None;
+        }
+        if self.copies.saturating_mul(uses) <= MOST_COPIES {
+            self.copies *= uses;
+            return None;
+        }
+        let variable = variable_for(&self.expr, &self.field);
+        let value = std::mem::replace(self, Self::leaf(variable.clone(), Arc::clone(&self.field), column("…")));
+        Some(Variable { variable, value })
+    }
+
+    /// Gives its variables their values.
+    pub fn with_variables(self, variables: impl IntoIterator<Item = Variable>) -> Self {
+        variables.into_iter().fold(self, |body, Variable { variable, value }| Self {
+            expr: let_in(&variable, value.expr, body.expr),
+            parts: body.parts + value.parts,
+            copies: body.copies.max(value.copies),
+            ..body
+        })
     }
 
     /// The name of a result column that has no alias.
@@ -107,10 +139,26 @@ fn stand_in_index(part: &Expr) -> Option<usize> {
     if let Expr::OuterReferenceColumn(_, column) = part { column.name.parse().ok() } else { None }
 }
 
+fn count_uses(shape: &Expr, operands: usize) -> Vec<usize> {
+    let mut uses = vec![0; operands];
+    expr::for_each_part(shape, |part| stand_in_index(part).into_iter().for_each(|index| uses[index] += 1));
+    uses
+}
+
+fn check_type_name(shape: &Expr) -> Result<()> {
+    let Expr::ScalarFunction(call) = shape else { return Ok(()) };
+    let name = call.args.get(1).filter(|_| matches!(call.name(), "arrow_cast" | "arrow_try_cast"));
+    let name = name.and_then(|name| name.as_literal()?.try_as_str()?).unwrap_or_default();
+    if name.matches('(').count() > MAX_TYPE_NAME_BRACKETS {
+        let cause = format!("the name of the type has too many brackets; the limit is {MAX_TYPE_NAME_BRACKETS}");
+        return Err(ErrorKind::Exhausted.because(cause).into());
+    }
+    Ok(())
+}
+
 /// Puts the operands in for their stand-ins. Only one that is used again is copied.
 fn fill(shape: &mut Expr, mut operands: Vec<Expr>) {
-    let mut uses = vec![0; operands.len()];
-    expr::for_each_part(shape, |part| stand_in_index(part).into_iter().for_each(|index| uses[index] += 1));
+    let mut uses = count_uses(shape, operands.len());
     expr::replace_parts(shape, |part| {
         let index = stand_in_index(part)?;
         uses[index] -= 1;
@@ -157,6 +205,10 @@ impl Binder<'_> {
     ) -> Result<Bound> {
         checkpoint::check()?;
         let mut written = build(operands.iter().enumerate().map(|(index, it)| stand_in(index, it)).collect());
+        let uses = count_uses(&written, operands.len());
+        let variables: Vec<_> =
+            operands.iter_mut().zip(uses).filter_map(|(operand, uses)| operand.share(uses)).collect();
+        let copies = operands.iter().map(|operand| operand.copies).max().unwrap_or(1);
         let mut parts = 0_usize;
         expr::for_each_part(&written, |part| parts += stand_in_index(part).map_or(1, |index| operands[index].parts));
         check_parts(parts)?;
@@ -171,8 +223,10 @@ impl Binder<'_> {
                 _ => stand_in(index, &operands[index]),
             })
         });
+        check_type_name(&shape)?;
         let shape = self.coerce(shape).map_err(|error| mismatch(&written, error))?;
         let (_, mut field) = shape.to_field(&*NO_COLUMNS).map_err(|error| mismatch(&written, error.into()))?;
+        check_type(field.data_type())?;
         // The next value of a parameter may be NULL.
         if operands.iter().any(|it| it.field.is_nullable() && it.expr.as_literal().is_some_and(|it| !it.is_null())) {
             Arc::make_mut(&mut field).set_nullable(true);
@@ -185,7 +239,10 @@ impl Binder<'_> {
         let (exprs, writtens) = operands.into_iter().map(|operand| (operand.expr, operand.written)).unzip();
         fill(&mut typed, exprs);
         fill(&mut written, writtens);
-        Ok(Bound { expr: typed, field, written, parts })
+        if let Expr::Case(case) = &mut typed {
+            tame_case(case, &self.columns);
+        }
+        Ok(Bound { expr: typed, field, written, parts, copies }.with_variables(variables))
     }
 
     fn coerce(&mut self, mut shape: Expr) -> Result<Expr> {
@@ -227,6 +284,7 @@ impl Binder<'_> {
 
     /// A cast that the user has not written.
     pub(super) fn cast_to(&mut self, bound: Bound, data_type: &DataType) -> Result<Bound> {
+        checkpoint::check()?;
         if bound.data_type() == data_type {
             return Ok(bound);
         }

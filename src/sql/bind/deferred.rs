@@ -16,7 +16,7 @@ use crate::algebra::{Id, Item, Join, JoinKind, Rel};
 pub(super) enum Work {
     /// Its left side is yet to be filled in.
     Subquery(Join),
-    /// A volatile select item, which has one value however many clauses name it.
+    /// A select item that is volatile, or made of large aliases. It has one value however many clauses name it.
     Value(Item),
 }
 
@@ -92,9 +92,15 @@ impl Binder<'_> {
         if !value.expr.is_volatile() {
             return value;
         }
+        let column = self.as_column(&value);
+        value.computed_as(column)
+    }
+
+    /// A column that has the value.
+    pub(super) fn as_column(&mut self, value: &Bound) -> Bound {
         let id = self.columns.add("value", &value.field);
         self.defer(std::slice::from_ref(&id), Work::Value(Item { id: id.clone(), expr: value.expr.clone() }));
-        value.computed_as(self.bound_id(&id))
+        self.bound_id(&id)
     }
 
     /// Adds to `rel` the deferred columns that the expressions use.

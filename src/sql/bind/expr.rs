@@ -25,6 +25,7 @@ pub(super) fn without_brackets(mut expr: &ast::Expr) -> &ast::Expr {
 
 impl Binder<'_> {
     pub(super) fn expr(&mut self, expr: &ast::Expr) -> Result<Bound> {
+        crate::runtime::checkpoint::check()?;
         let frame = self.frame();
         let may_be_known = !frame.is_in_aggregate && frame.clause != super::scope::Clause::Where;
         if may_be_known && let Some((_, known)) = frame.known.iter().find(|(known, _)| known == expr) {

@@ -17,8 +17,11 @@ use super::select_list::Output;
 use crate::algebra::expr::{self, as_aggregate, as_column, column};
 use crate::algebra::{Aggregate, Id, Item, Rel};
 use crate::error::ErrorKind;
+use crate::runtime::checkpoint;
 
 const MAX_SETS: usize = 65_536;
+/// The id of a set has a bit for each.
+const MAX_KEYS_OF_SETS: usize = 64;
 
 /// Each set is the positions of its keys.
 type Sets = Vec<Vec<usize>>;
@@ -44,8 +47,33 @@ fn too_many_sets() -> BindError {
     ErrorKind::Exhausted.because(format!("GROUP BY has too many grouping sets; the limit is {MAX_SETS}")).into()
 }
 
-fn rollup(groups: &[Vec<usize>]) -> Sets {
-    (0..=groups.len()).rev().map(|count| groups[..count].concat()).collect()
+fn too_many_keys() -> BindError {
+    ErrorKind::Exhausted
+        .because(format!("the grouping sets have too many keys; the limit is {MAX_KEYS_OF_SETS}"))
+        .into()
+}
+
+/// A key that a set names twice counts once.
+fn united(left: &[usize], right: &[usize]) -> Result<Vec<usize>> {
+    let mut keys = left.to_vec();
+    for key in right {
+        if !keys.contains(key) {
+            keys.push(*key);
+        }
+        if keys.len() > MAX_KEYS_OF_SETS {
+            return Err(too_many_keys());
+        }
+    }
+    Ok(keys)
+}
+
+fn rollup(groups: &[Vec<usize>]) -> Result<Sets> {
+    let mut sets = vec![Vec::new()];
+    for group in groups {
+        sets.push(united(&sets[sets.len() - 1], group)?);
+    }
+    sets.reverse();
+    Ok(sets)
 }
 
 fn cube(groups: &[Vec<usize>]) -> Result<Sets> {
@@ -57,7 +85,8 @@ fn product(left: &[Vec<usize>], right: &[Vec<usize>]) -> Result<Sets> {
     if left.len() * right.len() > MAX_SETS {
         return Err(too_many_sets());
     }
-    Ok(left.iter().flat_map(|left| right.iter().map(move |right| [&left[..], right].concat())).collect())
+    let pairs = left.iter().flat_map(|left| right.iter().map(move |right| (left, right)));
+    pairs.map(|(left, right)| checkpoint::check().map_err(Into::into).and_then(|()| united(left, right))).collect()
 }
 
 impl Binder<'_> {
@@ -75,7 +104,11 @@ impl Binder<'_> {
             }
             GroupByExpr::Expressions(elements, modifiers) => {
                 for element in elements {
-                    sets = product(&sets, &self.sets_of(element, &mut grouping, outputs)?).locate(element)?;
+                    let own = self.sets_of(element, &mut grouping, outputs)?;
+                    match (&mut sets[..], &own[..]) {
+                        ([keys], [more]) => keys.extend(more),
+                        _ => sets = product(&sets, &own).locate(element)?,
+                    }
                 }
                 modifiers
             }
@@ -83,12 +116,15 @@ impl Binder<'_> {
         for modifier in modifiers {
             let each_key: Sets = sets.concat().into_iter().map(|key| vec![key]).collect();
             sets = match modifier {
-                GroupByWithModifier::Rollup if sets.len() == 1 => rollup(&each_key),
+                GroupByWithModifier::Rollup if sets.len() == 1 => rollup(&each_key)?,
                 GroupByWithModifier::Cube if sets.len() == 1 => cube(&each_key)?,
                 other => {
                     return Err(unsupported(format_args!("{} here", quote(other)), "write GROUP BY GROUPING SETS (…)"));
                 }
             };
+        }
+        if sets.len() > 1 && grouping.keys.len() > MAX_KEYS_OF_SETS {
+            return Err(too_many_keys());
         }
         grouping.sets = (sets.len() > 1).then_some(sets);
         self.frame().keys = Some(grouping.keys.iter().filter_map(|key| as_column(&key.expr).cloned()).collect());
@@ -100,7 +136,7 @@ impl Binder<'_> {
             groups.iter().map(|group| self.keys_of(group, grouping, outputs)).collect()
         };
         match element {
-            ast::Expr::Rollup(items) => Ok(rollup(&groups(items)?)),
+            ast::Expr::Rollup(items) => rollup(&groups(items)?),
             ast::Expr::Cube(items) => cube(&groups(items)?),
             ast::Expr::GroupingSets(items) => {
                 let mut sets = Vec::new();

@@ -189,6 +189,7 @@ impl Binder<'_> {
             side.outputs().into_iter().filter(|id| used.contains(*id) || direct.contains(*id)).cloned().collect()
         };
         let (left_ids, right_ids) = (used_of(&join.left), used_of(&join.right));
+        self.count_operators(join.left.size() + join.right.size())?;
         let mut pairs = Rel::clone(&join.left).join(JoinKind::Inner, Rel::clone(&join.right), Vec::new());
         self.filter(&mut pairs, conditions);
         let (pairs, new_ids) = self.columns.copy(&pairs.distinct([&left_ids[..], &right_ids].concat()))?;

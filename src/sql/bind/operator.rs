@@ -14,10 +14,12 @@ use super::error::{Result, invalid, unsupported};
 use super::expr::without_brackets;
 use super::literal::number;
 use crate::algebra::expr::{all, any_column, any_part, as_column, as_scalar_subquery, chain};
+use crate::error::ErrorKind;
 use crate::text::type_name;
 
 /// A longer list in `(a, b) IN (…)` is looked up by a join, and not compared item by item.
 const MOST_COMPARED_ROWS: usize = 16;
+const MAX_ORDERED_VALUES: usize = 250;
 
 pub(super) fn comparison_operator(operator: &BinaryOperator) -> Option<Operator> {
     Some(match operator {
@@ -131,7 +133,9 @@ impl Binder<'_> {
             }
             (AtArrow, 1.., 1..) => self.call_named("array_has_all", vec![left, right]),
             (ArrowAt, 1.., 1..) => self.call_named("array_has_all", vec![right, left]),
-            (AtArrow | ArrowAt, ..) if left.data_type().is_null() || right.data_type().is_null() => {
+            (AtArrow | ArrowAt, ..)
+                if [&left, &right].iter().all(|it| it.data_type().is_null() || list_ndims(it.data_type()) > 0) =>
+            {
                 let operator = if *operator == AtArrow { Operator::AtArrow } else { Operator::ArrowAt };
                 let written = binary_expr(left.written, operator, right.written);
                 Ok(Bound::literal(ScalarValue::Boolean(None)).written_as(written))
@@ -199,6 +203,12 @@ impl Binder<'_> {
             _ => {
                 let strictly =
                     if matches!(operator, Operator::Lt | Operator::LtEq) { Operator::Lt } else { Operator::Gt };
+                // The comparison is as deep as the rows are wide.
+                if pairs.len() > MAX_ORDERED_VALUES {
+                    let cause =
+                        format!("rows that are ordered have too many values; the limit is {MAX_ORDERED_VALUES}");
+                    return Err(ErrorKind::Exhausted.because(cause).into());
+                }
                 let (left, right) = pairs.swap_remove(pairs.len() - 1);
                 let mut rest = self.operate(left, operator, right)?;
                 while let Some((left, right)) = pairs.pop() {
@@ -216,25 +226,27 @@ impl Binder<'_> {
 
     pub(super) fn in_list(&mut self, value: &ast::Expr, list: &[ast::Expr], negated: bool) -> Result<Bound> {
         // Each value may be compared several times.
-        let row: Vec<_> = self.row(value)?.into_iter().map(|value| self.evaluate_once(value)).collect();
-        if let [value] = &row[..] {
-            let value_parts = value.parts();
-            let operands = row.into_iter().chain(self.exprs(list)?).collect();
+        let mut row: Vec<_> = self.row(value)?.into_iter().map(|value| self.evaluate_once(value)).collect();
+        if let [value] = &mut row[..] {
+            let items = self.exprs(list)?;
+            let variable = value.share(1 + items.iter().filter(|item| varies(&item.expr)).count());
+            let operands = row.into_iter().chain(items).collect();
             let test = self.combine(operands, |mut operands| operands.remove(0).in_list(operands, negated))?;
-            return compare_varying_items(test, value_parts);
+            return Ok(compare_varying_items(test).with_variables(variable));
         }
         let items = list.iter().map(|item| self.row(item)).collect::<Result<Vec<_>>>()?;
         let written = written_row(&row).in_list(items.iter().map(|item| written_row(item)).collect(), negated);
         if is_worth_a_join(&row, &items) {
             return Ok(self.in_rows(row, items, negated)?.written_as(written));
         }
+        let variables: Vec<_> = row.iter_mut().filter_map(|value| value.share(items.len())).collect();
         let tests = items.into_iter().map(|item| self.compare_rows(row.clone(), Operator::Eq, item));
         let tests = tests.collect::<Result<_>>()?;
         let test = self.combine(tests, |tests| {
             let is_in = chain(Operator::Or, tests);
             if negated { not(is_in) } else { is_in }
         })?;
-        Ok(test.written_as(written))
+        Ok(test.written_as(written).with_variables(variables))
     }
 
     /// `(a, b) IS NULL` if both are, and `(a, b) IS NOT NULL` if neither is.
@@ -249,12 +261,13 @@ impl Binder<'_> {
             let [value, low, high] = operands.map(Box::new);
             Expr::Between(Between::new(value, negated, low, high))
         };
-        let value: Vec<_> = self.row(value)?.into_iter().map(|value| self.evaluate_once(value)).collect();
+        let mut value: Vec<_> = self.row(value)?.into_iter().map(|value| self.evaluate_once(value)).collect();
         let (low, high) = (self.row(low)?, self.row(high)?);
         if [&value, &low, &high].iter().all(|row| row.len() == 1) {
             return self.apply([value, low, high].map(|mut row| row.remove(0)), between);
         }
         let written = between([&value, &low, &high].map(|row| written_row(row)));
+        let variables: Vec<_> = value.iter_mut().filter_map(|value| value.share(2)).collect();
         let from_low = self.compare_rows(value.clone(), Operator::GtEq, low)?;
         let to_high = self.compare_rows(value, Operator::LtEq, high)?;
         let test =
@@ -264,27 +277,26 @@ impl Binder<'_> {
                     if negated { not(from_low.and(to_high)) } else { from_low.and(to_high) }
                 },
             )?;
-        Ok(test.written_as(written))
+        Ok(test.written_as(written).with_variables(variables))
     }
 }
 
 /// DataFusion takes a list for constant if it gives single values for no rows. A `CASE` or a function may do so, and a
 /// rule may put one in a column's place. So only constants stay: `x IN (1, 2, y)` becomes `x = y OR x IN (1, 2)`.
-fn compare_varying_items(mut test: Bound, value_parts: usize) -> Result<Bound> {
-    let Expr::InList(InList { expr: value, list, negated }) = test.expr else { return Ok(test) };
-    let varies = |item: &Expr| {
-        item.is_volatile() || any_part(item, |it| as_column(it).is_some() || as_scalar_subquery(it).is_some())
-    };
+fn compare_varying_items(mut test: Bound) -> Bound {
+    let Expr::InList(InList { expr: value, list, negated }) = test.expr else { return test };
     let (varying, constants): (Vec<_>, Vec<_>) = list.into_iter().partition(varies);
-    test.expr = Expr::default();
-    test.add_parts(value_parts.saturating_mul(varying.len()))?;
     let (operator, link) = if negated { (Operator::NotEq, Operator::And) } else { (Operator::Eq, Operator::Or) };
     let mut tests: Vec<_> = varying.into_iter().map(|item| binary_expr(Expr::clone(&value), operator, item)).collect();
     if !constants.is_empty() {
         tests.push(value.in_list(constants, negated));
     }
     test.expr = chain(link, tests);
-    Ok(test)
+    test
+}
+
+fn varies(item: &Expr) -> bool {
+    item.is_volatile() || any_part(item, |it| as_column(it).is_some() || as_scalar_subquery(it).is_some())
 }
 
 /// Whether the `items` are many constant rows that can be made one table without changing what they equal.

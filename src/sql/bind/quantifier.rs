@@ -36,22 +36,23 @@ impl Binder<'_> {
         if let ast::Expr::Subquery(query) = right {
             return self.quantified_subquery(left, operator, quantifier, query);
         }
-        let (value, list) = (self.expr(left)?, self.expr(right)?);
+        let (value, mut list) = (self.expr(left)?, self.expr(right)?);
         let is_untyped = list.data_type().is_null();
         check_list(&list)?;
         if quantifier == Quantifier::All {
             return self.apply([value, list], |[value, list]| all_of_list(value, operator, list));
         }
+        let variable = list.share(2);
         let has_match = self.apply([value, list.clone()], |[value, list]| any_of_list(value, operator, list))?;
         if is_untyped {
-            return Ok(has_match);
+            return Ok(has_match.with_variables(variable));
         }
         // A NULL in the list might have matched, and nothing matches an empty list, not even NULL.
         let written = has_match.written.clone();
         let test = self.apply([has_match, list], |[has_match, list]| {
             has_match.or(has_null(list.clone()).and(unknown())).and(not(array_empty(list)))
         })?;
-        Ok(test.written_as(written))
+        Ok(test.written_as(written).with_variables(variable))
     }
 
     /// For `LIKE`, `~` and their kin.
@@ -63,7 +64,7 @@ impl Binder<'_> {
         patterns: &ast::Expr,
     ) -> Result<Bound> {
         let text = self.expr(text)?;
-        let text = self.evaluate_once(text);
+        let mut text = self.evaluate_once(text);
         let (link, keyword) =
             if quantifier == Quantifier::All { (Operator::And, "ALL") } else { (Operator::Or, "ANY") };
         let written = column(&format!("{} {operator} {keyword}", text.written.schema_name()));
@@ -74,11 +75,10 @@ impl Binder<'_> {
             }
             // Patterns that are written out need no join, and can prune scans.
             ast::Expr::Tuple(items) | ast::Expr::Array(ast::Array { elem: items, named: _ }) if !items.is_empty() => {
-                // Refuses a long text with many patterns before it is copied for each.
-                text.clone().add_parts(text.parts().saturating_mul(items.len()))?;
+                let variable = text.share(items.len());
                 let tests = self.exprs(items)?.into_iter().map(|pattern| self.operate(text.clone(), operator, pattern));
                 let tests = tests.collect::<Result<_>>()?;
-                self.combine(tests, |tests| chain(link, tests))?
+                self.combine(tests, |tests| chain(link, tests))?.with_variables(variable)
             }
             other => match self.expr(other)? {
                 null if null.data_type().is_null() => self.operate(text, operator, null)?,

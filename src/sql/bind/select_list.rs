@@ -18,7 +18,11 @@ use super::error::{Locate, Missing, Result, did_you_mean, invalid, quote, refuse
 use super::expr::without_brackets;
 use super::names::Spelling;
 use super::scope::ScopeColumn;
+use crate::algebra::expr::column;
 use crate::sql::normalized;
+
+/// An alias that uses another twice doubles it. Past this it is computed as a column, and no longer written out.
+const MOST_PARTS_OF_ALIASES: usize = 500;
 
 /// A column of a query's result.
 pub(super) struct Output {
@@ -92,7 +96,12 @@ impl Binder<'_> {
                 self.unnest_call(argument, is_outer).locate(expr)?
             }
         };
-        let (value, alias) = (self.evaluate_once(value), alias.map(normalized));
+        let is_made_of_large_aliases = std::mem::take(&mut self.parts_of_aliases) > MOST_PARTS_OF_ALIASES;
+        let alias = alias.map(normalized);
+        let value = match &alias {
+            Some(alias) if is_made_of_large_aliases => self.as_column(&value).written_as(column(alias)),
+            _ => self.evaluate_once(value),
+        };
         if let Some(alias) = &alias {
             self.frame().aliases.entry(alias.clone()).or_insert_with(|| value.clone());
         }

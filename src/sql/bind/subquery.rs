@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::ScalarValue;
-use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::{Expr, ExprFunctionExt, Operator, lit, not};
@@ -22,6 +21,7 @@ use super::scope::ScopeColumn;
 use super::{Binder, Source};
 use crate::algebra::expr::{self, choose, column};
 use crate::algebra::{Join, JoinKind, Rel};
+use crate::exec::aggregate::array_agg;
 use crate::sql::functions::only_row;
 
 fn dependent_join(kind: JoinKind, subquery: Rel, comparison: Vec<Expr>) -> Work {
@@ -40,7 +40,7 @@ impl Binder<'_> {
         let Source { rel, scope } = self.query_of_one_column(query)?;
         let value = &scope.column(0).id;
         let empty = ScalarValue::List(ScalarValue::new_list_nullable(&[], self.columns.type_of(value)));
-        let call = array_agg_udaf().call(vec![column(value)]).order_by(rel.order().to_vec()).build()?;
+        let call = array_agg().call(vec![column(value)]).order_by(rel.order().to_vec()).build()?;
         let call = self.columns.add_item("array", call)?;
         let scope = [ScopeColumn::new(None, "array", call.id.clone())].into_iter().collect();
         let list = self.only_row_of(Source { rel: rel.aggregate(Vec::new(), vec![call]), scope })?.swap_remove(0);

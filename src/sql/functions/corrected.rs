@@ -1,9 +1,11 @@
 //! DataFusion's functions of which we compute some or all values ourselves. Their names and types stay DataFusion's.
 
 use std::hash::{Hash, Hasher};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::array::AsArray;
+use arrow::datatypes::{DataType, FieldRef, Int64Type};
 use datafusion::common::ScalarValue;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
@@ -14,19 +16,32 @@ use datafusion::logical_expr::{
     ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
 };
 
-use super::{math, times, to_char};
+use super::{lists, long_texts, math, times, to_char};
 
 /// It is given DataFusion's function, for the values that that gets right.
 type Correction = fn(&ScalarUDF, ScalarFunctionArgs) -> crate::error::Result<ColumnarValue>;
 
 pub(super) fn corrected(stock: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
     let correction: Correction = match stock.name() {
+        "array_dims" => lists::array_dims,
+        "array_has_all" | "array_has_any" => lists::has_items,
+        "array_length" => lists::array_length,
+        // It subtracts one from the start.
+        "array_position" => |stock, call| with_clamped(stock, call, 2, i64::MIN + 1..=i64::MAX),
+        // It adds the stride to an index of 32 bits.
+        "array_slice" => |stock, call| with_clamped(stock, call, 3, -(1 << 30)..=1 << 30),
+        "btrim" | "ltrim" | "rtrim" => long_texts::trim,
         "date_bin" => times::date_bin,
         "date_part" => times::date_part,
         "date_trunc" => times::date_trunc,
         "log" => math::log,
+        // It reserves room by the length, taken as unsigned.
+        "lpad" | "rpad" => |stock, call| with_clamped(stock, call, 1, 0..=i64::MAX),
+        "regexp_count" => long_texts::regexp_count,
+        "regexp_instr" => long_texts::regexp_instr,
         "regexp_replace" => regexp_replace,
         "round" | "trunc" => math::round,
+        "strpos" => long_texts::strpos,
         "to_char" => to_char::to_char,
         "to_timestamp" => times::to_timestamp,
         "to_unixtime" => times::to_unixtime,
@@ -35,8 +50,29 @@ pub(super) fn corrected(stock: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
     Arc::new(Corrected { stock, correction }.into())
 }
 
+/// For a function that overflows on an integer beyond this `range`, and means the same by the nearest within it.
+pub(super) fn with_clamped(
+    stock: &ScalarUDF,
+    mut call: ScalarFunctionArgs,
+    argument: usize,
+    range: RangeInclusive<i64>,
+) -> crate::error::Result<ColumnarValue> {
+    let clamp = |number: i64| number.clamp(*range.start(), *range.end());
+    match call.args.get_mut(argument) {
+        Some(ColumnarValue::Scalar(ScalarValue::Int64(Some(number)))) => *number = clamp(*number),
+        Some(ColumnarValue::Array(numbers)) if *numbers.data_type() == DataType::Int64 => {
+            *numbers = Arc::new(numbers.as_primitive::<Int64Type>().unary::<_, Int64Type>(clamp));
+        }
+        _ => {}
+    }
+    Ok(stock.invoke_with_args(call)?)
+}
+
 /// DataFusion has a shortcut for patterns like `^(a).*$`, which drops text if they have alternatives. Brackets hide those.
 fn regexp_replace(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> crate::error::Result<ColumnarValue> {
+    if let Some(replaced) = long_texts::replace_all_matches(&call)? {
+        return Ok(replaced);
+    }
     if let ColumnarValue::Scalar(pattern) = &mut call.args[1]
         && let Some(text) = pattern.try_as_str().flatten()
         && text.starts_with('^')
@@ -86,6 +122,14 @@ impl ScalarUDFImpl for Corrected {
 
     fn aliases(&self) -> &[String] {
         self.stock.aliases()
+    }
+
+    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        self.stock.schema_name(arguments)
+    }
+
+    fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
+        self.stock.coerce_types(arguments)
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {

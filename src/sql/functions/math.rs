@@ -7,6 +7,7 @@ use arrow::compute::{binary, cast};
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
 
+use super::corrected::with_clamped;
 use crate::error::Result;
 use crate::kernels::on_arrays;
 
@@ -39,7 +40,8 @@ pub(super) fn round(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<Colum
         [values, places] if data_type.is_floating() => [values.clone(), places.clone()],
         _ => return Ok(stock.invoke_with_args(call)?),
     };
-    let rounded = stock.invoke_with_args(call)?;
+    // `trunc` would cut the places to 32 bits.
+    let rounded = with_clamped(stock, call, 1, i32::MIN.into()..=i32::MAX.into())?;
     if as_doubles(&rounded.to_array(1)?)?.values().iter().all(|value| value.is_finite()) {
         return Ok(rounded);
     }

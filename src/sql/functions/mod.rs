@@ -1,9 +1,11 @@
 //! What Alula adds to DataFusion's functions: `guard` makes costly calls stoppable, `only_row` is the check of a
-//! scalar subquery that may not be evaluated, and `corrected` puts `math`, `times` and `to_char` in the place of
-//! calls that DataFusion gets wrong.
+//! scalar subquery that may not be evaluated, and `corrected` puts `lists`, `long_texts`, `math`, `times` and
+//! `to_char` in the place of calls that DataFusion gets wrong, or takes too long over.
 
 mod corrected;
 pub mod guard;
+mod lists;
+mod long_texts;
 mod math;
 mod only_row;
 mod times;
@@ -14,11 +16,11 @@ use std::sync::Arc;
 use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::ScalarUDF;
 
-pub use guard::Guard;
+pub use guard::{Growth, Guard};
 pub use only_row::only_row;
 
 /// Every scalar function that a plan may call.
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     let stock = SessionStateDefaults::default_scalar_functions().into_iter().map(corrected::corrected);
-    guard::guard_costly(stock.chain([only_row()]).collect())
+    stock.chain([only_row()]).filter(|function| Growth::of(function.name()).is_some()).collect()
 }

@@ -14,7 +14,11 @@ use crate::error::{Error, Result};
 use crate::kernels::intervals::{SECOND, step_of};
 use crate::kernels::zones;
 
-pub(super) fn to_char(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn to_char(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    // DataFusion would write a constant by the first row's pattern alone.
+    if matches!(call.args[1], ColumnarValue::Array(_)) {
+        call.args[0] = call.args[0].to_array(call.number_rows)?.into();
+    }
     let patterns = call.args[1].to_array(1)?;
     let are_all_stock =
         patterns.as_string_opt::<i32>().is_none_or(|it| it.iter().flatten().all(|pattern| pattern.contains('%')));

@@ -8,13 +8,14 @@
 //! ```
 //!
 //! An operator evaluates a call's arguments before its filter. And of DataFusion's operators, only filters and
-//! projections can be made to stop early in an `AND` or an `OR`.
+//! projections can be made to stop early in an `AND` or an `OR`, or to take fewer rows if functions make too much.
 
-use datafusion::logical_expr::{BinaryExpr, Expr};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable};
 
 use crate::algebra::expr::{any_part, as_column, choose, column, may_fail};
 use crate::algebra::{ColumnTable, Item, Rel};
 use crate::error::Result;
+use crate::types::fixed_bytes;
 
 pub(super) fn guard_arguments(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
     if !matches!(node, Rel::Aggregate(_) | Rel::Window { .. } | Rel::Sort { .. }) {
@@ -38,7 +39,7 @@ pub(super) fn guard_arguments(node: &mut Rel, columns: &mut ColumnTable) -> Resu
             }
         }
         for argument in arguments {
-            if needs_short_circuit(argument, columns) {
+            if needs_short_circuit(argument, columns) || makes_text_or_lists(argument, columns) {
                 compute_first(argument, &mut values, columns)?;
             }
         }
@@ -50,6 +51,11 @@ pub(super) fn guard_arguments(node: &mut Rel, columns: &mut ColumnTable) -> Resu
 fn needs_short_circuit(expr: &Expr, columns: &ColumnTable) -> bool {
     let is_junction = |part: &Expr| matches!(part, Expr::BinaryExpr(BinaryExpr { op, .. }) if op.is_logic_operator());
     any_part(expr, is_junction) && may_fail(expr, columns)
+}
+
+fn makes_text_or_lists(expr: &Expr, columns: &ColumnTable) -> bool {
+    let is_of_any_size = |call: &Expr| call.get_type(columns).is_ok_and(|it| fixed_bytes(&it).is_none());
+    any_part(expr, |part| matches!(part, Expr::ScalarFunction(_)) && is_of_any_size(part))
 }
 
 /// Makes it a column, which is added to the `items` unless they have it.

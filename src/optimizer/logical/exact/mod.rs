@@ -16,6 +16,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 use super::each_node;
 use crate::algebra::{BoundQuery, ColumnTable, Rel};
 use crate::error::Result;
+use crate::exec::aggregate::check_state_size;
 use crate::kernels::intervals::{ADD_TO_TIME, SUBTRACT_FROM_TIME};
 use crate::kernels::nulls::MASK_FIELDS;
 use crate::kernels::zones::without_note;
@@ -30,6 +31,11 @@ pub(super) fn make_exact(query: &mut BoundQuery) -> Result<()> {
 fn rewrite_node(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
     for expr in node.exprs_mut() {
         *expr = exact_expr(std::mem::take(expr), columns)?;
+        match expr {
+            Expr::AggregateFunction(call) => check_state_size(call.func.name(), &call.params.args)?,
+            Expr::WindowFunction(call) => check_state_size(call.fun.name(), &call.params.args)?,
+            _ => {}
+        }
     }
     guards::guard_arguments(node, columns)?;
     let sorted = sorted_sets::sort_afterwards(node, columns)?;

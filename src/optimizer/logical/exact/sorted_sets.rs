@@ -8,7 +8,6 @@
 //!
 //! DataFusion reverses a call's order to share a sort of the input, and forgets to turn distinct values round again.
 
-use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_nested::expr_fn::{array_sort, array_to_string};
 use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
@@ -16,6 +15,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 use crate::algebra::expr::column;
 use crate::algebra::{Aggregate, ColumnTable, Item, Rel};
 use crate::error::Result;
+use crate::exec::aggregate::array_agg;
 
 /// Returns what is left to compute above the aggregate.
 pub(super) fn sort_afterwards(node: &mut Rel, columns: &mut ColumnTable) -> Result<Vec<Item>> {
@@ -40,7 +40,7 @@ fn split_call(Item { id, expr }: &mut Item, columns: &mut ColumnTable) -> Result
     };
     params.args.truncate(1);
     params.order_by.clear();
-    call.func = array_agg_udaf();
+    call.func = array_agg();
 
     let set = columns.add_item(id, std::mem::take(expr))?;
     let direction = if key.asc { "ASC" } else { "DESC" };

@@ -9,7 +9,8 @@ use datafusion::logical_expr::preimage::PreimageResult;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Like, Operator, binary_expr, cast, lit};
 
 use super::{Rewriter, is_null};
-use crate::algebra::expr::exactly_as;
+use crate::algebra::expr::{exactly_as, size_of};
+use crate::algebra::nesting::MOST_COPIED_PARTS;
 use crate::error::Result;
 use crate::kernels::casts::keeps_order;
 use crate::kernels::zones::{Clock, TO_INSTANT, with_type};
@@ -72,8 +73,15 @@ impl Rewriter<'_> {
         if !from.is_primitive() || !keeps_order(&from, to) || constant.data_type() != *to {
             return None;
         }
-        let nearest = constant.cast_to(&from).ok()?;
+        // The cast gives an instant's time in UTC, and Arrow's cast back would read that time in the instant's zone.
+        let nearest = match (&from, to) {
+            (DataType::Timestamp(_, Some(_)), DataType::Timestamp(unit, None)) => {
+                constant.cast_to(&DataType::Timestamp(*unit, Some("UTC".into()))).ok()?.cast_to(&from).ok()?
+            }
+            _ => constant.cast_to(&from).ok()?,
+        };
         let operator = match (operator, nearest.cast_to(to).ok()?.partial_cmp(constant)?) {
+            (Eq | NotEq | Lt | LtEq | Gt | GtEq, Ordering::Equal) => operator,
             (Lt | LtEq, Ordering::Less) => LtEq,
             (Gt | GtEq, Ordering::Less) => Gt,
             (Lt | LtEq, Ordering::Greater) => Lt,
@@ -110,7 +118,11 @@ impl Rewriter<'_> {
     }
 
     fn preimage(&self, tested: &Expr, constant: &Expr) -> Result<Option<Preimage>> {
-        let Some(value) = constant.as_literal().filter(|_| !tested.is_volatile()) else { return Ok(None) };
+        let Some(value) =
+            constant.as_literal().filter(|_| size_of(tested) <= MOST_COPIED_PARTS && !tested.is_volatile())
+        else {
+            return Ok(None);
+        };
         let call = match tested {
             Expr::Cast(cast) if *cast.field.data_type() == DataType::Date32 && cast.expr.try_as_col().is_some() => {
                 return Ok(self.day_of(&cast.expr, value));

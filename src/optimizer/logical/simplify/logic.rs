@@ -13,6 +13,7 @@ use crate::algebra::Id;
 use crate::algebra::expr::{
     are_interchangeable, as_column, chain, column, is_false_or_null, may_fail, without_repeats,
 };
+use crate::algebra::nesting::tame_case;
 use crate::error::Result;
 
 impl Rewriter<'_> {
@@ -123,7 +124,11 @@ impl Rewriter<'_> {
         }
         Ok(match else_expr {
             Some(only) if branches.is_empty() => *only,
-            _ => Expr::Case(Case::new(None, branches, else_expr)),
+            _ => {
+                let mut case = Case::new(None, branches, else_expr);
+                tame_case(&mut case, self.columns);
+                Expr::Case(case)
+            }
         })
     }
 }

@@ -27,15 +27,21 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::create_physical_expr;
 
 use super::exact::exact_expr;
+use crate::algebra::expr::size_of;
+use crate::algebra::nesting::{MOST_COPIED_PARTS, let_in, variable_for};
 use crate::algebra::{ColumnTable, Join, Rel, expr};
-use crate::error::Result;
+use crate::batch::{BATCH_BYTES, scalar_bytes};
+use crate::error::{ErrorKind, Result};
 use crate::kernels::nulls::COALESCE;
 use crate::kernels::zones::with_zone_noted;
 use crate::runtime::{checkpoint, new_batch};
 
+/// So many items of a constant list may each become a literal.
+const MOST_LISTED: usize = 100_000;
+
 pub(super) struct Simplifier<'a> {
     state: &'a SessionState,
-    props: ExecutionProps,
+    pub props: ExecutionProps,
 }
 
 /// For an expression that uses no column.
@@ -109,6 +115,7 @@ impl Rewriter<'_> {
             match self.evaluate(&expr) {
                 Ok(value) => return Ok(with_zone_noted(value)),
                 Err(error) if reads_text(&expr) => return Err(error),
+                Err(error) if error.kind == ErrorKind::Exhausted && has_large_operand(&expr) => return Err(error),
                 // It may lie in a branch that no row takes.
                 Err(_) => {}
             }
@@ -121,6 +128,11 @@ impl Rewriter<'_> {
                 self.null_like(&expr)
             }
             Expr::BinaryExpr(binary) if binary.op.swap().is_some() => self.comparison(binary),
+            Expr::Between(Between { expr: value, negated, low, high }) if size_of(&value) > MOST_COPIED_PARTS => {
+                let variable = variable_for(&value, &value.to_field(self.columns)?.1);
+                let test = self.node(Expr::Between(Between::new(Box::new(variable.clone()), negated, low, high)))?;
+                Ok(let_in(&variable, *value, test))
+            }
             Expr::Between(Between { expr: value, negated, low, high }) => {
                 let from_low = self.node(binary_expr(Expr::clone(&value), Operator::GtEq, *low))?;
                 let to_high = self.node(binary_expr(*value, Operator::LtEq, *high))?;
@@ -134,10 +146,10 @@ impl Rewriter<'_> {
             Expr::IsNull(operand) if is_never_null(&operand) => Ok(lit(false)),
             Expr::IsNotNull(operand) if is_never_null(&operand) => Ok(lit(true)),
             Expr::Case(case) if case.expr.is_none() => self.case(case),
-            // As a `CASE`, it would test one value of the argument and give another.
+            // A `CASE` has each argument twice, and would test one value of a volatile one and give another.
             Expr::ScalarFunction(call)
                 if matches!(call.name(), "coalesce" | "nvl")
-                    && call.args.iter().rev().skip(1).any(Expr::is_volatile) =>
+                    && call.args.iter().rev().skip(1).any(|it| it.is_volatile() || size_of(it) > MOST_COPIED_PARTS) =>
             {
                 Ok(COALESCE.call(call.args))
             }
@@ -183,6 +195,11 @@ fn reads_text(expr: &Expr) -> bool {
     matches!(expr, Expr::Cast(cast) if cast.expr.as_literal().is_some_and(|it| it.try_as_str().is_some()))
 }
 
+/// Such a call is slow to plan, and would only fail again.
+fn has_large_operand(expr: &Expr) -> bool {
+    expr::any_part(expr, |part| part.as_literal().is_some_and(|value| scalar_bytes(value) > BATCH_BYTES))
+}
+
 fn is_foldable(expr: &Expr) -> bool {
     use Expr::*;
     let is_computable = match expr {
@@ -205,7 +222,9 @@ fn may_simplify_itself(call: &ScalarFunction, columns: &ColumnTable) -> bool {
         ("log" | "power", args) => args.iter().any(|it| it.get_type(columns).is_ok_and(|it| it.is_null())),
         // It becomes `IN`, which differs from it where the list has a NULL.
         ("array_has", [list, _]) => match list.as_literal() {
-            Some(ScalarValue::List(list)) => list.values().logical_null_count() == 0,
+            Some(ScalarValue::List(list)) => {
+                list.values().logical_null_count() == 0 && list.values().len() <= MOST_LISTED
+            }
             _ => is_null(list),
         },
         _ => true,

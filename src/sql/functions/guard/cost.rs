@@ -1,193 +1,248 @@
-//! What each row of a call will cost, in steps of roughly one byte handled, and the limits on one row's call.
+//! What each row of a call will cost, and the limits on one row's call, which cannot be interrupted.
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, OffsetSizeTrait};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::logical_expr::ColumnarValue;
 
+use super::growth::{Growth, Search};
+use super::{patterns, series};
+use crate::batch::{RowBytes, array_bytes, scalar_bytes};
 use crate::error::{ErrorKind, Result};
 
-/// One row's call cannot be interrupted, so these bound it.
-const MAX_VALUE_BYTES: u64 = 16 << 20;
-const MAX_REPLACED_BYTES: u64 = 256 << 20;
-const MAX_PATTERN_BYTES: u64 = 8 << 10;
+/// For a value whose length the arguments give. An item of a list counts as `ITEM_BYTES`.
+const MAX_VALUE_LENGTH: u64 = 16 << 20;
+/// For any value, with all its parts.
+pub(super) const MAX_VALUE_BYTES: u64 = 256 << 20;
 const MAX_LEVENSHTEIN_CELLS: u64 = 4 << 20;
-const MAX_MATCH_STEPS: u64 = 1 << 28;
+const MAX_RESCANNED_BYTES: u64 = 1 << 30;
 
 /// Any row costs this much, however short its values.
 const ROW_STEPS: u64 = 32;
-const COMPILE_STEPS: u64 = 20_000;
-/// What an item of a list counts for.
+/// Any result may take this much, however short the arguments.
+const ROW_BYTES: u64 = 96;
 const ITEM_BYTES: u64 = 8;
+/// The most that an item takes beside its content, as a view does.
+const SLOT_BYTES: u64 = 16;
+/// The longest text of a number.
+const NUMBER_TEXT_BYTES: u64 = 330;
 
-/// How a function's work depends on its arguments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Shape {
-    /// In proportion to their sizes.
-    Linear,
-    /// The result is as long as all of them together.
-    Concatenation,
-    /// The first, as many times as the second says.
-    Repetition,
-    /// A result as long as the second says, of items of this size.
-    Resizing(u64),
-    /// A list from the first to the second.
-    Series,
-    /// Each occurrence of the second in the first becomes the third.
-    Replacement,
-    /// The second goes between the items of the first.
-    Joining,
-    /// Every pair of their characters.
-    EditDistance,
-    /// The second is a pattern, which is compiled for each row unless it is constant.
-    Matching,
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Cost {
+    /// A step is roughly one byte handled.
+    pub steps: u64,
+    /// The result takes no more than this.
+    pub bytes: u64,
 }
 
-impl Shape {
-    pub fn of(function: &str) -> Self {
-        match function {
-            "concat" | "concat_ws" | "concatenate" | "array_concat" => Self::Concatenation,
-            "repeat" | "array_repeat" => Self::Repetition,
-            "lpad" | "rpad" => Self::Resizing(1),
-            "array_resize" => Self::Resizing(ITEM_BYTES),
-            "range" | "generate_series" => Self::Series,
-            "replace" => Self::Replacement,
-            "array_to_string" => Self::Joining,
-            "levenshtein" => Self::EditDistance,
-            "like" | "not_like" | "ilike" | "not_ilike" => Self::Matching,
-            _ if function.starts_with("regexp_") => Self::Matching,
-            _ => Self::Linear,
-        }
+impl Cost {
+    pub fn plus(self, other: Self) -> Self {
+        Self { steps: self.steps.saturating_add(other.steps), bytes: self.bytes.saturating_add(other.bytes) }
+    }
+
+    fn linear(factor: u64, rows: u64, argument_bytes: u64) -> Self {
+        Self { steps: rows * ROW_STEPS + argument_bytes, bytes: rows * ROW_BYTES + factor * argument_bytes }
+    }
+
+    /// Of all rows together, which is quicker to find than that of each.
+    pub fn of_linear_call(factor: u64, arguments: &[ColumnarValue], rows: usize) -> Self {
+        let bytes = arguments.iter().map(|argument| match argument {
+            ColumnarValue::Array(values) => array_bytes(values),
+            ColumnarValue::Scalar(value) => rows * (scalar_bytes(value) + SLOT_BYTES as usize),
+        });
+        Self::linear(factor, rows as u64, bytes.sum::<usize>() as u64)
     }
 }
 
-/// One number for each row, or one for all.
-struct PerRow(Vec<u64>);
+/// One argument, of all rows.
+struct Argument {
+    /// A constant has one row.
+    values: ArrayRef,
+    is_constant: bool,
+    bytes: RowBytes,
+    /// A text's bytes, a list's items, or an integer's value. Zero for anything else.
+    counts: Vec<u64>,
+}
 
-impl PerRow {
-    fn at(&self, row: usize) -> u64 {
-        self.0[row.min(self.0.len() - 1)]
+impl Argument {
+    fn new(argument: &ColumnarValue, growth: Growth) -> Result<Self> {
+        let values = argument.to_array(1)?;
+        let counts = if matches!(growth, Growth::Linear(_)) { Vec::new() } else { counts(&values)? };
+        let is_constant = matches!(argument, ColumnarValue::Scalar(_));
+        Ok(Self { bytes: RowBytes::of(&values), counts, is_constant, values })
+    }
+
+    fn index(&self, row: usize) -> usize {
+        if self.is_constant { 0 } else { row }
     }
 }
 
-fn sizes(array: &dyn Array) -> Vec<u64> {
-    fn spans<Offset: arrow::array::OffsetSizeTrait>(offsets: &[Offset], item_bytes: u64) -> Vec<u64> {
-        offsets.windows(2).map(|span| (span[1] - span[0]).as_usize() as u64 * item_bytes).collect()
+fn counts(array: &ArrayRef) -> Result<Vec<u64>> {
+    fn spans(offsets: &[impl OffsetSizeTrait]) -> Vec<u64> {
+        offsets.windows(2).map(|span| (span[1].as_usize() - span[0].as_usize()) as u64).collect()
     }
-    match array.data_type() {
+    Ok(match array.data_type() {
         DataType::Utf8View => array.as_string_view().lengths().map(u64::from).collect(),
         DataType::BinaryView => array.as_binary_view().lengths().map(u64::from).collect(),
-        DataType::Utf8 => spans(array.as_string::<i32>().value_offsets(), 1),
-        DataType::LargeUtf8 => spans(array.as_string::<i64>().value_offsets(), 1),
-        DataType::Binary => spans(array.as_binary::<i32>().value_offsets(), 1),
-        DataType::LargeBinary => spans(array.as_binary::<i64>().value_offsets(), 1),
-        DataType::List(_) => spans(array.as_list::<i32>().value_offsets(), ITEM_BYTES),
-        DataType::LargeList(_) => spans(array.as_list::<i64>().value_offsets(), ITEM_BYTES),
-        DataType::Map(..) => spans(array.as_map().value_offsets(), 2 * ITEM_BYTES),
-        _ => vec![ITEM_BYTES],
-    }
-}
-
-/// An argument's values as integers, with zero for NULL.
-fn integers(array: &dyn Array) -> Vec<i64> {
-    let integers = cast(array, &DataType::Int64).ok();
-    integers
-        .map_or(vec![0], |values| values.as_primitive::<Int64Type>().iter().map(Option::unwrap_or_default).collect())
-}
-
-/// The cost of each of `rows` rows, of which there must be at least one. Fails if any is over a limit.
-pub(super) fn estimate(function: &str, shape: Shape, arguments: &[ColumnarValue], rows: usize) -> Result<Vec<u64>> {
-    let arrays = arguments.iter().map(|argument| match argument {
-        ColumnarValue::Array(array) => Ok(array.clone()),
-        ColumnarValue::Scalar(value) => value.to_array(),
-    });
-    let arrays: Vec<_> = arrays.collect::<Result<_, _>>()?;
-    let sizes: Vec<_> = arrays.iter().map(|array| PerRow(sizes(array))).collect();
-    let size = |argument: usize, row| sizes.get(argument).map_or(0, |sizes| sizes.at(row));
-    let takes_numbers = matches!(shape, Shape::Repetition | Shape::Resizing(_) | Shape::Series);
-    let numbers: Vec<_> = arrays
-        .iter()
-        .filter(|_| takes_numbers)
-        .map(|array| match array.data_type() {
-            DataType::Interval(_) => vec![interval_step(array, arrays[0].data_type())],
-            other if other.is_primitive() => integers(array),
-            _ => vec![0],
-        })
-        .collect();
-    let number = |argument: usize, row: usize| numbers.get(argument).map(|values| values[row.min(values.len() - 1)]);
-    let count = |argument, row| number(argument, row).map_or(0, |count| count.max(0) as u64);
-    let limit = |what: &str, amount: u64, most: u64| match amount <= most {
-        true => Ok(amount),
-        false => {
-            Err(ErrorKind::Exhausted.because(format!("{function}: {what} would be {amount}; the limit is {most}")))
+        DataType::Utf8 => spans(array.as_string::<i32>().value_offsets()),
+        DataType::LargeUtf8 => spans(array.as_string::<i64>().value_offsets()),
+        DataType::Binary => spans(array.as_binary::<i32>().value_offsets()),
+        DataType::LargeBinary => spans(array.as_binary::<i64>().value_offsets()),
+        DataType::List(_) => spans(array.as_list::<i32>().value_offsets()),
+        DataType::LargeList(_) => spans(array.as_list::<i64>().value_offsets()),
+        DataType::FixedSizeList(_, items) => vec![*items as u64; array.len()],
+        DataType::Dictionary(_, entries) => counts(&cast(array, entries)?)?,
+        DataType::UInt64 => {
+            array.as_primitive::<arrow::datatypes::UInt64Type>().iter().map(Option::unwrap_or_default).collect()
         }
-    };
-
-    let (constant, varying): (Vec<_>, Vec<_>) = sizes.iter().partition(|sizes| sizes.0.len() == 1);
-    let mut costs = vec![ROW_STEPS + constant.iter().map(|sizes| sizes.at(0)).sum::<u64>(); rows];
-    for sizes in varying {
-        costs.iter_mut().zip(&sizes.0).for_each(|(cost, size)| *cost += size);
-    }
-    if shape == Shape::Linear {
-        return Ok(costs);
-    }
-    let (mut batch_bytes, most_batch_bytes) = (0, crate::machine::largest_batch_bytes());
-    for (row, cost) in costs.iter_mut().enumerate() {
-        let mut result_of = |bytes: u64| {
-            batch_bytes = limit(
-                "the bytes made for one batch of rows",
-                bytes.saturating_add(batch_bytes),
-                most_batch_bytes.max(bytes),
-            )?;
-            limit("the bytes of one value", bytes, MAX_VALUE_BYTES)
-        };
-        // How many occurrences there are is not known, so only a result that could be huge is refused.
-        let replaced = |occurrences: u64| {
-            limit(
-                "the most bytes that one value could have",
-                occurrences.saturating_mul(size(2, row)),
-                MAX_REPLACED_BYTES,
-            )
-        };
-        *cost += match shape {
-            Shape::Linear => 0,
-            Shape::Concatenation => result_of(*cost - ROW_STEPS)?,
-            Shape::Repetition => result_of(size(0, row).saturating_mul(count(1, row)))?,
-            Shape::Resizing(item_bytes) => result_of(count(1, row).saturating_mul(item_bytes))?,
-            Shape::Series => {
-                let (first, second) = (number(0, row).unwrap_or(0), number(1, row));
-                let (span, step) = (second.map_or(first, |end| end.saturating_sub(first)), number(2, row).unwrap_or(1));
-                result_of((span.checked_div(step).unwrap_or(0).max(0) as u64).saturating_mul(ITEM_BYTES))?
-            }
-            Shape::Replacement => replaced(size(0, row) / size(1, row).max(1))? / 16,
-            Shape::Joining => result_of(size(0, row) / ITEM_BYTES * size(1, row))?,
-            Shape::EditDistance => {
-                limit("the product of the lengths", size(0, row) * size(1, row), MAX_LEVENSHTEIN_CELLS)?
-            }
-            Shape::Matching => {
-                if function == "regexp_replace" {
-                    replaced(size(0, row))?;
-                }
-                let pattern = limit("the bytes of the pattern", size(1, row), MAX_PATTERN_BYTES)?;
-                let steps = limit("the text's length times the pattern's", size(0, row) * pattern, MAX_MATCH_STEPS)?;
-                steps / 8 + if matches!(arguments.get(1), Some(ColumnarValue::Array(_))) { COMPILE_STEPS } else { 0 }
-            }
-        };
-    }
-    Ok(costs)
+        integer if integer.is_integer() => {
+            let values = cast(array, &DataType::Int64)?;
+            values.as_primitive::<Int64Type>().iter().map(|value| value.unwrap_or(0).max(0) as u64).collect()
+        }
+        _ => Vec::new(),
+    })
 }
 
-/// The shortest of a series' steps, in the unit of its bounds: days for dates, and otherwise nanoseconds.
-fn interval_step(steps: &dyn Array, bounds: &DataType) -> i64 {
-    const DAY_NANOS: i64 = 86_400_000_000_000;
-    let nanos =
-        steps.as_primitive_opt::<arrow::datatypes::IntervalMonthDayNanoType>().into_iter().flatten().flatten().map(
-            |step| {
-                (i64::from(step.months) * 30 + i64::from(step.days))
-                    .saturating_mul(DAY_NANOS)
-                    .saturating_add(step.nanoseconds)
-            },
-        );
-    let nanos = nanos.min_by_key(|nanos| nanos.unsigned_abs()).unwrap_or(0);
-    if *bounds == DataType::Date32 { nanos / DAY_NANOS } else { nanos }
+/// One row of a call. An argument that is not given is empty.
+pub(super) struct Row<'a> {
+    function: &'a str,
+    arguments: &'a [Argument],
+    row: usize,
+}
+
+impl Row<'_> {
+    fn bytes(&self, argument: usize) -> u64 {
+        self.arguments.get(argument).map_or(0, |it| it.bytes.at(it.index(self.row)) as u64)
+    }
+
+    /// See `Argument::counts`.
+    pub fn count(&self, argument: usize) -> u64 {
+        self.arguments.get(argument).and_then(|it| it.counts.get(it.index(self.row))).copied().unwrap_or(0)
+    }
+
+    /// As `MAX_VALUE_LENGTH` measures it.
+    fn length(&self, argument: usize) -> u64 {
+        let data_type = self.arguments[argument].values.data_type();
+        match data_type {
+            _ if data_type.is_list() => self.count(argument) * ITEM_BYTES,
+            _ if data_type.is_primitive() => ITEM_BYTES,
+            _ => self.count(argument),
+        }
+    }
+
+    /// The argument's array and this row's index in it.
+    pub fn value(&self, argument: usize) -> Option<(&dyn Array, usize)> {
+        self.arguments.get(argument).map(|it| (it.values.as_ref(), it.index(self.row)))
+    }
+
+    pub fn is_constant(&self, argument: usize) -> bool {
+        self.arguments.get(argument).is_none_or(|it| it.is_constant)
+    }
+
+    pub fn limit(&self, what: &str, amount: u64, most: u64) -> Result<u64> {
+        if amount <= most {
+            return Ok(amount);
+        }
+        Err(ErrorKind::Exhausted.because(format!("{}: {what} would be {amount}; the limit is {most}", self.function)))
+    }
+
+    /// Of making a value whose `length` is known, and which takes at most so many `bytes`.
+    fn making(&self, length: u64, bytes: u64) -> Result<Cost> {
+        self.limit("the bytes of one value", length, MAX_VALUE_LENGTH)?;
+        self.limit("the bytes of one value", bytes, MAX_VALUE_BYTES)?;
+        Ok(Cost { steps: bytes, bytes })
+    }
+
+    /// Of making a value that is mostly far smaller than its bound.
+    pub fn making_at_most(&self, bytes: u64) -> Result<Cost> {
+        self.limit("the most bytes that one value could have", bytes, MAX_VALUE_BYTES)?;
+        Ok(Cost { steps: bytes / 16, bytes })
+    }
+
+    fn cost(&self, growth: Growth, weights: &mut patterns::Weights) -> Result<Cost> {
+        let all = || 0..self.arguments.len();
+        let argument_bytes = all().map(|argument| self.bytes(argument)).sum::<u64>();
+        let all_lengths = || all().map(|argument| self.length(argument)).sum::<u64>();
+        let (factor, beyond) = match growth {
+            Growth::Passive => (0, Cost::default()),
+            Growth::Linear(factor) => (factor, Cost::default()),
+            Growth::Rescanning(factor) => {
+                let largest = all().map(|argument| self.bytes(argument)).max().unwrap_or(0);
+                let steps = largest * all().len() as u64;
+                let what = "the largest argument's bytes times the number of arguments";
+                (factor, Cost { steps: self.limit(what, steps, MAX_RESCANNED_BYTES)?, bytes: 0 })
+            }
+            Growth::Concatenation => (1, self.making(all_lengths(), 0)?),
+            Growth::Separation => {
+                let separators = self.count(0) * all().len().saturating_sub(3) as u64;
+                (1, self.making(all_lengths() + separators, separators)?)
+            }
+            Growth::Repetition if self.function == "repeat" => {
+                let bytes = self.count(0).saturating_mul(self.count(1));
+                (0, self.making(bytes, bytes)?)
+            }
+            Growth::Repetition => {
+                let length = self.length(0).max(1).saturating_mul(self.count(1));
+                (0, self.making(length, (self.bytes(0) + ITEM_BYTES).saturating_mul(self.count(1)))?)
+            }
+            Growth::Padding => {
+                (0, self.making(self.count(1), self.count(1).saturating_mul(char::MAX_LEN_UTF8 as u64))?)
+            }
+            Growth::Resizing => {
+                let fill = self.bytes(2).max(self.item_slot_bytes(0));
+                (1, self.making(self.count(1).saturating_mul(ITEM_BYTES), self.count(1).saturating_mul(fill))?)
+            }
+            Growth::Series => {
+                let bytes = series::most_items(self)?.saturating_mul(ITEM_BYTES);
+                (0, self.making(bytes, bytes)?)
+            }
+            Growth::Replacement => (1, self.making_at_most(self.count(0) / self.count(1).max(1) * self.count(2))?),
+            Growth::ItemReplacement => (1, self.making_at_most(self.count(0) * self.bytes(2))?),
+            Growth::Zipping => {
+                let longest = all().map(|argument| self.count(argument)).max().unwrap_or(0);
+                (1, self.making_at_most(longest * all().map(|list| self.item_slot_bytes(list)).sum::<u64>())?)
+            }
+            Growth::Joining => {
+                let (leaves, text_bytes) = self.leaves_as_text(0);
+                let between = leaves.saturating_mul(self.count(1) + self.count(2));
+                (1, self.making(between, between)?.plus(Cost { steps: leaves * ROW_STEPS, bytes: text_bytes }))
+            }
+            Growth::EditDistance => {
+                let cells = self.count(0) * self.count(1);
+                (0, Cost { steps: self.limit("the product of the lengths", cells, MAX_LEVENSHTEIN_CELLS)?, bytes: 0 })
+            }
+            Growth::Matching(search) => {
+                (u64::from(search == Search::Replacing), patterns::cost(self, search, weights)?)
+            }
+        };
+        Ok(Cost::linear(factor, 1, argument_bytes).plus(beyond))
+    }
+
+    /// What a NULL takes in a list.
+    fn item_slot_bytes(&self, list: usize) -> u64 {
+        let item = datafusion::common::utils::base_type(self.arguments[list].values.data_type());
+        crate::types::slot_bytes(&item).max(SLOT_BYTES as usize) as u64
+    }
+
+    /// How many items a list has at its lowest level, and how many more bytes they may take as text.
+    fn leaves_as_text(&self, list: usize) -> (u64, u64) {
+        let data_type = self.arguments[list].values.data_type();
+        let leaf = datafusion::common::utils::base_type(data_type);
+        let is_flat = datafusion::common::utils::list_ndims(data_type) <= 1;
+        let leaves =
+            if is_flat { self.count(list) } else { self.bytes(list) / leaf.primitive_width().unwrap_or(1) as u64 };
+        let text_bytes = match leaf {
+            DataType::Float64 => NUMBER_TEXT_BYTES,
+            _ if leaf.is_string() => 0,
+            _ => ROW_BYTES,
+        };
+        (leaves, leaves * text_bytes + if leaf.is_string() { 0 } else { 2 * self.bytes(list) })
+    }
+}
+
+/// The cost of each of `rows` rows. Fails if any is over a limit.
+pub(super) fn estimate(function: &str, growth: Growth, arguments: &[ColumnarValue], rows: usize) -> Result<Vec<Cost>> {
+    let arguments: Vec<_> = arguments.iter().map(|argument| Argument::new(argument, growth)).collect::<Result<_>>()?;
+    let mut weights = patterns::Weights::default();
+    (0..rows).map(|row| Row { function, arguments: &arguments, row }.cost(growth, &mut weights)).collect()
 }

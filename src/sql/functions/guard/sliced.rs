@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::preimage::PreimageResult;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
@@ -15,18 +16,24 @@ use datafusion::logical_expr::{
 };
 use parking_lot::Mutex;
 
-use super::cost::{Shape, estimate};
-use crate::exec::concat;
-use crate::runtime::{Pace, checkpoint};
+use super::cost::{Cost, MAX_VALUE_BYTES, estimate};
+use super::growth::Growth;
+use crate::batch::{BATCH_BYTES, array_bytes, concat, scalar_bytes, without_other_rows};
+use crate::error::ErrorKind;
+use crate::runtime::{Pace, checkpoint, meter};
+use crate::types::fixed_bytes;
 
 /// A first slice is small, since a step may take a hundred times longer in one function than in another.
 const FIRST_SLICE_STEPS: usize = 16 << 10;
-const MAX_SLICE_STEPS: usize = 4 << 20;
+pub(super) const MAX_SLICE_STEPS: usize = 4 << 20;
+
+/// A function that is in no registry is one of our kernels, each of which converts values.
+const KERNEL_GROWTH: Growth = Growth::Linear(8);
 
 #[derive(Debug)]
 pub(super) struct Sliced {
-    pub function: Arc<ScalarUDF>,
-    shape: Shape,
+    function: Arc<ScalarUDF>,
+    growth: Growth,
     /// In steps.
     pace: Mutex<Pace>,
 }
@@ -46,51 +53,93 @@ impl Hash for Sliced {
 }
 
 impl Sliced {
-    pub fn new(function: Arc<ScalarUDF>) -> Self {
-        Self {
-            shape: Shape::of(function.name()),
-            function,
-            pace: Mutex::new(Pace::new(FIRST_SLICE_STEPS, FIRST_SLICE_STEPS, MAX_SLICE_STEPS)),
-        }
+    /// `None` for a passive function, which needs no wrapper.
+    pub fn new(function: Arc<ScalarUDF>) -> Option<Self> {
+        let growth = Growth::of(function.name()).unwrap_or(KERNEL_GROWTH);
+        let pace = Mutex::new(Pace::new(FIRST_SLICE_STEPS, FIRST_SLICE_STEPS, MAX_SLICE_STEPS));
+        (growth != Growth::Passive).then(|| Self { function, growth, pace })
+    }
+
+    /// Whether one call may cost this much, at a pace of so many steps.
+    fn is_within_slice(cost: Cost, most_steps: u64) -> bool {
+        cost.steps <= most_steps && cost.bytes <= 2 * BATCH_BYTES as u64
     }
 
     /// The rows from `start` on that fill one slice: at least one.
-    fn next_slice(&self, costs: &[u64], start: usize) -> (Range<usize>, u64) {
-        let (most, mut steps) = (self.pace.lock().size() as u64, 0);
-        let rows = costs[start..].iter().take_while(|cost| {
-            let fits = steps == 0 || steps + **cost <= most;
-            steps += if fits { **cost } else { 0 };
-            fits
-        });
-        (start..start + rows.count(), steps)
+    fn next_slice(&self, costs: &[Cost], start: usize) -> (Range<usize>, Cost) {
+        let most_steps = self.pace.lock().size() as u64;
+        let (mut total, mut end) = (costs[start], start + 1);
+        while let Some(larger) = costs.get(end).map(|next| total.plus(*next))
+            && Self::is_within_slice(larger, most_steps)
+        {
+            (total, end) = (larger, end + 1);
+        }
+        (start..end, total)
     }
 
-    fn timed(&self, call: ScalarFunctionArgs, steps: u64) -> Result<ColumnarValue> {
+    /// One call of the function itself.
+    fn call(&self, mut call: ScalarFunctionArgs, cost: Cost) -> Result<ColumnarValue> {
         checkpoint::check()?;
+        let has_fixed_result = fixed_bytes(call.return_type()).is_some();
+        let charged_bytes = if has_fixed_result { 0 } else { cost.bytes as usize };
+        meter::charge(charged_bytes)?;
+        #[cfg(test)]
+        checkpoint::note_steps(cost.steps);
         let began = Instant::now();
+        for argument in &mut call.args {
+            if let ColumnarValue::Array(values) = argument {
+                *values = without_other_rows(values)?;
+            }
+        }
         let result = self.function.invoke_with_args(call)?;
-        let time = began.elapsed();
-        self.pace.lock().record(steps as usize, time);
-        if let ColumnarValue::Array(values) = &result {
-            checkpoint::note_made(values.get_buffer_memory_size());
+        self.pace.lock().record(cost.steps as usize, began.elapsed());
+        let made_bytes = match &result {
+            _ if has_fixed_result => 0,
+            ColumnarValue::Array(values) => array_bytes(values),
+            ColumnarValue::Scalar(value) => scalar_bytes(value),
+        };
+        debug_assert!(
+            made_bytes <= charged_bytes,
+            "{} made {made_bytes} bytes, and declared {charged_bytes}",
+            self.name()
+        );
+        meter::settle(charged_bytes, made_bytes);
+        // Each of some nested calls may double a value. A value that came large from a file may stay so.
+        if made_bytes as u64 > MAX_VALUE_BYTES.max(cost.steps) {
+            let message = format!("{}: one value has {made_bytes} bytes; the limit is {MAX_VALUE_BYTES}", self.name());
+            return Err(ErrorKind::Exhausted.because(message).into());
         }
         Ok(result)
     }
 
-    fn in_slices(&self, call: &ScalarFunctionArgs, costs: &[u64]) -> Result<ColumnarValue> {
+    fn call_on_constants(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        // Constant folding swallows errors, and would go on through the rest of a huge statement.
+        if let Err(stopped) = checkpoint::check() {
+            std::panic::resume_unwind(Box::new(stopped));
+        }
+        let cost = estimate(self.name(), self.growth, &call.args, 1)?[0];
+        Ok(match self.call(ScalarFunctionArgs { number_rows: 1, ..call }, cost)? {
+            ColumnarValue::Array(values) => ScalarValue::try_from_array(&values, 0)?.into(),
+            constant => constant,
+        })
+    }
+
+    fn call_in_slices(&self, call: &ScalarFunctionArgs, costs: &[Cost]) -> Result<ColumnarValue> {
         let (mut parts, mut start) = (Vec::new(), 0);
         while start < costs.len() {
-            let (rows, steps) = self.next_slice(costs, start);
+            let (rows, cost) = self.next_slice(costs, start);
             let slice = |argument: &ColumnarValue| match argument {
                 ColumnarValue::Array(array) => ColumnarValue::Array(array.slice(rows.start, rows.len())),
                 constant => constant.clone(),
             };
             let part = ScalarFunctionArgs {
                 args: call.args.iter().map(slice).collect(),
+                arg_fields: call.arg_fields.clone(),
                 number_rows: rows.len(),
-                ..call.clone()
+                return_field: Arc::clone(&call.return_field),
+                config_options: Arc::clone(&call.config_options),
             };
-            parts.push(self.timed(part, steps)?.into_array(rows.len())?);
+            parts.push(self.call(part, cost)?.into_array(rows.len())?);
             start = rows.end;
         }
         Ok(ColumnarValue::Array(concat(&parts)?))
@@ -99,29 +148,31 @@ impl Sliced {
 
 impl ScalarUDFImpl for Sliced {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let is_constant = call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
-        if call.number_rows == 0 && !is_constant {
+        if !call.args.is_empty() && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
+            return self.call_on_constants(call);
+        }
+        if call.number_rows == 0 {
             return self.function.invoke_with_args(call);
         }
-        // Constant folding swallows errors, and would go on through the rest of a huge statement.
-        if is_constant && let Err(stopped) = checkpoint::check() {
-            std::panic::resume_unwind(Box::new(stopped));
+        let most_steps = self.pace.lock().size() as u64;
+        if let Growth::Linear(factor) = self.growth
+            && let cost = Cost::of_linear_call(factor, &call.args, call.number_rows)
+            && Self::is_within_slice(cost, most_steps)
+        {
+            return self.call(call, cost);
         }
-        let costs = estimate(self.name(), self.shape, &call.args, if is_constant { 1 } else { call.number_rows })?;
-        let (steps, slice_steps) = (costs.iter().sum(), self.pace.lock().size() as u64);
-        match steps / slice_steps {
-            _ if is_constant => self.timed(call, steps),
-            0 => self.timed(call, steps),
-            // Handing over the thread is worth it only when other queries would wait long.
-            1..4 => self.in_slices(&call, &costs),
-            _ => checkpoint::off_pool(|| self.in_slices(&call, &costs)),
+        let costs = estimate(self.name(), self.growth, &call.args, call.number_rows)?;
+        // Handing over the thread is worth it only when other queries would wait long.
+        if costs.iter().fold(Cost::default(), |total, cost| total.plus(*cost)).steps < 4 * most_steps {
+            return self.call_in_slices(&call, &costs);
         }
+        checkpoint::off_pool(|| self.call_in_slices(&call, &costs))
     }
 
-    /// `regexp_like` would become a bare operator.
+    /// `regexp_like` would become a bare operator, and `concat` the stock function.
     fn simplify(&self, arguments: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
-        match self.shape {
-            Shape::Linear => self.function.simplify(arguments, context),
+        match self.growth {
+            Growth::Linear(_) => self.function.simplify(arguments, context),
             _ => Ok(ExprSimplifyResult::Original(arguments)),
         }
     }
@@ -138,8 +189,9 @@ impl ScalarUDFImpl for Sliced {
         self.function.documentation()
     }
 
-    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
-        self.function.schema_name(arguments)
+    /// DataFusion would print all that is below it, at every level, whenever it asks for a type.
+    fn schema_name(&self, _: &[Expr]) -> Result<String> {
+        Ok(self.name().to_owned())
     }
 
     fn signature(&self) -> &Signature {

@@ -11,6 +11,10 @@ pub fn concat(arrays: &[ArrayRef]) -> Result<ArrayRef> {
     if let [only] = arrays {
         return Ok(ArrayRef::clone(only));
     }
+    // This unites their entries, which could otherwise be too many for the keys.
+    if matches!(arrays[0].data_type(), DataType::Dictionary(..)) {
+        return Ok(arrow::compute::concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?);
+    }
     let data: Vec<_> = arrays.iter().map(|array| array.to_data()).collect();
     let rows = arrays.iter().map(|array| array.len()).sum();
     // Growing a buffer would copy all of it in one go.

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, UInt32Array, make_array};
 use arrow::compute::take;
 use arrow::datatypes::{ByteViewType, DataType};
+use arrow_select::dictionary::garbage_collect_any_dictionary;
 
-use super::new_batch;
+use super::size::is_small_part;
 use crate::error::Result;
+use crate::runtime::new_batch;
 
 pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
     new_batch(batch.schema_ref(), batch.columns().iter().map(compact_column).collect::<Result<_>>()?, batch.num_rows())
@@ -22,9 +24,13 @@ pub fn compact_column(column: &ArrayRef) -> Result<ArrayRef> {
     Ok(match column.data_type() {
         DataType::Utf8View => strings(column.as_string_view()),
         DataType::BinaryView => strings(column.as_binary_view()),
+        DataType::Dictionary(..) => {
+            let used = garbage_collect_any_dictionary(column.as_any_dictionary())?;
+            used.as_any_dictionary().with_values(compact_column(used.as_any_dictionary().values())?)
+        }
         nested if nested.is_nested() => {
             // A slice of a list has all the items of the whole.
-            let own = take(column, &UInt32Array::from_iter_values(0..column.len() as u32), None)?.into_data();
+            let own = own_rows(column)?.into_data();
             let children =
                 own.child_data().iter().map(|child| Ok(compact_column(&make_array(child.clone()))?.into_data()));
             let children = children.collect::<Result<_>>()?;
@@ -34,12 +40,15 @@ pub fn compact_column(column: &ArrayRef) -> Result<ArrayRef> {
     })
 }
 
-/// About what the batch takes once it is compact.
-pub fn used_bytes(batch: &RecordBatch) -> usize {
-    let of_column = |column: &ArrayRef| match column.data_type() {
-        DataType::Utf8View => 16 * column.len() + column.as_string_view().total_buffer_bytes_used(),
-        DataType::BinaryView => 16 * column.len() + column.as_binary_view().total_buffer_bytes_used(),
-        _ => column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_buffer_memory_size()),
-    };
-    batch.columns().iter().map(of_column).sum()
+/// Many of DataFusion's functions work on all that their argument holds, although it is only a slice of that.
+pub fn without_other_rows(column: &ArrayRef) -> Result<ArrayRef> {
+    match column.data_type() {
+        _ if !is_small_part(column) => Ok(Arc::clone(column)),
+        DataType::Dictionary(..) => compact_column(column),
+        _ => own_rows(column),
+    }
+}
+
+fn own_rows(column: &ArrayRef) -> Result<ArrayRef> {
+    Ok(take(column, &UInt32Array::from_iter_values(0..column.len() as u32), None)?)
 }

@@ -1,0 +1,94 @@
+//! `array_agg` and `string_agg`, with states whose size is known.
+//!
+//! DataFusion's accumulators leave out the text of views, or count their values anew at every batch, so `weighed`
+//! counts for them. With `ORDER BY` they make allocations for each value, so `ordered` takes their place.
+
+mod ordered;
+mod weighed;
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::error::Result;
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
+use datafusion::functions_aggregate::string_agg::string_agg_udaf;
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, Documentation, GroupsAccumulator, ReversedUDAF, Signature,
+};
+
+use ordered::Ordered;
+use weighed::Weighed;
+
+pub fn collecting_functions() -> [Arc<AggregateUDF>; 2] {
+    [array_agg(), Arc::new(Collect(string_agg_udaf()).into())]
+}
+
+pub fn array_agg() -> Arc<AggregateUDF> {
+    Arc::new(Collect(array_agg_udaf()).into())
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Collect(Arc<AggregateUDF>);
+
+impl AggregateUDFImpl for Collect {
+    fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        // It also checks the arguments.
+        let stock = self.0.accumulator(call.clone())?;
+        if call.is_distinct || call.order_bys.is_empty() {
+            return Ok(Box::new(Weighed::new(stock, call.is_distinct)));
+        }
+        Ok(Box::new(Ordered::new(&call)?))
+    }
+
+    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        if call.is_distinct || call.ordering_fields.is_empty() {
+            return self.0.state_fields(call);
+        }
+        let types = call.input_fields[..1].iter().chain(call.ordering_fields).map(|field| field.data_type().clone());
+        let rows = DataType::new_list(DataType::Struct(ordered::row_fields(types)), true);
+        Ok(vec![Arc::new(Field::new(format_state_name(call.name, "rows"), rows, true))])
+    }
+
+    fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {
+        self.0.groups_accumulator_supported(call)
+    }
+
+    fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(Box::new(Weighed::new(self.0.create_groups_accumulator(call)?, false)))
+    }
+
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        self.0.order_sensitivity()
+    }
+
+    fn with_beneficial_ordering(self: Arc<Self>, _is_sorted: bool) -> Result<Option<Arc<dyn AggregateUDFImpl>>> {
+        Ok(Some(self))
+    }
+
+    /// `Ordered` sorts by itself, so it may share any sort of the input.
+    fn reverse_expr(&self) -> ReversedUDAF {
+        ReversedUDAF::Reversed(Arc::new(Self(Arc::clone(&self.0)).into()))
+    }
+
+    fn supports_null_handling_clause(&self) -> bool {
+        self.0.supports_null_handling_clause()
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.0.documentation()
+    }
+
+    fn signature(&self) -> &Signature {
+        self.0.signature()
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        self.0.return_type(arguments)
+    }
+}

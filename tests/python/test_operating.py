@@ -155,7 +155,7 @@ def test_a_query_can_be_killed_during_shutdown():
     with Server("--shutdown-grace=1h") as server:
         calls = Calls(server)
         health, stream = calls.start(HEALTH + "Watch", b""), calls.run()
-        ((query_id,),) = server.rows("SELECT query_id FROM system.queries WHERE sql NOT LIKE '%system.queries%'")
+        ((query_id,),) = server.rows("SELECT id FROM system.queries WHERE sql NOT LIKE '%system.queries%'")
         assert next(health) == b"\x08\x01"
         server.process.terminate()
         assert next(health) == b"\x08\x02"

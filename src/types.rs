@@ -29,6 +29,22 @@ pub fn fixed_bytes(data_type: &DataType) -> Option<usize> {
     }
 }
 
+/// Whether it, or a type within it, passes the test.
+pub fn has_part(data_type: &DataType, test: fn(&DataType) -> bool) -> bool {
+    use DataType::*;
+    test(data_type)
+        || match data_type {
+            Struct(fields) => fields.iter().any(|field| has_part(field.data_type(), test)),
+            List(item) | LargeList(item) | FixedSizeList(item, _) | Map(item, _) => has_part(item.data_type(), test),
+            Dictionary(_, entries) => has_part(entries, test),
+            _ => false,
+        }
+}
+
+pub fn has_fixed_rows(schema: &Schema) -> bool {
+    schema.fields().iter().all(|field| fixed_bytes(field.data_type()).is_some())
+}
+
 /// What a value takes before its strings and lists have any content.
 pub fn slot_bytes(data_type: &DataType) -> usize {
     match data_type {

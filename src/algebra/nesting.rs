@@ -72,22 +72,27 @@ fn unshielded_cases_in_operand(operand: &Expr) -> usize {
     if matches!(operand, Expr::TryCast(_)) { 0 } else { unshielded_cases(operand) }
 }
 
-/// Takes in a `CASE` that is its `ELSE`, and shields the operands that need it. Those must have been through this.
-pub fn tame_case(case: &mut Case, columns: &dyn ExprSchema) {
-    let is_searched = case.expr.is_none();
-    let inner = case.else_expr.take_if(|it| is_searched && matches!(**it, Expr::Case(Case { expr: None, .. })));
-    let own_branches = case.when_then_expr.len();
-    let has_own_else = inner.is_none();
-    if let Some(Expr::Case(inner)) = inner.map(|inner| *inner) {
-        case.when_then_expr.extend(inner.when_then_expr);
-        case.else_expr = inner.else_expr;
-    }
-    let branches = case.when_then_expr[..own_branches].iter_mut().flat_map(|(when, then)| [when, then]);
-    for operand in branches.chain(&mut case.expr).chain(case.else_expr.iter_mut().filter(|_| has_own_else)) {
+/// Shields the operands that need it. Those must have been through this.
+pub fn shield_operands(case: &mut Case, columns: &dyn ExprSchema) {
+    let branches = case.when_then_expr.iter_mut().flat_map(|(when, then)| [when, then]);
+    for operand in branches.chain(&mut case.expr).chain(&mut case.else_expr) {
         if unshielded_cases_in_operand(operand) >= UNSHIELDED_CASES
             && let Ok(data_type) = operand.get_type(columns)
         {
             **operand = try_cast(std::mem::take(operand), data_type);
         }
     }
+}
+
+/// The operand, if it is behind a shield.
+pub fn without_shield(expr: Expr, columns: &dyn ExprSchema) -> Expr {
+    match expr {
+        Expr::TryCast(cast) if cast.expr.get_type(columns).is_ok_and(|it| it == *cast.field.data_type()) => *cast.expr,
+        other => other,
+    }
+}
+
+/// Whether it is a parameter that has no value yet.
+pub fn is_parameter(expr: &Expr) -> bool {
+    matches!(expr, Expr::Placeholder(_)) && as_variable(expr).is_none()
 }

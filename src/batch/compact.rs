@@ -44,8 +44,8 @@ pub fn compact_column(column: &ArrayRef) -> Result<ArrayRef> {
 pub fn without_other_rows(column: &ArrayRef) -> Result<ArrayRef> {
     match column.data_type() {
         _ if !is_small_part(column) => Ok(Arc::clone(column)),
-        DataType::Dictionary(..) => compact_column(column),
-        _ => own_rows(column),
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Binary | DataType::LargeBinary => own_rows(column),
+        _ => compact_column(column),
     }
 }
 

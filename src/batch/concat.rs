@@ -1,19 +1,21 @@
 //! Concatenation that a stop can interrupt.
 
 use arrow::array::{Array, ArrayRef, Capacities, MutableArrayData, make_array};
-use arrow::datatypes::DataType;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field};
 
 use crate::error::{ErrorKind, Result};
+use crate::lake::map_children;
 use crate::runtime::checkpoint;
+use crate::types::has_part;
 
 /// Cannot yield, so large inputs belong off the CPU pool. There must be at least one array.
 pub fn concat(arrays: &[ArrayRef]) -> Result<ArrayRef> {
     if let [only] = arrays {
         return Ok(ArrayRef::clone(only));
     }
-    // This unites their entries, which could otherwise be too many for the keys.
-    if matches!(arrays[0].data_type(), DataType::Dictionary(..)) {
-        return Ok(arrow::compute::concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?);
+    if has_part(arrays[0].data_type(), |part| matches!(part, DataType::Dictionary(..))) {
+        return with_united_dictionaries(arrays);
     }
     let data: Vec<_> = arrays.iter().map(|array| array.to_data()).collect();
     let rows = arrays.iter().map(|array| array.len()).sum();
@@ -34,4 +36,17 @@ pub fn concat(arrays: &[ArrayRef]) -> Result<ArrayRef> {
         whole.try_extend(index, 0, part.len())?;
     }
     Ok(make_array(whole.freeze()))
+}
+
+/// Together their entries could be too many for the keys, unless repeats are dropped.
+fn with_united_dictionaries(arrays: &[ArrayRef]) -> Result<ArrayRef> {
+    fn decoded(data_type: &DataType) -> DataType {
+        match data_type {
+            DataType::Dictionary(_, entries) => decoded(entries),
+            other => map_children(other, |child| Field::clone(child).with_data_type(decoded(child.data_type()))),
+        }
+    }
+    let data_type = arrays[0].data_type();
+    let plain: Vec<_> = arrays.iter().map(|array| cast(array, &decoded(data_type))).collect::<Result<_, _>>()?;
+    Ok(cast(&concat(&plain)?, data_type)?)
 }

@@ -15,7 +15,7 @@ enum Layout<'a> {
     Fixed(usize),
     Views {
         views: &'a [u128],
-        has_buffers: bool,
+        buffers: usize,
     },
     /// Each row has a span of bytes, or else of the items.
     Spans(Offsets<'a>, Option<&'a dyn Array>),
@@ -58,11 +58,11 @@ fn layout(array: &dyn Array) -> Layout<'_> {
     match array.data_type() {
         DataType::Utf8View => {
             let strings = array.as_string_view();
-            Layout::Views { views: strings.views(), has_buffers: !strings.data_buffers().is_empty() }
+            Layout::Views { views: strings.views(), buffers: strings.data_buffers().len() }
         }
         DataType::BinaryView => {
             let strings = array.as_binary_view();
-            Layout::Views { views: strings.views(), has_buffers: !strings.data_buffers().is_empty() }
+            Layout::Views { views: strings.views(), buffers: strings.data_buffers().len() }
         }
         DataType::Utf8 => Layout::Spans(Small(array.as_string::<i32>().value_offsets()), None),
         DataType::LargeUtf8 => Layout::Spans(Large(array.as_string::<i64>().value_offsets()), None),
@@ -99,7 +99,7 @@ pub fn array_bytes(array: &dyn Array) -> usize {
     let rows = array.len();
     match layout(array) {
         Layout::Fixed(bytes) => rows.saturating_mul(bytes),
-        Layout::Views { has_buffers: false, .. } => rows * VIEW_BYTES,
+        Layout::Views { buffers: 0, .. } => rows * VIEW_BYTES,
         Layout::Views { views, .. } => views.iter().map(view_bytes).sum(),
         Layout::Spans(offsets, None) => rows * OFFSET_BYTES + offsets.at(rows) - offsets.at(0),
         Layout::Spans(offsets, Some(items)) => rows * OFFSET_BYTES + array_bytes(&offsets.own_items(items, rows)),
@@ -130,7 +130,7 @@ pub fn batch_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|column| array_bytes(column)).fold(0, usize::saturating_add)
 }
 
-/// Whether it is a small slice of a larger array, whose text, items or entries it still holds.
+/// Whether it is a small slice of a larger array, whose text, items, entries or buffers it still holds.
 pub(super) fn is_small_part(array: &dyn Array) -> bool {
     let is_small = |own: usize, all: usize| all > 2 * own + 1024;
     match layout(array) {
@@ -141,6 +141,8 @@ pub(super) fn is_small_part(array: &dyn Array) -> bool {
                 None => is_small(own, array.to_data().buffers()[1].len()),
             }
         }
+        // A function that puts two arrays of views together lists the buffers of both.
+        Layout::Views { views, buffers } => buffers > 64 + views.len() / 16,
         Layout::Fields(fields) => fields.iter().any(|field| is_small_part(field)),
         Layout::Dictionary(dictionary) => dictionary.values().len() > array.len(),
         _ => false,
@@ -150,7 +152,7 @@ pub(super) fn is_small_part(array: &dyn Array) -> bool {
 /// No row is wider than this. It is quicker to find than what each row takes.
 pub fn widest_row_bound(batch: &RecordBatch) -> usize {
     let of_column = |column: &ArrayRef| match layout(column) {
-        Layout::Views { views, has_buffers: true } => views.iter().map(view_bytes).max().unwrap_or(0),
+        Layout::Views { views, buffers: 1.. } => views.iter().map(view_bytes).max().unwrap_or(0),
         _ => RowBytes::of(column).widest(),
     };
     batch.columns().iter().map(of_column).fold(0, usize::saturating_add)
@@ -198,7 +200,7 @@ impl RowBytes {
         let rows = array.len();
         match layout(array) {
             Layout::Fixed(bytes) => self.shared += bytes,
-            Layout::Views { has_buffers: false, .. } => self.shared += VIEW_BYTES,
+            Layout::Views { buffers: 0, .. } => self.shared += VIEW_BYTES,
             Layout::Views { views, .. } => self.add_each(rows, |row| view_bytes(&views[row])),
             Layout::Spans(offsets, None) => {
                 self.add_each(rows, |row| OFFSET_BYTES + offsets.at(row + 1) - offsets.at(row));

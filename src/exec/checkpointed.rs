@@ -27,7 +27,7 @@ use crate::batch::{BATCH_BYTES, Footprint, batch_bytes, cut, widest_row_bound};
 use crate::error::ErrorKind;
 use crate::runtime::Pace;
 use crate::runtime::checkpoint::{self, Stretch};
-use crate::types::{fixed_bytes, row_slot_bytes};
+use crate::types::{fixed_bytes, has_fixed_rows, row_slot_bytes};
 
 const LEAST_ROWS: usize = 16;
 /// A row may take half of the memory limit, or this much.
@@ -94,8 +94,8 @@ impl CheckpointedExec {
     /// A repartition gathers 8,192 rows for each output, however wide, unless its input says that it never ends.
     fn without_coalescing(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
         let gathers = plan.downcast_ref::<RepartitionExec>().is_some_and(|split| !split.preserve_order());
-        let may_be_wide = || plan.schema().fields().iter().any(|field| fixed_bytes(field.data_type()).is_none());
-        let Some(input) = (gathers && may_be_wide()).then(|| Self::of(plan.children()[0])).flatten() else {
+        let Some(input) = (gathers && !has_fixed_rows(&plan.schema())).then(|| Self::of(plan.children()[0])).flatten()
+        else {
             return Ok(plan);
         };
         let endless = Boundedness::Unbounded { requires_infinite_memory: false };

@@ -138,7 +138,8 @@ impl Engine {
     /// Finds a statement's columns and parameters without running it.
     pub async fn describe(&self, request: Request) -> Result<Description> {
         let describe = |work: Work| async move {
-            find_schema(work.shared.idle_timeout, work.planner.describe(work.request.sql)).await
+            find_schema(work.shared.idle_timeout, work.planning(work.planner.describe(Arc::clone(&work.request.sql))))
+                .await
         };
         self.run(request, true, describe).await
     }
@@ -150,7 +151,7 @@ impl Engine {
         }
         let plan = |work: Work| async move {
             let values = work.request.parameters.first()?;
-            match find_schema(work.shared.idle_timeout, work.planner.plan(work.request.sql, values)).await? {
+            match find_schema(work.shared.idle_timeout, work.plan(values)).await? {
                 Planned::Rows(statement) => Ok(Some(Arc::clone(&statement.schema))),
                 _ => Ok(None),
             }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::ScalarValue;
+use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
@@ -19,10 +20,12 @@ use super::{Effect, Query, Request, ResultSink, Shared, State, Submitted};
 use crate::cluster::Attempt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::messages::KillOrder;
-use crate::plan::{FillSource, Planned, QueryPlanner, Statement};
-use crate::runtime::checkpoint;
+use crate::plan::{FillSource, MAX_STATEMENT_BYTES, Planned, QueryPlanner, Statement};
+use crate::runtime::{checkpoint, meter};
 
 const MAX_ATTEMPTS: usize = 4;
+/// About what a long list of numbers takes as tokens and trees, for each byte of its text.
+const PLAN_BYTES_PER_BYTE: usize = 150;
 
 /// A plan's output, with the plan, so that both are freed together.
 type Running = (SendableRecordBatchStream, Watched);
@@ -87,8 +90,23 @@ impl Work {
         Ok(())
     }
 
-    async fn plan(&self, values: Vec<ScalarValue>) -> Result<Planned> {
-        self.planner.plan(Arc::clone(&self.request.sql), values).instrument(info_span!("plan")).await
+    pub(super) async fn plan(&self, values: Vec<ScalarValue>) -> Result<Planned> {
+        self.planning(self.planner.plan(Arc::clone(&self.request.sql), values)).instrument(info_span!("plan")).await
+    }
+
+    /// The trees of a long statement are large, so it waits for room, and they count against the limit.
+    pub(super) async fn planning<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
+        let bytes = self.request.sql.len().min(MAX_STATEMENT_BYTES) * PLAN_BYTES_PER_BYTE;
+        let units = self.shared.workspace.units_for_bytes(bytes);
+        if units == 0 {
+            return step.await;
+        }
+        self.take_workspace(units).await;
+        let memory = MemoryConsumer::new("planning").register(&(self.query.memory.clone() as _));
+        meter::reserve(&memory, bytes)?;
+        let outcome = step.await;
+        self.take_workspace(0).await;
+        outcome
     }
 
     async fn serve(&self, plan: Box<Statement>, answer: oneshot::Sender<Submitted>) -> Result<()> {
@@ -154,7 +172,7 @@ impl Work {
                 ((&self.planner, &self.request.options), (&*self.query.id, &*self.request.caller.user));
             let attempt = Attempt::begin(&self.shared.workers, planning, asking).await;
             let optimized = self.planner.optimize(plan, attempt.clone().map(|attempt| attempt as _));
-            let optimized = optimized.instrument(info_span!("optimize")).await?;
+            let optimized = self.planning(optimized).instrument(info_span!("optimize")).await?;
             self.take_workspace(self.shared.workspace.units_for(&optimized)).await;
             let mut batches = self.start(optimized)?;
             let outcome = self.deliver(&mut batches, sink).instrument(info_span!("execute")).await;

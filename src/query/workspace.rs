@@ -41,7 +41,10 @@ impl Workspace {
             (estimate.source_rows * row_bytes).min(self.threads as f64 * of_thread) as usize
         };
         let sources = walk(plan, |_| true).map(|(_, node)| node).filter(|node| node.children().is_empty());
-        let bytes = sources.map(need_of).max().unwrap_or(0);
+        self.units_for_bytes(sources.map(need_of).max().unwrap_or(0))
+    }
+
+    pub(super) fn units_for_bytes(&self, bytes: usize) -> u32 {
         if bytes < BATCH_BYTES { 0 } else { (bytes / UNIT_BYTES).min(self.most_units_of_one) as u32 }
     }
 

@@ -34,11 +34,20 @@ impl Meter {
         }
         if total >= LEAST_CHARGED_BYTES {
             let memory = self.memory.get_or_insert_with(|| MemoryConsumer::new("one batch").register(&account()));
-            if total <= GRANTED_BYTES { memory.resize(total) } else { memory.try_resize(total)? }
+            reserve(memory, total)?;
         }
         self.made_bytes = total;
         Ok(())
     }
+}
+
+/// Resizes a reservation for work that cannot be made smaller. A modest one is never refused.
+pub fn reserve(memory: &MemoryReservation, bytes: usize) -> Result<()> {
+    if bytes > GRANTED_BYTES {
+        return Ok(memory.try_resize(bytes)?);
+    }
+    memory.resize(bytes);
+    Ok(())
 }
 
 /// Fails if there is no room for so many bytes.

@@ -140,6 +140,15 @@ def wide_statements(rows: int) -> dict[str, Case]:
             "SELECT max(r), sum(length(s)) FROM (SELECT s, rank() OVER (PARTITION BY n % 2 ORDER BY n) r FROM texts)",
             [(rows // 2, rows * 100_000)],
         ),
+        "past a window": Case(
+            "SELECT max(before), sum(length(s)) FROM (SELECT s, lag(n) OVER (ORDER BY n) AS before FROM texts)",
+            [(rows - 2, rows * 100_000)],
+        ),
+        "through a window": Case(
+            "SELECT count(*) FILTER (WHERE left(next, 10)::INT = n + 1) "
+            "FROM (SELECT n, lead(s) OVER (PARTITION BY n / 10 ORDER BY n) AS next FROM texts)",
+            [(rows // 10 * 9,)],
+        ),
         "groups": Case("SELECT count(*) FROM (SELECT s FROM texts GROUP BY s HAVING count(*) = 1)", total(1)),
         "a join": Case("SELECT count(*) FROM texts a JOIN texts b ON a.s = b.s", total(1)),
         "a join that repeats": Case(

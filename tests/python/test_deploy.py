@@ -56,15 +56,13 @@ def test_the_image_keeps_within_its_cgroup(image, tpch_files):
         spilling = "SELECT count(*) FROM (SELECT DISTINCT repeat('x', 1000) || value FROM range(600000))"
         assert server.rows(spilling) == [(600_000,)]
         assert server.metric("spilled_bytes_total") > 0
-        unaccounted = ", ".join(f"repeat(chr(65 + value::INT % 2), {2000 + n})" for n in range(200))
+        wide = ", ".join(f"repeat(chr(65 + value::INT % 2), {2000 + n})" for n in range(200))
         # It has reserved more than the query that makes the trouble.
         colleague = Calls(server).run("SELECT sum(a.value + b.value) FROM range(2000000) a, range(1000000000000) b")
-        for greedy in [
-            "SELECT sum(value) OVER (), value FROM range(1000000000)",
-            f"SELECT {unaccounted} FROM range(100000)",
-        ]:
-            with pytest.raises((Error, OSError, pa.ArrowException), match="--memory-limit"):
-                server.table(greedy)
+        with pytest.raises((Error, OSError, pa.ArrowException), match="--memory-limit"):
+            server.table("SELECT sum(value) OVER (), value FROM range(1000000000)")
+        # As one batch, its rows would not fit in the container.
+        assert sum(map(len, Calls(server).run(f"SELECT {wide} FROM range(1500)"))) > 600_000_000
         assert not colleague.done()
         assert server.rows("SELECT count(*) FROM nation") == [(25,)]
 

@@ -166,3 +166,11 @@ def test_a_row_of_billions_of_items(path):
 
     replace_first_page(path, {5: {1: items}}, levels((1, 0), (items - 1, 1)) + levels((items, 2)))
     check_file(path, "--memory-limit", "sum(c[1])")
+
+
+@pytest.mark.parametrize("codec", ["snappy", "zstd", "lz4", "gzip", "brotli"])
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_a_dictionary_without_entries_is_no_damage(file_server, path, codec, version):
+    table = pa.table({"c": pa.array([[]], pa.list_(pa.string()))})
+    pq.write_table(table, path, compression=codec, data_page_version=version)
+    assert file_server.rows(f"SELECT c FROM read_parquet('{path}')") == [([],)]

@@ -4,8 +4,10 @@
 
 mod filter;
 mod project;
+mod relay;
 mod top_k;
 mod unnest;
+mod window;
 
 use std::sync::Arc;
 
@@ -19,7 +21,8 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::unnest::UnnestExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::windows::BoundedWindowAggExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 use futures::TryStreamExt;
 
 use super::sort::{Goal, Merge};
@@ -48,6 +51,12 @@ pub(super) fn execute(
     }
     if let Some(sort) = plan.downcast_ref::<SortExec>().filter(|sort| top_k::may_be_wide(sort)) {
         return top_k::execute(sort, partition, context, metrics);
+    }
+    if let Some(window) = plan.downcast_ref::<BoundedWindowAggExec>()
+        && window.input_order_mode == InputOrderMode::Sorted
+        && window.input().schema().fields().iter().any(window::has_views)
+    {
+        return Ok(window::Window::new(window, partition, context)?.into_stream(plan.schema(), counted()));
     }
     if let Some(merge) = plan.downcast_ref::<SortPreservingMergeExec>()
         && let count @ 2.. = merge.input().output_partitioning().partition_count()

@@ -19,6 +19,7 @@ use datafusion::logical_expr::WindowUDF;
 
 pub use exec::WindowExec;
 pub use functions::Kind as WindowKind;
+pub(super) use running::Changes;
 
 /// The most rows that one call of an accumulator or a search is given.
 const STEP_ROWS: usize = 2048;

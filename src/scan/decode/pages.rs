@@ -108,7 +108,7 @@ impl Pages {
             }
             _ => (0, true),
         };
-        let is_compressed = is_compressed && self.codec != Compression::UNCOMPRESSED && verbatim != header.plain_bytes;
+        let is_compressed = is_compressed && self.codec != Compression::UNCOMPRESSED;
         let (verbatim, length) =
             if is_compressed { (verbatim, header.plain_bytes) } else { (header.stored_bytes, header.stored_bytes) };
         if !self.bytes.holds(&(*body_offset..*body_offset + header.stored_bytes as u64)) {
@@ -128,7 +128,8 @@ impl Pages {
         let parts = stored.split_at_checked(verbatim).zip(memory[..length].split_at_mut_checked(verbatim));
         let ((levels, source), (start, target)) = parts.ok_or_else(|| malformed("a page's levels overrun it"))?;
         start.copy_from_slice(levels);
-        if is_compressed && !scratch.codecs.decompress(self.codec, source, target)? {
+        // Writers store no values as no bytes, or as a stream that holds none.
+        if is_compressed && !target.is_empty() && !scratch.codecs.decompress(self.codec, source, target)? {
             return Err(malformed("a page does not decompress"));
         }
         checkpoint::check()?;

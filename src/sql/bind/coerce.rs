@@ -17,7 +17,7 @@ use super::error::{BindError, Result, invalid};
 use super::quantifier::without_unknown;
 use super::{Binder, Parameters, decimals, floats, layouts, times, zones};
 use crate::algebra::expr::{self, column, compared_operands};
-use crate::algebra::nesting::{let_in, tame_case, variable_for};
+use crate::algebra::nesting::{let_in, shield_operands, variable_for};
 use crate::error::ErrorKind;
 use crate::kernels::uuids::{PARSE_UUID, UUID, UUID_TEXT};
 use crate::runtime::checkpoint;
@@ -31,6 +31,8 @@ const MAX_PARTS: usize = 1_000_000;
 
 /// Copies within copies multiply. An operand that would stand in an expression more often gets a variable.
 const MOST_COPIES: usize = 64;
+/// So does one without any copies in it, if they would have this many parts.
+const MOST_FIRST_COPIED_PARTS: usize = 100_000;
 /// The library parses the name of a type by recursion.
 const MAX_TYPE_NAME_BRACKETS: usize = 1000;
 
@@ -89,8 +91,9 @@ impl Bound {
         Self { expr: column.expr, field: column.field, ..self }
     }
 
-    pub fn parts(&self) -> usize {
-        self.parts
+    /// None for a column or a literal.
+    pub fn copies(&self) -> usize {
+        if self.parts > 1 { self.copies } else { 0 }
     }
 
     /// Prepares it for so many uses. If those would be too many copies, it becomes a variable, and gives up its value.
@@ -98,13 +101,23 @@ impl Bound {
         if uses < 2 || self.parts == 1 {
             return None;
         }
-        if self.copies.saturating_mul(uses) <= MOST_COPIES {
+        let is_modest = match self.copies {
+            1 => self.parts.saturating_mul(uses) <= MOST_FIRST_COPIED_PARTS,
+            copies => copies.saturating_mul(uses) <= MOST_COPIES,
+        };
+        if is_modest {
             self.copies *= uses;
             return None;
         }
         let variable = variable_for(&self.expr, &self.field);
         let value = std::mem::replace(self, Self::leaf(variable.clone(), Arc::clone(&self.field), column("…")));
         Some(Variable { variable, value })
+    }
+
+    /// Counts the aliases that were written out in it, by their own copies. Returns whether those have grown too many.
+    pub fn add_copies(&mut self, of_aliases: usize) -> bool {
+        self.copies = self.copies.max(of_aliases);
+        of_aliases > MOST_COPIES && self.parts > 8 * MOST_COPIES
     }
 
     /// Gives its variables their values.
@@ -240,7 +253,7 @@ impl Binder<'_> {
         fill(&mut typed, exprs);
         fill(&mut written, writtens);
         if let Expr::Case(case) = &mut typed {
-            tame_case(case, &self.columns);
+            shield_operands(case, &self.columns);
         }
         Ok(Bound { expr: typed, field, written, parts, copies }.with_variables(variables))
     }

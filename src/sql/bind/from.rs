@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 use datafusion::catalog::{TableFunctionArgs, TableProvider};
 use datafusion::common::{ScalarValue, TableReference};
 use datafusion::functions::math::expr_fn::random;
-use datafusion::logical_expr::{Expr, cast, lit};
+use datafusion::logical_expr::{cast, lit};
 use datafusion::sql::sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, ObjectName, TableAlias, TableAliasColumnDef, TableFactor, TableSample,
     TableSampleKind, TableSampleQuantity, TableSampleUnit,
@@ -18,6 +18,7 @@ use super::error::{LEAVE_OUT, Locate, Missing, Result, did_you_mean, invalid, qu
 use super::scope::{Clause, Frame, Scope, ScopeColumn};
 use super::{Binder, Source, TableBinding};
 use crate::algebra::expr::{any_part, column};
+use crate::algebra::nesting::is_parameter;
 use crate::algebra::{Item, Rel, Scan};
 use crate::error::ErrorKind;
 use crate::sql::{normalized, table_reference};
@@ -190,9 +191,7 @@ impl Binder<'_> {
         let table = TableReference::bare(table);
         self.without_rows(|binder| {
             let mut arguments = binder.exprs(arguments)?;
-            for argument in
-                arguments.iter_mut().filter(|it| any_part(&it.expr, |it| matches!(it, Expr::Placeholder(_))))
-            {
+            for argument in arguments.iter_mut().filter(|it| any_part(&it.expr, is_parameter)) {
                 // The statement is only prepared, and any number gives the same columns.
                 binder.note_parameter_type(&argument.expr, &DataType::Int64);
                 *argument = Bound::literal(1_i64);
@@ -244,7 +243,7 @@ impl Binder<'_> {
         let size = self.without_rows(|binder| {
             let size = binder.expr(value)?;
             let size = binder.cast_to(size, &DataType::Float64)?;
-            let is_unbound = any_part(&size.expr, |part| matches!(part, Expr::Placeholder(_)));
+            let is_unbound = any_part(&size.expr, is_parameter);
             Ok(binder.constant(&size)?.or(is_unbound.then_some(0.0.into())))
         })?;
         let Some(ScalarValue::Float64(Some(size @ 0.0..))) = size else {

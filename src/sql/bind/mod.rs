@@ -116,8 +116,8 @@ pub struct Binder<'a> {
     deferrals: Deferrals,
     /// How many tables and queries there are, counting each use of a view or common table expression in full.
     operators: usize,
-    /// How much aliases have brought into the select item that is being bound.
-    parts_of_aliases: usize,
+    /// How many copies aliases have brought into the select item that is being bound.
+    copies_of_aliases: usize,
     /// Set once a `SELECT` has had two columns of one name.
     names_by_text: bool,
 }
@@ -149,7 +149,7 @@ impl<'a> Binder<'a> {
             levels: HashMap::new(),
             deferrals: Deferrals::default(),
             operators: 0,
-            parts_of_aliases: 0,
+            copies_of_aliases: 0,
             names_by_text: false,
         }
     }

@@ -216,7 +216,7 @@ impl Binder<'_> {
         }
         let Some(alias) = alias.cloned() else { return Ok(None) };
         self.check_calls_within(&alias, level).map_err(|error| error.at(parts[0].span))?;
-        self.parts_of_aliases += alias.parts();
+        self.copies_of_aliases = self.copies_of_aliases.saturating_add(alias.copies());
         Ok(Some((alias, &parts[1..])))
     }
 

@@ -18,6 +18,7 @@ use super::select_list::Output;
 use super::{Binder, Source};
 use crate::algebra::Rel;
 use crate::algebra::expr::{any_part, choose, column, row_number};
+use crate::algebra::nesting::is_parameter;
 use crate::optimizer::simplified_constant;
 use crate::text::type_name;
 
@@ -188,7 +189,7 @@ impl Binder<'_> {
     /// Its value, unless that depends on a row, a subquery or a parameter that is not bound yet.
     pub(super) fn constant(&self, bound: &Bound) -> Result<Option<ScalarValue>> {
         if any_part(&bound.expr, |part| {
-            matches!(part, Expr::Column(_) | Expr::ScalarVariable(..) | Expr::Placeholder(_))
+            matches!(part, Expr::Column(_) | Expr::ScalarVariable(..)) || is_parameter(part)
         }) {
             return Ok(None);
         }

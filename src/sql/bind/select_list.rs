@@ -21,9 +21,6 @@ use super::scope::ScopeColumn;
 use crate::algebra::expr::column;
 use crate::sql::normalized;
 
-/// An alias that uses another twice doubles it. Past this it is computed as a column, and no longer written out.
-const MOST_PARTS_OF_ALIASES: usize = 500;
-
 /// A column of a query's result.
 pub(super) struct Output {
     pub value: Bound,
@@ -85,7 +82,8 @@ impl Binder<'_> {
 
     /// One column, or for `unnest(struct)` one for each field.
     fn item(&mut self, expr: &ast::Expr, alias: Option<&Ident>) -> Result<Vec<Output>> {
-        let value = match unnested(expr) {
+        let outer_copies = std::mem::take(&mut self.copies_of_aliases);
+        let mut value = match unnested(expr) {
             None => self.expr(expr)?,
             Some((argument, is_outer)) => {
                 let argument = self.expr(argument)?;
@@ -96,7 +94,8 @@ impl Binder<'_> {
                 self.unnest_call(argument, is_outer).locate(expr)?
             }
         };
-        let is_made_of_large_aliases = std::mem::take(&mut self.parts_of_aliases) > MOST_PARTS_OF_ALIASES;
+        // An alias that uses another twice doubles it, so at some size it is computed as a column.
+        let is_made_of_large_aliases = value.add_copies(std::mem::replace(&mut self.copies_of_aliases, outer_copies));
         let alias = alias.map(normalized);
         let value = match &alias {
             Some(alias) if is_made_of_large_aliases => self.as_column(&value).written_as(column(alias)),

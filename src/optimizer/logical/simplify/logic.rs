@@ -13,7 +13,7 @@ use crate::algebra::Id;
 use crate::algebra::expr::{
     are_interchangeable, as_column, chain, column, is_false_or_null, may_fail, without_repeats,
 };
-use crate::algebra::nesting::tame_case;
+use crate::algebra::nesting::{shield_operands, without_shield};
 use crate::error::Result;
 
 impl Rewriter<'_> {
@@ -113,7 +113,7 @@ impl Rewriter<'_> {
         }
     }
 
-    /// Drops the branches that no row takes, from a `CASE` without a subject.
+    /// Drops the branches that no row takes, from a `CASE` without a subject, and takes in one that is its `ELSE`.
     pub(super) fn case(&self, Case { when_then_expr: mut branches, mut else_expr, .. }: Case) -> Result<Expr> {
         if else_expr.is_none() && branches.iter().all(|(condition, _)| is_false_or_null(condition)) {
             return self.null_like(&branches[0].1);
@@ -122,11 +122,20 @@ impl Rewriter<'_> {
         if let Some(last) = branches.iter().position(|(condition, _)| **condition == lit(true)) {
             else_expr = branches.drain(last..).next().map(|(_, value)| value);
         }
+        if let Some(otherwise) = else_expr.take() {
+            else_expr = match without_shield(*otherwise, self.columns) {
+                Expr::Case(inner @ Case { expr: None, .. }) => {
+                    branches.extend(inner.when_then_expr);
+                    inner.else_expr
+                }
+                other => Some(Box::new(other)),
+            };
+        }
         Ok(match else_expr {
             Some(only) if branches.is_empty() => *only,
             _ => {
                 let mut case = Case::new(None, branches, else_expr);
-                tame_case(&mut case, self.columns);
+                shield_operands(&mut case, self.columns);
                 Expr::Case(case)
             }
         })

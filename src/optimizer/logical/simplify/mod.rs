@@ -28,10 +28,11 @@ use datafusion::physical_expr::create_physical_expr;
 
 use super::exact::exact_expr;
 use crate::algebra::expr::size_of;
-use crate::algebra::nesting::{MOST_COPIED_PARTS, let_in, variable_for};
+use crate::algebra::nesting::{MOST_COPIED_PARTS, as_variable, let_in, variable_for};
 use crate::algebra::{ColumnTable, Join, Rel, expr};
 use crate::batch::{BATCH_BYTES, scalar_bytes};
 use crate::error::{ErrorKind, Result};
+use crate::kernels::LET;
 use crate::kernels::nulls::COALESCE;
 use crate::kernels::zones::with_zone_noted;
 use crate::runtime::{checkpoint, new_batch};
@@ -139,6 +140,7 @@ impl Rewriter<'_> {
                 let is_between = self.junction(Operator::And, vec![from_low, to_high]);
                 Ok(if negated { self.not(is_between) } else { is_between })
             }
+            Expr::ScalarFunction(call) if LET.is_named(call.name()) => self.let_in(call),
             Expr::Literal(..) => Ok(with_zone_noted(expr)),
             Expr::InList(test) => self.in_list(test),
             Expr::Like(test) => self.like(test),
@@ -169,6 +171,18 @@ impl Rewriter<'_> {
         };
         let field = physical.return_field(row.schema_ref())?;
         Ok(Expr::Literal(value, (!field.metadata().is_empty()).then(|| FieldMetadata::from(field.metadata()))))
+    }
+
+    /// A variable that has turned out to be constant is put in.
+    fn let_in(&self, mut call: ScalarFunction) -> Result<Expr> {
+        let [name, value @ Expr::Literal(..), body] = &mut call.args[..] else { return Ok(Expr::ScalarFunction(call)) };
+        // A table that was put in may have brought another variable of this name.
+        if expr::any_part(body, |part| part == name) {
+            return Ok(Expr::ScalarFunction(call));
+        }
+        let name = name.as_literal().and_then(|name| name.try_as_str()?);
+        expr::replace_parts(body, |part| (as_variable(part) == name).then(|| value.clone()));
+        self.tree(std::mem::take(body))
     }
 
     fn null_like(&self, expr: &Expr) -> Result<Expr> {

@@ -197,7 +197,10 @@ impl Row<'_> {
                 (0, self.making(bytes, bytes)?)
             }
             Growth::Replacement => (1, self.making_at_most(self.count(0) / self.count(1).max(1) * self.count(2))?),
-            Growth::ItemReplacement => (1, self.making_at_most(self.count(0) * self.bytes(2))?),
+            Growth::ItemReplacement => {
+                let most_items = if all().len() > 3 { self.count(3) } else { u64::MAX };
+                (1, self.making_at_most(self.count(0).min(most_items) * self.bytes(2))?)
+            }
             Growth::Zipping => {
                 let longest = all().map(|argument| self.count(argument)).max().unwrap_or(0);
                 (1, self.making_at_most(longest * all().map(|list| self.item_slot_bytes(list)).sum::<u64>())?)

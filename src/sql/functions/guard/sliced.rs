@@ -117,7 +117,13 @@ impl Sliced {
         if let Err(stopped) = checkpoint::check() {
             std::panic::resume_unwind(Box::new(stopped));
         }
-        let cost = estimate(self.name(), self.growth, &call.args, 1)?[0];
+        // The plan and the call each have a copy of a constant.
+        let argument_bytes = Cost::of_linear_call(1, &call.args, 1).bytes;
+        meter::charge(2 * argument_bytes.saturating_sub(BATCH_BYTES as u64 * 4) as usize)?;
+        let cost = match self.growth {
+            Growth::Linear(factor) => Cost::of_linear_call(factor, &call.args, 1),
+            other => estimate(self.name(), other, &call.args, 1)?[0],
+        };
         Ok(match self.call(ScalarFunctionArgs { number_rows: 1, ..call }, cost)? {
             ColumnarValue::Array(values) => ScalarValue::try_from_array(&values, 0)?.into(),
             constant => constant,

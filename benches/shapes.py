@@ -35,6 +35,13 @@ SHAPES = {
     "aggregate": Shape("SELECT max(n) FROM (SELECT s, count(*) AS n FROM big GROUP BY s)"),
     "count distinct": Shape("SELECT count(DISTINCT r), count(DISTINCT s) FROM big"),
     "median": Shape("SELECT median(r), percentile_cont(0.9) WITHIN GROUP (ORDER BY id) FROM big"),
+    "distinct and median": Shape("SELECT count(DISTINCT s), median(r) FROM big"),
+    "ordered lists": Shape("SELECT k, cardinality(array_agg(DISTINCT s ORDER BY s)) FROM big GROUP BY k"),
+    "long lists": Shape("SELECT count(*) FROM small WHERE array_has_any(range(k, 100000), range(-100000, -k))"),
+    "skipping NULLs": Shape(
+        "SELECT max(n) FROM (SELECT lead(nullif(k % 1, 0)) IGNORE NULLS OVER (ORDER BY id) AS n FROM big)"
+    ),
+    "many sums": Shape(f"SELECT {', '.join(f'sum(r % {n})' for n in range(1, 5001))} FROM big"),
     "sort": Shape("SELECT max(id) FROM (SELECT id FROM big ORDER BY r LIMIT 29999999)"),
     "spilling sort": Shape("SELECT max(id) FROM (SELECT id FROM big ORDER BY s LIMIT 29999999)", memory="256MB"),
     "window": Shape("SELECT max(n) FROM (SELECT sum(id) OVER (ORDER BY k) + ntile(9) OVER (ORDER BY k) AS n FROM big)"),

@@ -41,6 +41,10 @@ pub fn has_part(data_type: &DataType, test: fn(&DataType) -> bool) -> bool {
         }
 }
 
+pub fn is_view(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Utf8View | DataType::BinaryView)
+}
+
 pub fn has_fixed_rows(schema: &Schema) -> bool {
     schema.fields().iter().all(|field| fixed_bytes(field.data_type()).is_some())
 }

@@ -4,10 +4,11 @@ use arrow::array::{Array, ArrayRef, Capacities, MutableArrayData, make_array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field};
 
+use super::without_other_rows;
 use crate::error::{ErrorKind, Result};
 use crate::lake::map_children;
 use crate::runtime::checkpoint;
-use crate::types::has_part;
+use crate::types::{has_part, is_view};
 
 /// Cannot yield, so large inputs belong off the CPU pool. There must be at least one array.
 pub fn concat(arrays: &[ArrayRef]) -> Result<ArrayRef> {
@@ -17,7 +18,12 @@ pub fn concat(arrays: &[ArrayRef]) -> Result<ArrayRef> {
     if has_part(arrays[0].data_type(), |part| matches!(part, DataType::Dictionary(..))) {
         return with_united_dictionaries(arrays);
     }
-    let data: Vec<_> = arrays.iter().map(|array| array.to_data()).collect();
+    let own_data = |array: &ArrayRef| {
+        checkpoint::check()?;
+        // The whole lists the buffers of all its parts, of which each may list those of many others.
+        Ok(if has_part(array.data_type(), is_view) { without_other_rows(array)?.to_data() } else { array.to_data() })
+    };
+    let data: Vec<_> = arrays.iter().map(own_data).collect::<Result<_>>()?;
     let rows = arrays.iter().map(|array| array.len()).sum();
     // Growing a buffer would copy all of it in one go.
     let capacities = match arrays[0].data_type() {

@@ -64,9 +64,7 @@ impl Spec {
 
     /// Splits states by their keys.
     pub fn scatter(&self, room: &Room, count: usize, depth: u64) -> Scatter {
-        let mut scatter = Scatter::new(room, (0..self.key_schema.fields().len()).collect(), count, depth);
-        scatter.window_rows = self.scale_down(scatter.window_rows);
-        scatter
+        Scatter::new(room, (0..self.key_schema.fields().len()).collect(), count, depth)
     }
 
     pub fn inputs(&self, batch: &RecordBatch) -> Result<Vec<Input>> {

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::datatypes::FieldRef;
 use datafusion::common::ScalarValue;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -24,12 +24,12 @@ use crate::batch::{BATCH_BYTES, array_bytes, batch_bytes, compact_column};
 use crate::error::{Error, Result};
 use crate::exec::window::Changes;
 use crate::runtime::{BatchSource, new_batch};
-use crate::types::has_part;
+use crate::types::{has_part, is_view};
 
 const MOST_KEPT_BYTES: usize = 2 * BATCH_BYTES;
 
 pub(super) fn has_views(field: &FieldRef) -> bool {
-    has_part(field.data_type(), |part| matches!(part, DataType::Utf8View | DataType::BinaryView))
+    has_part(field.data_type(), is_view)
 }
 
 /// What the operator is given of a column.

@@ -23,7 +23,7 @@ pub struct Scatter {
     room: Room,
     keys: Vec<usize>,
     buckets: Vec<Bucket>,
-    pub window_rows: usize,
+    window_rows: usize,
     waiting: Vec<RecordBatch>,
     waiting_rows: usize,
     waiting_bytes: usize,

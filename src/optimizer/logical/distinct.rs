@@ -21,7 +21,7 @@
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::functions_aggregate::grouping::grouping_udaf;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{Expr, ExprFunctionExt, lit};
+use datafusion::logical_expr::{Expr, ExprFunctionExt, SortExpr, lit};
 
 use super::partial::{Steps, can_be_split};
 use crate::algebra::expr::{self, as_aggregate, choose, column, ignores_nulls};
@@ -57,8 +57,11 @@ pub(super) fn distinct_as_groups(node: &mut Rel, columns: &mut ColumnTable) -> R
 /// With the call's filter in it.
 fn distinct_argument(call: &AggregateFunction) -> Option<Expr> {
     let params = &call.params;
+    let collects = matches!(call.func.name(), "array_agg" | "string_agg");
+    let is_by_value = |key: &SortExpr| collects && params.args.first() == Some(&key.expr);
     match (&params.args[..], &params.filter) {
-        _ if !params.distinct || !params.order_by.is_empty() || params.null_treatment.is_some() => None,
+        _ if !params.distinct || !params.order_by.iter().all(is_by_value) || params.null_treatment.is_some() => None,
+        ([argument, Expr::Literal(..)], None) if collects => Some(argument.clone()),
         ([argument], None) => Some(argument.clone()),
         ([argument], Some(filter)) if ignores_nulls(call.func.name()) => {
             Some(choose(*filter.clone(), argument.clone(), None))
@@ -79,7 +82,11 @@ fn group_by_argument(aggregate: &mut Aggregate, argument: Expr, columns: &mut Co
     for call in aggregate.calls.drain(..) {
         match as_aggregate(&call.expr).filter(|it| it.params.distinct) {
             Some(distinct) => {
-                steps.last.push(Item { expr: distinct.func.call(vec![column(&argument.id)]), id: call.id })
+                let mut plain = distinct.clone();
+                let params = &mut plain.params;
+                (params.args[0], params.distinct, params.filter) = (column(&argument.id), false, None);
+                params.order_by.iter_mut().for_each(|key| key.expr = column(&argument.id));
+                steps.last.push(Item { expr: Expr::AggregateFunction(plain), id: call.id });
             }
             None => steps.split(call, columns)?,
         }

@@ -13,7 +13,7 @@ use datafusion::logical_expr::Accumulator;
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::physical_expr::expressions::Literal;
 
-use crate::batch::{array_bytes, concat};
+use crate::batch::{array_bytes, compact_column, concat, without_other_rows};
 use crate::exec::slices;
 use crate::runtime::checkpoint;
 
@@ -60,10 +60,12 @@ impl Ordered {
         })
     }
 
-    fn push(&mut self, part: ArrayRef) {
+    fn push(&mut self, part: &ArrayRef) -> Result<()> {
+        let part = without_other_rows(part)?;
         let separators = self.separator.as_ref().map_or(0, String::len) * part.len();
         self.bytes += array_bytes(&part) + separators + PART_BYTES * self.fields.len();
         self.parts.extend((!part.is_empty()).then_some(part));
+        Ok(())
     }
 
     fn all_rows(&self) -> Result<ArrayRef> {
@@ -90,7 +92,9 @@ impl Ordered {
         let mut sorted = Vec::new();
         for step in stable_order(&encoded)?.chunks(STEP_ROWS) {
             checkpoint::check()?;
-            sorted.push(take(&values[0], &UInt64Array::from_iter_values(step.iter().map(|row| *row as u64)), None)?);
+            let rows = UInt64Array::from_iter_values(step.iter().map(|row| *row as u64));
+            // Each step's views would list all the buffers of the whole.
+            sorted.push(compact_column(&take(&values[0], &rows, None)?)?);
         }
         Ok(concat(&sorted)?)
     }
@@ -147,13 +151,11 @@ impl Accumulator for Ordered {
         if self.skips_nulls && arguments[0].logical_null_count() > 0 {
             rows = filter(&rows, &is_not_null(&arguments[0])?)?;
         }
-        self.push(rows);
-        Ok(())
+        self.push(&rows)
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        states[0].as_list::<i32>().iter().flatten().for_each(|rows| self.push(rows));
-        Ok(())
+        states[0].as_list::<i32>().iter().flatten().try_for_each(|rows| self.push(&rows))
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {

@@ -134,7 +134,7 @@ def test_many_clients_that_sort_all_get_their_answers():
 
 def test_a_sort_past_the_spill_limit_is_refused_as_exhausted():
     refusal = pytest.raises(FAILURE, match="--spill-limit.*ResourceExhausted")
-    with Server("--memory-limit=16MiB", "--spill-limit=8MiB") as server, refusal:
+    with Server("--memory-limit=16MiB", "--spill-limit=16MiB") as server, refusal:
         server.rows("SELECT value FROM range(100000000) ORDER BY -value OFFSET 99999999")
 
 

@@ -3,6 +3,8 @@
 //! Its interface is the `alula` command and the protocols that it serves, so this library exposes only the
 //! command's entry point. `docs/architecture.md` follows a query through the modules.
 
+#![cfg_attr(all(test, feature = "fuzz"), no_main)]
+
 mod cli;
 
 // Each module uses only those below it.

@@ -22,6 +22,24 @@ pub fn schema_of(bytes: &[u8]) -> Result<SchemaRef> {
     check_schema(&schema).map(|()| schema.into())
 }
 
+/// Arrow's reader makes room for whatever length a stream gives for a header, a body or an unpacked buffer.
+pub fn check_ipc_stream(mut stream: &[u8]) -> Result<()> {
+    while let Some((prefix, rest)) = stream.split_first_chunk::<8>() {
+        let length = given(prefix.strip_prefix(&[0xff; 4]).and_then(<[u8]>::first_chunk))?;
+        let (header, rest) = given(rest.split_at_checked(u32::from_le_bytes(*length) as usize))?;
+        if header.is_empty() {
+            return Ok(());
+        }
+        let header = ipc_header(header).map_err(malformed)?;
+        let batch = header.header_as_record_batch().or_else(|| header.header_as_dictionary_batch()?.data());
+        if batch.is_some_and(|batch| batch.compression().is_some()) {
+            return Err(malformed("its rows are compressed"));
+        }
+        stream = given(usize::try_from(header.bodyLength()).ok().and_then(|body_bytes| rest.get(body_bytes..)))?;
+    }
+    if stream.is_empty() { Ok(()) } else { Err(malformed("its rows are cut short")) }
+}
+
 pub fn narrow(places: &[usize]) -> Vec<u32> {
     places.iter().map(|place| *place as u32).collect()
 }

@@ -89,12 +89,16 @@ async fn serve_task(State(assignments): State<Arc<Assignments>>, request: Reques
     let broken = || ErrorKind::Unavailable.because("the worker has stopped its share of the query");
     let served = async {
         let (scope, is_whole) = assignments.scope_of(request.headers())?;
+        let outgoing = assignments.outgoing_of(request.headers())?;
         let call = assignments.worker.clone().into_worker_server().oneshot(request);
         let call = scope.spawn(async { call.await.map_err(|never: Infallible| -> Error { match never {} }) });
         let response = scope.token().run_until_cancelled(call).await.ok_or_else(broken)??;
         // To the library, a task that was stopped looks like one that has sent all its rows.
         let guard = move |body: tonic::body::Body| {
             Body::new(body.map_frame(move |mut frame| {
+                if let Some(memory) = outgoing.upgrade() {
+                    memory.resize(frame.data_ref().map_or(0, |data| data.len()));
+                }
                 if let Some(trailers) = frame.trailers_mut().filter(|_| !is_whole()) {
                     let _ = Status::from(broken()).add_header(trailers);
                 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use axum::http::HeaderMap;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SessionStateBuilder, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::MetricValue;
@@ -56,6 +57,8 @@ pub struct Assignment {
     pub(super) scans: Mutex<Vec<(u32, ScanExec)>>,
     /// Set before any of its streams can end because of the failure.
     pub(super) has_failed: Arc<AtomicBool>,
+    /// For each stream, the message that is being sent. A stream whose reader hangs may outlast the query.
+    outgoing: Mutex<Vec<Arc<MemoryReservation>>>,
     finished: CancellationToken,
     by_id: Arc<ById>,
 }
@@ -105,6 +108,7 @@ impl Assignments {
             tasks: Mutex::default(),
             scans: Mutex::default(),
             has_failed: Arc::default(),
+            outgoing: Mutex::default(),
             finished: CancellationToken::new(),
             by_id: Arc::clone(&self.by_id),
         });
@@ -130,6 +134,15 @@ impl Assignments {
         let assignment = find(&self.by_id, headers)?;
         let (scope, has_failed) = (Arc::clone(&assignment.resources.scope), Arc::clone(&assignment.has_failed));
         Ok((Arc::clone(&scope), move || scope.stop_reason().is_none() && !has_failed.load(Ordering::SeqCst)))
+    }
+
+    /// The account of what such a call has given to its connection.
+    pub fn outgoing_of(&self, headers: &HeaderMap) -> Result<Weak<MemoryReservation>> {
+        let assignment = find(&self.by_id, headers)?;
+        let pool = assignment.resources.context.memory_pool();
+        let memory = Arc::new(MemoryConsumer::new("a message being sent").register(pool));
+        assignment.outgoing.lock().push(Arc::clone(&memory));
+        Ok(Arc::downgrade(&memory))
     }
 }
 

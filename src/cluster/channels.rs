@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use axum::http::{HeaderMap, HeaderValue};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
 use datafusion_distributed::{
@@ -99,7 +100,11 @@ impl WorkerChannel for Channel {
     ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
         if let MaybeEncoded::Decoded(plan) = &mut request.plan {
             match codec::write_task(plan, request.task_key, &self.all.functions) {
-                Ok(task) => *plan = Node::<Parcel>::in_place_of(plan, Parcel(task)),
+                Ok(task) => {
+                    #[cfg(test)]
+                    self.all.links.sent_tasks.lock().push(task.clone());
+                    *plan = Node::<Parcel>::in_place_of(plan, Parcel(task));
+                }
                 Err(error) => self.fail(error.into()).await,
             }
         }
@@ -132,7 +137,11 @@ impl WorkerChannel for Channel {
         }
         let watched = |batches: BoxStream<'static, Result<RecordBatch>>| {
             let channel = self.clone();
+            // The library counts only what it has taken from the connection.
+            let window = MemoryConsumer::new("a stream's window").register(context.memory_pool());
+            window.grow(self.all.links.window_bytes);
             let check = move |batch| {
+                let _held = &window;
                 let channel = channel.clone();
                 async move { Ok(channel.or_lose(batch).await) }
             };

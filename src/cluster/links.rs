@@ -24,7 +24,9 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The secret itself never travels, since it also signs users' tokens.
 const PASS_TEXT: &[u8] = b"a member of the cluster";
 const PING_PAUSE: Duration = Duration::from_secs(1);
-const STREAM_WINDOW_BYTES: u32 = 1 << 20;
+/// A shuffle reads many streams at once, so under a low memory limit each gets a small window.
+const STREAM_WINDOW_BYTES: std::ops::RangeInclusive<usize> = 64 << 10..=1 << 20;
+const WINDOWS_IN_LIMIT: usize = 4096;
 /// The most that HTTP/2 allows. Streams that wait for their readers must not hold up the others.
 const CONNECTION_WINDOW_BYTES: u32 = (1 << 31) - 1;
 const FRAME_BYTES: u32 = 1 << 20;
@@ -32,10 +34,15 @@ const FRAME_BYTES: u32 = 1 << 20;
 pub struct Links {
     pub(super) key: Option<hmac::Key>,
     pub(super) timeout: Duration,
+    /// What HTTP/2 receives of one stream before anything reads it.
+    pub(super) window_bytes: usize,
     tls: ClientTlsConfig,
     tls_name: Option<String>,
     channels: Cache<Peer, Channel>,
     io: Handle,
+    /// The good inputs for fuzzing.
+    #[cfg(test)]
+    pub sent_tasks: parking_lot::Mutex<Vec<bytes::Bytes>>,
 }
 
 impl Links {
@@ -52,10 +59,14 @@ impl Links {
         Ok(Self {
             key: config.cluster_secret.as_ref().map(|Secret(text)| hmac::Key::new(HMAC_SHA256, text.as_bytes())),
             timeout: config.cluster.timeout,
+            window_bytes: (config.memory_limit.unwrap_or(usize::MAX) / WINDOWS_IN_LIMIT)
+                .clamp(*STREAM_WINDOW_BYTES.start(), *STREAM_WINDOW_BYTES.end()),
             tls,
             tls_name: config.cluster.tls_name.clone(),
             channels: Cache::builder().time_to_idle(Duration::from_secs(600)).build(),
             io: Handle::current(),
+            #[cfg(test)]
+            sent_tasks: Default::default(),
         })
     }
 
@@ -73,7 +84,7 @@ impl Links {
                 .connect_timeout(self.timeout)
                 .http2_keep_alive_interval(PING_PAUSE.min(self.timeout))
                 .keep_alive_timeout(self.timeout)
-                .initial_stream_window_size(STREAM_WINDOW_BYTES)
+                .initial_stream_window_size(self.window_bytes as u32)
                 .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
                 .max_frame_size(FRAME_BYTES);
             if let Some(name) = &peer.tls_name {

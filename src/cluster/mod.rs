@@ -9,7 +9,7 @@ mod attempt;
 mod borders;
 mod broadcast;
 mod channels;
-mod codec;
+pub(crate) mod codec;
 mod dispatch;
 mod exchange;
 mod feed;

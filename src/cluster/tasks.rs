@@ -148,7 +148,9 @@ impl Assignment {
     fn context(&self, library: &SessionConfig) -> Result<Arc<TaskContext>> {
         let (ours, mut config) = (&self.resources.context, library.clone());
         *config.options_mut() = ours.session_config().options().as_ref().clone();
-        config.options_mut().extensions.insert(DistributedConfig::from_session_config(library)?.clone());
+        let mut settings = DistributedConfig::from_session_config(library)?.clone();
+        settings.worker_connection_buffer_budget_bytes = self.channels.links.window_bytes;
+        config.options_mut().extensions.insert(settings);
         config.set_extension(Arc::clone(&self.resources.spills));
         config.set_distributed_channel_resolver(Resolver(Arc::clone(&self.channels)));
         // With a place that no worker has, so that the library's own shortcut does not pass our channels by.

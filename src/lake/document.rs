@@ -20,6 +20,9 @@ use crate::runtime::{checkpoint, spawn_blocking, spawn_io};
 /// A writer holds the lock for milliseconds, unless it has been suspended.
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 
+/// Four times the largest that is written, since an editor may save it in another encoding.
+pub(super) const MAX_DOCUMENT_BYTES: u64 = 256 << 20;
+
 #[derive(Debug)]
 pub struct Document {
     pub url: String,
@@ -119,6 +122,9 @@ fn read(path: &Path, known: Option<&Edition>) -> io::Result<Fetched> {
     {
         return Ok(Fetched::Unchanged);
     }
+    if metadata.len() > MAX_DOCUMENT_BYTES {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, too_large().message));
+    }
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
     Ok(Fetched::New(bytes.into(), Edition::File(Arc::new(file), version_of(&metadata))))
@@ -163,10 +169,14 @@ fn lock(path: &Path) -> Result<File> {
     }
 }
 
+pub(super) fn too_large() -> Error {
+    ErrorKind::Exhausted.because(format!("it is over the limit of {} MiB", MAX_DOCUMENT_BYTES >> 20))
+}
+
 fn disk_error(error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => ErrorKind::Denied,
-        io::ErrorKind::StorageFull => ErrorKind::Exhausted,
+        io::ErrorKind::StorageFull | io::ErrorKind::FileTooLarge => ErrorKind::Exhausted,
         _ => ErrorKind::Unavailable,
     }
     .because(error.to_string())

@@ -169,6 +169,10 @@ def wide_statements(rows: int) -> dict[str, Case]:
         ),
         "many sums": Case(f"SELECT {listed('sum(value + #)', 5000)} FROM range({rows}) HAVING sum(value) < 0", []),
         "many columns": Case("SELECT * FROM columns ORDER BY c1 LIMIT 1 OFFSET 2", [tuple(range(10_000))]),
+        "many strings in order": Case(
+            f"SELECT (array_agg('longer than a view: ' || value ORDER BY -value))[-1] FROM range({rows * 50})",
+            [("longer than a view: 0",)],
+        ),
         "a list of all": Case("SELECT cardinality(array_agg(s)) FROM texts", "--memory-limit"),
         "a text of all": Case("SELECT length(string_agg(s, ',' ORDER BY n)) FROM texts", "--memory-limit"),
         "a value that doubles": Case(f"SELECT {nested(hexadecimal, 's', 40)} FROM t", "limit"),

@@ -217,6 +217,14 @@ def test_a_file_goes_to_the_worker_that_has_its_footer(s3):
         assert [requests(), requests()] == [30, 0]
 
 
+def test_what_streams_may_buffer_counts_against_the_memory_limit():
+    with cluster("--memory-limit=4GiB", workers=2) as running:
+        on_workers(running, "SELECT value FROM range(10)")
+        peak = "SELECT max(peak_memory_bytes) FROM system.queries WHERE sql LIKE 'SELECT value%'"
+        assert running.server.rows(peak)[0][0] >= 1 << 20
+        until_idle(running.server, *running.workers)
+
+
 def test_workers_keep_their_own_memory_limits():
     with cluster(workers=2, worker_flags=["--memory-limit=16MiB"]) as running:
         assert on_workers(running, "SELECT count(*) FROM (SELECT DISTINCT value FROM range(2000000))") == [(2_000_000,)]

@@ -129,3 +129,10 @@ def test_a_file_that_cannot_be_understood_is_left_alone(tmp_path, text, message)
     command = [binary(), "serve", "--listen=127.0.0.1:0", "--http=127.0.0.1:0", f"--catalog={tmp_path}"]
     start = subprocess.run(command, env=environment(), capture_output=True, text=True)
     assert (start.returncode, message in start.stderr, file.read_text()) == (1, True, text)
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    with Server(f"--catalog={tmp_path}") as running, pytest.raises(Error, match="over the limit of 256 MiB"):
+        with (tmp_path / "alula-catalog.json").open("wb") as file:
+            file.truncate(1 << 40)
+        running.rows("CREATE VIEW v AS SELECT 1")

@@ -17,7 +17,7 @@ use crate::scan::decode::snappy;
 
 const COLUMNS: &str = "id, i, small, u, f, d, wide, s, long, b, day, list";
 
-fn random_rows(random: &mut StdRng, ids: std::ops::Range<i64>) -> RecordBatch {
+pub fn random_rows(random: &mut StdRng, ids: std::ops::Range<i64>) -> RecordBatch {
     let mut draw = |spread: i64| {
         let (nulls, drift) = (*[0.0, 0.0, 0.3, 0.99, 1.0].choose(random).unwrap(), random.random_range(0..3));
         let value =
@@ -50,7 +50,7 @@ fn random_rows(random: &mut StdRng, ids: std::ops::Range<i64>) -> RecordBatch {
     RecordBatch::try_from_iter_with_nullable(columns).unwrap()
 }
 
-fn write(batch: &RecordBatch, random: &mut StdRng, has_indexes: bool) -> Vec<u8> {
+pub fn write(batch: &RecordBatch, random: &mut StdRng, has_indexes: bool) -> Vec<u8> {
     let codecs = [
         Compression::UNCOMPRESSED,
         Compression::SNAPPY,

@@ -3,6 +3,7 @@ mod decoding;
 mod differential;
 mod footers;
 mod functions;
+mod fuzz;
 mod lakes;
 mod listing;
 mod operators;

@@ -31,7 +31,7 @@ use crate::messages::node::Operator as Kind;
 use crate::messages::{self, given, malformed, narrow, schema_bytes, schema_of, widen};
 use crate::runtime::checkpoint;
 pub(super) use faithful::{can_carry, can_carry_stage};
-pub(super) use stock::Stock;
+pub use stock::Stock;
 
 /// A task's plan, written as a `messages::Task`.
 #[derive(Debug)]
@@ -61,7 +61,7 @@ fn write_all(plan: &Plan, stock: &Stock, nodes: &mut Vec<messages::Node>) -> Res
     Ok(())
 }
 
-pub(super) fn read_all(
+pub fn read_all(
     nodes: Vec<messages::Node>,
     stock: &Stock,
     mut scan: impl FnMut(messages::Scan) -> Result<Plan>,

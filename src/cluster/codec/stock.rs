@@ -25,7 +25,7 @@ use prost::Message;
 
 use crate::cluster::Plan;
 use crate::error;
-use crate::messages::{given, malformed};
+use crate::messages::{check_ipc_stream, given, malformed};
 use crate::runtime::checkpoint;
 use crate::sql::functions::Guard;
 
@@ -64,8 +64,11 @@ impl Stock {
 
     pub fn read_node(&self, bytes: &[u8], inputs: Vec<Plan>) -> error::Result<Plan> {
         self.inputs.replace(inputs.into_iter().map(Some).collect());
-        Ok(self
-            .default_proto_to_execution_plan(&PhysicalPlanNode::decode(bytes).map_err(malformed)?, &self.context())?)
+        let node = PhysicalPlanNode::decode(bytes).map_err(malformed)?;
+        if let Some(PhysicalPlanType::MemoryScan(rows)) = &node.physical_plan_type {
+            rows.partitions.iter().try_for_each(|stream| check_ipc_stream(stream))?;
+        }
+        Ok(self.default_proto_to_execution_plan(&node, &self.context())?)
     }
 
     pub fn write_exchange(&self, plan: &Plan) -> error::Result<Bytes> {

@@ -26,9 +26,6 @@ use crate::error::{self, Error};
 use crate::messages::{given, malformed};
 use crate::runtime::{self, Task};
 
-/// What one stream receives ahead of its reader.
-const BUFFERED_BYTES: usize = 1 << 20;
-
 pub(super) struct Started {
     pub batches: SendableRecordBatchStream,
     /// The workers forget their tasks when this is dropped.
@@ -78,7 +75,8 @@ fn context(dispatch: &Dispatch, local: &TaskContext, channels: &Arc<Channels>) -
         Some(urls.map(RouteTasksEventResponse::new).map_err(Into::into))
     });
     let settings = DistributedConfig::from_config_options_mut(config.options_mut())?;
-    (settings.compression, settings.worker_connection_buffer_budget_bytes) = ("none".to_owned(), BUFFERED_BYTES);
+    settings.compression = "none".to_owned();
+    settings.worker_connection_buffer_budget_bytes = channels.links.window_bytes;
     Ok(Arc::new(TaskContext::default().with_session_config(config).with_runtime(local.runtime_env())))
 }
 

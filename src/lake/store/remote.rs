@@ -21,6 +21,7 @@ use super::gate::Gate;
 use super::transport::Arrivals;
 use super::{Cursor, Page, PageRequest, Start, Traffic, Version};
 use crate::error::{ErrorKind, Result};
+use crate::lake::document::{MAX_DOCUMENT_BYTES, too_large};
 use crate::lake::location::Bucket;
 use crate::lake::names::split_folder;
 use crate::lake::{Edition, Fetched};
@@ -152,10 +153,13 @@ impl Remote {
         let get = || async {
             let reply = client.get_opts(&path, options.clone()).await?;
             let version = UpdateVersion { e_tag: reply.meta.e_tag.clone(), version: reply.meta.version.clone() };
-            Ok(Fetched::New(reply.bytes().await?, Edition::Object(version)))
+            if reply.meta.size > MAX_DOCUMENT_BYTES {
+                return Ok(Err(too_large()));
+            }
+            Ok(Ok(Fetched::New(reply.bytes().await?, Edition::Object(version))))
         };
         match self.send(traffic, &traffic.gets, get).await {
-            Ok(fetched) => Ok(fetched),
+            Ok(fetched) => fetched,
             Err(Failure { status: Some(304), .. }) => Ok(Fetched::Unchanged),
             Err(failure) if failure.is_absent() => Ok(Fetched::Absent),
             Err(failure) => Err(failure.error),

@@ -17,6 +17,10 @@
 //! SELECT k, count(a), count(b), first_value(v) FILTER (WHERE the set is (k))
 //! FROM (SELECT k, a, b, avg(c) AS v FROM t GROUP BY GROUPING SETS ((k, a), (k, b), (k))) GROUP BY k
 //! ```
+//!
+//! If there are grouping sets already, each is extended so, and `grouping(k)` beside each key keeps them apart above.
+
+use std::collections::{BTreeSet, HashSet};
 
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::functions_aggregate::grouping::grouping_udaf;
@@ -25,14 +29,16 @@ use datafusion::logical_expr::{Expr, ExprFunctionExt, SortExpr, lit};
 
 use super::partial::{Steps, can_be_split};
 use crate::algebra::expr::{self, as_aggregate, choose, column, ignores_nulls};
-use crate::algebra::{Aggregate, ColumnTable, Item, Rel};
+use crate::algebra::{Aggregate, ColumnTable, Id, Item, Rel};
 use crate::error::Result;
 
 /// A grouping set's id has one bit for each key.
 const MAX_KEYS: usize = 63;
+/// With more, the work of making each set outweighs that of its distinct accumulators.
+const MAX_SETS: usize = 4096;
 
 pub(super) fn distinct_as_groups(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
-    let Rel::Aggregate(aggregate @ Aggregate { sets: None, .. }) = node else { return Ok(()) };
+    let Rel::Aggregate(aggregate) = node else { return Ok(()) };
     for call in &mut aggregate.calls {
         if let Expr::AggregateFunction(call) = &mut call.expr {
             call.params.distinct &= !matches!(call.func.name(), "min" | "max");
@@ -45,13 +51,23 @@ pub(super) fn distinct_as_groups(node: &mut Rel, columns: &mut ColumnTable) -> R
         None => can_be_split(call),
     };
     let separable = calls().filter(|call| separable_argument(call).is_some()).count();
-    if calls().all(suits_one_grouping) {
+    let has_usable_sets = |sets: &Vec<Vec<Id>>| sets.len() * (separable + 1) <= MAX_SETS && all_differ(sets);
+    if aggregate.sets.is_none() && calls().all(suits_one_grouping) {
         let results = group_by_argument(aggregate, argument, columns)?;
         node.replace(|groups| groups.map(results));
-    } else if separable > 0 && aggregate.keys.len() + separable <= MAX_KEYS {
+    } else if separable > 0
+        && aggregate.keys.len() + separable <= MAX_KEYS
+        && aggregate.sets.iter().all(has_usable_sets)
+    {
         group_by_sets(aggregate, columns)?;
     }
     Ok(())
+}
+
+/// A set that is given twice gives its rows twice, and nothing would tell the two apart.
+fn all_differ(sets: &[Vec<Id>]) -> bool {
+    let mut seen = HashSet::new();
+    sets.iter().all(|set| seen.insert(BTreeSet::from_iter(set)))
 }
 
 /// With the call's filter in it.
@@ -116,14 +132,20 @@ fn group_by_sets(aggregate: &mut Aggregate, columns: &mut ColumnTable) -> Result
         call.expr = function.func.call(vec![column(&arguments[position].id)]);
     }
 
-    let with_argument = |argument: &Item| aggregate.keys.iter().chain([&argument.id]).cloned().collect();
-    let mut sets: Vec<_> = arguments.iter().map(with_argument).collect();
+    let own_sets = aggregate.sets.take();
+    let has_own_sets = own_sets.is_some();
+    let mut sets = Vec::new();
+    for set in own_sets.unwrap_or_else(|| vec![aggregate.keys.clone()]) {
+        sets.extend(arguments.iter().map(|argument| set.iter().chain([&argument.id]).cloned().collect()));
+        // Its groups are in the extended sets too, but for the one that an empty set has of no rows.
+        if !others.is_empty() || has_own_sets && set.is_empty() {
+            sets.push(set);
+        }
+    }
     let (mut calls, mut is_of_keys_alone) = (Vec::new(), Vec::new());
-    // Each key is in one of the other sets too, so the set of keys alone is needed only for the other functions.
     if !others.is_empty() {
-        sets.push(aggregate.keys.clone());
         for argument in &arguments {
-            let is_left_out = columns.add_item("grouping", grouping_udaf().call(vec![column(&argument.id)]))?;
+            let is_left_out = grouping_of(&argument.id, columns)?;
             is_of_keys_alone.push(column(&is_left_out.id).eq(lit(1_i32)));
             calls.push(is_left_out);
         }
@@ -135,7 +157,18 @@ fn group_by_sets(aggregate: &mut Aggregate, columns: &mut ColumnTable) -> Result
         calls.push(value);
     }
     let keys = aggregate.keys.iter().chain(arguments.iter().map(|argument| &argument.id)).cloned().collect();
+    if has_own_sets {
+        for key in aggregate.keys.clone() {
+            let is_left_out = grouping_of(&key, columns)?;
+            aggregate.keys.push(is_left_out.id.clone());
+            calls.push(is_left_out);
+        }
+    }
     let input = Box::new(aggregate.input.take().map(arguments));
     *aggregate.input = Rel::Aggregate(Aggregate { input, keys, sets: Some(sets), calls });
     Ok(())
+}
+
+fn grouping_of(key: &Id, columns: &mut ColumnTable) -> Result<Item> {
+    columns.add_item("grouping", grouping_udaf().call(vec![column(key)]))
 }

@@ -37,13 +37,14 @@ const MOST_FIRST_COPIED_PARTS: usize = 100_000;
 const MAX_TYPE_NAME_BRACKETS: usize = 1000;
 
 /// What we do to a node before DataFusion coerces it.
-const STEPS: [fn(&mut Expr); 7] = [
+const STEPS: [fn(&mut Expr); 8] = [
     floats::prefer_floats,
     times::align_times,
     decimals::widen_compared_decimals,
     decimals::widen_rounded_literal,
     convert_uuids,
     layouts::align_layouts,
+    layouts::decode_aggregated_dictionaries,
     escape_with_backslashes,
 ];
 

@@ -3,7 +3,7 @@
 //! Files choose the layout, so users cannot see it. DataFusion refuses some of these pairs where they meet.
 
 use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator, cast};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, WindowFunctionDefinition, cast};
 
 use super::floats::type_of;
 use crate::algebra::expr::compared_operands;
@@ -50,6 +50,24 @@ pub(super) fn align_layouts(expr: &mut Expr) {
             }
         }
         _ => {}
+    }
+}
+
+/// DataFusion strings together the dictionaries of all batches and groups, until they are too long for their keys.
+pub(super) fn decode_aggregated_dictionaries(expr: &mut Expr) {
+    let operands: Vec<_> = match expr {
+        Expr::AggregateFunction(call) => {
+            call.params.args.iter_mut().chain(call.params.order_by.iter_mut().map(|key| &mut key.expr)).collect()
+        }
+        Expr::WindowFunction(call) if matches!(call.fun, WindowFunctionDefinition::AggregateUDF(_)) => {
+            call.params.args.iter_mut().collect()
+        }
+        _ => return,
+    };
+    for operand in operands {
+        if let DataType::Dictionary(_, entries) = type_of(operand) {
+            *operand = cast(std::mem::take(operand), *entries);
+        }
     }
 }
 

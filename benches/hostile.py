@@ -1,4 +1,4 @@
-"""Deep statements and wide rows under `--memory-limit 256MiB`, each on a new server: its time and its peak memory."""
+"""Deep or long statements and wide rows under `--memory-limit 256MiB`, each on a new server: time and peak memory."""
 
 import os
 import re
@@ -14,6 +14,7 @@ import engines
 from harness import hostile
 from harness.server import Server
 
+LONG_ITEMS = 4000
 WIDE_ROWS = 20_000
 LIMIT_MIB = 256
 TARGET_MIB = 1.25 * LIMIT_MIB + 200
@@ -58,7 +59,8 @@ def main() -> None:
 
     verdicts = []
     limit = f"--memory-limit={LIMIT_MIB}MiB"
-    for name, case in (hostile.deep_statements() | hostile.wide_statements(WIDE_ROWS)).items():
+    cases = hostile.deep_statements() | hostile.long_statements(LONG_ITEMS) | hostile.wide_statements(WIDE_ROWS)
+    for name, case in cases.items():
         if re.search(args.only, name):
             with start(limit, "--query-timeout=60s") as server:
                 verdicts.append(run(name, server, [case]))

@@ -161,6 +161,12 @@ pub fn ignores_nulls(function: &str) -> bool {
     matches!(function, "count" | "sum" | "avg" | "min" | "max" | "median" | "stddev" | "stddev_pop" | "var" | "var_pop")
 }
 
+/// Whether a window function's `FILTER` is always moved into its first argument, which is then NULL where that fails.
+pub fn takes_filter_as_nulls(function: &str) -> bool {
+    let others = ["any_value", "approx_", "percentile_cont", "bool_", "bit_", "string_agg", "covar", "corr", "regr_"];
+    ignores_nulls(function) || others.iter().any(|start| function.starts_with(start))
+}
+
 /// The values that one node compares with each other. The one that is likely to be the largest comes last.
 pub fn compared_operands(expr: &mut Expr) -> Vec<&mut Expr> {
     use Operator::*;

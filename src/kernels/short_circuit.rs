@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, Operator};
-use datafusion::physical_expr::expressions::BinaryExpr;
+use datafusion::physical_expr::expressions::{BinaryExpr, lit};
 use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef, split_conjunction};
 
 use crate::runtime::checkpoint;
@@ -44,13 +44,21 @@ fn as_junction(expr: &PhysicalExprRef) -> Option<&BinaryExpr> {
     expr.downcast_ref::<BinaryExpr>().filter(|binary| binary.op().is_logic_operator())
 }
 
+/// Those of its `AND`s, also within an `IS TRUE`.
+fn terms_of_filter(filter: &PhysicalExprRef) -> Vec<PhysicalExprRef> {
+    let terms_of = |term: &PhysicalExprRef| match term.downcast_ref::<BinaryExpr>() {
+        Some(test) if *test.op() == Operator::IsNotDistinctFrom && test.right().eq(&lit(true)) => {
+            terms_of_filter(test.left())
+        }
+        _ => vec![Arc::clone(term)],
+    };
+    split_conjunction(filter).into_iter().flat_map(terms_of).collect()
+}
+
 fn term_by_term(expr: &PhysicalExprRef, purpose: Purpose) -> Result<PhysicalExprRef> {
     let root: PhysicalExprRef = match purpose {
         Purpose::Value => Arc::clone(expr),
-        Purpose::Filter => {
-            let terms = split_conjunction(expr).into_iter().cloned().collect();
-            Arc::new(Junction { operator: Operator::And, terms, purpose })
-        }
+        Purpose::Filter => Arc::new(Junction { operator: Operator::And, terms: terms_of_filter(expr), purpose }),
     };
     let replace = |part: PhysicalExprRef| {
         let Some(binary) = as_junction(&part) else { return Ok(Transformed::no(part)) };

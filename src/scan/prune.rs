@@ -6,6 +6,7 @@ use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_expr::expressions::{CastExpr, DynamicFilterPhysicalExpr, TryCastExpr};
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExprRef, conjunction, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
@@ -13,6 +14,9 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 
 use crate::kernels::casts::never_decreases;
+
+/// Of one condition. DataFusion's pruning takes time by their square.
+const MOST_COLUMNS: usize = 256;
 
 pub(super) struct Pruner {
     filter: Option<PhysicalExprRef>,
@@ -56,7 +60,9 @@ impl Pruner {
         let mut compiled = self.compiled.lock();
         if compiled.as_ref().is_none_or(|(known, _)| *known != generation) {
             let builder = PruningPredicateBuilder::new().with_file_schema(Arc::clone(&self.schema));
-            let usable = split_conjunction(filter).into_iter().filter(|it| !has_misleading_cast(it, &self.schema));
+            let usable = split_conjunction(filter).into_iter().filter(|condition| {
+                collect_columns(condition).len() <= MOST_COLUMNS && !has_misleading_cast(condition, &self.schema)
+            });
             *compiled = Some((generation, builder.build(conjunction(usable.cloned()))));
         }
         compiled.as_ref()?.1.clone()

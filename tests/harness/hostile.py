@@ -108,6 +108,34 @@ def deep_statements() -> dict[str, Case]:
     }
 
 
+def long_statements(count: int) -> dict[str, Case]:
+    """Each names so many columns, and would take time by their square or their cube."""
+
+    def each(item: str, separator: str = ", ") -> str:
+        return separator.join(item.replace("#", str(n)) for n in range(1, count))
+
+    def of_columns(items: str, answer: Rows, clauses: str) -> Case:
+        return Case(f"SELECT {items} FROM columns {clauses}", answer)
+
+    numbers = tuple(range(1, count))
+    guarded = f"{each('c# IS NOT NULL', ' AND ')} AND nullif(c1, 0) > -5 AND 6 / c1 > 0"
+    return {
+        "many ANDs": of_columns("c1", [(1,)], f"WHERE {each('c# > 0', ' AND ')}"),
+        "many ANDs that guard": of_columns("c1", [(1,)], f"WHERE {guarded}"),
+        "many ORs": of_columns("c1", [(-1,)], f"WHERE {each('c# < 0', ' OR ')}"),
+        "many ANDs in a join": of_columns("c1, x", [(1, 1)], f"JOIN t ON {each('c# >= x', ' AND ')}"),
+        "many ORs above a join": of_columns(
+            "c1", [(-1,)], f"LEFT JOIN t ON c1 = x WHERE {each('c# < coalesce(x, 0)', ' OR ')}"
+        ),
+        "many keys": of_columns(each("c#"), [numbers], f"ORDER BY {each('c# DESC')} LIMIT 1"),
+        "many windows": of_columns(each("max(c#) OVER ()"), [numbers] * 3, ""),
+        "many lags": of_columns(
+            each("lag(c#) OVER w"), [numbers], "WINDOW w AS (ORDER BY c1 DESC) ORDER BY abs(c1) LIMIT 1"
+        ),
+        "many left out": of_columns(f"* EXCLUDE ({each('c#')})", [(0, *range(count, 10_000))], "WHERE c1 = 1"),
+    }
+
+
 def wide_statements(rows: int) -> dict[str, Case]:
     """Over the tables of so many wide rows. Each batch of 8,192 rows would take gigabytes."""
 

@@ -17,7 +17,7 @@ WIDE_ROWS = 3000
 LIMIT_MB = 64
 # The debug binary's own pages and stacks are large. One batch of the wide rows would take 300 or 600 MB.
 MOST_GROWTH_MB = 250
-DEEP, WIDE = hostile.deep_statements(), hostile.wide_statements(WIDE_ROWS)
+DEEP, LONG, WIDE = hostile.deep_statements(), hostile.long_statements(1500), hostile.wide_statements(WIDE_ROWS)
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +50,11 @@ def check_within_limit(case, *flags, tables=None):
 @pytest.mark.parametrize("name", DEEP)
 def test_a_deep_statement(shared_server, name):
     check(shared_server, DEEP[name])
+
+
+@pytest.mark.parametrize("name", LONG)
+def test_a_long_statement(shared_server, name):
+    check(shared_server, LONG[name])
 
 
 @pytest.mark.parametrize("name", WIDE)

@@ -18,6 +18,7 @@ use super::STEP_ROWS;
 use super::frames::{Frames, Peers};
 use super::picks::{Pick, Picker};
 use super::sliding::{TwoStacks, afresh};
+use crate::algebra::expr::takes_filter_as_nulls;
 use crate::batch::{array_bytes, scalar_bytes};
 use crate::error::{Error, Result};
 use crate::exec::aggregate::{State, percentile_of, position_of};
@@ -35,7 +36,9 @@ impl<'a> Kind<'a> {
     /// Whether the function can be driven from here, which an aggregate with a `FILTER` cannot.
     pub fn is_drivable(window: &dyn WindowExpr) -> bool {
         match Kind::of(window) {
-            // DataFusion shows the filter in no other way. Should this text change, its own operator is used.
+            Some(Kind::Aggregate(aggregate)) if takes_filter_as_nulls(aggregate.fun().name()) => true,
+            // DataFusion shows the filter only in this text, which also has all columns of the input. Should the text
+            // change, its own operator is used.
             Some(Kind::Aggregate(_)) => format!("{window:?}").ends_with("filter: None }"),
             other => other.is_some(),
         }

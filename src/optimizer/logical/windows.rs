@@ -7,7 +7,7 @@ use datafusion::functions::core::expr_fn::r#struct;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::NullTreatment;
 
-use crate::algebra::expr::{choose, column, ignores_nulls};
+use crate::algebra::expr::{choose, column, takes_filter_as_nulls};
 use crate::algebra::{ColumnTable, Item, Rel};
 use crate::error::Result;
 use crate::kernels::nulls::FIRST_FIELDS;
@@ -20,10 +20,7 @@ pub(super) fn compute_keys_first(node: &mut Rel, columns: &mut ColumnTable) -> R
     for call in calls {
         let Expr::WindowFunction(call) = &mut call.expr else { continue };
         let params = &mut call.params;
-        let skips_nulls = ignores_nulls(call.fun.name())
-            || ["any_value", "approx_", "percentile_cont", "bool_", "bit_", "string_agg", "covar", "corr", "regr_"]
-                .iter()
-                .any(|it| call.fun.name().starts_with(it));
+        let skips_nulls = takes_filter_as_nulls(call.fun.name());
         if let Some((filter, argument)) = params.filter.take_if(|_| skips_nulls).zip(params.args.first_mut()) {
             *argument = choose(*filter, std::mem::take(argument), None);
         }

@@ -1,6 +1,8 @@
 //! Aggregates and window functions in DataFusion's plan.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -12,7 +14,7 @@ use datafusion::logical_expr::{
 };
 
 use super::{Lowerer, names_of, project, schema_of};
-use crate::algebra::expr::{as_aggregate, as_column, column};
+use crate::algebra::expr::{as_aggregate, as_column, column, for_each_part};
 use crate::algebra::{Aggregate, Id, Item};
 use crate::error::Result;
 use crate::runtime::checkpoint;
@@ -45,39 +47,80 @@ impl Lowerer<'_> {
     /// looks for them in a whole stack of window nodes. So a node makes each once, and a projection parts two nodes.
     pub(super) fn window(&self, calls: &[Item], mut plan: LogicalPlan) -> Result<LogicalPlan> {
         let mut repeats = Vec::new();
-        let mut groups: Vec<(&WindowFunctionParams, Vec<Item>)> = Vec::new();
+        let mut groups: Vec<WindowGroup> = Vec::new();
         for call in calls {
             checkpoint::check()?;
             let Expr::WindowFunction(function) = &call.expr else { continue };
             let own = &function.params;
-            match groups.iter_mut().find(|(it, _)| it.partition_by == own.partition_by && it.order_by == own.order_by) {
-                Some((_, group)) => match group.iter().find(|it| look_alike(it, call)) {
-                    Some(first) => repeats.push(column(&first.id).alias(&call.id)),
-                    None => group.push(call.clone()),
-                },
-                None => groups.push((own, vec![call.clone()])),
+            let found = groups
+                .iter()
+                .position(|it| it.keys.partition_by == own.partition_by && it.keys.order_by == own.order_by);
+            let index = found.unwrap_or_else(|| {
+                groups.push(WindowGroup { keys: own, calls: Vec::new(), known: KnownCalls::default() });
+                groups.len() - 1
+            });
+            let group = &mut groups[index];
+            match group.known.alike(call) {
+                Some(first) => repeats.push(column(&first.id).alias(&call.id)),
+                None => {
+                    group.known.add(call);
+                    group.calls.push(call);
+                }
             }
         }
-        groups.sort_by_key(|(keys, _)| Reverse(keys.partition_by.len() + keys.order_by.len()));
-        let mut below: Vec<Item> = Vec::new();
-        for (_, group) in groups {
+        groups.sort_by_key(|group| Reverse(group.keys.partition_by.len() + group.keys.order_by.len()));
+        let mut below = KnownCalls::default();
+        for WindowGroup { calls, .. } in groups {
             checkpoint::check()?;
-            let may_clash = below.is_empty() || below.iter().any(|it| group.iter().any(|call| look_alike(it, call)));
+            let may_clash = below.0.is_empty() || calls.iter().any(|call| below.alike(call).is_some());
             if may_clash && matches!(plan, LogicalPlan::Window(_)) {
                 let columns = names_of(&plan).map(|id| column(id)).collect();
                 plan = LogicalPlan::Projection(Projection::try_new(columns, Arc::new(plan))?);
             }
-            plan = LogicalPlan::Window(Window::try_new(self.items(&group)?, Arc::new(plan))?);
-            below.extend(group);
+            let items: Vec<_> = calls.iter().copied().cloned().collect();
+            plan = LogicalPlan::Window(Window::try_new(self.items(&items)?, Arc::new(plan))?);
+            calls.into_iter().for_each(|call| below.add(call));
         }
         let exprs = names_of(&plan).map(|id| column(id)).chain(repeats).collect();
         project(plan, exprs)
     }
 }
 
-/// To DataFusion, `x + y` is `y + x`, and two lists of keys are the same if one begins with the other.
-fn look_alike(one: &Item, other: &Item) -> bool {
-    one.expr.normalize_eq(&other.expr) && !one.expr.is_volatile()
+/// The window calls that share their keys.
+struct WindowGroup<'a> {
+    keys: &'a WindowFunctionParams,
+    calls: Vec<&'a Item>,
+    known: KnownCalls<'a>,
+}
+
+/// Window calls, by a hash that is equal for those that look alike.
+#[derive(Default)]
+struct KnownCalls<'a>(HashMap<u64, Vec<&'a Item>>);
+
+impl<'a> KnownCalls<'a> {
+    /// Of the columns and constants in its arguments, in any order.
+    fn hash(&self, call: &Item) -> u64 {
+        let Expr::WindowFunction(function) = &call.expr else { return 0 };
+        let mut sum = 0_u64;
+        for argument in &function.params.args {
+            for_each_part(argument, |part| {
+                if matches!(part, Expr::Column(_) | Expr::Literal(..)) {
+                    sum = sum.wrapping_add(self.0.hasher().hash_one(part));
+                }
+            });
+        }
+        sum
+    }
+
+    fn add(&mut self, call: &'a Item) {
+        self.0.entry(self.hash(call)).or_default().push(call);
+    }
+
+    /// To DataFusion, `x + y` is `y + x`, and two lists of keys are the same if one begins with the other.
+    fn alike(&self, call: &Item) -> Option<&'a Item> {
+        let mut known = self.0.get(&self.hash(call))?.iter().copied();
+        known.find(|other| other.expr.normalize_eq(&call.expr)).filter(|other| !other.expr.is_volatile())
+    }
 }
 
 /// The plan's keys are followed by an id, which has a bit for each key that its set leaves out: the lowest for the last.

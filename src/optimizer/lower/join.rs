@@ -7,6 +7,7 @@ use datafusion::common::{JoinType, NullEquality};
 use datafusion::logical_expr::utils::can_hash;
 use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Operator};
 
+use super::conditions::predicate;
 use super::node::{self, JoinNode};
 use super::{Hints, Lowerer, schema_of};
 use crate::algebra::expr::{self, as_comparison};
@@ -50,12 +51,12 @@ impl<'a> Lowerer<'a> {
         if join.kind == JoinKind::Full {
             conditions.append(&mut not_null);
         } else if !not_null.is_empty() {
-            right = LogicalPlan::Filter(Filter::try_new(self.expr(&expr::all(not_null))?, Arc::new(right))?);
+            right = LogicalPlan::Filter(Filter::try_new(self.expr(&predicate(not_null))?, Arc::new(right))?);
         }
 
         let filter = match &join.kind {
             _ if conditions.is_empty() && comparison.is_empty() => None,
-            _ if !is_three_valued => Some(expr::all(conditions)),
+            _ if !is_three_valued => Some(predicate(conditions)),
             JoinKind::Mark(_) => Some(expr::verdict(conditions, comparison)),
             _ => Some(expr::verdict(conditions, comparison).is_not_false()),
         };

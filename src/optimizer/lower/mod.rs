@@ -3,6 +3,7 @@
 //! `grouping` has aggregates and windows, `join` finds a join's keys, and `node` has the operators that DataFusion's
 //! plan lacks.
 
+mod conditions;
 mod grouping;
 mod join;
 mod node;
@@ -23,6 +24,7 @@ use crate::algebra::expr::{self, column};
 use crate::algebra::{BoundQuery, Branch, Id, Item, Recursive, Rel, Scan};
 use crate::error::Result;
 use crate::runtime::checkpoint;
+use conditions::predicate;
 pub(super) use node::NodePlanner;
 use node::Operator;
 
@@ -194,7 +196,7 @@ impl<'a> Lowerer<'a> {
     fn above(&self, node: &Rel, input: LogicalPlan, hints: Hints) -> Result<LogicalPlan> {
         Ok(match node {
             Rel::Filter { conditions, .. } => {
-                LogicalPlan::Filter(Filter::try_new(self.expr(&expr::all(conditions.clone()))?, Arc::new(input))?)
+                LogicalPlan::Filter(Filter::try_new(self.expr(&predicate(conditions.clone()))?, Arc::new(input))?)
             }
             Rel::Map { items, .. } => {
                 let exprs = [self.needed_of(&input), self.items(items)?].concat();

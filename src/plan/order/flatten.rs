@@ -16,6 +16,7 @@ use super::{Orderer, Plan};
 use crate::exec::join::{Condition, JoinExec};
 use crate::plan::cost::Facts;
 use crate::plan::physical::{is_movable, map_columns};
+use crate::runtime::checkpoint;
 use crate::scan::Profile;
 
 type Exprs = Vec<PhysicalExprRef>;
@@ -32,7 +33,10 @@ pub fn flatten(plan: &Plan, orderer: &mut Orderer) -> Result<Option<Graph>> {
     let mut flattener = Flattener { orderer, graph: Graph::default(), conditions: Vec::new(), joins: 0 };
     let output = flattener.open(plan)?;
     let Flattener { mut graph, conditions, .. } = flattener;
-    conditions.into_iter().for_each(|(condition, is_key)| graph.add_condition(condition, is_key));
+    for (condition, is_key) in conditions {
+        checkpoint::check()?;
+        graph.add_condition(condition, is_key);
+    }
     Ok(Some(Graph { output, ..graph }))
 }
 

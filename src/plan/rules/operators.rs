@@ -21,6 +21,8 @@ type Plan = Arc<dyn ExecutionPlan>;
 
 /// DataFusion's operators that stop at a limit this small never hold much, and end early or prune the scan.
 const SMALL_LIMIT: usize = 10_000;
+/// The bound that DataFusion's top-k hands down grows with the square of its keys.
+const MOST_HEAP_KEYS: usize = 32;
 
 /// Replaces every aggregate with keys.
 #[derive(Debug)]
@@ -118,5 +120,6 @@ fn add_checkpoints(
 
 fn needs_merge_sort(sort: &stock::SortExec) -> Result<bool> {
     let is_sorted = sort.input().equivalence_properties().ordering_satisfy(sort.expr().clone())?;
-    Ok(!is_sorted && sort.fetch().is_none_or(|fetch| fetch > SMALL_LIMIT))
+    let suits_heap = sort.fetch().is_some_and(|fetch| fetch <= SMALL_LIMIT) && sort.expr().len() <= MOST_HEAP_KEYS;
+    Ok(!is_sorted && !suits_heap)
 }

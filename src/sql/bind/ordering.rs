@@ -13,13 +13,14 @@ use super::coerce::Bound;
 use super::error::{LEAVE_OUT, Locate, Result, invalid, refuse_any};
 use super::expr::without_brackets;
 use super::names::Spelling;
-use super::scope::{Clause, Frame, Scope};
+use super::scope::{Clause, Frame, NameIndex, Scope};
 use super::select_list::Output;
 use super::{Binder, Source};
 use crate::algebra::Rel;
 use crate::algebra::expr::{any_part, choose, column, row_number};
 use crate::algebra::nesting::is_parameter;
 use crate::optimizer::simplified_constant;
+use crate::runtime::checkpoint;
 use crate::text::type_name;
 
 #[derive(Clone, Copy)]
@@ -57,12 +58,24 @@ pub(super) fn output_at<'o>(key: &ast::Expr, outputs: &'o [Output], clause: Clau
     output.map(Some).ok_or_else(|| beyond().at(literal.span))
 }
 
+fn index_of(outputs: &[Output]) -> NameIndex {
+    let mut names = NameIndex::default();
+    for (position, output) in outputs.iter().enumerate() {
+        names.add(&output.name, position);
+        if output.given_name != output.name {
+            names.add(&output.given_name, position);
+        }
+    }
+    names
+}
+
 /// The select item that a bare name stands for, if there is one.
-fn output_named<'o>(key: &ast::Expr, outputs: &'o [Output]) -> Result<Option<&'o Output>> {
+fn output_named<'o>(key: &ast::Expr, outputs: &'o [Output], names: &NameIndex) -> Result<Option<&'o Output>> {
     let ast::Expr::Identifier(name) = without_brackets(key) else { return Ok(None) };
     for spelling in Spelling::ALL {
+        let candidates = names.positions(&name.value).iter().map(|position| &outputs[*position]);
         let mut named =
-            outputs.iter().filter(|it| spelling.matches(name, &it.given_name) || spelling.matches(name, &it.name));
+            candidates.filter(|it| spelling.matches(name, &it.given_name) || spelling.matches(name, &it.name));
         let Some(first) = named.next() else { continue };
         let mut named: Vec<_> = [first].into_iter().chain(named).collect();
         // A subquery has the name of its column, but gives way to any other item of that name.
@@ -112,7 +125,8 @@ impl Binder<'_> {
                 Ok(order_by_all(direction_of(only)?, outputs))
             }
             OrderByKind::Expressions(keys) => {
-                keys.iter().map(|key| Ok(direction_of(key)?.of(self.result_key(&key.expr, outputs)?))).collect()
+                let values = self.result_keys(keys.iter().map(|key| &key.expr), outputs)?;
+                keys.iter().zip(values).map(|(key, value)| Ok(direction_of(key)?.of(value))).collect()
             }
         }
     }
@@ -120,14 +134,26 @@ impl Binder<'_> {
     fn is_the_word_all(&mut self, key: &ast::Expr, outputs: &[Output]) -> Result<bool> {
         let ast::Expr::Identifier(word) = key else { return Ok(false) };
         let is_all = word.quote_style.is_none() && word.value.eq_ignore_ascii_case("all");
-        Ok(is_all && self.frame().scope.candidates("all").is_empty() && output_named(key, outputs)?.is_none())
+        Ok(is_all
+            && self.frame().scope.candidates("all").is_empty()
+            && output_named(key, outputs, &index_of(outputs))?.is_none())
     }
 
-    /// A key of `ORDER BY` or `DISTINCT ON`. A position or a bare name means a column of the result.
-    pub(super) fn result_key(&mut self, key: &ast::Expr, outputs: &[Output]) -> Result<Expr> {
+    /// The keys of `ORDER BY` or `DISTINCT ON`. A position or a bare name means a column of the result.
+    pub(super) fn result_keys<'k>(
+        &mut self,
+        keys: impl Iterator<Item = &'k ast::Expr>,
+        outputs: &[Output],
+    ) -> Result<Vec<Expr>> {
+        let names = index_of(outputs);
+        keys.map(|key| self.result_key(key, outputs, &names)).collect()
+    }
+
+    fn result_key(&mut self, key: &ast::Expr, outputs: &[Output], names: &NameIndex) -> Result<Expr> {
+        checkpoint::check()?;
         let is_name = matches!(without_brackets(key), ast::Expr::Identifier(_));
         let written_alike = || outputs.iter().find(|output| !is_name && output.syntax.as_ref() == Some(key));
-        match output_at(key, outputs, Clause::OrderBy)?.or(output_named(key, outputs)?).or_else(written_alike) {
+        match output_at(key, outputs, Clause::OrderBy)?.or(output_named(key, outputs, names)?).or_else(written_alike) {
             Some(output) => Ok(output.value.expr.clone()),
             None => Ok(self.expr(key)?.expr),
         }

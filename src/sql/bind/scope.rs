@@ -52,11 +52,24 @@ impl ScopeColumn {
     }
 }
 
+/// Finds the positions in a list that have a name, in any case.
+#[derive(Clone, Debug, Default)]
+pub(super) struct NameIndex(HashMap<String, Vec<usize>>);
+
+impl NameIndex {
+    pub fn add(&mut self, name: &str, position: usize) {
+        self.0.entry(name.to_lowercase()).or_default().push(position);
+    }
+
+    pub fn positions(&self, name: &str) -> &[usize] {
+        self.0.get(&name.to_lowercase()).map_or(&[], Vec::as_slice)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Scope {
     columns: Vec<ScopeColumn>,
-    /// The positions of the columns of each name, in lower case.
-    by_name: HashMap<String, Vec<usize>>,
+    by_name: NameIndex,
 }
 
 impl Scope {
@@ -86,7 +99,7 @@ impl Scope {
 
     /// The positions of the columns that have this name in any case.
     pub fn candidates(&self, name: &str) -> &[usize] {
-        self.by_name.get(&name.to_lowercase()).map_or(&[], Vec::as_slice)
+        self.by_name.positions(name)
     }
 
     /// Gives the first columns new names.
@@ -107,7 +120,7 @@ impl Scope {
 impl Extend<ScopeColumn> for Scope {
     fn extend<I: IntoIterator<Item = ScopeColumn>>(&mut self, columns: I) {
         for column in columns {
-            self.by_name.entry(column.name.to_lowercase()).or_default().push(self.columns.len());
+            self.by_name.add(&column.name, self.columns.len());
             self.columns.push(column);
         }
     }

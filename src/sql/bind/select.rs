@@ -149,7 +149,7 @@ impl Binder<'_> {
         self.frame().clause = Clause::OrderBy;
         let order_by = self.order_by(clauses.order_by, &outputs)?;
         let distinct_on = match clauses.distinct {
-            Some(Distinct::On(keys)) => keys.iter().map(|key| self.result_key(key, &outputs)).collect::<Result<_>>()?,
+            Some(Distinct::On(keys)) => self.result_keys(keys.iter(), &outputs)?,
             Some(Distinct::All | Distinct::Distinct) | None => Vec::new(),
         };
         if clauses.qualify.is_some() && self.frame().windows.items.is_empty() {

@@ -17,7 +17,7 @@ use super::coerce::Bound;
 use super::error::{Locate, Missing, Result, did_you_mean, invalid, quote, refuse_any, unsupported};
 use super::expr::without_brackets;
 use super::names::Spelling;
-use super::scope::ScopeColumn;
+use super::scope::{Scope, ScopeColumn};
 use crate::algebra::expr::column;
 use crate::sql::normalized;
 
@@ -145,6 +145,7 @@ impl Binder<'_> {
         if let Some(ExceptSelectItem { first_element, additional_elements }) = opt_except {
             excluded.extend([first_element].into_iter().chain(additional_elements).map(|name| vec![name.clone()]));
         }
+        let columns: Scope = columns.into_iter().collect();
         let mut dropped = HashSet::new();
         for name in &excluded {
             dropped.extend(positions_of(&columns, name)?);
@@ -217,16 +218,16 @@ pub(super) fn parts_of(name: &ObjectName) -> Result<Vec<Ident>> {
 }
 
 /// Of the columns that an option of `*` names.
-fn positions_of(columns: &[ScopeColumn], parts: &[Ident]) -> Result<Vec<usize>> {
+fn positions_of(columns: &Scope, parts: &[Ident]) -> Result<Vec<usize>> {
     let (table, name) = (&parts[..parts.len() - 1], &parts[parts.len() - 1]);
     for spelling in Spelling::ALL {
         let is_meant = |position: &usize| {
-            let column = &columns[*position];
+            let column = columns.column(*position);
             let is_of_table =
                 table.is_empty() || column.table.as_ref().is_some_and(|it| spelling.matches_table(table, it));
             is_of_table && spelling.matches(name, &column.name)
         };
-        let positions: Vec<_> = (0..columns.len()).filter(is_meant).collect();
+        let positions: Vec<_> = columns.candidates(&name.value).iter().copied().filter(is_meant).collect();
         if !positions.is_empty() {
             return Ok(positions);
         }

@@ -6,9 +6,10 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
+use arrow::array::{BooleanArray, RecordBatch, UInt32Array};
+use arrow::compute::{filter_record_batch, take_arrays};
 use arrow::datatypes::SchemaRef;
+use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
@@ -24,10 +25,12 @@ use futures::TryStreamExt;
 use parking_lot::Mutex;
 
 use super::spill::{Bucket, Room, Scatter};
-use super::{new_batch, unordered};
+use super::{new_batch, spread, unordered};
 use crate::error::{self, Error};
 use crate::kernels::equality::canonical;
 use crate::runtime::{BatchSource, checkpoint};
+
+const SHARDS: usize = 128;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type LastRound = Arc<Mutex<Arc<Bucket>>>;
@@ -102,13 +105,12 @@ impl ExecutionPlan for RecursiveExec {
         tables.0.insert(self.name.clone(), Arc::clone(&last_round));
         let config = config.clone().with_extension(Arc::new(tables));
         let step_context = TaskContext::default().with_session_config(config).with_runtime(context.runtime_env());
-        let seen = self.is_distinct.then(|| new_group_values(self.schema(), &GroupOrdering::None)).transpose()?;
         let rounds = Rounds {
             batches: self.inputs[0].execute(0, context)?,
             step: Arc::clone(&self.inputs[1]),
             context: Arc::new(step_context),
             schema: self.schema(),
-            seen: seen.map(|rows| Seen { rows, memory: room.essential() }),
+            seen: self.is_distinct.then(|| Seen::new(room.essential())),
             this_round: Scatter::new(&room, Vec::new(), 1, 0),
             last_round,
             room,
@@ -135,7 +137,7 @@ impl BatchSource for Rounds {
             if let Some(batch) = self.batches.try_next().await? {
                 let mut batch = new_batch(&self.schema, batch.columns().to_vec(), batch.num_rows())?;
                 if let Some(seen) = &mut self.seen {
-                    batch = seen.new_rows_of(&batch)?;
+                    batch = seen.new_rows_of(&batch).await?;
                 }
                 self.this_round.push(&batch).await?;
                 return Ok(Some(batch));
@@ -150,21 +152,42 @@ impl BatchSource for Rounds {
 
 /// The rows of all rounds so far, for `UNION` without `ALL`.
 struct Seen {
-    rows: Box<dyn GroupValues>,
+    /// By hash, and each made when it is first needed. Growing one table of all rows could not be stopped.
+    shards: Vec<Option<Box<dyn GroupValues>>>,
     memory: MemoryReservation,
 }
 
 impl Seen {
-    fn new_rows_of(&mut self, batch: &RecordBatch) -> error::Result<RecordBatch> {
-        let (first_new, mut numbers) = (self.rows.len(), Vec::new());
-        self.rows
-            .intern(&batch.columns().iter().map(canonical).collect::<crate::error::Result<Vec<_>>>()?, &mut numbers)?;
-        self.memory.try_resize(self.rows.size())?;
-        // New rows are numbered in some order, from the count of the old ones on.
-        let mut is_given = vec![false; self.rows.len() - first_new];
-        let is_new =
-            |number: &usize| *number >= first_new && !std::mem::replace(&mut is_given[number - first_new], true);
-        Ok(filter_record_batch(batch, &BooleanArray::from(numbers.iter().map(is_new).collect::<Vec<_>>()))?)
+    fn new(memory: MemoryReservation) -> Self {
+        Self { shards: (0..SHARDS).map(|_| None).collect(), memory }
+    }
+
+    async fn new_rows_of(&mut self, batch: &RecordBatch) -> error::Result<RecordBatch> {
+        let columns: Vec<_> = batch.columns().iter().map(canonical).collect::<error::Result<_>>()?;
+        let mut hashes = vec![0; batch.num_rows()];
+        create_hashes(&columns, &RandomState::with_seed(0), &mut hashes)?;
+        let shard_of = |row: &u32| (spread(hashes[*row as usize]) >> 32) as usize % SHARDS;
+        let mut order: Vec<_> = (0..batch.num_rows() as u32).collect();
+        order.sort_by_cached_key(shard_of);
+
+        let (mut is_new, mut numbers) = (vec![false; batch.num_rows()], Vec::new());
+        for rows in order.chunk_by(|a, b| shard_of(a) == shard_of(b)) {
+            checkpoint::pass().await;
+            let known_bytes = self.shards[shard_of(&rows[0])].as_ref().map_or(0, |shard| shard.size());
+            let shard = match &mut self.shards[shard_of(&rows[0])] {
+                Some(shard) => shard,
+                unmade => unmade.insert(new_group_values(batch.schema(), &GroupOrdering::None)?),
+            };
+            let first_new = shard.len();
+            shard.intern(&take_arrays(&columns, &UInt32Array::from(rows.to_vec()), None)?, &mut numbers)?;
+            self.memory.try_resize(self.memory.size() + shard.size() - known_bytes)?;
+            // New rows are numbered in some order, from the count of the old ones on.
+            let mut is_given = vec![false; shard.len() - first_new];
+            for (row, number) in rows.iter().zip(&numbers).filter(|(_, number)| **number >= first_new) {
+                is_new[*row as usize] = !std::mem::replace(&mut is_given[number - first_new], true);
+            }
+        }
+        Ok(filter_record_batch(batch, &BooleanArray::from(is_new))?)
     }
 }
 

@@ -129,7 +129,7 @@ fn flip_if_negative(bits: i64) -> i64 {
     bits ^ ((bits >> 63) as u64 >> 1) as i64
 }
 
-fn ordinals(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+pub fn ordinals(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if values.data_type().is_floating() {
         let floats = cast(values, &DataType::Float64)?;
         return Ok(Arc::new(floats.as_primitive::<Float64Type>().unary::<_, Int64Type>(ordinal_of_float)));
@@ -146,7 +146,7 @@ fn ordinals(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(Arc::new(as_intervals(values)?.unary::<_, Decimal256Type>(ordinal).with_data_type(to.clone())))
 }
 
-fn from_ordinals(ordinals: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+pub fn from_ordinals(ordinals: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if to.is_floating() {
         let float = |ordinal: i64| f64::from_bits(flip_if_negative(ordinal) as u64);
         return Ok(cast(&ordinals.as_primitive::<Int64Type>().unary::<_, Float64Type>(float), to)?);

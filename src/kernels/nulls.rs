@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, OffsetSizeTrait, StructArray, UInt32Array, make_array};
 use arrow::compute::kernels::zip::zip;
-use arrow::compute::{cast, is_null, nullif};
-use arrow::datatypes::Field;
+use arrow::compute::{cast, is_null, nullif, take};
+use arrow::datatypes::{DataType, Field};
 
 use super::{Kernel, on_arrays, type_of_first, type_of_second};
 use crate::error::Result;
 
-pub const MASK_FIELDS: Kernel =
-    Kernel::new("$mask_fields", type_of_first, |arguments, _| on_arrays(arguments, |it| mask_fields(&it[0])));
+/// Takes away what lies under the NULLs of structs, lists and maps.
+pub const MASK_FIELDS: Kernel = Kernel::new("$mask_fields", type_of_first, |arguments, _| {
+    on_arrays(arguments, |it| without_hidden_items(&mask_fields(&it[0])?))
+});
 
 /// It evaluates each argument once, and on all rows. `optimizer::logical::seal` makes it lazy where that matters.
 pub const COALESCE: Kernel = Kernel::new("$coalesce", type_of_first, |arguments, _| on_arrays(arguments, coalesce));
@@ -45,4 +47,32 @@ pub fn mask_fields(values: &ArrayRef) -> Result<ArrayRef> {
     let masked =
         StructArray::try_new_with_length(structs.fields().clone(), fields, structs.nulls().cloned(), structs.len());
     Ok(Arc::new(masked?))
+}
+
+/// Empties each NULL list, at any depth. Arrow lets it keep items, which many of DataFusion's functions would show.
+pub fn without_hidden_items(values: &ArrayRef) -> Result<ArrayRef> {
+    if !has_hidden_items(values) {
+        return Ok(Arc::clone(values));
+    }
+    let shown = nullif(&UInt32Array::from_iter_values(0..values.len() as u32), &is_null(values)?)?;
+    let data = take(values, &shown, None)?.into_data();
+    let children = data.child_data().iter().map(|it| Ok(without_hidden_items(&make_array(it.clone()))?.into_data()));
+    let children = children.collect::<Result<_>>()?;
+    Ok(make_array(data.into_builder().child_data(children).build()?))
+}
+
+fn has_hidden_items(values: &dyn Array) -> bool {
+    fn in_lists<O: OffsetSizeTrait>(lists: &dyn Array, offsets: &[O], items: &dyn Array) -> bool {
+        let hides = |(span, is_valid): (&[O], bool)| !is_valid && span[0] != span[1];
+        let (first, end) = (offsets[0].as_usize(), offsets[lists.len()].as_usize());
+        lists.null_count() > 0 && offsets.windows(2).zip(lists.nulls().into_iter().flatten()).any(hides)
+            || items.data_type().is_nested() && has_hidden_items(&items.slice(first, end - first))
+    }
+    match values.data_type() {
+        DataType::List(_) => in_lists(values, values.as_list::<i32>().offsets(), values.as_list::<i32>().values()),
+        DataType::LargeList(_) => in_lists(values, values.as_list::<i64>().offsets(), values.as_list::<i64>().values()),
+        DataType::Map(..) => in_lists(values, values.as_map().offsets(), values.as_map().entries()),
+        DataType::Struct(_) => values.as_struct().columns().iter().any(|field| has_hidden_items(field)),
+        _ => false,
+    }
 }

@@ -113,7 +113,7 @@ fn statement(call: impl Fn(String) -> String, arguments: &[&str], rows: usize, r
 }
 
 /// Seeds can be given as `FUNCTION_SEEDS=first..end`.
-fn seeds() -> std::ops::Range<u64> {
+pub fn seeds() -> std::ops::Range<u64> {
     let given = std::env::var("FUNCTION_SEEDS").unwrap_or("0..1".to_owned());
     given.split_once("..").map(|(first, end)| first.parse().unwrap()..end.parse().unwrap()).unwrap()
 }

@@ -50,15 +50,12 @@ pub(super) fn distinct_as_groups(node: &mut Rel, columns: &mut ColumnTable) -> R
         Some(own) => own == argument && !own.is_volatile(),
         None => can_be_split(call),
     };
-    let separable = calls().filter(|call| separable_argument(call).is_some()).count();
+    let separable = calls().filter(|call| distinct_argument(call).is_some()).count();
     let has_usable_sets = |sets: &Vec<Vec<Id>>| sets.len() * (separable + 1) <= MAX_SETS && all_differ(sets);
     if aggregate.sets.is_none() && calls().all(suits_one_grouping) {
         let results = group_by_argument(aggregate, argument, columns)?;
         node.replace(|groups| groups.map(results));
-    } else if separable > 0
-        && aggregate.keys.len() + separable <= MAX_KEYS
-        && aggregate.sets.iter().all(has_usable_sets)
-    {
+    } else if aggregate.keys.len() + separable <= MAX_KEYS && aggregate.sets.iter().all(has_usable_sets) {
         group_by_sets(aggregate, columns)?;
     }
     Ok(())
@@ -86,9 +83,13 @@ fn distinct_argument(call: &AggregateFunction) -> Option<Expr> {
     }
 }
 
-/// The other sets have NULL in its place.
-fn separable_argument(call: &AggregateFunction) -> Option<Expr> {
-    distinct_argument(call).filter(|_| ignores_nulls(call.func.name()))
+/// The same call without `DISTINCT`, for a column that has each value of its `distinct_argument` once.
+fn on_distinct_values(call: &AggregateFunction, values: &Id) -> AggregateFunction {
+    let mut plain = call.clone();
+    let params = &mut plain.params;
+    (params.args[0], params.distinct, params.filter) = (column(values), false, None);
+    params.order_by.iter_mut().for_each(|key| key.expr = column(values));
+    plain
 }
 
 /// Returns the results that are left to compute above the aggregate.
@@ -98,10 +99,7 @@ fn group_by_argument(aggregate: &mut Aggregate, argument: Expr, columns: &mut Co
     for call in aggregate.calls.drain(..) {
         match as_aggregate(&call.expr).filter(|it| it.params.distinct) {
             Some(distinct) => {
-                let mut plain = distinct.clone();
-                let params = &mut plain.params;
-                (params.args[0], params.distinct, params.filter) = (column(&argument.id), false, None);
-                params.order_by.iter_mut().for_each(|key| key.expr = column(&argument.id));
+                let plain = on_distinct_values(distinct, &argument.id);
                 steps.last.push(Item { expr: Expr::AggregateFunction(plain), id: call.id });
             }
             None => steps.split(call, columns)?,
@@ -114,9 +112,9 @@ fn group_by_argument(aggregate: &mut Aggregate, argument: Expr, columns: &mut Co
 }
 
 fn group_by_sets(aggregate: &mut Aggregate, columns: &mut ColumnTable) -> Result<()> {
-    let (mut arguments, mut others) = (Vec::<Item>::new(), Vec::new());
+    let (mut arguments, mut others, mut calls) = (Vec::<Item>::new(), Vec::new(), Vec::new());
     for call in &mut aggregate.calls {
-        let Some((function, argument)) = as_aggregate(&call.expr).and_then(|it| Some((it, separable_argument(it)?)))
+        let Some((function, argument)) = as_aggregate(&call.expr).and_then(|it| Some((it, distinct_argument(it)?)))
         else {
             others.push(call);
             continue;
@@ -129,7 +127,14 @@ fn group_by_sets(aggregate: &mut Aggregate, columns: &mut ColumnTable) -> Result
             }
         };
         columns.make_nullable(&arguments[position].id);
-        call.expr = function.func.call(vec![column(&arguments[position].id)]);
+        let mut plain = on_distinct_values(function, &arguments[position].id);
+        // The other sets have NULL in the argument's place.
+        if !ignores_nulls(function.func.name()) {
+            let is_left_out = grouping_of(&arguments[position].id, columns)?;
+            plain.params.filter = Some(Box::new(column(&is_left_out.id).eq(lit(0_i32))));
+            calls.push(is_left_out);
+        }
+        call.expr = Expr::AggregateFunction(plain);
     }
 
     let own_sets = aggregate.sets.take();
@@ -142,7 +147,7 @@ fn group_by_sets(aggregate: &mut Aggregate, columns: &mut ColumnTable) -> Result
             sets.push(set);
         }
     }
-    let (mut calls, mut is_of_keys_alone) = (Vec::new(), Vec::new());
+    let mut is_of_keys_alone = Vec::new();
     if !others.is_empty() {
         for argument in &arguments {
             let is_left_out = grouping_of(&argument.id, columns)?;

@@ -25,6 +25,9 @@ use crate::exec::RecursiveExec;
 use crate::plan::cost::Estimator;
 use crate::plan::physical::map_inputs;
 
+/// A repartition that keeps an order merges 8,192 rows at a time, and cannot spill those. Wider rows are sorted anew.
+const MOST_MERGED_ROW_BYTES: f64 = 2048.0;
+
 type Plan = Arc<dyn ExecutionPlan>;
 
 #[derive(Debug)]
@@ -142,7 +145,7 @@ impl Requirements {
         may_grow || estimate.rows.max(estimate.source_rows) > self.batch_rows
     }
 
-    fn hashed(&self, plan: Plan, keys: &[PhysicalExprRef], order: Option<&LexOrdering>) -> Result<Plan> {
+    fn hashed(&mut self, plan: Plan, keys: &[PhysicalExprRef], order: Option<&LexOrdering>) -> Result<Plan> {
         // Now, or `sorted` would undo the split.
         let is_misjudged = order.map_or(Ok(false), |order| may_be_misjudged(&plan, order))?;
         let plan = if is_misjudged { unordered(plan) } else { plan };
@@ -150,6 +153,8 @@ impl Requirements {
         {
             return Ok(plan);
         }
+        let row_bytes: f64 = self.estimator.of(&plan).columns.iter().map(|facts| facts.values.bytes).sum();
+        let order = if row_bytes <= MOST_MERGED_ROW_BYTES { order } else { None };
         let split = RepartitionExec::try_new(plan, Partitioning::Hash(keys.to_vec(), self.threads))?;
         let merging: Plan = Arc::new(split.clone().with_preserve_order());
         Ok(if order.map_or(Ok(false), |order| is_in_order(&merging, order))? { merging } else { Arc::new(split) })

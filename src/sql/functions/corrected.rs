@@ -16,27 +16,33 @@ use datafusion::logical_expr::{
     ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
 };
 
-use super::{lists, long_texts, math, times, to_char};
+use super::{lists, long_lists, long_texts, math, times, to_char};
 
 /// It is given DataFusion's function, for the values that that gets right.
 type Correction = fn(&ScalarUDF, ScalarFunctionArgs) -> crate::error::Result<ColumnarValue>;
 
 pub(super) fn corrected(stock: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
     let correction: Correction = match stock.name() {
+        "array_concat" => lists::array_concat,
         "array_dims" => lists::array_dims,
-        "array_has_all" | "array_has_any" => lists::has_items,
+        "array_has_all" | "array_has_any" => long_lists::has_items,
+        "array_distinct" | "array_except" | "array_intersect" | "array_union" => long_lists::set_operation,
         "array_length" => lists::array_length,
         // It subtracts one from the start.
-        "array_position" => |stock, call| with_clamped(stock, call, 2, i64::MIN + 1..=i64::MAX),
+        "array_position" => |stock, call| lists::find_item(stock, clamped(call, 2, i64::MIN + 1..=i64::MAX)),
+        "array_positions" | "array_replace" | "array_replace_all" | "array_replace_n" => lists::find_item,
         // It adds the stride to an index of 32 bits.
         "array_slice" => |stock, call| with_clamped(stock, call, 3, -(1 << 30)..=1 << 30),
+        "array_sort" => long_lists::array_sort,
         "btrim" | "ltrim" | "rtrim" => long_texts::trim,
         "date_bin" => times::date_bin,
         "date_part" => times::date_part,
         "date_trunc" => times::date_trunc,
+        "from_unixtime" => times::from_unixtime,
         "log" => math::log,
         // It reserves room by the length, taken as unsigned.
         "lpad" | "rpad" => |stock, call| with_clamped(stock, call, 1, 0..=i64::MAX),
+        "map" => lists::map,
         "regexp_count" => long_texts::regexp_count,
         "regexp_instr" => long_texts::regexp_instr,
         "regexp_replace" => regexp_replace,
@@ -53,10 +59,14 @@ pub(super) fn corrected(stock: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
 /// For a function that overflows on an integer beyond this `range`, and means the same by the nearest within it.
 pub(super) fn with_clamped(
     stock: &ScalarUDF,
-    mut call: ScalarFunctionArgs,
+    call: ScalarFunctionArgs,
     argument: usize,
     range: RangeInclusive<i64>,
 ) -> crate::error::Result<ColumnarValue> {
+    Ok(stock.invoke_with_args(clamped(call, argument, range))?)
+}
+
+fn clamped(mut call: ScalarFunctionArgs, argument: usize, range: RangeInclusive<i64>) -> ScalarFunctionArgs {
     let clamp = |number: i64| number.clamp(*range.start(), *range.end());
     match call.args.get_mut(argument) {
         Some(ColumnarValue::Scalar(ScalarValue::Int64(Some(number)))) => *number = clamp(*number),
@@ -65,7 +75,7 @@ pub(super) fn with_clamped(
         }
         _ => {}
     }
-    Ok(stock.invoke_with_args(call)?)
+    call
 }
 
 /// DataFusion has a shortcut for patterns like `^(a).*$`, which drops text if they have alternatives. Brackets hide those.

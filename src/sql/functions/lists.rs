@@ -1,27 +1,19 @@
 //! Corrections of functions on lists.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray, UInt64Array};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Int64Type, UInt64Type};
-use arrow::row::{RowConverter, SortField};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt64Array, make_array, new_null_array};
+use arrow::compute::{and, cast, is_null, nullif};
+use arrow::datatypes::{DataType, Field, Int64Type, UInt64Type};
 use datafusion::common::utils::list_ndims;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
 
-use crate::batch::{RowBytes, scalar_bytes};
 use crate::error::Result;
+use crate::kernels::equality::{from_ordinals, ordinals};
 use crate::kernels::on_arrays;
-use crate::runtime::checkpoint;
-
-/// Comparing each item of a shorter list with all of another is quicker than making a set.
-const LONG_LIST_BYTES: usize = 512;
-/// So many items are encoded and hashed between two checkpoints.
-const STEP_ITEMS: usize = 8192;
 
 /// `None` for NULL, and for what is no list.
-fn items_of(lists: &dyn Array, row: usize) -> Option<ArrayRef> {
+pub(super) fn items_of(lists: &dyn Array, row: usize) -> Option<ArrayRef> {
     match lists.data_type() {
         _ if lists.is_null(row) => None,
         DataType::List(_) => Some(lists.as_list::<i32>().value(row)),
@@ -29,49 +21,6 @@ fn items_of(lists: &dyn Array, row: usize) -> Option<ArrayRef> {
         DataType::FixedSizeList(..) => Some(lists.as_fixed_size_list().value(row)),
         _ => None,
     }
-}
-
-/// `array_has_all` and `array_has_any`, for which DataFusion compares every pair of items. NULL equals NULL.
-pub(super) fn has_items(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-    let is_long = |lists: &ColumnarValue| match lists {
-        ColumnarValue::Scalar(list) => scalar_bytes(list) > LONG_LIST_BYTES,
-        ColumnarValue::Array(lists) => RowBytes::of(lists).widest() > LONG_LIST_BYTES,
-    };
-    if !call.args.iter().all(is_long) {
-        return Ok(stock.invoke_with_args(call)?);
-    }
-    let needs_all = stock.name() == "array_has_all";
-    on_arrays(&call.args, |arguments| {
-        let verdict = |row| {
-            let both = items_of(&arguments[0], row).zip(items_of(&arguments[1], row));
-            both.map(|(haystack, needles)| contains(&haystack, &needles, needs_all)).transpose()
-        };
-        Ok(Arc::new((0..arguments[0].len()).map(verdict).collect::<Result<BooleanArray>>()?))
-    })
-}
-
-fn contains(haystack: &ArrayRef, needles: &ArrayRef, needs_all: bool) -> Result<bool> {
-    let converter = RowConverter::new(vec![SortField::new(haystack.data_type().clone())])?;
-    let encode = |items: &ArrayRef| {
-        let step = |items_of_step: std::ops::Range<usize>| {
-            checkpoint::check()?;
-            let items = cast(&items.slice(items_of_step.start, items_of_step.len()), haystack.data_type())?;
-            Ok(converter.convert_columns(&[items])?)
-        };
-        crate::exec::slices(items.len(), STEP_ITEMS).map(step).collect::<Result<Vec<_>>>()
-    };
-    let (encoded, mut known) = (encode(haystack)?, HashSet::with_capacity(haystack.len()));
-    for step in &encoded {
-        checkpoint::check()?;
-        known.extend(step.iter().map(|item| item.data()));
-    }
-    for step in encode(needles)? {
-        checkpoint::check()?;
-        if step.iter().any(|needle| known.contains(needle.data()) != needs_all) {
-            return Ok(!needs_all);
-        }
-    }
-    Ok(needs_all)
 }
 
 /// The length of a list, then that of its first item, and so on. DataFusion panics at an empty one.
@@ -111,4 +60,82 @@ pub(super) fn array_dims(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<
         };
         Ok(Arc::new(ListArray::from_iter_primitive::<UInt64Type, _, _>((0..arguments[0].len()).map(of_row))))
     })
+}
+
+/// Where a list has fewer levels than another, DataFusion gives NULL only if all lists of the whole batch are NULL.
+pub(super) fn array_concat(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    if call.args.iter().all(|lists| list_ndims(&lists.data_type()) == list_ndims(call.return_type())) {
+        return Ok(stock.invoke_with_args(call)?);
+    }
+    on_arrays(&call.args, |arguments| {
+        let mut are_all_null = is_null(&arguments[0])?;
+        for lists in &arguments[1..] {
+            are_all_null = and(&are_all_null, &is_null(lists)?)?;
+        }
+        if are_all_null.false_count() == 0 {
+            return Ok(new_null_array(call.return_type(), are_all_null.len()));
+        }
+        Ok(nullif(&invoke_on(stock, &call, arguments.to_vec(), call.return_type())?, &are_all_null)?)
+    })
+}
+
+/// DataFusion takes a constant NULL list for an empty one.
+pub(super) fn map(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    if !call.args.iter().any(|lists| matches!(lists, ColumnarValue::Scalar(list) if list.is_null())) {
+        return Ok(stock.invoke_with_args(call)?);
+    }
+    on_arrays(&call.args, |arguments| invoke_on(stock, &call, arguments.to_vec(), call.return_type()))
+}
+
+/// `array_position`, `array_replace` and their kin. Among lists, DataFusion looks for an empty one when it is asked
+/// for a NULL. So it is given each of them as bytes.
+pub(super) fn find_item(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    let item_type = call.args[1].data_type();
+    let seeks_null_list = item_type.is_list() && call.args[1].to_array(1)?.null_count() > 0;
+    if !seeks_null_list || !call.args[0].data_type().is_list() {
+        return Ok(stock.invoke_with_args(call)?);
+    }
+    let replaces = stock.name().starts_with("array_replace");
+    let as_bytes = |items: &ArrayRef| ordinals(&cast(items, &item_type)?, &DataType::LargeBinary);
+    on_arrays(&call.args, |arguments| {
+        let mut encoded = arguments.to_vec();
+        encoded[0] = map_items(&arguments[0], as_bytes)?;
+        for item in &mut encoded[1..2 + usize::from(replaces)] {
+            *item = as_bytes(item)?;
+        }
+        if !replaces {
+            return invoke_on(stock, &call, encoded, call.return_type());
+        }
+        let lists_of_bytes = encoded[0].data_type().clone();
+        let replaced = invoke_on(stock, &call, encoded, &lists_of_bytes)?;
+        Ok(cast(&map_items(&replaced, |bytes| from_ordinals(bytes, &item_type))?, call.return_type())?)
+    })
+}
+
+fn map_items(lists: &ArrayRef, change: impl Fn(&ArrayRef) -> Result<ArrayRef>) -> Result<ArrayRef> {
+    let items = make_array(lists.to_data().child_data()[0].clone());
+    let lists = cast(lists, &DataType::new_list(items.data_type().clone(), true))?;
+    let (_, offsets, items, nulls) = lists.as_list::<i32>().clone().into_parts();
+    let items = change(&items)?;
+    let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+    Ok(Arc::new(ListArray::try_new(item, offsets, items, nulls)?))
+}
+
+/// As `call` would, but with other arguments.
+fn invoke_on(
+    stock: &ScalarUDF,
+    call: &ScalarFunctionArgs,
+    arrays: Vec<ArrayRef>,
+    gives: &DataType,
+) -> Result<ArrayRef> {
+    let field = |data_type: &DataType| Arc::new(Field::new("", data_type.clone(), true));
+    let number_rows = arrays[0].len();
+    let call = ScalarFunctionArgs {
+        arg_fields: arrays.iter().map(|array| field(array.data_type())).collect(),
+        args: arrays.into_iter().map(ColumnarValue::Array).collect(),
+        number_rows,
+        return_field: field(gives),
+        config_options: Arc::clone(&call.config_options),
+    };
+    Ok(stock.invoke_with_args(call)?.into_array(number_rows)?)
 }

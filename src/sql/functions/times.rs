@@ -18,7 +18,7 @@ use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
 use crate::error::{Error, Result};
 use crate::kernels::intervals::{DAY, SECOND, as_intervals, in_days, step_of};
 use crate::kernels::numbers::overflow;
-use crate::kernels::zones::{Clock, is_utc, with_type};
+use crate::kernels::zones::{self, Clock, is_utc, with_type};
 use crate::kernels::{casts, on_arrays};
 
 const MINUTE: i64 = 60 * SECOND;
@@ -177,6 +177,14 @@ pub(super) fn to_unixtime(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> Re
     if let Some(DataType::Timestamp(_, zone)) = call.args.first().map(ColumnarValue::data_type) {
         let in_seconds = DataType::Timestamp(TimeUnit::Second, zone);
         call.args[0] = on_arrays(&call.args[..1], |it| casts::checked(&it[0], &in_seconds))?;
+    }
+    Ok(stock.invoke_with_args(call)?)
+}
+
+/// DataFusion takes any text for a zone.
+pub(super) fn from_unixtime(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    if let DataType::Timestamp(_, Some(zone)) = call.return_type() {
+        zones::parse(zone)?;
     }
     Ok(stock.invoke_with_args(call)?)
 }

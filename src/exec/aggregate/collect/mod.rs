@@ -1,4 +1,4 @@
-//! `array_agg` and `string_agg`, with states whose size is known.
+//! `array_agg`, `string_agg` and `nth_value`, with states whose size is known.
 //!
 //! DataFusion's accumulators leave out the text of views, or count their values anew at every batch, so `weighed`
 //! counts for them. With `ORDER BY` they make allocations for each value, so `ordered` takes their place.
@@ -11,6 +11,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
+use datafusion::functions_aggregate::nth_value::nth_value_udaf;
 use datafusion::functions_aggregate::string_agg::string_agg_udaf;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
@@ -21,8 +22,8 @@ use datafusion::logical_expr::{
 use ordered::Ordered;
 use weighed::Weighed;
 
-pub fn collecting_functions() -> [Arc<AggregateUDF>; 2] {
-    [array_agg(), Arc::new(Collect(string_agg_udaf()).into())]
+pub fn collecting_functions() -> [Arc<AggregateUDF>; 3] {
+    [array_agg_udaf(), string_agg_udaf(), nth_value_udaf()].map(|stock| Arc::new(Collect(stock).into()))
 }
 
 pub fn array_agg() -> Arc<AggregateUDF> {
@@ -32,18 +33,24 @@ pub fn array_agg() -> Arc<AggregateUDF> {
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Collect(Arc<AggregateUDF>);
 
+impl Collect {
+    fn keeps_rows(&self, is_distinct: bool, key_count: usize) -> bool {
+        self.name() == "nth_value" || !is_distinct && key_count > 0
+    }
+}
+
 impl AggregateUDFImpl for Collect {
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         // It also checks the arguments.
         let stock = self.0.accumulator(call.clone())?;
-        if call.is_distinct || call.order_bys.is_empty() {
+        if !self.keeps_rows(call.is_distinct, call.order_bys.len()) {
             return Ok(Box::new(Weighed::new(stock, call.is_distinct)));
         }
-        Ok(Box::new(Ordered::new(&call)?))
+        Ok(Box::new(Ordered::new(self.name(), &call)?))
     }
 
     fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        if call.is_distinct || call.ordering_fields.is_empty() {
+        if !self.keeps_rows(call.is_distinct, call.ordering_fields.len()) {
             return self.0.state_fields(call);
         }
         let types = call.input_fields[..1].iter().chain(call.ordering_fields).map(|field| field.data_type().clone());
@@ -59,15 +66,16 @@ impl AggregateUDFImpl for Collect {
         Ok(Box::new(Weighed::new(self.0.create_groups_accumulator(call)?, false)))
     }
 
+    /// `Ordered` sorts by itself, so calls with different orders may stand side by side.
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
-        self.0.order_sensitivity()
+        AggregateOrderSensitivity::SoftRequirement
     }
 
     fn with_beneficial_ordering(self: Arc<Self>, _is_sorted: bool) -> Result<Option<Arc<dyn AggregateUDFImpl>>> {
         Ok(Some(self))
     }
 
-    /// `Ordered` sorts by itself, so it may share any sort of the input.
+    /// It may share any sort of the input.
     fn reverse_expr(&self) -> ReversedUDAF {
         ReversedUDAF::Reversed(Arc::new(Self(Arc::clone(&self.0)).into()))
     }

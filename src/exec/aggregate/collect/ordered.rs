@@ -1,11 +1,11 @@
-//! `array_agg` and `string_agg` with `ORDER BY`. The values stay in arrays beside their keys, and are sorted once.
+//! `array_agg` and `string_agg` with `ORDER BY`, and `nth_value`. The values stay in arrays beside their keys, and are
+//! sorted once.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray, UInt64Array, new_empty_array};
-use arrow::compute::{SortOptions, cast, filter, is_not_null, take};
+use arrow::array::{Array, ArrayRef, AsArray, StructArray, new_empty_array};
+use arrow::compute::{SortOptions, cast, filter, is_not_null};
 use arrow::datatypes::{DataType, Field, Fields};
-use arrow::row::{RowConverter, Rows, SortField};
 use datafusion::common::ScalarValue;
 use datafusion::common::utils::SingleRowListArrayBuilder;
 use datafusion::error::Result;
@@ -13,12 +13,10 @@ use datafusion::logical_expr::Accumulator;
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::physical_expr::expressions::Literal;
 
-use crate::batch::{array_bytes, compact_column, concat, without_other_rows};
+use crate::batch::{EncodedRows, STEP_ROWS, array_bytes, concat, gather, without_other_rows};
 use crate::exec::slices;
 use crate::runtime::checkpoint;
 
-/// So many rows are encoded, sorted, merged or gathered between two checkpoints.
-const STEP_ROWS: usize = 4096;
 /// What a part takes beside its rows, for each of its columns.
 const PART_BYTES: usize = 128;
 
@@ -28,44 +26,69 @@ pub(super) fn row_fields(types: impl Iterator<Item = DataType>) -> Fields {
 }
 
 #[derive(Debug)]
+enum Output {
+    List,
+    /// With this separator.
+    Text(String),
+    /// The value at this position, from 1 on, or from the end if it is negative.
+    Nth(i64),
+}
+
+#[derive(Debug)]
 pub(super) struct Ordered {
     fields: Fields,
     directions: Vec<SortOptions>,
-    /// For `string_agg`.
-    separator: Option<String>,
+    output: Output,
     skips_nulls: bool,
     result_type: DataType,
     /// Structs of the `fields`.
     parts: Vec<ArrayRef>,
+    rows: usize,
     bytes: usize,
 }
 
 impl Ordered {
-    pub fn new(call: &AccumulatorArgs) -> Result<Self> {
+    pub fn new(function: &str, call: &AccumulatorArgs) -> Result<Self> {
         let keys: Vec<_> = call.order_bys.iter().map(|key| key.expr.data_type(call.schema)).collect::<Result<_>>()?;
-        let separator = call.exprs.get(1).map(|separator| {
-            let text = separator.downcast_ref::<Literal>().and_then(|literal| literal.value().try_as_str()?);
-            text.unwrap_or_default().to_owned()
-        });
+        let second = call.exprs.get(1).and_then(|it| it.downcast_ref::<Literal>()).map(Literal::value);
+        let output = match (function, second) {
+            ("array_agg", _) => Output::List,
+            ("nth_value", Some(ScalarValue::Int64(Some(position)))) => Output::Nth(*position),
+            _ => Output::Text(second.and_then(|it| it.try_as_str()?).unwrap_or_default().to_owned()),
+        };
         // A call that was reversed has its keys reversed, and still means the order that was written.
         let direction = |options: SortOptions| if call.is_reversed { !options } else { options };
         Ok(Self {
             fields: row_fields([call.expr_fields[0].data_type().clone()].into_iter().chain(keys)),
             directions: call.order_bys.iter().map(|key| direction(key.options)).collect(),
-            skips_nulls: call.ignore_nulls || separator.is_some(),
-            separator,
+            skips_nulls: call.ignore_nulls || matches!(output, Output::Text(_)),
+            output,
             result_type: call.return_type().clone(),
             parts: Vec::new(),
+            rows: 0,
             bytes: 0,
         })
     }
 
     fn push(&mut self, part: &ArrayRef) -> Result<()> {
         let part = without_other_rows(part)?;
-        let separators = self.separator.as_ref().map_or(0, String::len) * part.len();
-        self.bytes += array_bytes(&part) + separators + PART_BYTES * self.fields.len();
+        let separator_bytes = if let Output::Text(separator) = &self.output { separator.len() } else { 0 };
+        self.bytes += array_bytes(&part) + separator_bytes * part.len() + PART_BYTES * self.fields.len();
+        self.rows += part.len();
         self.parts.extend((!part.is_empty()).then_some(part));
-        Ok(())
+        match self.output {
+            Output::Nth(position) if self.rows as u64 / 2 > position.unsigned_abs() => self.keep_up_to(position),
+            _ => Ok(()),
+        }
+    }
+
+    /// Drops the rows that lie beyond a position, seen from the end that it counts from.
+    fn keep_up_to(&mut self, position: i64) -> Result<()> {
+        let (rows, count) = (self.all_rows()?, position.unsigned_abs() as usize);
+        let order = self.order_of(&rows)?;
+        let kept = if position > 0 { &order[..count] } else { &order[order.len() - count..] };
+        (self.parts, self.rows, self.bytes) = (Vec::new(), 0, 0);
+        self.push(&gather(&rows, kept)?)
     }
 
     fn all_rows(&self) -> Result<ArrayRef> {
@@ -75,57 +98,12 @@ impl Ordered {
         Ok(concat(&self.parts)?)
     }
 
-    fn sorted_values(&self) -> Result<ArrayRef> {
-        let rows = self.all_rows()?;
-        let (values, keys) = rows.as_struct().columns().split_at(1);
-        let fields = keys
-            .iter()
-            .zip(&self.directions)
-            .map(|(key, it)| SortField::new_with_options(key.data_type().clone(), *it));
-        let converter = RowConverter::new(fields.collect())?;
-        let mut encoded = Vec::new();
-        for step in slices(rows.len(), STEP_ROWS) {
-            checkpoint::check()?;
-            let keys: Vec<_> = keys.iter().map(|key| key.slice(step.start, step.len())).collect();
-            encoded.push(converter.convert_columns(&keys)?);
+    fn order_of(&self, rows: &ArrayRef) -> Result<Vec<usize>> {
+        if self.directions.is_empty() {
+            return Ok((0..rows.len()).collect());
         }
-        let mut sorted = Vec::new();
-        for step in stable_order(&encoded)?.chunks(STEP_ROWS) {
-            checkpoint::check()?;
-            let rows = UInt64Array::from_iter_values(step.iter().map(|row| *row as u64));
-            // Each step's views would list all the buffers of the whole.
-            sorted.push(compact_column(&take(&values[0], &rows, None)?)?);
-        }
-        Ok(concat(&sorted)?)
+        Ok(EncodedRows::new(&rows.as_struct().columns()[1..], &self.directions)?.order()?)
     }
-}
-
-/// A merge sort of the rows' numbers. All but the last of the `steps` have `STEP_ROWS`.
-fn stable_order(steps: &[Rows]) -> Result<Vec<usize>> {
-    let key = |row: usize| steps[row / STEP_ROWS].row(row % STEP_ROWS);
-    let count = steps.iter().map(Rows::num_rows).sum();
-    let mut order = Vec::with_capacity(count);
-    for step in slices(count, STEP_ROWS) {
-        checkpoint::check()?;
-        order.extend(step.clone());
-        order[step].sort_by_key(|row| key(*row));
-    }
-    let mut run_rows = STEP_ROWS;
-    while run_rows < count {
-        let mut merged = Vec::with_capacity(count);
-        for pair in order.chunks(2 * run_rows) {
-            let (mut left, mut right) = pair.split_at(run_rows.min(pair.len()));
-            while !left.is_empty() || !right.is_empty() {
-                if merged.len() % STEP_ROWS == 0 {
-                    checkpoint::check()?;
-                }
-                let takes_right = left.first().is_none_or(|own| right.first().is_some_and(|it| key(*it) < key(*own)));
-                merged.extend(if takes_right { &mut right } else { &mut left }.split_off_first());
-            }
-        }
-        (order, run_rows) = (merged, 2 * run_rows);
-    }
-    Ok(order)
 }
 
 fn joined(texts: &ArrayRef, separator: &str) -> Result<String> {
@@ -166,11 +144,19 @@ impl Accumulator for Ordered {
         if self.parts.is_empty() {
             return ScalarValue::try_new_null(&self.result_type);
         }
-        let values = self.sorted_values()?;
-        Ok(match &self.separator {
-            Some(separator) => ScalarValue::LargeUtf8(Some(joined(&values, separator)?)),
-            None => SingleRowListArrayBuilder::new(values).build_list_scalar(),
-        })
+        let rows = self.all_rows()?;
+        let (values, order) = (rows.as_struct().column(0), self.order_of(&rows)?);
+        match &self.output {
+            Output::List => Ok(SingleRowListArrayBuilder::new(gather(values, &order)?).build_list_scalar()),
+            Output::Text(separator) => Ok(ScalarValue::LargeUtf8(Some(joined(&gather(values, &order)?, separator)?))),
+            Output::Nth(position) => {
+                let skipped = position.unsigned_abs() as usize - 1;
+                match if *position > 0 { order.get(skipped) } else { order.iter().nth_back(skipped) } {
+                    Some(row) => ScalarValue::try_from_array(values, *row),
+                    None => ScalarValue::try_new_null(&self.result_type),
+                }
+            }
+        }
     }
 
     /// Sorting copies the rows.

@@ -57,12 +57,14 @@ pub(super) fn exact_expr(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
     Ok(expr.transform_up(rewrite).data()?)
 }
 
+/// `get_field` would show what lies under a NULL, and a cast could fail on it.
 fn mask_fields(mut expr: Expr) -> Expr {
-    if let Expr::ScalarFunction(call) = &mut expr
-        && call.name() == "get_field"
-    {
-        call.args[0] = MASK_FIELDS.call([std::mem::take(&mut call.args[0])]);
-    }
+    let operand = match &mut expr {
+        Expr::ScalarFunction(call) if call.name() == "get_field" => &mut call.args[0],
+        Expr::Cast(cast) if cast.field.data_type().is_nested() => cast.expr.as_mut(),
+        _ => return expr,
+    };
+    *operand = MASK_FIELDS.call([std::mem::take(operand)]);
     expr
 }
 

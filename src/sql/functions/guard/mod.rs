@@ -52,6 +52,12 @@ impl Guard {
     }
 }
 
+/// The function as a plan calls it on strings or lists.
+#[cfg(test)]
+pub fn guarded(function: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
+    Sliced::new(Arc::clone(&function)).map_or(function, |sliced| Arc::new(sliced.into()))
+}
+
 /// Wraps one call, if it is costly.
 pub fn guard(expr: Expr, inputs: &DFSchema) -> Result<Transformed<Expr>> {
     checkpoint::check()?;

@@ -20,6 +20,7 @@ use super::cost::{Cost, MAX_VALUE_BYTES, estimate};
 use super::growth::Growth;
 use crate::batch::{BATCH_BYTES, array_bytes, concat, scalar_bytes, without_other_rows};
 use crate::error::ErrorKind;
+use crate::kernels::nulls::without_hidden_items;
 use crate::runtime::{Pace, checkpoint, meter};
 use crate::types::fixed_bytes;
 
@@ -87,8 +88,12 @@ impl Sliced {
         checkpoint::note_steps(cost.steps);
         let began = Instant::now();
         for argument in &mut call.args {
-            if let ColumnarValue::Array(values) = argument {
-                *values = without_other_rows(values)?;
+            match argument {
+                ColumnarValue::Array(values) => *values = without_hidden_items(&without_other_rows(values)?)?,
+                ColumnarValue::Scalar(value) if value.data_type().is_nested() => {
+                    *value = ScalarValue::try_from_array(&without_hidden_items(&value.to_array()?)?, 0)?;
+                }
+                ColumnarValue::Scalar(_) => {}
             }
         }
         let result = self.function.invoke_with_args(call)?;

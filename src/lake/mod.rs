@@ -55,6 +55,11 @@ impl Lake {
         self.stores.get(&location.bucket);
     }
 
+    /// Roughly, since a cache counts its latest entries late.
+    pub fn cached_bytes(&self) -> usize {
+        (self.listings.bytes() + self.footers.bytes() + self.pages.bytes()) as usize
+    }
+
     pub fn forget_listing(&self, location: &Location) {
         self.listings.forget(location);
     }

@@ -25,6 +25,10 @@ impl PageCache {
         Self((bytes > 0).then(|| Cache::builder().max_capacity(bytes).weigher(weigh).build()))
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.0.as_ref().map_or(0, Cache::weighted_size)
+    }
+
     /// From a bucket, the download would still take far longer than what is saved.
     pub fn of(&self, file: &DataFile) -> Option<CachedPages> {
         let cache = self.0.clone().filter(|_| file.is_local())?;

@@ -100,7 +100,8 @@ impl Engine {
             history: Arc::clone(&history),
             pools: cpu.pools().clone(),
             threads: config.threads,
-            usual_bytes: config.memory_limit.unwrap_or(usize::MAX).saturating_add(config.cache_size),
+            memory_limit: config.memory_limit.unwrap_or(usize::MAX),
+            lake: Arc::clone(&lake),
         };
         Ok(Self {
             shared: Arc::new(shared),

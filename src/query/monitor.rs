@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{Admission, Query, Registry, State};
 use crate::error::{ErrorKind, Result};
+use crate::lake::Lake;
 use crate::machine::{self, Usage};
 use crate::runtime::Pools;
 
@@ -19,6 +20,8 @@ const KEPT_SAMPLES: usize = 300;
 /// While queries run, the process is looked at again before its threads could have filled what is free.
 const BYTES_OF_A_THREAD_A_SECOND: f64 = 4e9;
 const LEAST_GUARD_PAUSE: Duration = Duration::from_millis(10);
+/// What a server takes that has run a few queries.
+const IDLE_BYTES: usize = 64 << 20;
 /// Memory that was given back is slow to touch again.
 const TRIM_PAUSE: Duration = Duration::from_millis(100);
 /// Other queries go on growing meanwhile.
@@ -47,15 +50,15 @@ pub(super) struct Monitor {
     pub admission: Arc<Admission>,
     pub history: Arc<History>,
     pub pools: Pools,
-    /// Above this, freed memory is not kept for the next query.
-    pub usual_bytes: usize,
+    pub lake: Arc<Lake>,
+    pub memory_limit: usize,
     pub threads: usize,
 }
 
 impl Monitor {
     pub async fn run(self) -> Result<()> {
         let memory = machine::memory().unwrap_or(usize::MAX);
-        let (usual, most) = (self.usual_bytes.min(memory / 10 * 7), memory / 20 * 17);
+        let most = memory / 20 * 17;
         let mut usage = Usage::default();
         let (mut sampled, mut trimmed) = ((Instant::now(), usage.read().1), Instant::now());
         let mut pause = LEAST_GUARD_PAUSE;
@@ -64,6 +67,7 @@ impl Monitor {
             let _ = timeout(until_sample(), self.registry.until_busy()).await;
             tokio::time::sleep(pause.min(until_sample()).max(LEAST_GUARD_PAUSE)).await;
             let (resident_bytes, cpu) = usage.read();
+            let usual = self.usual_bytes().min(memory / 10 * 7);
             let free = usual.saturating_sub(resident_bytes) as f64;
             pause = Duration::from_secs_f64(free / BYTES_OF_A_THREAD_A_SECOND / self.threads as f64);
             if resident_bytes > most || (resident_bytes > usual && trimmed.elapsed() > TRIM_PAUSE) {
@@ -82,6 +86,11 @@ impl Monitor {
                 sampled = (Instant::now(), cpu);
             }
         }
+    }
+
+    /// Above this, freed memory is not kept for the next query.
+    fn usual_bytes(&self) -> usize {
+        self.memory_limit.saturating_add(self.memory_limit / 8 + IDLE_BYTES + self.lake.cached_bytes())
     }
 
     async fn stop_largest_query(&self, memory: usize) {

@@ -128,6 +128,11 @@ def long_statements(count: int) -> dict[str, Case]:
             "c1", [(-1,)], f"LEFT JOIN t ON c1 = x WHERE {each('c# < coalesce(x, 0)', ' OR ')}"
         ),
         "many keys": of_columns(each("c#"), [numbers], f"ORDER BY {each('c# DESC')} LIMIT 1"),
+        "many sums of columns": of_columns(each("sum(c# + 1)"), [(3,) * (count - 1)], ""),
+        "many groups": of_columns(each("c#"), [numbers], "WHERE c1 > 0 GROUP BY ALL"),
+        "many names in a union": of_columns(
+            each("c#"), [numbers], f"WHERE c1 > 0 UNION BY NAME SELECT {each('c#')} FROM columns WHERE c2 > 0"
+        ),
         "many windows": of_columns(each("max(c#) OVER ()"), [numbers] * 3, ""),
         "many lags": of_columns(
             each("lag(c#) OVER w"), [numbers], "WINDOW w AS (ORDER BY c1 DESC) ORDER BY abs(c1) LIMIT 1"

@@ -110,6 +110,10 @@ impl Drop for Share {
 }
 
 impl FooterCache {
+    pub fn bytes(&self) -> u64 {
+        self.footers.weighted_size() + self.set_aside.weighted_size()
+    }
+
     pub fn new(bytes: u64) -> Self {
         let weigh = |(url, _): &Key, (footer, _): &(Arc<Footer>, u64)| {
             let fields = FIELD_BYTES * footer.parquet_schema().num_columns();

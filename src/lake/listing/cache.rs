@@ -44,6 +44,10 @@ impl ListingCache {
         self.listings.entry(key(location)).or_insert_with_if(start, is_old).into_value()
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.listings.weighted_size()
+    }
+
     pub fn forget(&self, location: &Location) {
         if let Some(listing) = self.listings.remove(&key(location)) {
             listing.outdate();

@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
     grouping_set, lit,
 };
 
-use super::{Lowerer, names_of, project, schema_of};
+use super::{Lowerer, is_wide, names_of, project, results_of, schema_of};
 use crate::algebra::expr::{as_aggregate, as_column, column, for_each_part};
 use crate::algebra::{Aggregate, Id, Item};
 use crate::error::Result;
@@ -35,7 +35,13 @@ impl Lowerer<'_> {
         if keys.is_empty() && calls.is_empty() {
             return Ok(LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema: schema_of([])? }));
         }
-        let plan = LogicalPlan::Aggregate(logical::Aggregate::try_new(Arc::new(input), keys, self.items(&calls)?)?);
+        let calls = self.items(&calls)?;
+        let plan = LogicalPlan::Aggregate(if sets.is_none() && is_wide(&input) {
+            let schema = results_of(&[&keys[..], &calls[..]].concat(), &input)?;
+            logical::Aggregate::try_new_with_schema(Arc::new(input), keys, calls, schema)?
+        } else {
+            logical::Aggregate::try_new(Arc::new(input), keys, calls)?
+        });
         let groupings = groupings.iter().map(|call| grouping(call, &plan, sets.is_some()).alias(&call.id));
         let exprs = self.needed_of(&plan).into_iter().chain(groupings).collect();
         project(plan, exprs)

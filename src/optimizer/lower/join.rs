@@ -1,5 +1,6 @@
 //! Parts a join's conditions into keys, which can be hashed, and a filter.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::FieldRef;
@@ -9,7 +10,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Operato
 
 use super::conditions::predicate;
 use super::node::{self, JoinNode};
-use super::{Hints, Lowerer, schema_of};
+use super::{Hints, Lowerer, names_of, schema_of};
 use crate::algebra::expr::{self, as_comparison};
 use crate::algebra::{Join, JoinKind, Rel};
 use crate::error::Result;
@@ -85,8 +86,9 @@ impl<'a> Lowerer<'a> {
     }
 
     fn take_keys(&self, conditions: &mut Vec<Expr>, right: &LogicalPlan, may_be_null_safe: bool) -> Vec<Key> {
+        let right_columns: HashSet<_> = names_of(right).map(String::as_str).collect();
         let as_key = |condition: &Expr| {
-            let test = as_comparison(condition, |id| right.schema().has_column_with_unqualified_name(id))?;
+            let test = as_comparison(condition, |id| right_columns.contains(id.as_str()))?;
             let is_null_safe = test.operator == Operator::IsNotDistinctFrom;
             let [left_type, right_type] =
                 [test.left, test.right].map(|operand| operand.get_type(&self.query.columns).ok());

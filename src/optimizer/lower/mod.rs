@@ -15,8 +15,8 @@ use arrow::datatypes::FieldRef;
 use datafusion::common::{Column, DFSchema, DFSchemaRef, NullHandling, Spans, UnnestOptions};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{
-    EmptyRelation, Expr, Filter, Limit, LogicalPlan, Projection, Sort, Subquery, TableProviderFilterPushDown,
-    TableScan, Union, Unnest, Values, lit,
+    EmptyRelation, Expr, ExprSchemable, Filter, Limit, LogicalPlan, Projection, Sort, Subquery,
+    TableProviderFilterPushDown, TableScan, Union, Unnest, Values, lit,
 };
 
 use super::{LogicalPlans, Settings};
@@ -95,7 +95,27 @@ fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
     if exprs.iter().map(expr::as_column).eq(names_of(&input).map(Some)) {
         return Ok(input);
     }
+    if is_wide(&input) {
+        let schema = results_of(&exprs, &input)?;
+        return Ok(LogicalPlan::Projection(Projection::try_new_with_schema(exprs, Arc::new(input), schema)?));
+    }
     Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(input))?))
+}
+
+/// DataFusion goes through all columns to find one, which for so many is worth avoiding.
+fn is_wide(plan: &LogicalPlan) -> bool {
+    plan.schema().fields().len() > 128
+}
+
+/// The schema of the expressions' results. Each is shown only the columns that it uses.
+fn results_of(exprs: &[Expr], input: &LogicalPlan) -> Result<DFSchemaRef> {
+    let by_name: HashMap<_, _> = input.schema().fields().iter().map(|field| (field.name().as_str(), field)).collect();
+    let result = |expr: &Expr| {
+        checkpoint::check()?;
+        let used = expr::columns_of([expr]).into_iter().filter_map(|id| by_name.get(id).copied().cloned());
+        Ok(expr.to_field(schema_of(used)?.as_ref())?.1)
+    };
+    schema_of(exprs.iter().map(result).collect::<Result<Vec<_>>>()?)
 }
 
 impl<'a> Lowerer<'a> {

@@ -30,6 +30,7 @@ type Sets = Vec<Vec<usize>>;
 pub(super) struct Grouping {
     /// No two are the same.
     keys: Vec<Bound>,
+    positions: HashMap<Expr, usize>,
     /// Absent for the one set of all keys.
     sets: Option<Sets>,
 }
@@ -259,7 +260,7 @@ impl Binder<'_> {
 
 impl Grouping {
     fn position_of(&mut self, key: Bound) -> usize {
-        self.keys.iter().position(|known| known.expr == key.expr).unwrap_or_else(|| {
+        *self.positions.entry(key.expr.clone()).or_insert_with(|| {
             self.keys.push(key);
             self.keys.len() - 1
         })

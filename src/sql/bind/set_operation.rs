@@ -3,6 +3,8 @@
 //! The last two are a semi and an anti join in which NULL equals NULL. With `ALL`, the copies of each row are numbered
 //! on both sides and the numbers are joined too, so that each copy on the right answers for one on the left.
 
+use std::collections::HashSet;
+
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::Operator;
 use datafusion::sql::sqlparser::ast::{SetOperator, SetQuantifier};
@@ -47,7 +49,7 @@ impl Binder<'_> {
 
     /// A column that it lacks is NULL.
     fn with_columns_named(&mut self, Source { rel, scope }: Source, names: &[String]) -> Result<Source> {
-        let (mut columns, mut nulls) = (Vec::new(), Vec::new());
+        let (mut columns, mut nulls, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
         for name in names {
             let id = match position_of(&scope, name) {
                 Some(position) => scope.column(position).id.clone(),
@@ -57,7 +59,7 @@ impl Binder<'_> {
                     id
                 }
             };
-            if columns.iter().any(|known: &ScopeColumn| known.id == id) {
+            if !seen.insert(id.clone()) {
                 return Err(invalid(format!("UNION BY NAME has two columns named '{name}'; rename one")));
             }
             columns.push(ScopeColumn::new(None, name, id));

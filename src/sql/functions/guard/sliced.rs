@@ -122,9 +122,9 @@ impl Sliced {
         if let Err(stopped) = checkpoint::check() {
             std::panic::resume_unwind(Box::new(stopped));
         }
-        // The plan and the call each have a copy of a constant.
+        // The statement, its exact form, the physical expression and the call each have a copy of a constant.
         let argument_bytes = Cost::of_linear_call(1, &call.args, 1).bytes;
-        meter::charge(2 * argument_bytes.saturating_sub(BATCH_BYTES as u64 * 4) as usize)?;
+        meter::charge(4 * argument_bytes.saturating_sub(BATCH_BYTES as u64 * 4) as usize)?;
         let cost = match self.growth {
             Growth::Linear(factor) => Cost::of_linear_call(factor, &call.args, 1),
             other => estimate(self.name(), other, &call.args, 1)?[0],

@@ -10,8 +10,10 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal};
+use regex::RegexBuilder;
 
 use super::like;
+use crate::error::Error;
 use crate::runtime::new_batch;
 
 const NAMED: [(&str, Operator); 9] = [
@@ -57,6 +59,18 @@ impl OperatorCall {
     pub fn named(name: &str) -> Option<Self> {
         let (name, operator) = *NAMED.iter().find(|(known, _)| *known == name)?;
         Some(Self { operator, name, signature: Signature::any(2, Volatility::Immutable) })
+    }
+
+    /// DataFusion calls it an internal error if a constant regular expression does not compile.
+    fn mistake_in_pattern(&self, pattern: &ColumnarValue) -> Option<Error> {
+        let ignores_case = match self.operator {
+            Operator::RegexMatch | Operator::RegexNotMatch => false,
+            Operator::RegexIMatch | Operator::RegexNotIMatch => true,
+            _ => return None,
+        };
+        let ColumnarValue::Scalar(pattern) = pattern else { return None };
+        let mistake = RegexBuilder::new(pattern.try_as_str()??).case_insensitive(ignores_case).build().err()?;
+        Some(Error::invalid(format!("the regular expression is not valid: {mistake}")))
     }
 }
 
@@ -113,6 +127,7 @@ impl ScalarUDFImpl for OperatorCall {
         };
         let expr: PhysicalExprRef =
             Arc::new(BinaryExpr::new(operand(&call.args[0]), self.operator, operand(&call.args[1])));
-        expr.evaluate(&new_batch(&Arc::new(Schema::new(fields)), columns, call.number_rows)?)
+        let outcome = expr.evaluate(&new_batch(&Arc::new(Schema::new(fields)), columns, call.number_rows)?);
+        outcome.map_err(|error| self.mistake_in_pattern(&call.args[1]).map_or(error, Into::into))
     }
 }

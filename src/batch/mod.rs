@@ -15,7 +15,7 @@ pub use coalesce::Coalescer;
 pub use compact::{compact, compact_column, without_other_rows};
 pub use concat::concat;
 pub use evaluate::{Footprint, Slicer, evaluate_condition};
-pub use size::{RowBytes, array_bytes, batch_bytes, cut, runs_within, scalar_bytes, widest_row_bound};
+pub use size::{RowBytes, array_bytes, batch_bytes, cut, is_within, runs_within, scalar_bytes, widest_row_bound};
 pub use steps::{EncodedRows, STEP_ROWS, gather, sort_by};
 
 /// What an operator hands on at once, unless a single row is larger.

@@ -130,6 +130,18 @@ pub fn batch_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|column| array_bytes(column)).fold(0, usize::saturating_add)
 }
 
+/// Mostly without a pass over the views, since none is longer than the longest buffer.
+pub fn is_within(batch: &RecordBatch, most_bytes: usize) -> bool {
+    let bound = |column: &ArrayRef| match column.as_string_view_opt().map(|strings| strings.data_buffers()) {
+        Some(buffers) if buffers.len() < column.len() => {
+            let longest = buffers.iter().map(|buffer| buffer.len()).max().unwrap_or(0);
+            column.len().saturating_mul(VIEW_BYTES + longest)
+        }
+        _ => array_bytes(column),
+    };
+    batch.columns().iter().map(bound).fold(0, usize::saturating_add) <= most_bytes || batch_bytes(batch) <= most_bytes
+}
+
 /// Whether it is a small slice of a larger array, whose text, items, entries or buffers it still holds.
 pub(super) fn is_small_part(array: &dyn Array) -> bool {
     let is_small = |own: usize, all: usize| all > 2 * own + 1024;
@@ -259,7 +271,7 @@ pub fn runs_within(count: usize, most: usize, weight_of: impl Fn(usize) -> usize
 
 /// Slices that each take at most `most_bytes`, or have one row.
 pub fn cut(batch: RecordBatch, most_bytes: usize) -> Vec<RecordBatch> {
-    if batch_bytes(&batch) <= most_bytes {
+    if is_within(&batch, most_bytes) {
         return vec![batch];
     }
     let bytes = RowBytes::of_columns(batch.columns());

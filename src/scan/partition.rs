@@ -9,7 +9,7 @@ use super::decode::{Decoder, Scratch};
 use super::queue::{Job, RowGroupQueue};
 use super::request::Request;
 use super::summary;
-use crate::batch::{BATCH_BYTES, Coalescer, batch_bytes};
+use crate::batch::{BATCH_BYTES, Coalescer, is_within};
 use crate::error::Result;
 use crate::runtime::{BatchSource, checkpoint};
 
@@ -51,7 +51,7 @@ impl Gathered {
             match (decoder.next_batch()?, &mut self.small) {
                 (Some(batch), _) if batch.num_rows() == 0 => {}
                 // Gathering would copy each of the strings that a dictionary has once.
-                (Some(batch), Some(small)) if batch_bytes(&batch) > BATCH_BYTES => {
+                (Some(batch), Some(small)) if !is_within(&batch, BATCH_BYTES) => {
                     small.finish()?;
                     self.wide = Some(batch);
                 }

@@ -44,6 +44,19 @@ impl Cost {
         Self { steps: rows * ROW_STEPS + argument_bytes, bytes: rows * ROW_BYTES + factor * argument_bytes }
     }
 
+    /// `None` unless the growth lets all rows be judged at once. A row that is over a limit makes it exceed any slice.
+    pub fn of_whole_call(growth: Growth, arguments: &[ColumnarValue], rows: usize) -> Option<Self> {
+        match (growth, arguments) {
+            (Growth::Linear(factor), _) => Some(Self::of_linear_call(factor, arguments, rows)),
+            (Growth::Matching(Search::Like), [ColumnarValue::Array(texts), ColumnarValue::Scalar(pattern)]) => {
+                let (text_bytes, pattern_bytes) = (array_bytes(texts) as u64, scalar_bytes(pattern) as u64);
+                let cost = Self::linear(0, rows as u64, text_bytes + text_bytes.saturating_mul(pattern_bytes) / 8);
+                (pattern_bytes <= patterns::MAX_PATTERN_BYTES).then_some(cost)
+            }
+            _ => None,
+        }
+    }
+
     /// Of all rows together, which is quicker to find than that of each.
     pub fn of_linear_call(factor: u64, arguments: &[ColumnarValue], rows: usize) -> Self {
         let bytes = arguments.iter().map(|argument| match argument {

@@ -12,7 +12,7 @@ use super::growth::Search;
 use crate::error::{Error, Result};
 use crate::sql::functions::long_texts::LONG_TEXT_BYTES;
 
-const MAX_PATTERN_BYTES: u64 = 8 << 10;
+pub(super) const MAX_PATTERN_BYTES: u64 = 8 << 10;
 const MAX_FLAGS: u64 = 32;
 const MAX_MATCH_STEPS: u64 = 1 << 28;
 /// Counted repeats are common, and seldom as slow as they could be.

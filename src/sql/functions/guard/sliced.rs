@@ -166,8 +166,7 @@ impl ScalarUDFImpl for Sliced {
             return self.function.invoke_with_args(call);
         }
         let most_steps = self.pace.lock().size() as u64;
-        if let Growth::Linear(factor) = self.growth
-            && let cost = Cost::of_linear_call(factor, &call.args, call.number_rows)
+        if let Some(cost) = Cost::of_whole_call(self.growth, &call.args, call.number_rows)
             && Self::is_within_slice(cost, most_steps)
         {
             return self.call(call, cost);

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, UInt32Array, make_array};
+use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{ByteViewType, DataType};
 use arrow_select::dictionary::garbage_collect_any_dictionary;
 
+use super::map_children;
 use super::size::is_small_part;
 use crate::error::Result;
 use crate::runtime::new_batch;
@@ -28,14 +29,8 @@ pub fn compact_column(column: &ArrayRef) -> Result<ArrayRef> {
             let used = garbage_collect_any_dictionary(column.as_any_dictionary())?;
             used.as_any_dictionary().with_values(compact_column(used.as_any_dictionary().values())?)
         }
-        nested if nested.is_nested() => {
-            // A slice of a list has all the items of the whole.
-            let own = own_rows(column)?.into_data();
-            let children =
-                own.child_data().iter().map(|child| Ok(compact_column(&make_array(child.clone()))?.into_data()));
-            let children = children.collect::<Result<_>>()?;
-            make_array(own.into_builder().child_data(children).build()?)
-        }
+        // A slice of a list has all the items of the whole.
+        nested if nested.is_nested() => map_children(&own_rows(column)?, compact_column)?,
         _ => Arc::clone(column),
     })
 }

@@ -2,12 +2,13 @@
 //!
 //! `size` says what rows take, and cuts batches by that. `coalesce` gathers small batches, `concat` joins arrays, and
 //! `compact` lets go of buffers that are hardly used. `evaluate` runs expressions on as many rows as they have room for.
-//! `steps` sorts what cannot be cut into batches.
+//! `steps` sorts what cannot be cut into batches, and `nested` rebuilds lists and structs.
 
 mod coalesce;
 mod compact;
 mod concat;
 mod evaluate;
+mod nested;
 mod size;
 mod steps;
 
@@ -15,6 +16,7 @@ pub use coalesce::Coalescer;
 pub use compact::{compact, compact_column, without_other_rows};
 pub use concat::concat;
 pub use evaluate::{Footprint, Slicer, evaluate_condition};
+pub use nested::map_children;
 pub use size::{RowBytes, array_bytes, batch_bytes, cut, is_within, runs_within, scalar_bytes, widest_row_bound};
 pub use steps::{EncodedRows, STEP_ROWS, gather, sort_by};
 

@@ -71,19 +71,12 @@ pub fn sort_by<T>(items: &mut [T], compare: impl Fn(&T, &T) -> Ordering) -> Resu
         items.sort_by(|a, b| {
             comparisons = comparisons.wrapping_add(1);
             if comparisons.is_multiple_of(STEP_COMPARISONS) {
-                unwind_if_stopped();
+                checkpoint::unwind_if_stopped();
             }
             compare(a, b)
         });
     };
     catch_unwind(AssertUnwindSafe(sort)).map_err(|it| *it.downcast::<Error>().unwrap_or_else(|bug| resume_unwind(bug)))
-}
-
-#[cold]
-fn unwind_if_stopped() {
-    if let Err(stopped) = checkpoint::check() {
-        resume_unwind(Box::new(stopped));
-    }
 }
 
 pub fn gather(values: &ArrayRef, rows: &[usize]) -> Result<ArrayRef> {

@@ -18,7 +18,7 @@ pub use outline::{caption, walk};
 pub use recursive::{RecursiveExec, WorkTableExec};
 pub use shared::SharedExec;
 pub use sort::SortExec;
-pub use spill::{SpillFolder, SpillSpace};
+pub use spill::{SpillFolder, SpillSpace, step_bytes};
 pub use window::{WindowExec, WindowKind, window_functions};
 
 use std::sync::Arc;

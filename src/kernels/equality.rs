@@ -7,8 +7,7 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, LargeBinaryArray, UInt32Array, make_array,
-    new_null_array,
+    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, LargeBinaryArray, UInt32Array, new_null_array,
 };
 use arrow::compute::{SortOptions, cast, nullif, take};
 use arrow::datatypes::{
@@ -20,6 +19,7 @@ use datafusion::physical_expr_common::datum::compare_with_eq;
 
 use super::intervals::{as_intervals, justified, length_of, to_type};
 use super::{Kernel, on_arrays, type_of_first, type_of_second};
+use crate::batch::map_children;
 use crate::error::Result;
 
 pub const CANONICAL: Kernel =
@@ -79,12 +79,7 @@ pub fn canonical(values: &ArrayRef) -> Result<ArrayRef> {
         DataType::Float32 => canonical_floats::<Float32Type>(values, f32::NAN),
         DataType::Float64 => canonical_floats::<Float64Type>(values, f64::NAN),
         DataType::Interval(_) => justified(values)?,
-        _ => {
-            let data = values.to_data();
-            let children = data.child_data().iter().map(|child| Ok(canonical(&make_array(child.clone()))?.to_data()));
-            let children = children.collect::<Result<_>>()?;
-            make_array(data.into_builder().child_data(children).build()?)
-        }
+        _ => map_children(values, canonical)?,
     })
 }
 

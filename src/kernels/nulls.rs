@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, OffsetSizeTrait, StructArray, UInt32Array, make_array};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, OffsetSizeTrait, StructArray, UInt32Array};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{cast, is_null, nullif, take};
 use arrow::datatypes::{DataType, Field};
 
 use super::{Kernel, on_arrays, type_of_first, type_of_second};
+use crate::batch::map_children;
 use crate::error::Result;
 
 /// Takes away what lies under the NULLs of structs, lists and maps.
@@ -55,10 +56,7 @@ pub fn without_hidden_items(values: &ArrayRef) -> Result<ArrayRef> {
         return Ok(Arc::clone(values));
     }
     let shown = nullif(&UInt32Array::from_iter_values(0..values.len() as u32), &is_null(values)?)?;
-    let data = take(values, &shown, None)?.into_data();
-    let children = data.child_data().iter().map(|it| Ok(without_hidden_items(&make_array(it.clone()))?.into_data()));
-    let children = children.collect::<Result<_>>()?;
-    Ok(make_array(data.into_builder().child_data(children).build()?))
+    map_children(&take(values, &shown, None)?, without_hidden_items)
 }
 
 fn has_hidden_items(values: &dyn Array) -> bool {

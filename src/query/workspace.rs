@@ -1,7 +1,8 @@
 //! Lets only so many large queries run at once as the memory has room for.
 //!
-//! An operator that spills still holds a few batches, and a scan a page of each column. That cannot be refused, so it
-//! is set aside before the query starts. A small query needs none of it, and never waits here.
+//! An operator that spills still holds a few batches and the rows that it is splitting, and a scan holds a page of each
+//! column. That cannot be refused, so it is set aside before the query starts. A small query needs none of it, and
+//! never waits here.
 
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::batch::BATCH_BYTES;
-use crate::exec::walk;
+use crate::exec::{step_bytes, walk};
 use crate::plan::Estimator;
 
 /// What the usual writers put in a page, and half as much for it as it is stored.
@@ -22,12 +23,18 @@ pub struct Workspace {
     units: Arc<Semaphore>,
     most_units_of_one: usize,
     threads: usize,
+    /// What a thread holds, whichever columns it reads.
+    thread_bytes: usize,
 }
 
 impl Workspace {
     pub(super) fn new(memory_limit: Option<usize>, threads: usize) -> Self {
-        let most_units_of_one = (memory_limit.unwrap_or(usize::MAX) / UNIT_BYTES / LEAST_QUERIES).clamp(1, 1 << 24);
-        Self { units: Arc::new(Semaphore::new(most_units_of_one * LEAST_QUERIES)), most_units_of_one, threads }
+        let limit = memory_limit.unwrap_or(usize::MAX);
+        let most_units_of_one = (limit / UNIT_BYTES / LEAST_QUERIES).clamp(1, 1 << 24);
+        let units = Arc::new(Semaphore::new(most_units_of_one * LEAST_QUERIES));
+        // A step's rows are held as they came, and once more in the order of their buckets.
+        let thread_bytes = 4 * BATCH_BYTES + 2 * step_bytes(limit, threads);
+        Self { units, most_units_of_one, threads, thread_bytes }
     }
 
     /// By the largest of its sources, since few of a plan's are read at the same time.
@@ -37,7 +44,7 @@ impl Workspace {
             let estimate = estimator.of(source);
             // What a filter reads does not show.
             let row_bytes = estimate.columns.iter().map(|column| column.values.bytes).sum::<f64>().max(8.0);
-            let of_thread = estimate.columns.len() as f64 * PAGE_BYTES + (4 * BATCH_BYTES) as f64;
+            let of_thread = estimate.columns.len() as f64 * PAGE_BYTES + self.thread_bytes as f64;
             (estimate.source_rows * row_bytes).min(self.threads as f64 * of_thread) as usize
         };
         let sources = walk(plan, |_| true).map(|(_, node)| node).filter(|node| node.children().is_empty());

@@ -163,6 +163,14 @@ pub fn check() -> Result<()> {
     reason.flatten().map_or(Ok(()), Err)
 }
 
+/// The checkpoint for code whose caller takes no error, or would ignore it. The stop unwinds as an `Error`.
+#[cold]
+pub fn unwind_if_stopped() {
+    if let Err(stopped) = check() {
+        std::panic::resume_unwind(Box::new(stopped));
+    }
+}
+
 /// The checkpoint for async code: yields when the time slice is used up, and never returns once the query is stopped.
 pub async fn pass() {
     std::future::poll_fn(poll_pass).await;

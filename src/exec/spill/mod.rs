@@ -20,6 +20,11 @@ const MOST_BUCKETS: usize = 256;
 /// A smaller piece costs more to write and read than its bytes do.
 const USEFUL_PIECE_BYTES: usize = 32 << 10;
 
+/// How much one thread of a spilling operator works on at a time. No reservation covers it.
+pub fn step_bytes(memory_limit: usize, threads: usize) -> usize {
+    (memory_limit / 16 / threads).clamp(16 << 10, MOST_BUCKETS * USEFUL_PIECE_BYTES)
+}
+
 /// One operator's memory and disk.
 #[derive(Clone)]
 pub struct Room {
@@ -28,7 +33,6 @@ pub struct Room {
     folder: Arc<SpillFolder>,
     metrics: SpillMetrics,
     pub threads: usize,
-    /// How much one thread may work on at a time.
     pub step_bytes: usize,
 }
 
@@ -42,7 +46,7 @@ impl Room {
             folder: SpillFolder::of(context),
             metrics: SpillMetrics::new(metrics, 0),
             threads,
-            step_bytes: (limit / 16 / threads).clamp(16 << 10, MOST_BUCKETS * USEFUL_PIECE_BYTES),
+            step_bytes: step_bytes(limit, threads),
         }
     }
 

@@ -1,5 +1,5 @@
 //! `array_agg` and `string_agg` with `ORDER BY`, and `nth_value`. The values stay in arrays beside their keys, and are
-//! sorted once.
+//! sorted at the end. `nth_value` also sorts whenever it holds twice the rows that it needs, and drops the rest.
 
 use std::sync::Arc;
 

@@ -50,7 +50,7 @@ impl Cost {
             (Growth::Linear(factor), _) => Some(Self::of_linear_call(factor, arguments, rows)),
             (Growth::Matching(Search::Like), [ColumnarValue::Array(texts), ColumnarValue::Scalar(pattern)]) => {
                 let (text_bytes, pattern_bytes) = (array_bytes(texts) as u64, scalar_bytes(pattern) as u64);
-                let cost = Self::linear(0, rows as u64, text_bytes + text_bytes.saturating_mul(pattern_bytes) / 8);
+                let cost = Self::linear(0, rows as u64, text_bytes + patterns::like_steps(text_bytes, pattern_bytes));
                 (pattern_bytes <= patterns::MAX_PATTERN_BYTES).then_some(cost)
             }
             _ => None,

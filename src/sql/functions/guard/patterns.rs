@@ -70,6 +70,10 @@ fn text_at<'a>(row: &'a Row, argument: usize) -> &'a str {
     row.value(argument).map_or("", |(values, index)| text(values, index))
 }
 
+pub(super) fn like_steps(text_bytes: u64, pattern_bytes: u64) -> u64 {
+    text_bytes.saturating_mul(pattern_bytes) / 8
+}
+
 /// Beyond a pass over the arguments.
 pub(super) fn cost(row: &Row, search: Search, weights: &mut Weights) -> Result<Cost> {
     let text_bytes = row.count(0);
@@ -78,7 +82,7 @@ pub(super) fn cost(row: &Row, search: Search, weights: &mut Weights) -> Result<C
     let flags = match search {
         Search::Like => {
             let compiling = if row.is_constant(1) { 0 } else { COMPILE_STEPS };
-            return Ok(Cost { steps: text_bytes * pattern_bytes / 8 + compiling, bytes: 0 });
+            return Ok(Cost { steps: like_steps(text_bytes, pattern_bytes) + compiling, bytes: 0 });
         }
         Search::Test | Search::Groups => 2,
         Search::Repeated(flags) => flags,

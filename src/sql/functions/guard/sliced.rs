@@ -119,9 +119,7 @@ impl Sliced {
 
     fn call_on_constants(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         // Constant folding swallows errors, and would go on through the rest of a huge statement.
-        if let Err(stopped) = checkpoint::check() {
-            std::panic::resume_unwind(Box::new(stopped));
-        }
+        checkpoint::unwind_if_stopped();
         // The statement, its exact form, the physical expression and the call each have a copy of a constant.
         let argument_bytes = Cost::of_linear_call(1, &call.args, 1).bytes;
         meter::charge(4 * argument_bytes.saturating_sub(BATCH_BYTES as u64 * 4) as usize)?;

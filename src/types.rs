@@ -133,3 +133,18 @@ pub fn ipc_header(bytes: &[u8]) -> Result<Message<'_>> {
 pub fn without_ipc_prefix(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(&[0xff; 4]).and_then(|rest| rest.get(size_of::<u32>()..)).unwrap_or(bytes)
 }
+
+/// The same type, with each field within it replaced.
+pub fn map_fields(data_type: &DataType, mut replace: impl FnMut(&FieldRef) -> Field) -> DataType {
+    let mut replace = |field| Arc::new(replace(field));
+    match data_type {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(replace).collect()),
+        DataType::List(item) => DataType::List(replace(item)),
+        DataType::LargeList(item) => DataType::LargeList(replace(item)),
+        DataType::ListView(item) => DataType::ListView(replace(item)),
+        DataType::LargeListView(item) => DataType::LargeListView(replace(item)),
+        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(replace(item), *size),
+        DataType::Map(entries, is_sorted) => DataType::Map(replace(entries), *is_sorted),
+        other => other.clone(),
+    }
+}

@@ -7,9 +7,9 @@ use arrow::compute::take;
 use arrow::datatypes::{ByteViewType, DataType};
 use arrow_select::dictionary::garbage_collect_any_dictionary;
 
-use super::map_children;
 use super::size::is_small_part;
 use crate::error::Result;
+use crate::kernels::nested::map_children;
 use crate::runtime::new_batch;
 
 pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {

@@ -6,9 +6,8 @@ use arrow::datatypes::{DataType, Field};
 
 use super::without_other_rows;
 use crate::error::{ErrorKind, Result};
-use crate::lake::map_children;
 use crate::runtime::checkpoint;
-use crate::types::{has_part, is_view};
+use crate::types::{has_part, is_view, map_fields};
 
 /// Cannot yield, so large inputs belong off the CPU pool. There must be at least one array.
 pub fn concat(arrays: &[ArrayRef]) -> Result<ArrayRef> {
@@ -49,7 +48,7 @@ fn with_united_dictionaries(arrays: &[ArrayRef]) -> Result<ArrayRef> {
     fn decoded(data_type: &DataType) -> DataType {
         match data_type {
             DataType::Dictionary(_, entries) => decoded(entries),
-            other => map_children(other, |child| Field::clone(child).with_data_type(decoded(child.data_type()))),
+            other => map_fields(other, |child| Field::clone(child).with_data_type(decoded(child.data_type()))),
         }
     }
     let data_type = arrays[0].data_type();

@@ -2,13 +2,12 @@
 //!
 //! `size` says what rows take, and cuts batches by that. `coalesce` gathers small batches, `concat` joins arrays, and
 //! `compact` lets go of buffers that are hardly used. `evaluate` runs expressions on as many rows as they have room for.
-//! `steps` sorts what cannot be cut into batches, and `nested` rebuilds lists and structs.
+//! `steps` sorts what cannot be cut into batches.
 
 mod coalesce;
 mod compact;
 mod concat;
 mod evaluate;
-mod nested;
 mod size;
 mod steps;
 
@@ -16,9 +15,13 @@ pub use coalesce::Coalescer;
 pub use compact::{compact, compact_column, without_other_rows};
 pub use concat::concat;
 pub use evaluate::{Footprint, Slicer, evaluate_condition};
-pub use nested::map_children;
 pub use size::{RowBytes, array_bytes, batch_bytes, cut, is_within, runs_within, scalar_bytes, widest_row_bound};
 pub use steps::{EncodedRows, STEP_ROWS, gather, sort_by};
 
 /// What an operator hands on at once, unless a single row is larger.
 pub const BATCH_BYTES: usize = 4 << 20;
+
+/// `0..length` in steps of at most `step`.
+pub fn slices(length: usize, step: usize) -> impl Iterator<Item = std::ops::Range<usize>> + Send {
+    (0..length).step_by(step).map(move |start| start..length.min(start + step))
+}

@@ -7,9 +7,8 @@ use arrow::array::{ArrayRef, UInt64Array, new_empty_array};
 use arrow::compute::{SortOptions, take};
 use arrow::row::{RowConverter, Rows, SortField};
 
-use super::{compact_column, concat};
+use super::{compact_column, concat, slices};
 use crate::error::{Error, Result};
-use crate::exec::slices;
 use crate::runtime::checkpoint;
 
 /// So many rows are handled between two checkpoints.

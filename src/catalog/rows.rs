@@ -11,9 +11,8 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool
 use uuid::Uuid;
 
 use super::columns::{column_named, distinct};
-use crate::batch::{BATCH_BYTES, batch_bytes, compact_column, cut};
+use crate::batch::{BATCH_BYTES, batch_bytes, compact_column, cut, slices};
 use crate::error::{Error, ErrorKind, Result};
-use crate::exec::slices;
 use crate::kernels::casts;
 use crate::kernels::equality::canonical;
 use crate::kernels::zones::cast_in_zone;

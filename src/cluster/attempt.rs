@@ -16,7 +16,8 @@ use super::{Dispatch, Member, Members, Plan};
 use crate::error::{Error, ErrorKind};
 use crate::exec::walk;
 use crate::messages::{Assignment, Failure, Peer};
-use crate::plan::{Distributor, Estimator, Options, QueryPlanner, map_inputs};
+use crate::optimizer::Distributor;
+use crate::plan::{Estimator, Options, QueryPlanner, map_inputs};
 use crate::scan::ScanExec;
 
 pub struct Attempt {

@@ -51,11 +51,6 @@ fn unordered(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
     ))
 }
 
-/// `0..length` in steps of at most `step`.
-pub fn slices(length: usize, step: usize) -> impl Iterator<Item = std::ops::Range<usize>> + Send {
-    (0..length).step_by(step).map(move |start| start..length.min(start + step))
-}
-
 /// Reads all partitions of `input` at once, each in a task of its own.
 async fn each_partition<T: Send + 'static, Work: Future<Output = Result<T>> + Send + 'static>(
     input: &Arc<dyn ExecutionPlan>,

@@ -18,8 +18,8 @@ use arrow::row::{RowConverter, SortField};
 use datafusion::physical_expr_common::datum::compare_with_eq;
 
 use super::intervals::{as_intervals, justified, length_of, to_type};
+use super::nested::map_children;
 use super::{Kernel, on_arrays, type_of_first, type_of_second};
-use crate::batch::map_children;
 use crate::error::Result;
 
 pub const CANONICAL: Kernel =

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, MapArray, StructArray, UInt64Array};
+use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, MapArray, StructArray, UInt64Array, make_array};
 use arrow::compute::{cast, cast_with_options, take};
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::nested_struct::cast_column;
@@ -91,4 +91,13 @@ fn convert_part(part: &ArrayRef, to: &DataType, convert: Convert) -> Result<Arra
 
 fn field_for(old: &FieldRef, part: &ArrayRef) -> FieldRef {
     Arc::new(old.as_ref().clone().with_data_type(part.data_type().clone()))
+}
+
+/// Applies `change` to the items of a list, the fields of a struct or the entries of a map. It must keep their types
+/// and lengths.
+pub fn map_children(values: &ArrayRef, change: impl Fn(&ArrayRef) -> Result<ArrayRef>) -> Result<ArrayRef> {
+    let data = values.to_data();
+    let children = data.child_data().iter().map(|child| Ok(change(&make_array(child.clone()))?.to_data()));
+    let children = children.collect::<Result<_>>()?;
+    Ok(make_array(data.into_builder().child_data(children).build()?))
 }

@@ -7,8 +7,8 @@ use arrow::compute::kernels::zip::zip;
 use arrow::compute::{cast, is_null, nullif, take};
 use arrow::datatypes::{DataType, Field};
 
+use super::nested::map_children;
 use super::{Kernel, on_arrays, type_of_first, type_of_second};
-use crate::batch::map_children;
 use crate::error::Result;
 
 /// Takes away what lies under the NULLs of structs, lists and maps.

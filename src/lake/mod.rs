@@ -20,7 +20,7 @@ pub use bytes::FileBytes;
 pub use document::{Document, Edition, Fetched};
 pub use fence::Fence;
 pub use file::DataFile;
-pub use footer::{Footer, NullCounts, OpenFile, Trust, has_whole_page_bounds, map_children};
+pub use footer::{Footer, NullCounts, OpenFile, Trust, has_whole_page_bounds};
 pub use listing::{Files, FolderFilter, Sources};
 pub use location::Location;
 pub use names::{Partition, partitions};

@@ -5,6 +5,7 @@
 
 mod logical;
 mod lower;
+mod settings;
 
 use std::sync::Arc;
 
@@ -16,16 +17,8 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use crate::algebra::BoundQuery;
 use crate::error::Result;
 use crate::exec::SharedExec;
-use crate::exec::join::Algorithm;
 pub use logical::{MOST_NESTED_CASES_AND_CASTS, simplified_constant};
-
-#[derive(Clone, Copy)]
-pub struct Settings {
-    /// For every join to which it can apply.
-    pub join: Algorithm,
-    /// Whether to apply the rules that only make a query faster.
-    pub is_optimizing: bool,
-}
+pub use settings::{Distributor, RuleOptions, Settings};
 
 /// Columns are named by their ids.
 pub struct LogicalPlans {

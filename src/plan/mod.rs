@@ -28,5 +28,5 @@ pub use options::{Change, Options};
 pub use parse::{MAX_STATEMENT_BYTES, is_kill};
 pub use physical::{is_movable, map_inputs};
 pub use planner::{Planned, Planner, QueryPlanner};
-pub use rules::{Borders, Distributor, Offers, finish};
+pub use rules::{Borders, Offers, finish};
 pub use statement::Statement;

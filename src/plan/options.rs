@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
-use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
+use datafusion::config::{ConfigEntry, ConfigExtension, ExtensionOptions};
 
-use super::Distributor;
 use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA, DEFAULT_TIME_ZONE, SCHEMAS};
 use crate::error::{Error, Result, suggest};
 use crate::exec::join::Algorithm;
@@ -29,13 +28,11 @@ const ALIASES: [(&str, &str); 5] = [
     ("datafusion.execution.time_zone", TIME_ZONE),
 ];
 
-/// Travels to the optimizer's rules as an extension of DataFusion's own options.
+/// A session's options. They are an extension of DataFusion's own, so that `SHOW` finds them.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Whether workers run a query, or `None` to let its size decide.
     pub distribute: Option<bool>,
-    /// Set by the planner, where there are workers.
-    pub(super) distributor: Option<Arc<dyn Distributor>>,
     /// The algorithm to use wherever it can apply, or `None` to let the planner choose.
     join: Option<Algorithm>,
     /// Leaves out the rules that only make a query faster.
@@ -43,8 +40,6 @@ pub struct Options {
     schema: Option<&'static str>,
     /// Until one is set, each column keeps the zone that its files give it.
     pub time_zone: Option<Arc<str>>,
-    /// Set by the planner, for `EXPLAIN ANALYZE`.
-    pub(super) shows_estimates: bool,
 }
 
 /// A `SET` that has been checked, for the session to carry out. `None` restores the default.
@@ -115,14 +110,8 @@ impl Options {
             .ok_or_else(|| Error::invalid(format!("unknown option '{name}'{}", suggest(name, &names))))
     }
 
-    pub fn settings_of(config: &ConfigOptions) -> Settings {
-        let options = config.extensions.get::<Self>();
-        let join = options.and_then(|options| options.join).unwrap_or(Algorithm::Hash);
-        Settings { join, is_optimizing: options.is_none_or(|options| !options.skips_optimizer) }
-    }
-
-    pub(super) fn distributor_of(config: &ConfigOptions) -> Option<&Arc<dyn Distributor>> {
-        config.extensions.get::<Self>()?.distributor.as_ref()
+    pub fn settings(&self) -> Settings {
+        Settings { join: self.join.unwrap_or(Algorithm::Hash), is_optimizing: !self.skips_optimizer }
     }
 
     pub(super) fn schema(&self) -> &'static str {

@@ -14,12 +14,12 @@ use futures::future::try_join_all;
 use super::expand::Expansion;
 use super::parse::{Body, Parsed, parse};
 use super::statement::{Statement, explained};
-use super::{Change, Distributor, Fill, FillSource, Options, TransactionStep, parameters, rules};
+use super::{Change, Fill, FillSource, Options, TransactionStep, parameters, rules};
 use crate::algebra::Rel;
 use crate::catalog::{Catalog, Edit, Freshness, Temporary};
 use crate::error::{Error, Result};
 use crate::lake::RequestBound;
-use crate::optimizer;
+use crate::optimizer::{self, Distributor, RuleOptions};
 use crate::runtime::spawn_blocking;
 use crate::scan::{Needs, OpenTable, Table};
 use crate::sql::{BindError, Missing, Parameters};
@@ -62,7 +62,9 @@ impl Planner {
     ) -> Result<QueryPlanner> {
         let template = self.template.get_or_init(|| rules::template(self.threads));
         let mut state = template.clone();
-        state.config_mut().options_mut().extensions.insert(options.clone());
+        let extensions = &mut state.config_mut().options_mut().extensions;
+        extensions.insert(options.clone());
+        extensions.insert(RuleOptions { settings: options.settings(), ..RuleOptions::default() });
         if let Some(zone) = &options.time_zone {
             state.config_mut().options_mut().execution.time_zone = Some(zone.to_string());
             // `now()` and its kind take the zone when they are made.
@@ -124,21 +126,18 @@ impl QueryPlanner {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let Statement { query, explain, schema: _ } = *statement;
         let mut state = Arc::clone(&self.state);
-        if distributor.is_some() {
+        let settings = self.options.settings();
+        let shows_estimates = explain.as_ref().is_some_and(|explain| explain.analyze);
+        // Copying the state is a good part of a tiny query's time, so the usual query does without.
+        if distributor.is_some() || shows_estimates {
             let config = Arc::make_mut(&mut state).config_mut().options_mut();
-            // With one partition, the plan would not show where rows have to meet.
-            config.execution.target_partitions = config.execution.target_partitions.max(2);
-            let mut options = self.options.clone();
-            options.distributor = distributor;
-            config.extensions.insert(options);
-        }
-        if explain.as_ref().is_some_and(|explain| explain.analyze)
-            && let Some(options) = Arc::make_mut(&mut state).config_mut().options_mut().extensions.get_mut::<Options>()
-        {
-            options.shows_estimates = true;
+            if distributor.is_some() {
+                // With one partition, the plan would not show where rows have to meet.
+                config.execution.target_partitions = config.execution.target_partitions.max(2);
+            }
+            config.extensions.insert(RuleOptions { settings, distributor, shows_estimates });
         }
         let optimize = async move {
-            let settings = Options::settings_of(state.config_options());
             // A filter left from one round of a recursive query would prune the scans of the next.
             let is_recursive = query.trees().any(|tree| tree.any_node(|node| matches!(node, Rel::Recursive(_))));
             if is_recursive || !settings.is_optimizing {

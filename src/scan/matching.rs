@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
-use crate::lake::map_children;
+use crate::types::map_fields;
 
 pub fn id_of(field: &Field) -> Option<u32> {
     field.metadata().get(PARQUET_FIELD_ID_META_KEY)?.parse().ok()
@@ -83,12 +83,12 @@ pub fn live(field: &FieldRef) -> Field {
         DataType::Struct(fields) => {
             DataType::Struct(live_places(fields).into_iter().map(|place| live(&fields[place])).collect())
         }
-        other => map_children(other, live),
+        other => map_fields(other, live),
     };
     Field::clone(field).with_data_type(data_type)
 }
 
 /// As SQL sees it: with ids in their types, two tables' structs would not compare or unite.
 pub fn without_ids(field: &FieldRef) -> Field {
-    Field::new(field.name(), map_children(field.data_type(), without_ids), field.is_nullable())
+    Field::new(field.name(), map_fields(field.data_type(), without_ids), field.is_nullable())
 }

@@ -11,7 +11,8 @@ use super::matching::{id_of, ids_of, pair, with_id};
 use crate::error::{Error, ErrorKind};
 use crate::kernels::nested::item_of;
 use crate::kernels::numbers::{scale_of, whole_digits_of};
-use crate::lake::{DataFile, map_children};
+use crate::lake::DataFile;
+use crate::types::map_fields;
 
 /// Among files with field ids, the greatest is taken to have the current names: by its highest id, time and URL.
 pub type Recency = Option<(u32, i64, Arc<str>)>;
@@ -27,7 +28,7 @@ pub struct UnitedSchema {
 
 fn highest_id(field: &FieldRef) -> Option<u32> {
     let mut highest = id_of(field);
-    map_children(field.data_type(), |child| {
+    map_fields(field.data_type(), |child| {
         highest = highest.max(highest_id(child));
         Field::clone(child)
     });

@@ -20,8 +20,8 @@ use tokio_util::sync::CancellationToken;
 use crate::error::Result;
 use crate::exec::SpillFolder;
 use crate::exec::join::{Algorithm, Condition, JoinExec};
-use crate::optimizer;
-use crate::plan::{Change, Options, rules};
+use crate::optimizer::{self, RuleOptions, Settings};
+use crate::plan::rules;
 use crate::runtime::{CpuPool, MemoryAccount, Scope, Task};
 use crate::sql::{Binder, Parameters, Session, SqlDialect, TableBinding};
 
@@ -41,9 +41,9 @@ fn context(mut state: SessionState) -> SessionContext {
 }
 
 pub fn ours(algorithm: Algorithm) -> SessionContext {
-    let (mut state, mut options) = (rules::template(THREADS), Options::default());
-    options.apply(Change::Join(Some(algorithm)));
-    state.config_mut().options_mut().extensions.insert(options);
+    let mut state = rules::template(THREADS);
+    let settings = Settings { join: algorithm, ..Settings::default() };
+    state.config_mut().options_mut().extensions.insert(RuleOptions { settings, ..RuleOptions::default() });
     let mut rules = state.physical_optimizers().to_vec();
     rules.insert(0, Arc::new(UseOurJoins(algorithm)));
     context(SessionStateBuilder::new_from_existing(state).with_physical_optimizer_rules(rules).build())
@@ -99,7 +99,7 @@ pub async fn plan_as_written(context: &SessionContext, plan: &LogicalPlan) -> Ar
 pub async fn plan_sql(context: &SessionContext, sql: &str) -> Arc<dyn ExecutionPlan> {
     let plan = async {
         let state = context.state();
-        if state.config_options().extensions.get::<Options>().is_none() {
+        if state.config_options().extensions.get::<RuleOptions>().is_none() {
             return Ok(context.sql(sql).await?.create_physical_plan().await?);
         }
         let mut binder = Binder::new(
@@ -108,7 +108,7 @@ pub async fn plan_sql(context: &SessionContext, sql: &str) -> Arc<dyn ExecutionP
         );
         binder.tables.extend(context.table_provider("t").await.map(|table| ("t".into(), TableBinding::Table(table))));
         let query = Parser::new(&SqlDialect).try_with_sql(sql)?.parse_query()?;
-        let settings = Options::settings_of(state.config_options());
+        let settings = RuleOptions::of(state.config_options()).settings;
         let plan = optimizer::logical_plans(binder.bind_query(&query)?.query, &state, settings)?;
         optimizer::physical_plan(&plan, &state).await
     };

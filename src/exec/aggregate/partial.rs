@@ -12,8 +12,8 @@ use tokio::sync::mpsc;
 
 use super::sets::{Sets, blank_keys};
 use super::table::{Spec, Table};
+use crate::batch::slices;
 use crate::error::Result;
-use crate::exec::slices;
 use crate::exec::spill::{Room, Scatter};
 use crate::runtime::{self, BatchSource, Task, checkpoint};
 

@@ -9,8 +9,9 @@ use datafusion::physical_plan::aggregates::{PhysicalGroupBy, evaluate_group_by};
 
 use super::partial::Outlet;
 use super::table::{Spec, Table};
+use crate::batch::slices;
 use crate::error::Result;
-use crate::exec::{evaluate, new_batch, slices};
+use crate::exec::{evaluate, new_batch};
 use crate::runtime::checkpoint;
 
 const STEP_ROWS: usize = 8192;

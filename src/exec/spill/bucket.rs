@@ -11,7 +11,7 @@ use arrow::ipc::writer::StreamWriter;
 use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::folder::{Appender, Handle};
-use crate::batch::compact;
+use crate::batch::{compact, slices};
 use crate::error::{Error, Result};
 use crate::runtime::checkpoint;
 
@@ -104,7 +104,7 @@ impl Bucket {
                 continue;
             }
             let batch = concat_batches(run[0].schema_ref(), &run)?;
-            for rows in crate::exec::slices(batch.num_rows(), PIECE_ROWS) {
+            for rows in slices(batch.num_rows(), PIECE_ROWS) {
                 self.push(Piece::write(&batch.slice(rows.start, rows.len()), file).await?);
             }
             (run, run_size) = (Vec::new(), (0, 0));

@@ -18,8 +18,8 @@ use datafusion::execution::spill_file::{SpillFile, SpillWriter, TempFileFactory}
 use futures::Stream;
 
 use super::Room;
+use crate::batch::slices;
 use crate::error::{self, Error, ErrorKind};
-use crate::exec::slices;
 use crate::runtime::checkpoint;
 
 /// The most that is read or written between two checkpoints.

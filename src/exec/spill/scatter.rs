@@ -10,9 +10,9 @@ use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::folder::Appender;
 use super::{Bucket, Piece, Room};
-use crate::batch::{batch_bytes, compact_column};
+use crate::batch::{batch_bytes, compact_column, slices};
 use crate::error::Result;
-use crate::exec::{new_batch, slices};
+use crate::exec::new_batch;
 use crate::runtime::checkpoint;
 
 /// Rows are sorted by bucket this many at a time, which leaves each bucket a slice worth its overhead.

@@ -11,8 +11,8 @@ use datafusion::physical_expr::window::WindowExpr;
 
 use super::STEP_ROWS;
 use super::ranges::RangeEdge;
+use crate::batch::slices;
 use crate::error::Result;
-use crate::exec::slices;
 use crate::runtime::checkpoint;
 
 /// The groups of rows that are equal in `ORDER BY`.

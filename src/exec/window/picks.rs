@@ -13,8 +13,8 @@ use datafusion::physical_plan::windows::WindowUDFExpr;
 
 use super::STEP_ROWS;
 use super::functions::Kind;
+use crate::batch::slices;
 use crate::error::Result;
-use crate::exec::slices;
 use crate::runtime::checkpoint;
 
 /// Which row's value a function gives.

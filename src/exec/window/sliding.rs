@@ -12,8 +12,8 @@ use datafusion::logical_expr::Accumulator;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
 use super::STEP_ROWS;
+use crate::batch::slices;
 use crate::error::Result;
-use crate::exec::slices;
 use crate::runtime::checkpoint;
 
 type State = Vec<ScalarValue>;

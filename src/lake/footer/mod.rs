@@ -25,7 +25,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{self, meter};
 pub use contents::Footer;
 pub use trust::{NullCounts, Trust, has_whole_page_bounds};
-pub use types::map_children;
 
 const MAX_FOOTER_BYTES: u64 = 256 << 20;
 const WAITING_TAIL_BYTES: usize = 16 << 10;

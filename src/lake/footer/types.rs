@@ -8,25 +8,12 @@ use parquet::basic::{self, ConvertedType, LogicalType, Type as Physical};
 use parquet::errors::Result;
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type, TypePtr};
 
-/// The same type, with each field within it replaced.
-pub fn map_children(data_type: &DataType, mut replace: impl FnMut(&FieldRef) -> Field) -> DataType {
-    let mut replace = |field| Arc::new(replace(field));
-    match data_type {
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(replace).collect()),
-        DataType::List(item) => DataType::List(replace(item)),
-        DataType::LargeList(item) => DataType::LargeList(replace(item)),
-        DataType::ListView(item) => DataType::ListView(replace(item)),
-        DataType::LargeListView(item) => DataType::LargeListView(replace(item)),
-        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(replace(item), *size),
-        DataType::Map(entries, is_sorted) => DataType::Map(replace(entries), *is_sorted),
-        other => other.clone(),
-    }
-}
+use crate::types::map_fields;
 
 /// The same field, with the type of each leaf replaced, in the order in which a file stores them.
 pub fn map_leaves(field: &FieldRef, replace: &mut dyn FnMut(&DataType) -> DataType) -> Field {
     let data_type = match field.data_type() {
-        nested if nested.is_nested() => map_children(nested, |child| map_leaves(child, replace)),
+        nested if nested.is_nested() => map_fields(nested, |child| map_leaves(child, replace)),
         leaf => replace(leaf),
     };
     Field::clone(field).with_data_type(data_type)

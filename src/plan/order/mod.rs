@@ -15,10 +15,10 @@ use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::Options;
 use super::cost::Estimator;
 use super::physical::map_inputs;
 use crate::exec::join::Algorithm;
+use crate::optimizer::RuleOptions;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -30,7 +30,7 @@ impl PhysicalOptimizerRule for OrderJoins {
         if !config.optimizer.join_reordering {
             return Ok(plan);
         }
-        Orderer { estimator: Estimator::default(), algorithm: Options::settings_of(config).join }.order(&plan)
+        Orderer { estimator: Estimator::default(), algorithm: RuleOptions::of(config).settings.join }.order(&plan)
     }
 
     fn name(&self) -> &str {

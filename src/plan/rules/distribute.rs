@@ -1,6 +1,5 @@
 //! Where a cluster takes a plan over.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use datafusion::config::ConfigOptions;
@@ -10,25 +9,17 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::key_filters::{Borders, Offers, offer};
 use super::operators::AddCheckpoints;
-use crate::plan::Options;
+use crate::optimizer::RuleOptions;
 
 type Plan = Arc<dyn ExecutionPlan>;
-
-pub trait Distributor: Debug + Send + Sync {
-    /// Whether workers are to run it. Its scans must have their filters.
-    fn takes(&self, plan: &Plan) -> bool;
-
-    /// The plan lacks only what `finish` adds.
-    fn distribute(self: Arc<Self>, plan: Plan) -> Result<Plan>;
-}
 
 #[derive(Debug)]
 pub struct Distribute;
 
 impl PhysicalOptimizerRule for Distribute {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        match Options::distributor_of(config).filter(|distributor| distributor.takes(&plan)) {
-            Some(distributor) => Arc::clone(distributor).distribute(plan),
+        match RuleOptions::of(config).distributor.filter(|distributor| distributor.takes(&plan)) {
+            Some(distributor) => distributor.distribute(plan),
             None => Ok(plan),
         }
     }

@@ -43,7 +43,7 @@ use crate::sql::functions::scalar_functions;
 use checked::Checked;
 use operators::{AddCheckpoints, UseOurAggregates};
 
-pub use distribute::{Distributor, finish};
+pub use distribute::finish;
 pub use key_filters::{Borders, Offers};
 
 /// The state that every query's own is copied from.

@@ -13,7 +13,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrd
 use super::sortedness::is_doubtful;
 use crate::exec::aggregate::HashAggregateExec;
 use crate::exec::{CheckpointedExec, Consumer, SharedExec, SortExec, WindowExec};
-use crate::plan::Options;
+use crate::optimizer::RuleOptions;
 use crate::plan::cost::Estimator;
 use crate::plan::physical::map_inputs;
 
@@ -82,8 +82,7 @@ pub struct AddCheckpoints {
 
 impl PhysicalOptimizerRule for AddCheckpoints {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let mut estimator =
-            config.extensions.get::<Options>().filter(|options| options.shows_estimates).map(|_| Estimator::default());
+        let mut estimator = RuleOptions::of(config).shows_estimates.then(Estimator::default);
         add_checkpoints(&plan, &Arc::default(), self.shows_subplans, &mut estimator)
     }
 

@@ -17,7 +17,7 @@ use datafusion::physical_plan::union::UnionExec;
 use crate::exec::aggregate::HashAggregateExec;
 use crate::exec::join::JoinExec;
 use crate::exec::{RecursiveExec, SharedExec};
-use crate::plan::Options;
+use crate::optimizer::RuleOptions;
 use crate::plan::cost::Estimator;
 use crate::plan::physical::{is_movable, map_columns, map_inputs};
 use crate::runtime::checkpoint;
@@ -34,9 +34,10 @@ pub struct ShareRepeats;
 impl PhysicalOptimizerRule for ShareRepeats {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         // Rows are shared only within a process.
-        if Options::distributor_of(config).is_some_and(|distributor| distributor.takes(&plan))
+        let RuleOptions { settings, distributor, .. } = RuleOptions::of(config);
+        if distributor.is_some_and(|distributor| distributor.takes(&plan))
             || !has_several_leaves(&plan)
-            || !Options::settings_of(config).is_optimizing
+            || !settings.is_optimizing
         {
             return Ok(plan);
         }

@@ -14,9 +14,8 @@ use datafusion::common::HashSet;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
 
 use super::lists::items_of;
-use crate::batch::{EncodedRows, RowBytes, STEP_ROWS, array_bytes, concat, gather, scalar_bytes, sort_by};
+use crate::batch::{EncodedRows, RowBytes, STEP_ROWS, array_bytes, concat, gather, scalar_bytes, slices, sort_by};
 use crate::error::{Error, ErrorKind, Result};
-use crate::exec::slices;
 use crate::kernels::on_arrays;
 use crate::runtime::{checkpoint, meter};
 

@@ -13,8 +13,7 @@ use datafusion::logical_expr::Accumulator;
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::physical_expr::expressions::Literal;
 
-use crate::batch::{EncodedRows, STEP_ROWS, array_bytes, concat, gather, without_other_rows};
-use crate::exec::slices;
+use crate::batch::{EncodedRows, STEP_ROWS, array_bytes, concat, gather, slices, without_other_rows};
 use crate::runtime::checkpoint;
 
 /// What a part takes beside its rows, for each of its columns.

@@ -16,8 +16,8 @@ use super::keys::Codes;
 use super::probe::Candidates;
 use super::spec::Spec;
 use super::store::{BLOCK_ROWS, RowStore};
+use crate::batch::slices;
 use crate::error::Result;
-use crate::exec::slices;
 use crate::runtime::{self, checkpoint};
 
 /// How many entries of an array are filled or summed between two checkpoints.

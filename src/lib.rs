@@ -5,28 +5,24 @@
 
 #![cfg_attr(all(test, feature = "fuzz"), no_main)]
 
+// Each module uses only those below it.
 mod cli;
 
-// Each module uses only those below it.
 mod server;
 
-mod flight;
-mod http;
-mod peers;
+mod protocol;
 
 mod session;
+
+mod auth;
 
 mod query;
 
 mod cluster;
 
-mod plan;
-
 mod sql;
 
 mod optimizer;
-
-mod algebra;
 
 mod catalog;
 
@@ -34,21 +30,31 @@ mod exec;
 
 mod scan;
 
+mod table;
+
+mod format;
+
+mod storage;
+
+mod algebra;
+
 mod batch;
 
 mod kernels;
-mod lake;
 
 mod runtime;
 
 mod config;
+
 mod messages;
+
+mod machine;
 
 mod types;
 
-mod error;
-mod machine;
 mod text;
+
+mod error;
 
 pub use cli::main;
 

@@ -24,8 +24,9 @@ pub use types::{DEFAULT_TIME_ZONE, arrow_type};
 
 use crate::config::{Config, TableConfig, TableOptions};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lake::{Document, Fence, Lake, Location};
-use crate::scan::{FileAccess, ScanBudget, Table};
+use crate::runtime::ScanBudget;
+use crate::storage::{Document, Fence, Lake, Location};
+use crate::table::{FileAccess, Table};
 use shared::Shared;
 
 pub const CATALOG_NAME: &str = "alula";

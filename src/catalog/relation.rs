@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::{Definition, Entries, Rows, Source};
 use crate::error::{Error, ErrorKind, Result};
-use crate::scan::Table;
+use crate::table::Table;
 
 const MAX_NAME_BYTES: usize = 1024;
 

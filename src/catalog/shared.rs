@@ -10,8 +10,8 @@ use tokio::time::Instant;
 
 use super::{Edit, Entries, Entry, TableMaker, definition};
 use crate::error::{ErrorKind, Result};
-use crate::lake::{Document, Edition, Fetched};
 use crate::runtime::spawn_blocking;
+use crate::storage::{Document, Edition, Fetched};
 
 const MAX_DEFINITIONS: usize = 20_000;
 /// Asking a bucket takes a round trip, which not every statement should pay.

@@ -71,6 +71,6 @@ pub fn print_hash() -> Result<()> {
     if password.is_empty() || password.len() > MAX_PASSWORD_BYTES || password.contains('\n') {
         return Err(Error::invalid(format!("a password is one line of 1 to {MAX_PASSWORD_BYTES} bytes")));
     }
-    println!("{}", crate::session::hash_password(&password)?);
+    println!("{}", crate::auth::hash_password(&password)?);
     Ok(())
 }

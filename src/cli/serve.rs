@@ -11,8 +11,8 @@ use super::demo::Demo;
 use super::telemetry::Telemetry;
 use crate::config::{Config, Given, SETTINGS, Setting};
 use crate::error::Result;
-use crate::lake::Lake;
 use crate::server::{Listeners, Server, Shutdown};
+use crate::storage::Lake;
 
 const SIGXFSZ: std::ffi::c_int = 25;
 

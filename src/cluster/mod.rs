@@ -4,33 +4,21 @@
 //! `exchange` cuts the plan into stages; `dispatch` then runs it, and `view` shows it. On a worker, an `assignment` runs
 //! its tasks. `codec` carries plans, over the `channels` and `links` between processes. `replicas` finds a query's server.
 
-mod assignment;
-mod attempt;
-mod borders;
-mod broadcast;
-mod channels;
 pub(crate) mod codec;
-mod dispatch;
-mod exchange;
-mod feed;
-mod links;
-mod members;
-mod node;
-mod place;
-mod replicas;
-mod tasks;
-mod view;
-mod votes;
+mod coordinator;
+mod membership;
+mod operators;
+mod placement;
+mod transport;
+mod worker;
 
 use std::sync::Arc;
 
 use datafusion::physical_plan::ExecutionPlan;
 
-pub use assignment::{Assignments, Resources};
-pub use attempt::Attempt;
-pub use dispatch::Dispatch;
-pub use links::{Links, SERVICE};
-pub use members::{Member, Members};
-pub use replicas::Replicas;
+pub use coordinator::{Attempt, Dispatch};
+pub use membership::{Member, Members, Replicas};
+pub use transport::{Links, SERVICE};
+pub use worker::{Assignments, Resources};
 
 type Plan = Arc<dyn ExecutionPlan>;

@@ -3,8 +3,11 @@
 //! `logical` rewrites the algebra, and `lower` makes a `LogicalPlan` of the result. Of DataFusion's own logical rules
 //! only one is used: the elimination of common subexpressions.
 
+mod cost;
+mod join_order;
 mod logical;
 mod lower;
+pub mod physical;
 mod settings;
 
 use std::sync::Arc;
@@ -17,6 +20,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use crate::algebra::BoundQuery;
 use crate::error::Result;
 use crate::exec::SharedExec;
+pub use cost::Estimator;
 pub use logical::{MOST_NESTED_CASES_AND_CASTS, simplified_constant};
 pub use settings::{Distributor, RuleOptions, Settings};
 

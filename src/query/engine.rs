@@ -17,10 +17,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{Instrument, Span, field, info_span};
 
+use super::dispatch::{Work, find_schema};
 use super::monitor::{History, Monitor};
+use super::observe::SystemTables;
 use super::supervise::Supervisor;
-use super::system::SystemTables;
-use super::work::{Work, find_schema};
 use super::workspace::Workspace;
 use super::{Admission, Attachment, Caller, Effect, Query, Registry, Request, ResultSink, Submitted};
 use crate::catalog::{Catalog, RowMemory};
@@ -28,9 +28,9 @@ use crate::cluster::{Links, Members, Replicas};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::{SpillFolder, SpillSpace};
-use crate::lake::Lake;
-use crate::plan::{Description, Fill, Listed, Planned, Planner, is_kill};
 use crate::runtime::{self, CpuPool, MemoryAccount, Scope, Task};
+use crate::sql::{Description, Fill, Listed, Planned, Planner, is_kill};
+use crate::storage::Lake;
 
 const INSPECTION_SLOTS: usize = 8;
 const INSPECTION_QUEUE: usize = 256;

@@ -1,30 +1,24 @@
 //! A query's life: it is submitted, planned, fetched and ended, and the registry shows it throughout.
 
 mod admission;
-mod assist;
 mod caller;
+mod dispatch;
 mod engine;
-mod fill;
-mod life;
+mod fragment;
+mod lifecycle;
 mod monitor;
+mod observe;
 mod parameters;
-mod progress;
 mod registry;
-mod report;
 mod request;
 mod supervise;
-mod system;
-mod totals;
-mod turn;
-mod work;
 mod workspace;
 
 pub use admission::Admission;
 pub use caller::Caller;
 pub use engine::{Engine, Shared};
-pub use life::{Attachment, Query, State};
+pub use lifecycle::{Attachment, Query, State};
+pub use observe::{Histogram, Report, Totals};
 pub use parameters::Parameters;
 pub use registry::Registry;
-pub use report::Report;
 pub use request::{Effect, Request, ResultSink, Submitted};
-pub use totals::{Histogram, Totals};

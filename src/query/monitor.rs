@@ -11,9 +11,9 @@ use tokio::time::{Instant, timeout};
 
 use super::{Admission, Query, Registry, State};
 use crate::error::{ErrorKind, Result};
-use crate::lake::Lake;
 use crate::machine::{self, Usage};
 use crate::runtime::Pools;
+use crate::storage::Lake;
 
 const SAMPLE_PAUSE: Duration = Duration::from_secs(1);
 const KEPT_SAMPLES: usize = 300;

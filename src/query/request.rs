@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::{Caller, Parameters};
 use crate::catalog::{Edit, Temporary, UndoLog};
 use crate::error::Result;
-use crate::plan::{Change, Options, TransactionStep};
+use crate::sql::{Change, Options, TransactionStep};
 
 /// A statement, with what its session hands down.
 pub struct Request {

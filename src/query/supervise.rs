@@ -7,8 +7,8 @@ use std::time::Duration;
 use tokio::time::sleep_until;
 use tracing::Span;
 
-use super::life::call_deadline_passed;
-use super::report::milliseconds;
+use super::lifecycle::call_deadline_passed;
+use super::observe::milliseconds;
 use super::{Query, Registry, State};
 use crate::error::{Error, ErrorKind};
 use crate::runtime::Task;

@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::batch::BATCH_BYTES;
 use crate::exec::{step_bytes, walk};
-use crate::plan::Estimator;
+use crate::optimizer::Estimator;
 
 /// What the usual writers put in a page, and half as much for it as it is stored.
 const PAGE_BYTES: f64 = 1.5e6;

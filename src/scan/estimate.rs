@@ -4,9 +4,8 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 
-use super::profile::Profile;
 use super::request::Output;
-use super::survey::Survey;
+use crate::table::{Profile, Survey};
 
 /// DataFusion relies on `Exact` figures, so only the row count of a wholly surveyed table is one.
 pub(super) fn estimate(survey: &Survey, schema: &SchemaRef) -> Statistics {

@@ -6,14 +6,13 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{FuturesUnordered, StreamExt};
 
-use super::columns::ColumnMap;
-use super::deal::Supply;
-use super::folders::FolderPruner;
 use super::request::Request;
-use super::table::SMALL_FILE_BYTES;
+use super::splits::Supply;
 use crate::error::Result;
-use crate::lake::{DataFile, FolderFilter, OpenFile, QUERY_REQUESTS};
+use crate::format::parquet::{ColumnMap, OpenFile};
 use crate::runtime::checkpoint;
+use crate::storage::{DataFile, FolderFilter, QUERY_REQUESTS};
+use crate::table::{FolderPruner, SMALL_FILE_BYTES};
 
 /// Local footers are mostly in the kernel's cache, and each of the others takes a thread.
 const LOCAL_FOOTERS: usize = 16;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::physical_plan::metrics::Time;
 
-use super::decode::{Decoder, Scratch};
 use super::queue::{Job, RowGroupQueue};
 use super::request::Request;
 use super::summary;
 use crate::batch::{BATCH_BYTES, Coalescer, is_within};
 use crate::error::Result;
+use crate::format::parquet::decode::{Decoder, Scratch};
 use crate::runtime::{BatchSource, checkpoint};
 
 /// A batch of at least this many rows is passed on as it is. Smaller ones are gathered, which also lets go of the

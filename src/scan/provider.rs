@@ -13,7 +13,7 @@ use super::exec::ScanExec;
 use super::ordered::Order;
 use super::request::Output;
 use super::summary::{self, Part};
-use super::survey::Survey;
+use crate::table::Survey;
 
 #[derive(Debug)]
 pub struct OpenTable {

@@ -5,14 +5,12 @@ use std::sync::{Arc, Weak};
 use arrow::array::RecordBatch;
 use tokio::sync::{Mutex, mpsc, watch};
 
-use super::budget::ScanBudget;
-use super::feed::fill;
 use super::request::Request;
-use super::row_group::RowGroup;
-use super::share::Share;
+use super::scheduler::fill;
 use crate::error::Result;
-use crate::lake::QUERY_REQUESTS;
-use crate::runtime::{self, Task, checkpoint};
+use crate::format::parquet::{RowGroup, Share};
+use crate::runtime::{self, ScanBudget, Task, checkpoint};
+use crate::storage::QUERY_REQUESTS;
 
 /// Beyond two row groups for each thread, a scan downloads ahead only while it holds less than this for each: about
 /// what one decodes in two round trips. More only costs memory, and delays the first row groups.

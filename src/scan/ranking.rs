@@ -9,12 +9,11 @@ use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, ScalarValue};
 use futures::future::try_join_all;
 
-use super::feed::Candidate;
 use super::opener::{Opener, map_columns};
 use super::request::{Priority, Request};
-use super::statistics::Bound;
+use super::scheduler::Candidate;
 use crate::error::Result;
-use crate::lake::OpenFile;
+use crate::format::parquet::{Bound, OpenFile};
 use crate::runtime::{self, checkpoint};
 
 /// Row groups are ranked in rounds of about this many.

@@ -8,18 +8,17 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
 use parking_lot::Mutex;
 
-use super::budget::Holding;
-use super::deal::Dealt;
-use super::filter::RowFilter;
-use super::prune::Pruner;
+use super::splits::Dealt;
 use super::summary::Part;
-use super::survey::Survey;
+use crate::format::{Pruner, RowFilter};
+use crate::runtime::Holding;
+use crate::table::Survey;
 
 const LOOKUP_ROW_GROUPS: usize = 4;
 
 /// The columns that a scan reads and delivers.
 #[derive(Clone, Debug)]
-pub(super) struct Output {
+pub struct Output {
     /// The table's columns that are read, and their schema. Filters speak of these.
     pub columns: Vec<usize>,
     pub wanted: SchemaRef,
@@ -34,7 +33,7 @@ pub(super) struct Output {
 /// The wanted column by whose bounds row groups are taken, and whether the greatest come first.
 pub(super) type Priority = (usize, bool);
 
-pub(super) struct Request {
+pub struct Request {
     pub survey: Arc<Survey>,
     pub output: Arc<Output>,
     pub pruner: Pruner,

@@ -9,8 +9,8 @@ use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch};
 use arrow::compute::{cast, concat, is_not_null};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
-use super::statistics::{Bound, RowGroupStatistics};
 use crate::error::Result;
+use crate::format::parquet::{Bound, RowGroupStatistics};
 use crate::runtime::new_batch;
 
 /// One column of a summary.

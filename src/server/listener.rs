@@ -12,7 +12,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
-use crate::http::Peer;
+use crate::protocol::http::Peer;
 
 /// For a TLS handshake, and for the headers of each request.
 pub(super) const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);

@@ -18,10 +18,10 @@ use tonic_health::ServingStatus;
 
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::lake::Lake;
+use crate::protocol::{flight, peer};
 use crate::query::Engine;
 use crate::session::Sessions;
-use crate::{flight, peers};
+use crate::storage::Lake;
 use cork::Corked;
 use listener::HttpListener;
 use tls::Tls;
@@ -91,11 +91,11 @@ impl Server {
     fn grpc_routes(&self, sessions: &Arc<Sessions>) -> Result<Routes> {
         let Self { engine, config, .. } = self;
         let own = match config.is_worker {
-            true => Routes::default().into_axum_router().merge(peers::worker_routes(engine, config)),
+            true => Routes::default().into_axum_router().merge(peer::worker_routes(engine, config)),
             false => flight::routes(Arc::clone(engine), Arc::clone(sessions))?.into_axum_router(),
         };
         let has_replicas = !config.is_worker && config.cluster_secret.is_some();
-        Ok(if has_replicas { own.merge(peers::server_routes(engine)) } else { own }.into())
+        Ok(if has_replicas { own.merge(peer::server_routes(engine)) } else { own }.into())
     }
 
     /// Serves until `shutdown`. Every query is cancelled when it returns.
@@ -132,7 +132,7 @@ impl Server {
             );
         let http = http::serve(
             HttpListener::new(listeners.http, tls.as_ref().map(|tls| tls.http.clone())),
-            crate::http::routes(Arc::clone(engine), sessions, config),
+            crate::protocol::http::routes(Arc::clone(engine), sessions, config),
         );
         let wind_down = async {
             shutdown.drain.cancelled().await;

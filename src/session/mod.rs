@@ -3,12 +3,7 @@
 //! A session is named by a token that the client sends back. The server stores nothing for it until it changes
 //! something, so clients that never return their token cost nothing.
 
-mod access;
-mod password;
 mod state;
-mod throttle;
-mod token;
-mod users;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,15 +16,13 @@ use ring::hmac;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use crate::auth::{Access, Admitted, Credentials};
 use crate::catalog::{Temporary, UndoLog};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::plan::{Change, Options, TransactionStep};
 use crate::query::{Caller, Effect, Engine, Parameters, Query, Request, Submitted};
 use crate::runtime::{self, Task};
-pub use access::Credentials;
-use access::{Access, Admitted};
-pub use password::hash_password;
+use crate::sql::{Change, Options, TransactionStep};
 use state::{Own, State, Transaction};
 
 const MAX_SESSIONS: u64 = 100_000;

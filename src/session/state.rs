@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use crate::catalog::{Edit, Temporary, UndoLog};
 use crate::error::{ErrorKind, Result};
-use crate::plan::Options;
+use crate::sql::Options;
 
 /// What no other session sees.
 #[derive(Clone, Default)]

@@ -4,12 +4,24 @@
 //! relational algebra, and `functions` has what we add to DataFusion's functions.
 
 mod bind;
+mod browse;
+mod commands;
 mod dialect;
 pub mod functions;
-mod parse_budget;
-mod tokens;
+mod information_schema;
+mod parse;
+mod planner;
+mod prepare;
+mod resolve;
+mod statement;
 
 pub use bind::{BindError, Binder, BoundStatement, Missing, Parameters, Session, TableBinding, View};
-pub use dialect::{SqlDialect, normalized, parameter_index, table_reference};
-pub use parse_budget::{check_tree_depth, within_parse_budget};
-pub use tokens::{blank_out_materialized, bracket_nested_joins};
+pub use browse::{Listed, TableType};
+pub use commands::{Change, Columns, Fill, FillSource, Options, TransactionStep, name_to_create};
+pub use dialect::{
+    SqlDialect, blank_out_materialized, bracket_nested_joins, normalized, parameter_index, table_reference,
+};
+pub use parse::{MAX_STATEMENT_BYTES, check_tree_depth, is_kill, within_parse_budget};
+pub use planner::{Planned, Planner, QueryPlanner};
+pub use prepare::Description;
+pub use statement::Statement;

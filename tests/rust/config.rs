@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::config::{Config, Given};
 use crate::error::Result;
-use crate::lake::Location;
+use crate::storage::Location;
 
 fn load(file: impl AsRef<[u8]>, variables: &[(&str, &str)], flags: &[(&'static str, &str)]) -> Result<Config> {
     let folder = tempfile::tempdir().unwrap();

@@ -201,7 +201,7 @@ async fn a_listing_lasts_until_a_refresh_or_a_changed_file() {
 #[tokio::test(start_paused = true)]
 async fn a_listing_ends_with_its_lifetime() {
     use crate::config::{Config, Given};
-    use crate::lake::{Lake, Location, RequestBound, Sources};
+    use crate::storage::{Lake, Location, RequestBound, Sources};
     let lake = Lake::new(&Config::load(&Given::default()).unwrap());
     let store = Arc::new(super::store::TestStore::default());
     lake.stores.mount("test", store.clone());

@@ -20,8 +20,7 @@ use tokio_util::sync::CancellationToken;
 use crate::error::Result;
 use crate::exec::SpillFolder;
 use crate::exec::join::{Algorithm, Condition, JoinExec};
-use crate::optimizer::{self, RuleOptions, Settings};
-use crate::plan::rules;
+use crate::optimizer::{self, RuleOptions, Settings, physical};
 use crate::runtime::{CpuPool, MemoryAccount, Scope, Task};
 use crate::sql::{Binder, Parameters, Session, SqlDialect, TableBinding};
 
@@ -41,7 +40,7 @@ fn context(mut state: SessionState) -> SessionContext {
 }
 
 pub fn ours(algorithm: Algorithm) -> SessionContext {
-    let mut state = rules::template(THREADS);
+    let mut state = physical::template(THREADS);
     let settings = Settings { join: algorithm, ..Settings::default() };
     state.config_mut().options_mut().extensions.insert(RuleOptions { settings, ..RuleOptions::default() });
     let mut rules = state.physical_optimizers().to_vec();

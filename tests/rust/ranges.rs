@@ -2,8 +2,8 @@
 
 use rand::prelude::*;
 
-use crate::lake::listing::ranges::{Credit, Landmarks, Ranges, Span};
-use crate::lake::store::{Cursor, Entry, Page, Start};
+use crate::storage::listing::ranges::{Credit, Landmarks, Ranges, Span};
+use crate::storage::store::{Cursor, Entry, Page, Start};
 
 /// Returns the rounds and the requests. The replies of a round come in a random order, and each is acted on at once.
 fn list(mut names: Vec<String>, page_keys: usize, random: &mut StdRng) -> (usize, usize) {

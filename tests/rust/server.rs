@@ -16,9 +16,9 @@ use super::store::TestStore;
 use crate::cli::client::{Client, Login};
 use crate::config::{Config, Given};
 use crate::error::Result;
-use crate::lake::Lake;
 use crate::query::{Engine, Query};
 use crate::server::{Listeners, Server, Shutdown};
+use crate::storage::Lake;
 
 pub struct TestServer {
     pub url: String,

@@ -15,7 +15,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use tokio::sync::watch;
 
-use crate::lake::store::{Client, Failure, ListReply, Version};
+use crate::storage::store::{Client, Failure, ListReply, Version};
 
 /// How a store falls short of S3.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -21,8 +21,8 @@ use tokio::sync::Semaphore;
 
 use crate::config::{Config, Given};
 use crate::error::{ErrorKind, Result};
-use crate::lake::store::{Connector, for_s3_bucket};
-use crate::lake::{Lake, Location, RequestBound, Sources};
+use crate::storage::store::{Connector, for_s3_bucket};
+use crate::storage::{Lake, Location, RequestBound, Sources};
 
 /// A reply brings this much in each second.
 const PIECE_BYTES: usize = 100_000;

@@ -3,8 +3,8 @@
 //! The library sees only a `Parcel`. Its own way to write a plan would lose our guards on functions, and could not put in
 //! the values of subqueries.
 
-mod faithful;
-mod stock;
+mod builtin;
+mod round_trip;
 
 use std::sync::Arc;
 
@@ -20,18 +20,15 @@ use datafusion_distributed::{BroadcastExec, NetworkBoundaryExt, TaskKey};
 use prost::Message;
 
 use super::Plan;
-use super::broadcast::BroadcastGuard;
-use super::feed::FedScan;
-use super::node::{Node, Operator};
-use super::votes::{NumberRows, Tally};
+use super::operators::{BroadcastGuard, FedScan, Node, NumberRows, Operator, Tally};
 use crate::error::Result;
 use crate::exec::aggregate::{HashAggregateExec, Phase};
 use crate::exec::join::{Algorithm, Condition, JoinExec};
 use crate::messages::node::Operator as Kind;
 use crate::messages::{self, given, malformed, narrow, schema_bytes, schema_of, widen};
 use crate::runtime::checkpoint;
-pub(super) use faithful::{can_carry, can_carry_stage};
-pub use stock::Stock;
+pub use builtin::Stock;
+pub(super) use round_trip::{can_carry, can_carry_stage};
 
 /// A task's plan, written as a `messages::Task`.
 #[derive(Debug)]

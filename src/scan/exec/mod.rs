@@ -31,17 +31,15 @@ use datafusion::physical_plan::{
 };
 
 use super::estimate::estimate;
-use super::filter::{RowFilter, can_apply, has_nested_keys, is_dynamic};
 use super::key_filter::KeyFilter;
 use super::ordered::{Order, OrderedScan};
 use super::partition::ScanPartition;
-use super::profile::Profile;
-use super::prune::Pruner;
 use super::queue::RowGroupQueue;
 use super::request::{Counters, Output, Priority, Request};
-use super::survey::Survey;
-use crate::lake::Traffic;
+use crate::format::{Pruner, RowFilter, can_apply, has_nested_keys, is_dynamic};
 use crate::runtime::{BatchSource, PerExecution};
+use crate::storage::Traffic;
+use crate::table::{Profile, Survey};
 pub use remote::FileFeed;
 
 type Plan = Arc<dyn ExecutionPlan>;

@@ -6,9 +6,10 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
 
 use super::ScanExec;
+use crate::scan::KeyFilter;
 use crate::scan::estimate::profiles;
 use crate::scan::request::Output;
-use crate::scan::{KeyFilter, Profile};
+use crate::table::Profile;
 
 impl ScanExec {
     /// The rows before any filter, and what each column that is read is like. Nothing is known of a summary's.

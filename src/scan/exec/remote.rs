@@ -12,18 +12,16 @@ use datafusion::physical_plan::metrics::{Count, MetricBuilder};
 
 use super::{ScanExec, properties};
 use crate::error::Result;
-use crate::lake::{FolderFilter, OpenFile, RequestBound};
+use crate::format::Pruner;
+use crate::format::parquet::{OpenFile, RowGroupStatistics};
 use crate::messages::summary_part::Kind;
 use crate::messages::{self, FilePart, ScanReport, given, narrow, schema_bytes, schema_of, widen};
-use crate::scan::deal::{Dealer, Dealt};
-use crate::scan::findings::Findings;
-use crate::scan::folders::FolderPruner;
+use crate::scan::Part;
 use crate::scan::ordered::Order;
-use crate::scan::prune::Pruner;
 use crate::scan::request::Output;
-use crate::scan::statistics::RowGroupStatistics;
-use crate::scan::survey::Survey;
-use crate::scan::{FileAccess, Part};
+use crate::scan::splits::{Dealer, Dealt};
+use crate::storage::{FolderFilter, RequestBound};
+use crate::table::{FileAccess, Findings, FolderPruner, Survey};
 
 /// Reading a footer, or the start of a row group, costs about as much as reading this much data.
 const STEP_BYTES: f64 = (16 << 10) as f64;

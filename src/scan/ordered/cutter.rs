@@ -12,11 +12,11 @@ use super::run::{Lead, Run};
 use super::{ASCENDING, Order, out_of_order};
 use crate::error::Result;
 use crate::kernels::equality::canonical;
-use crate::lake::DataFile;
 use crate::runtime::checkpoint;
-use crate::scan::feed::Candidate;
 use crate::scan::opener::Opener;
 use crate::scan::request::Request;
+use crate::scan::scheduler::Candidate;
+use crate::storage::DataFile;
 
 /// About how many rows a range has: few enough to be merged within the cache.
 const RANGE_ROWS: usize = 32_768;

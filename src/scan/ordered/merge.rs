@@ -8,10 +8,9 @@ use arrow::compute::{concat, take};
 use super::codes::{Codes, bits_of};
 use super::{Order, out_of_order};
 use crate::error::Result;
-use crate::lake::DataFile;
-use crate::runtime::{checkpoint, new_batch};
-use crate::scan::budget::Holding;
+use crate::runtime::{Holding, checkpoint, new_batch};
 use crate::scan::request::Request;
+use crate::storage::DataFile;
 
 /// One file's rows in a range.
 pub struct Piece {

@@ -24,8 +24,8 @@ use tokio::sync::mpsc;
 use super::request::{Output, Request};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::equality::has_equal_forms;
-use crate::lake::DataFile;
 use crate::runtime::{self, BatchSource, Task};
+use crate::storage::DataFile;
 use cutter::Cutter;
 use merge::Merged;
 

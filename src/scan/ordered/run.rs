@@ -10,14 +10,13 @@ use tokio::sync::mpsc;
 
 use super::out_of_order;
 use crate::error::Result;
-use crate::lake::DataFile;
+use crate::format::parquet::decode::Decoder;
+use crate::format::parquet::{Bound, Share};
 use crate::runtime::{self, Task};
-use crate::scan::decode::Decoder;
-use crate::scan::feed::Candidate;
 use crate::scan::partition::Gathered;
 use crate::scan::request::Request;
-use crate::scan::share::Share;
-use crate::scan::statistics::Bound;
+use crate::scan::scheduler::Candidate;
+use crate::storage::DataFile;
 
 /// How far a run's decoding goes ahead of the merge.
 #[derive(Clone, Copy)]

@@ -13,8 +13,8 @@ use super::session::{FLAGS, Session};
 use crate::cluster::codec::{Stock, read_all};
 use crate::error::Result;
 use crate::messages::{self, malformed};
-use crate::plan::Planner;
 use crate::scan::{Dealt, FileFeed, ScanExec};
+use crate::sql::Planner;
 use crate::tests::decoding::random_rows;
 use crate::tests::server::TestServer;
 

@@ -1,0 +1,134 @@
+//! From the credentials of one call to its user and session.
+
+mod password;
+mod throttle;
+mod token;
+mod users;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use ring::hmac;
+use uuid::Uuid;
+
+use crate::config::Config;
+use crate::error::Result;
+use crate::query::Caller;
+pub use password::hash_password;
+use token::Claim;
+use users::{User, Users, refused};
+
+const ANONYMOUS: &str = "anonymous";
+const SHOWN_AGENT_BYTES: usize = 200;
+/// Some drivers leave the padding out.
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+/// What a call shows of itself.
+#[derive(Default)]
+pub struct Credentials<'a> {
+    /// The values of its `authorization` headers.
+    pub authorizations: Vec<&'a str>,
+    /// The token in its cookie.
+    pub cookie: Option<&'a str>,
+    pub address: Option<SocketAddr>,
+    pub agent: &'a str,
+    /// A handshake does, whatever token it brings.
+    pub starts_session: bool,
+}
+
+impl Credentials<'_> {
+    fn of_scheme(&self, wanted: &str) -> Vec<&str> {
+        let parts = self.authorizations.iter().filter_map(|value| value.split_once(' '));
+        parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(wanted)).map(|(_, rest)| rest.trim()).collect()
+    }
+
+    fn caller(&self, user: Arc<str>, is_admin: bool) -> Arc<Caller> {
+        let agent = crate::text::abridge(self.agent, SHOWN_AGENT_BYTES);
+        Arc::new(Caller { user, is_admin, address: self.address, agent })
+    }
+}
+
+pub(super) struct Admitted {
+    pub caller: Arc<Caller>,
+    pub session: Uuid,
+    /// A first token, or one that expires later than the client's.
+    pub new_token: Option<String>,
+    pub signing_key: Option<hmac::Key>,
+}
+
+pub(super) struct Access {
+    pub users: Users,
+    token_lifetime: Duration,
+}
+
+impl Access {
+    pub fn new(config: &Config) -> Self {
+        Self { users: Users::new(config), token_lifetime: config.token_lifetime }
+    }
+
+    pub async fn admit(&self, given: &Credentials<'_>) -> Result<Admitted> {
+        let tokens = [given.of_scheme("Bearer"), Vec::from_iter(given.cookie)].concat();
+        if self.users.is_empty() {
+            let resumed = tokens.into_iter().find_map(token::anonymous_session).filter(|_| !given.starts_session);
+            let session = resumed.unwrap_or_else(Uuid::new_v4);
+            let new_token = resumed.is_none().then(|| token::anonymous(session));
+            return Ok(Admitted {
+                caller: given.caller(ANONYMOUS.into(), true),
+                session,
+                new_token,
+                signing_key: None,
+            });
+        }
+        let (user, is_by_signed_token) = self.identify(given).await?;
+        let key = user.signing_key().await?;
+        // JDBC sends its first token for ever, and keeps the renewed one only in its cookie.
+        let own = tokens.into_iter().filter_map(Claim::of).filter(|claim| claim.is_signed_with(key));
+        let newest = own.max_by_key(|claim| claim.time_left);
+        let time_left = newest.as_ref().and_then(|claim| claim.time_left);
+        if is_by_signed_token && time_left.is_none() {
+            return Err(refused("the token has expired; log in again"));
+        }
+        let resumed = newest.map(|claim| claim.session).filter(|_| !given.starts_session);
+        let session = resumed.unwrap_or_else(Uuid::new_v4);
+        // No driver logs in again by itself, so a token that is in use is renewed.
+        let is_fresh = resumed.is_some() && time_left.is_some_and(|left| left > self.token_lifetime / 10 * 9);
+        Ok(Admitted {
+            caller: given.caller(Arc::clone(&user.name), user.config.is_admin),
+            session,
+            new_token: (!is_fresh).then(|| token::signed(&user.name, session, self.token_lifetime, key)),
+            signing_key: Some(key.clone()),
+        })
+    }
+
+    /// Also says whether that rests on a signed token, whose time has yet to be checked.
+    async fn identify(&self, given: &Credentials<'_>) -> Result<(&Arc<User>, bool)> {
+        if let Some(encoded) = given.of_scheme("Basic").first() {
+            let decoded = BASE64.decode(encoded).map_err(|_| refused("the Basic credentials are not in base64"))?;
+            // Java's drivers send UTF-8, and older libraries Latin-1.
+            let text = String::from_utf8(decoded)
+                .unwrap_or_else(|other| other.as_bytes().iter().copied().map(char::from).collect());
+            let (name, password) = text.split_once(':').unwrap_or((&text, ""));
+            return Ok((self.users.log_in(name, password, given.address.map(|address| address.ip())).await?, false));
+        }
+        let cookie = given.cookie.filter(|_| given.authorizations.is_empty());
+        let Some(token) = given.of_scheme("Bearer").first().copied().or(cookie) else {
+            return Err(refused("log in with a user name and password, or with a bearer token"));
+        };
+        if let Some(user) = self.users.with_token(token) {
+            return Ok((user, false));
+        }
+        if let Some(claim) = Claim::of(token)
+            && let Some(user) = self.users.named(&claim.user)
+            && claim.is_signed_with(user.signing_key().await?)
+        {
+            return Ok((user, true));
+        }
+        Err(refused("the token is not valid; log in again"))
+    }
+}

@@ -1,0 +1,11 @@
+//! From one file to batches.
+
+mod conform;
+mod matching;
+pub mod parquet;
+mod prune;
+mod row_filter;
+
+pub use matching::{id_of, ids_of, live, live_places, locate, pair, with_id, without_ids};
+pub use prune::Pruner;
+pub use row_filter::{RowFilter, can_apply, has_nested_keys, is_dynamic};

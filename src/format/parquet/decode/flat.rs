@@ -1,0 +1,233 @@
+//! Reads a column that is not nested, a window of rows at a time. A window lies within one page, and nothing of it is
+//! decompressed or decoded until some of its rows are asked for.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, new_null_array};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use bytes::Bytes;
+use parquet::file::page_index::offset_index::PageLocation;
+
+use super::dictionary::Dictionary;
+use super::header::{Content, PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY};
+use super::hybrid::Hybrid;
+use super::pages::{Page, Pages, Scratch};
+use super::positions::find_places;
+use super::values::{Picks, Values, find_strings};
+use super::{cut_short, malformed};
+use crate::error::{Error, Result};
+use crate::runtime::checkpoint;
+
+/// Rows are skipped in steps of this many, which bounds the memory for their levels.
+const SKIP_ROWS: usize = 1 << 16;
+
+pub struct FlatColumn {
+    values: Values,
+    is_nullable: bool,
+    pages: Pages,
+    /// From the offset index, where only some pages have been downloaded.
+    locations: Option<Arc<[PageLocation]>>,
+    has_begun: bool,
+    dictionary_page: Option<Page>,
+    dictionary: Option<Dictionary>,
+    page: Option<(Page, Range<usize>)>,
+    body: Option<Body>,
+    window: Window,
+}
+
+/// A page that is being decoded.
+struct Body {
+    bytes: Bytes,
+    /// The next row to decode.
+    row: usize,
+    levels: Hybrid,
+    /// For a page that uses the dictionary.
+    indices: Option<Hybrid>,
+    /// For a plain page, where the next value starts.
+    position: usize,
+}
+
+#[derive(Default)]
+struct Window {
+    rows: Range<usize>,
+    nulls: Option<NullBuffer>,
+    /// For each value that is not NULL, its index in the dictionary, or where a plain string starts.
+    entries: Vec<u32>,
+    /// Where its plain values of fixed width start.
+    position: usize,
+    /// If there are NULLs, each row's place among the values. A NULL has that of a neighbour.
+    places: Vec<u32>,
+}
+
+/// A window's rows as a dictionary's entries.
+pub struct Coded<'a> {
+    pub indices: &'a [u32],
+    /// Which rows have a value, and each row's place among the indices.
+    pub nulls: Option<(&'a NullBuffer, &'a [u32])>,
+}
+
+impl FlatColumn {
+    pub fn new(values: Values, is_nullable: bool, pages: Pages, locations: Option<Arc<[PageLocation]>>) -> Self {
+        let (dictionary_page, dictionary, page, body) = (None, None, None, None);
+        Self {
+            values,
+            is_nullable,
+            pages,
+            locations,
+            has_begun: false,
+            dictionary_page,
+            dictionary,
+            page,
+            body,
+            window: Window::default(),
+        }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.pages.last_page_bytes + self.dictionary.as_ref().map_or(0, Dictionary::held_bytes)
+    }
+
+    /// Moves to the page that holds `row`, and returns where that ends. `None` if its encoding is left to the library.
+    pub fn seek(&mut self, row: usize, scratch: &mut Scratch) -> Result<Option<usize>> {
+        loop {
+            let mut next_row = match &self.page {
+                Some((page, rows)) if row < rows.end => {
+                    let has_old_levels =
+                        matches!(page.header.content, Content::DataV1 { level_encoding, .. } if level_encoding != RLE);
+                    let is_ours = matches!(page.header.encoding, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY);
+                    return Ok((is_ours && !(self.is_nullable && has_old_levels)).then_some(rows.end));
+                }
+                Some((_, rows)) => rows.end,
+                None => 0,
+            };
+            if let Some(locations) = &self.locations {
+                let has_dictionary =
+                    locations.first().is_some_and(|first| (first.offset as u64) > self.pages.rest.start);
+                let before = &locations[..locations.partition_point(|page| page.first_row_index as usize <= row)];
+                let ahead = before.last().filter(|page| page.first_row_index as usize > next_row);
+                if let Some(page) = ahead.filter(|_| self.has_begun || !has_dictionary) {
+                    (self.pages.rest.start, next_row) = (page.offset as u64, page.first_row_index as usize);
+                }
+            }
+            checkpoint::check()?;
+            let page = self.pages.next(scratch)?;
+            self.has_begun = true;
+            match page.header.content {
+                Content::Dictionary if self.dictionary_page.is_some() => {
+                    return Err(malformed("a column has two dictionaries"));
+                }
+                Content::Dictionary => self.dictionary_page = Some(page),
+                Content::Other => {}
+                _ => (self.page, self.body) = (Some((page, next_row..next_row + page.header.values)), None),
+            }
+        }
+    }
+
+    /// The dictionary, if the current page uses it.
+    pub fn dictionary(&mut self, scratch: &mut Scratch) -> Result<Option<&Dictionary>> {
+        if self.page.as_ref().is_none_or(|(page, _)| page.header.encoding == PLAIN) {
+            // A writer that has given up on its dictionary does not come back to it.
+            self.dictionary = None;
+            return Ok(None);
+        }
+        if self.dictionary.is_none() {
+            let page = self.dictionary_page.ok_or_else(|| malformed("a column lacks its dictionary"))?;
+            self.dictionary =
+                Some(Dictionary::new(&self.values, self.pages.body(&page, scratch)?, page.header.values)?);
+        }
+        Ok(self.dictionary.as_ref())
+    }
+
+    fn open_page(&mut self, scratch: &mut Scratch) -> Result<Body> {
+        let (page, rows) = self.page.as_ref().ok_or_else(|| Error::internal("no page has been sought"))?;
+        let bytes = self.pages.body(page, scratch)?;
+        let levels = match page.header.content {
+            Content::DataV2 { repetition_bytes, definition_bytes, .. } => {
+                repetition_bytes..repetition_bytes + definition_bytes
+            }
+            _ if self.is_nullable => 4..4 + u32::from_le_bytes(*bytes.first_chunk().ok_or_else(cut_short)?) as usize,
+            _ => 0..0,
+        };
+        // A page of only NULLs may have no width.
+        let width = bytes.get(levels.end).map_or(0, |width| usize::from(*width));
+        let indices = (page.header.encoding != PLAIN).then(|| Hybrid::new(levels.end + 1..bytes.len(), width));
+        Ok(Body { row: rows.start, position: levels.end, levels: Hybrid::new(levels, 1), indices, bytes })
+    }
+
+    fn load(&mut self, rows: &Range<usize>, scratch: &mut Scratch) -> Result<()> {
+        if self.window.rows == *rows {
+            return Ok(());
+        }
+        let dictionary_size = self.dictionary(scratch)?.map(Dictionary::len);
+        let mut body = match self.body.take() {
+            Some(body) => body,
+            None => self.open_page(scratch)?,
+        };
+        while body.row < rows.start {
+            checkpoint::check()?;
+            self.advance((rows.start - body.row).min(SKIP_ROWS), &mut body, false).ok_or_else(cut_short)?;
+        }
+        self.advance(rows.len(), &mut body, true).ok_or_else(cut_short)?;
+        let Window { nulls, entries, places, .. } = &mut self.window;
+        if dictionary_size.is_some_and(|size| entries.iter().fold(false, |any, index| any | (*index >= size as u32))) {
+            return Err(malformed("an index lies outside its dictionary"));
+        }
+        if let Some(nulls) = nulls {
+            find_places(nulls, places);
+        }
+        (self.window.rows, self.body) = (rows.clone(), Some(body));
+        Ok(())
+    }
+
+    /// Steps over the next rows, and makes them the window if they are `wanted`.
+    fn advance(&mut self, rows: usize, body: &mut Body, wanted: bool) -> Option<()> {
+        let (window, page) = (&mut self.window, &body.bytes[..]);
+        let bits = if self.is_nullable { body.levels.read_bits(page, rows)? } else { None };
+        window.nulls = bits.map(NullBuffer::new).filter(|nulls| nulls.null_count() > 0);
+        let count = rows - window.nulls.as_ref().map_or(0, NullBuffer::null_count);
+        window.entries.resize(count, 0);
+        window.position = body.position;
+        match (&mut body.indices, self.values.width()) {
+            (Some(indices), _) if wanted => indices.read(page, &mut window.entries)?,
+            (Some(indices), _) => indices.skip(page, count)?,
+            (None, Some(width)) => {
+                body.position = Some(body.position + count * width).filter(|end| *end <= page.len())?
+            }
+            (None, None) => body.position = find_strings(page, body.position, &mut window.entries)?,
+        }
+        body.row += rows;
+        Some(())
+    }
+
+    /// For a page that uses the dictionary.
+    pub fn coded(&mut self, rows: &Range<usize>, scratch: &mut Scratch) -> Result<Coded<'_>> {
+        self.load(rows, scratch)?;
+        let Window { nulls, entries, places, .. } = &self.window;
+        Ok(Coded { indices: entries, nulls: nulls.as_ref().map(|nulls| (nulls, places.as_slice())) })
+    }
+
+    pub fn read(&mut self, rows: &Range<usize>, picks: Picks<'_>, scratch: &mut Scratch) -> Result<ArrayRef> {
+        self.load(rows, scratch)?;
+        let Window { nulls, entries, position, places, .. } = &self.window;
+        let picked_places: Vec<_>;
+        let (picks, nulls) = match (nulls, picks) {
+            _ if entries.is_empty() => return Ok(new_null_array(&self.values.data_type, picks.len())),
+            (None, _) => (picks, None),
+            (Some(nulls), Picks::First(_)) => (Picks::These(places), Some(nulls.clone())),
+            (Some(nulls), Picks::These(rows)) => {
+                picked_places = rows.iter().map(|row| places[*row as usize]).collect();
+                let valid = BooleanBuffer::collect_bool(rows.len(), |pick| nulls.is_valid(rows[pick] as usize));
+                (Picks::These(&picked_places), Some(NullBuffer::new(valid)))
+            }
+        };
+        match (&self.body, &self.dictionary) {
+            (Some(Body { indices: Some(_), .. }), Some(dictionary)) => dictionary.look_up(entries, picks, nulls),
+            (Some(body), _) if self.values.width().is_some() => {
+                self.values.fixed(&body.bytes[*position..], picks, nulls)
+            }
+            (Some(body), _) => self.values.strings(&body.bytes, entries, picks, nulls),
+            (None, _) => Err(Error::internal("no page is open")),
+        }
+    }
+}

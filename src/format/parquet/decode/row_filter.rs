@@ -1,0 +1,182 @@
+//! Applies a scan's row filter to one window after another, reading only the columns and rows that it needs.
+
+use std::hint::select_unpredictable;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, new_null_array};
+
+use super::column::Column;
+use super::flat::Coded;
+use super::pages::Scratch;
+use super::values::Picks;
+use crate::error::Result;
+use crate::format::parquet::columns::ColumnMap;
+use crate::format::row_filter::{RowFilter, Step};
+
+/// An optional step that lets more than this share through is not worth its time.
+const USEFUL_SHARE: f64 = 0.75;
+const LONGEST_REST: usize = 63;
+/// A filter that keeps changing is judged anew on a dictionary only of at most this size.
+const SMALL_DICTIONARY: usize = 2048;
+
+/// The rows of a window that have passed so far.
+#[derive(Default)]
+pub struct Selection {
+    is_all: bool,
+    count: usize,
+    rows: Vec<u32>,
+}
+
+impl Selection {
+    pub fn picks(&self) -> Picks<'_> {
+        if self.is_all { Picks::First(self.count) } else { Picks::These(&self.rows[..self.count]) }
+    }
+
+    /// Keeps the rows that pass, without a branch on each.
+    fn retain(&mut self, passes: impl Fn(usize) -> bool) {
+        let (rows, mut kept) = (&mut self.rows[..self.count], 0);
+        if self.is_all {
+            for row in 0..rows.len() {
+                rows[kept] = row as u32;
+                kept += usize::from(passes(row));
+            }
+        } else {
+            for place in 0..rows.len() {
+                let row = rows[place];
+                rows[kept] = row;
+                kept += usize::from(passes(row as usize));
+            }
+        }
+        (self.is_all, self.count) = (self.is_all && kept == self.count, kept);
+    }
+
+    /// Keeps the picks at some ascending places.
+    fn narrow(&mut self, places: impl Iterator<Item = u32>) {
+        let mut kept = 0;
+        for place in places {
+            self.rows[kept] = if self.is_all { place } else { self.rows[place as usize] };
+            kept += 1;
+        }
+        (self.is_all, self.count) = (false, kept);
+    }
+}
+
+/// What a step says of each entry of a dictionary, and of NULL.
+struct Verdicts {
+    entries: Vec<bool>,
+    null: bool,
+    any: bool,
+}
+
+struct Stage {
+    step: Arc<Step>,
+    /// With the step's generation. The inner `None` means that the dictionary could not be judged.
+    verdicts: Option<(Option<u64>, Option<Verdicts>)>,
+    /// How many windows an optional step is yet to sit out, and how many it did the last time.
+    rest: (usize, usize),
+    /// How many rows it will see at most. Judging a larger dictionary would take longer than judging them.
+    rows: usize,
+}
+
+pub struct Sieve {
+    stages: Vec<Stage>,
+    pub selection: Selection,
+}
+
+impl Sieve {
+    pub fn new(filter: &RowFilter, rows: usize, cost_of: impl Fn(usize) -> f64) -> Self {
+        let stages =
+            filter.in_order(cost_of).into_iter().map(|step| Stage { step, verdicts: None, rest: (0, 0), rows });
+        Self { stages: stages.collect(), selection: Selection::default() }
+    }
+
+    pub fn sift(
+        &mut self,
+        window: &Range<usize>,
+        columns: &mut [Column],
+        map: &ColumnMap,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let selection = &mut self.selection;
+        (selection.is_all, selection.count) = (true, window.len());
+        if !self.stages.is_empty() && selection.rows.len() < window.len() {
+            selection.rows.resize(window.len(), 0);
+        }
+        for stage in &mut self.stages {
+            let before = selection.count;
+            if before == 0 {
+                break;
+            }
+            if stage.rest.0 > 0 {
+                stage.rest.0 -= 1;
+                continue;
+            }
+            if !stage.sift_by_dictionary(window, selection, columns, map, scratch)? {
+                let read =
+                    |column: &usize| map.widen(*column, &columns[*column].read(window, selection.picks(), scratch)?);
+                let values = stage.step.columns.iter().map(read).collect::<Result<_>>()?;
+                match stage.step.evaluate(values, before) {
+                    Ok(passed) if passed.count_set_bits() < before => selection.narrow(passed.set_indices_u32()),
+                    // The operator that has an optional step's filter fails, if the row gets that far.
+                    Err(error) if !stage.step.is_optional => return Err(error),
+                    _ => {}
+                }
+            }
+            stage.step.observe(before, selection.count);
+            let is_useless = stage.step.is_optional && selection.count as f64 > USEFUL_SHARE * before as f64;
+            let rest = if is_useless { (2 * stage.rest.1 + 1).min(LONGEST_REST) } else { 0 };
+            stage.rest = (rest, rest);
+        }
+        Ok(())
+    }
+}
+
+impl Stage {
+    /// Returns whether it could.
+    fn sift_by_dictionary(
+        &mut self,
+        window: &Range<usize>,
+        selection: &mut Selection,
+        columns: &mut [Column],
+        map: &ColumnMap,
+        scratch: &mut Scratch,
+    ) -> Result<bool> {
+        let [place] = self.step.columns[..] else { return Ok(false) };
+        let Column::Flat(column) = &mut columns[place] else { return Ok(false) };
+        let Some(dictionary) = column.dictionary(scratch)? else { return Ok(false) };
+        let generation = self.step.generation();
+        if self.verdicts.as_ref().is_none_or(|(known, _)| *known != generation) {
+            let is_worth_it = dictionary.len() <= SMALL_DICTIONARY
+                || (generation.is_none() && dictionary.len() <= self.rows.min(16 * selection.count));
+            if !is_worth_it {
+                return Ok(false);
+            }
+            self.verdicts = Some((
+                generation,
+                judge(&self.step, dictionary.to_array().and_then(|entries| map.widen(place, &entries))),
+            ));
+        }
+        let Some((_, Some(Verdicts { entries, null, any }))) = &self.verdicts else { return Ok(false) };
+        if !any {
+            selection.narrow(std::iter::empty());
+            return Ok(true);
+        }
+        match column.coded(window, scratch)? {
+            Coded { indices, nulls: None } => selection.retain(|row| entries[indices[row] as usize]),
+            Coded { indices: [], nulls: Some(_) } => selection.retain(|_| *null),
+            Coded { indices, nulls: Some((nulls, places)) } => selection.retain(|row| {
+                select_unpredictable(nulls.is_valid(row), entries[indices[places[row] as usize] as usize], *null)
+            }),
+        }
+        Ok(true)
+    }
+}
+
+/// An entry that makes the step fail may be in no row that reaches it, so then the rows are judged instead.
+fn judge(step: &Step, dictionary: Result<ArrayRef>) -> Option<Verdicts> {
+    let dictionary = dictionary.ok()?;
+    let null = step.evaluate(vec![new_null_array(dictionary.data_type(), 1)], 1).ok()?.value(0);
+    let entries = step.evaluate(vec![Arc::clone(&dictionary)], dictionary.len()).ok()?;
+    Some(Verdicts { any: null || entries.count_set_bits() > 0, entries: entries.iter().collect(), null })
+}

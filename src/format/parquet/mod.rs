@@ -1,0 +1,20 @@
+//! Parquet.
+
+mod bloom;
+mod columns;
+pub(crate) mod decode;
+mod footer;
+mod morsel;
+mod page_cache;
+mod page_index;
+mod row_group;
+pub mod shapes;
+mod statistics;
+pub mod thrift;
+
+pub use columns::{ColumnMap, Source};
+pub use footer::{FooterCache, OpenFile};
+pub use morsel::Share;
+pub use page_cache::{CachedPages, PageCache};
+pub use row_group::RowGroup;
+pub use statistics::{Bound, RowGroupStatistics};

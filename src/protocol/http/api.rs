@@ -1,0 +1,112 @@
+//! What the page asks about queries and tables. These routes are the page's own, and may change with it.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Site;
+use crate::cluster::Member;
+use crate::error::{ErrorKind, Result};
+use crate::query::Query;
+use crate::session::Session;
+use crate::sql::{Listed, TableType};
+use crate::text::abridge;
+
+const LISTED_LIVE: usize = 300;
+const LISTED_ENDED: usize = 50;
+const LISTED_SQL_BYTES: usize = 300;
+
+pub(super) async fn overview(State(site): State<Arc<Site>>, Extension(session): Extension<Session>) -> Json<Value> {
+    let Site { engine, sessions, config } = &*site;
+    let workers = engine.shared.workers.all().await;
+    let queries = engine.registry().queries_for(&session.caller);
+    let (mut ended, mut live): (Vec<_>, Vec<_>) = queries.iter().partition(|query| query.state().is_final());
+    ended.sort_by_cached_key(|query| query.last_moment());
+    if live.len() > LISTED_LIVE {
+        live.sort_by_cached_key(|query| query.state() == crate::query::State::Queued);
+    }
+    let worker = |member: &Member| {
+        let (status, reason) = (member.status.as_ref().ok(), member.status.as_ref().err().map(|why| &why.message));
+        let load =
+            status.map(|it| json!({ "threads": it.threads, "queries": it.queries, "memory_bytes": it.memory_bytes }));
+        json!({ "address": member.peer.address, "state": member.state(), "reason": reason, "load": load })
+    };
+    let listed = |query: &Arc<Query>| {
+        let report = query.report();
+        let sql = abridge(report.sql, LISTED_SQL_BYTES);
+        json!(crate::query::Report { sql: &sql, reason: None, ..report })
+    };
+    Json(json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "user": sessions.needs_login().then_some(&*session.caller.user),
+        "is_ready": engine.is_ready(),
+        "threads": config.threads,
+        "max_queries": config.max_queries,
+        "memory_limit": config.memory_limit,
+        "history": engine.history.samples(),
+        "workers": workers.iter().map(worker).collect::<Vec<_>>(),
+        "live_count": live.len(),
+        "live": live.into_iter().take(LISTED_LIVE).map(listed).collect::<Vec<_>>(),
+        "ended": ended.into_iter().rev().take(LISTED_ENDED).map(listed).collect::<Vec<_>>(),
+    }))
+}
+
+pub(super) async fn query(
+    State(site): State<Arc<Site>>,
+    Extension(session): Extension<Session>,
+    Path(id): Path<String>,
+) -> Result<Json<Value>> {
+    let query = site.engine.registry().find(&id, &session.caller)?;
+    let plan = Arc::clone(&query).operators().await?;
+    Ok(Json(json!({ "query": query.report(), "plan": plan })))
+}
+
+pub(super) async fn cancel(
+    State(site): State<Arc<Site>>,
+    Extension(session): Extension<Session>,
+    Path(id): Path<String>,
+) -> Result<Json<Value>> {
+    let query = site.engine.registry().find(&id, &session.caller)?;
+    query.cancel_for(&session.caller, "the Cancel button");
+    let _ = query.ended().await;
+    Ok(Json(json!(query.state().name())))
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct TableName {
+    schema: String,
+    name: String,
+}
+
+pub(super) async fn tables(
+    State(site): State<Arc<Site>>,
+    Extension(session): Extension<Session>,
+) -> Result<Json<Value>> {
+    let describe = |(table, _): (Listed, _)| {
+        let kind = match table.table_type {
+            TableType::Table => "table",
+            TableType::View => "view",
+            TableType::Temporary => "temporary",
+            TableType::System => "system",
+        };
+        json!({ "schema": table.schema, "name": table.name, "kind": kind })
+    };
+    let tables = site.engine.browse(session.request("-- the page's tables", None), Ok, false).await?;
+    Ok(Json(tables.into_iter().map(describe).collect()))
+}
+
+pub(super) async fn columns(
+    State(site): State<Arc<Site>>,
+    Extension(session): Extension<Session>,
+    Json(TableName { schema, name }): Json<TableName>,
+) -> Result<Json<Value>> {
+    let choose =
+        move |all: Vec<Listed>| Ok(all.into_iter().filter(|it| it.schema == schema && it.name == name).collect());
+    let mut found = site.engine.browse(session.request("-- a table's columns", None), choose, true).await?;
+    let columns = found.pop().and_then(|(_, columns)| columns);
+    let columns = columns.unwrap_or_else(|| Err(ErrorKind::NotFound.because("the table is gone")))?;
+    Ok(Json(super::preview::describe(&columns)))
+}

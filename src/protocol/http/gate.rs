@@ -1,0 +1,113 @@
+//! What stands before the page.
+//!
+//! The page keeps its token in the tab and sends it as a header, so a browser never adds credentials to another site's
+//! request. Where nobody logs in, another site is kept out by the `Host` and by a header that it cannot send.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{ConnectInfo, Request, State};
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+
+use super::{Peer, Site};
+use crate::auth::Credentials;
+use crate::error::{Error, ErrorKind, Result};
+use crate::session::Session;
+
+/// Another origin may send it only after a preflight, which nothing here answers.
+const OWN_HEADER: &str = "x-alula-page";
+const SAFETY_HEADERS: [(&str, &str); 4] = [
+    ("content-security-policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"),
+    ("x-content-type-options", "nosniff"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+pub(super) async fn check_connection(
+    State(site): State<Arc<Site>>,
+    ConnectInfo(peer): ConnectInfo<Peer>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let mut response = match refusal(&site, peer, request.headers()) {
+        Some(why) => ErrorKind::Denied.because(why).into_response(),
+        None => next.run(request).await,
+    };
+    for (name, value) in SAFETY_HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+fn refusal(Site { config, sessions, .. }: &Site, peer: Peer, headers: &HeaderMap) -> Option<&'static str> {
+    // Another site can make its own name lead here, but it owns no address and no name without a dot.
+    let is_local_name = |host: Authority| !host.host().contains('.') || host.host().parse::<IpAddr>().is_ok();
+    let is_local = text(headers, "host").parse().is_ok_and(is_local_name);
+    match &config.tls {
+        Some(_) if !peer.is_encrypted => Some("the page is served over TLS; use https://"),
+        Some(tls) if tls.client_ca.is_some() && !peer.has_certificate => Some("the page needs a client certificate"),
+        _ if !config.may_serve(config.http) => Some("beyond loopback, the page needs a user or --allow-anonymous"),
+        _ if !sessions.needs_login() && !is_local => {
+            Some("while nobody logs in, the page is served only by its address or a name without a dot")
+        }
+        _ => None,
+    }
+}
+
+/// The page holds no data, and is also the log-in form. So it goes to all, with a status that says which it is.
+pub(super) async fn mark_login(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+    let (head, body) = request.into_parts();
+    let refusal = open_session(&site, &head).await.err();
+    let page = next.run(Request::from_parts(head, body)).await;
+    match refusal {
+        Some(error) => (status_of(error.kind), [(header::WWW_AUTHENTICATE, "Bearer")], page).into_response(),
+        None => page,
+    }
+}
+
+pub(super) async fn admit(State(site): State<Arc<Site>>, request: Request, next: Next) -> Result<Response> {
+    let (mut head, body) = request.into_parts();
+    if !head.headers.contains_key(OWN_HEADER) {
+        return Err(ErrorKind::Denied.because("only the server's own page may call this"));
+    }
+    let mut session = open_session(&site, &head).await?;
+    let new_token = session.new_token.take().map(|token| [(header::AUTHORIZATION, format!("Bearer {token}"))]);
+    head.extensions.insert(session);
+    Ok((new_token, next.run(Request::from_parts(head, body)).await).into_response())
+}
+
+async fn open_session(site: &Site, head: &Parts) -> Result<Session> {
+    let credentials = Credentials {
+        authorizations: vec![text(&head.headers, "authorization")],
+        address: head.extensions.get::<ConnectInfo<Peer>>().map(|peer| peer.address),
+        agent: text(&head.headers, "user-agent"),
+        ..Credentials::default()
+    };
+    site.sessions.open(&credentials).await
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+fn status_of(kind: ErrorKind) -> StatusCode {
+    match kind {
+        ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
+        ErrorKind::Denied => StatusCode::FORBIDDEN,
+        ErrorKind::NotFound => StatusCode::NOT_FOUND,
+        ErrorKind::Exhausted => StatusCode::TOO_MANY_REQUESTS,
+        ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        _ => StatusCode::BAD_REQUEST,
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        (status_of(self.kind), self.message).into_response()
+    }
+}

@@ -1,0 +1,5 @@
+//! Wire formats.
+
+pub mod flight;
+pub mod http;
+pub mod peer;

@@ -1,0 +1,163 @@
+//! What a query's plan shows of it: how far it has come, what it has read, and each operator's rows and time.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::metrics::MetricsSet;
+use serde::Serialize;
+
+use crate::cluster::Dispatch;
+use crate::error::Result;
+use crate::exec::{caption, walk};
+use crate::query::lifecycle::{Query, State};
+use crate::scan::ScanExec;
+
+/// Sorts and joins may have much left to do when the last row has been read.
+const MOST_BY_READING: f64 = 0.99;
+const SHOWN_OPERATORS: usize = 500;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+#[derive(Default)]
+pub struct Progress {
+    /// A statement has a plan for each run. The newest is last.
+    running: Vec<Weak<dyn ExecutionPlan>>,
+    highest: f64,
+    /// Of the plans that are gone.
+    read: Reading,
+    pub operators: Vec<Operator>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Reading {
+    pub files_read: usize,
+    pub files_pruned: usize,
+    pub row_groups_read: usize,
+    pub row_groups_pruned: usize,
+    pub bytes_read: usize,
+}
+
+/// A plan is a list of these, each before its children.
+#[derive(Clone, Serialize)]
+pub struct Operator {
+    depth: usize,
+    text: String,
+    rows: Option<usize>,
+    time_ms: f64,
+    spilled_bytes: usize,
+}
+
+/// Keeps a plan in view while it runs, and its last figures afterwards. It is dropped off the query threads.
+pub struct Watched {
+    query: Arc<Query>,
+    plan: Plan,
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        let (operators, share) = (operators_of(&self.plan), share_read(&self.plan));
+        let progress = &mut *self.query.progress.lock();
+        progress.running.retain(|plan| !std::ptr::addr_eq(plan.as_ptr(), Arc::as_ptr(&self.plan)));
+        progress.read.add(&self.plan);
+        (progress.operators, progress.highest) = (operators, progress.highest.max(share));
+    }
+}
+
+impl Query {
+    pub(super) fn watch(self: &Arc<Self>, plan: Plan) -> Watched {
+        self.progress.lock().running.push(Arc::downgrade(&plan));
+        Watched { query: Arc::clone(self), plan }
+    }
+
+    /// From 0 to 1. It never falls, and stays 0 for a query that reads no files.
+    pub fn progress(&self) -> f64 {
+        if self.state() == State::Finished {
+            return 1.0;
+        }
+        // Under the lock `Watched` is alive, so no plan is freed here.
+        let progress = &mut *self.progress.lock();
+        if let Some(plan) = progress.running.last().and_then(Weak::upgrade) {
+            progress.highest = progress.highest.max(share_read(&plan));
+        }
+        progress.highest
+    }
+
+    pub fn reading(&self) -> Reading {
+        let progress = self.progress.lock();
+        let mut read = progress.read;
+        progress.running.iter().filter_map(Weak::upgrade).for_each(|plan| read.add(&plan));
+        read
+    }
+
+    /// The latest plan, with its figures so far. Printing expressions takes a query thread's stack.
+    pub async fn operators(self: Arc<Self>) -> Result<Vec<Operator>> {
+        let cpu = self.scope.pools().cpu.clone();
+        let describe = move || {
+            let running = self.progress.lock().running.last().and_then(Weak::upgrade);
+            Ok(running.map_or_else(|| self.progress.lock().operators.clone(), |plan| operators_of(&plan)))
+        };
+        crate::runtime::Task::from(cpu.spawn_blocking(describe)).await
+    }
+}
+
+/// The nodes that run in this process, but for those within a distributed plan.
+fn own_nodes(plan: &Plan) -> impl Iterator<Item = (usize, &Plan)> {
+    walk(plan, |node| Dispatch::of(node).is_none())
+}
+
+fn scans(plan: &Plan) -> impl Iterator<Item = &ScanExec> {
+    own_nodes(plan)
+        .flat_map(|(_, node)| Dispatch::of(node).into_iter().flat_map(|it| &it.scans).chain(node.downcast_ref()))
+}
+
+fn sum(metrics: &MetricsSet, name: &str) -> usize {
+    metrics.sum_by_name(name).map_or(0, |value| value.as_usize())
+}
+
+impl Reading {
+    fn add(&mut self, plan: &Plan) {
+        for metrics in scans(plan).filter_map(ScanExec::metrics) {
+            let pruned = sum(&metrics, "files_pruned");
+            self.files_read += sum(&metrics, "files").saturating_sub(pruned);
+            self.files_pruned += pruned;
+            self.row_groups_read += sum(&metrics, "row_groups_read");
+            self.row_groups_pruned += sum(&metrics, "row_groups_pruned");
+            self.bytes_read += sum(&metrics, "bytes_read");
+        }
+    }
+}
+
+fn share_read(plan: &Plan) -> f64 {
+    let mut distinct = HashMap::new();
+    for scan in scans(plan) {
+        // Of the copies of a shared subplan, only one runs.
+        let (done, all) = scan.progress();
+        let same = distinct.entry(scan.source()).or_insert((0.0, all));
+        same.0 = done.max(same.0);
+    }
+    let (done, all) = distinct.into_values().fold((0.0, 0.0), |sum, scan| (sum.0 + scan.0, sum.1 + scan.1));
+    done / f64::max(all, 1.0) * MOST_BY_READING
+}
+
+fn operators_of(plan: &Plan) -> Vec<Operator> {
+    let describe = |depth: usize, node: &Plan| {
+        let metrics = node.metrics().unwrap_or_default();
+        Operator {
+            depth,
+            text: caption(node),
+            rows: metrics.output_rows(),
+            time_ms: sum(&metrics, "time") as f64 / 1e6,
+            spilled_bytes: metrics.spilled_bytes().unwrap_or(0),
+        }
+    };
+    let mut operators = Vec::new();
+    for (depth, node) in own_nodes(plan).take(SHOWN_OPERATORS) {
+        operators.push(describe(depth, node));
+        if let Some(view) = Dispatch::of(node).map(Dispatch::view) {
+            operators.extend(walk(&view, |_| true).map(|(below, node)| describe(depth + 1 + below, node)));
+        }
+    }
+    operators.truncate(SHOWN_OPERATORS);
+    operators
+}

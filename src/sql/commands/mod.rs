@@ -1,0 +1,7 @@
+//! The statements that give no rows.
+
+mod insert;
+mod set;
+
+pub use insert::{Columns, Fill, FillSource, TransactionStep, name_to_create};
+pub use set::{Change, Options};

@@ -1,0 +1,124 @@
+//! A statement that gives rows, with all that must be known of it before its tables are opened.
+
+use std::ops::ControlFlow;
+
+use datafusion::common::format::ExplainStatementOptions;
+use datafusion::logical_expr::ExplainFormat;
+use datafusion::sql::parser::{DFParserBuilder, Statement};
+use datafusion::sql::sqlparser::ast::{self, Query, SetExpr, VisitMut};
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::balance::balance_chains;
+use super::tables::{Tables, parameter};
+use super::{limits, read_only};
+use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::checkpoint;
+use crate::sql::{SqlDialect, check_tree_depth};
+
+#[derive(Clone)]
+pub struct Body {
+    pub query: Box<Query>,
+    /// Whether it gives the query's columns in place of its rows.
+    pub is_described: bool,
+    /// Whether its rows go into a table whose types are settled.
+    pub is_inserted: bool,
+    pub explain: Option<ExplainStatementOptions>,
+    pub tables: Tables,
+}
+
+impl Body {
+    pub(super) fn parse(tokens: Vec<TokenWithSpan>) -> Result<Self> {
+        // The parser takes several steps for each level of brackets.
+        let parser = DFParserBuilder::new(exponents_as_floats(tokens)).with_recursion_limit(4 * limits::MAX_NESTING);
+        let statement = parser.with_dialect(&SqlDialect).build()?.parse_statements()?.pop_front();
+        checkpoint::check()?;
+        let (statement, explain) =
+            match statement.ok_or_else(|| Error::invalid("syntax error: the query is missing"))? {
+                Statement::Explain(explain) => (*explain.statement, Some(checked(explain.options)?)),
+                other => (other, None),
+            };
+        let (mut query, is_described) = match statement {
+            Statement::Statement(statement) => as_query(*statement)?,
+            Statement::Explain(_) => return Err(Error::invalid("EXPLAIN takes a query, not another EXPLAIN")),
+            _ => return Err(read_only()),
+        };
+        check_tree_depth(&query)?;
+        balance_chains(&mut query);
+        let mut tables = Tables::default();
+        if let ControlFlow::Break(error) = query.visit(&mut tables) {
+            return Err(error);
+        }
+        if is_described {
+            tables.wildcard = Default::default();
+        }
+        Ok(Self { query, is_described, is_inserted: false, explain, tables })
+    }
+
+    /// Within another statement, where `EXPLAIN` and `DESCRIBE` have no place.
+    pub(super) fn parse_query(tokens: Vec<TokenWithSpan>) -> Result<Self> {
+        let body = Self::parse(tokens)?;
+        if body.is_described || body.explain.is_some() {
+            return Err(Error::invalid("syntax error: expected SELECT or VALUES"));
+        }
+        Ok(body)
+    }
+
+    /// If this is a plain `VALUES`: for each of its values, the parameter that it is, if it is one.
+    pub fn parameters_as_values(&self) -> Option<Vec<Vec<Option<usize>>>> {
+        let query = &self.query;
+        let SetExpr::Values(values) = query.body.as_ref() else { return None };
+        let is_plain = query.limit_clause.is_none() && query.fetch.is_none() && query.pipe_operators.is_empty();
+        is_plain.then(|| values.rows.iter().map(|row| row.iter().map(parameter).collect()).collect())
+    }
+}
+
+/// Also returns whether the query is only to be described.
+fn as_query(statement: ast::Statement) -> Result<(Box<Query>, bool)> {
+    match statement {
+        ast::Statement::Query(query) => Ok((query, false)),
+        ast::Statement::ExplainTable { describe_alias: _, hive_format: None, has_table_keyword: _, table_name } => {
+            let mut query = Parser::new(&SqlDialect).try_with_sql("FROM t")?.parse_query()?;
+            let _ = ast::visit_relations_mut(&mut query, |name| {
+                name.clone_from(&table_name);
+                ControlFlow::<()>::Continue(())
+            });
+            Ok((query, true))
+        }
+        ast::Statement::Explain { analyze: false, verbose: false, format: None, options: None, statement, .. } => {
+            Ok((as_query(*statement)?.0, true))
+        }
+        _ => Err(read_only()),
+    }
+}
+
+fn checked(options: ExplainStatementOptions) -> Result<ExplainStatementOptions> {
+    let ExplainStatementOptions { analyze, verbose, format, analyze_level, analyze_categories, show_statistics } =
+        &options;
+    let has_no_metrics = matches!(format, Some(ExplainFormat::Tree | ExplainFormat::Graphviz));
+    let conflict = if *verbose && format.is_some() {
+        "VERBOSE with FORMAT"
+    } else if !analyze && (analyze_level.is_some() || analyze_categories.is_some()) {
+        "LEVEL or METRICS without ANALYZE"
+    } else if *analyze && (show_statistics.is_some() || has_no_metrics) {
+        "ANALYZE with COSTS, FORMAT tree or FORMAT graphviz"
+    } else {
+        return Ok(options);
+    };
+    Err(ErrorKind::Unsupported.because(format!("EXPLAIN does not take {conflict}")))
+}
+
+/// In SQL `0.1` is exact and `1e-1` is a float, so the second is spelled as a cast.
+fn exponents_as_floats(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut rewritten = Vec::with_capacity(tokens.len());
+    for TokenWithSpan { token, span } in tokens {
+        match token {
+            Token::Number(digits, _) if digits.contains(['e', 'E']) => {
+                let cast = [Token::SingleQuotedString(digits), Token::DoubleColon, Token::make_keyword("DOUBLE")];
+                rewritten.extend(cast.map(|token| TokenWithSpan { token, span }));
+            }
+            token => rewritten.push(TokenWithSpan { token, span }),
+        }
+    }
+    rewritten
+}

@@ -1,0 +1,141 @@
+//! From text to one statement. Queries go to DataFusion's parser. The few other statements are read here, word by
+//! word, so that no clause is accepted and then ignored.
+
+mod balance;
+mod body;
+mod budget;
+mod control;
+mod define;
+mod limits;
+pub mod parameters;
+mod show;
+mod tables;
+
+use datafusion::common::TableReference;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+pub use body::Body;
+pub use budget::{check_stack, check_tree_depth, copy_of, take_steps, within_parse_budget};
+pub use limits::MAX_STATEMENT_BYTES;
+pub(super) use tables::Url;
+
+use super::commands::{Change, Fill, TransactionStep};
+use super::dialect::{blank_out_materialized, bracket_nested_joins};
+use crate::catalog::{IfExists, Kind, Source};
+use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::checkpoint;
+use crate::sql::{SqlDialect, table_reference};
+
+pub(super) enum Parsed {
+    Query(Body),
+    /// Without a query, the table starts empty.
+    Fill(Fill, Option<Body>),
+    Define {
+        name: String,
+        source: Source,
+        is_temporary: bool,
+        if_exists: IfExists,
+    },
+    Drop {
+        name: String,
+        kind: Kind,
+        may_be_absent: bool,
+        only_temporary: bool,
+    },
+    Set(Change),
+    Transaction(TransactionStep),
+    Kill(String),
+    Refresh(TableReference),
+}
+
+/// Also returns how many parameters the statement has.
+pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
+    use Keyword::*;
+    limits::check_size(sql)?;
+    let sql = sql.trim_start_matches('\u{feff}');
+    let tokens = Tokenizer::new(&SqlDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let mut tokens = bracket_nested_joins(tokens);
+    checkpoint::check()?;
+    limits::check_depth(&tokens)?;
+    let is_word = |token: &TokenWithSpan| !matches!(token.token, Token::Whitespace(_) | Token::SemiColon);
+    let (Some(first), Some(last)) = (tokens.iter().position(is_word), tokens.iter().rposition(is_word)) else {
+        return Err(Error::invalid("the statement is empty"));
+    };
+    tokens.truncate(last + 1);
+    tokens.drain(..first);
+    if tokens.iter().any(|token| token.token == Token::SemiColon) {
+        return Err(Error::invalid("send one statement at a time"));
+    }
+    let (count, end) = (parameters::number(&mut tokens)?, tokens[last - first].span.end);
+    blank_out_materialized(&mut tokens);
+
+    let keyword = if let Token::Word(word) = &tokens[0].token { word.keyword } else { NoKeyword };
+    let parser = |tokens| {
+        let mut parser = Parser::new(&SqlDialect).with_tokens_with_locations(tokens);
+        parser.advance_token();
+        parser
+    };
+    if keyword == SHOW {
+        return parse(&within_parse_budget(tokens.len(), || whole(parser(tokens), show::as_query))?);
+    }
+    let parsed = within_parse_budget(tokens.len(), || match keyword {
+        CREATE => define::create(parser(tokens), sql),
+        INSERT => define::insert(parser(tokens)),
+        DROP => whole(parser(tokens), define::drop),
+        SET | RESET | USE | KILL | REFRESH | BEGIN | START | COMMIT | END | ROLLBACK | ABORT => {
+            whole(parser(tokens), |parser| control::parse(keyword, parser))
+        }
+        _ => Body::parse(tokens).map(Parsed::Query),
+    });
+    match parsed {
+        // The parser gives no position for the end of the text.
+        Err(error) if error.message.ends_with("found: EOF") => Err(Error::invalid(format!("{error}{end}"))),
+        Ok(Parsed::Define { .. }) if count > 0 => Err(Error::invalid("a definition cannot have parameters")),
+        parsed => Ok((parsed?, count)),
+    }
+}
+
+/// Such a statement is taken even while the server shuts down.
+pub fn is_kill(sql: &str) -> bool {
+    sql.len() <= 1024 && matches!(parse(sql), Ok((Parsed::Kill(_), _)))
+}
+
+pub(super) fn read_only() -> Error {
+    ErrorKind::Unsupported.because(
+        "Alula only reads files. It runs queries, EXPLAIN, DESCRIBE, SHOW, SET, CREATE VIEW, CREATE EXTERNAL TABLE, \
+         CREATE TEMP TABLE, INSERT, DROP, REFRESH TABLE and KILL QUERY",
+    )
+}
+
+fn whole<T>(mut parser: Parser<'_>, parse: impl FnOnce(&mut Parser<'_>) -> Result<T>) -> Result<T> {
+    let parsed = parse(&mut parser)?;
+    if parser.peek_token_ref().token != Token::EOF {
+        parser.expected::<()>("end of statement", parser.peek_token())?;
+    }
+    Ok(parsed)
+}
+
+fn table_name(parser: &mut Parser<'_>) -> Result<TableReference> {
+    table_reference(&parser.parse_object_name(false)?)
+}
+
+/// One word, number or quoted string.
+fn word_or_string(parser: &mut Parser<'_>) -> Result<String> {
+    let next = parser.next_token();
+    match next.token {
+        Token::Word(word) => Ok(word.value),
+        Token::SingleQuotedString(text) | Token::DoubleQuotedString(text) | Token::Number(text, _) => Ok(text),
+        _ => Ok(parser.expected("one word or quoted string", next)?),
+    }
+}
+
+/// Words with dots between.
+fn dotted_name(parser: &mut Parser<'_>) -> Result<String> {
+    let mut parts = vec![word_or_string(parser)?];
+    while parser.consume_token(&Token::Period) {
+        parts.push(word_or_string(parser)?);
+    }
+    Ok(parts.join("."))
+}

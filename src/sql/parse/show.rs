@@ -1,0 +1,91 @@
+//! `SHOW`, as queries on `information_schema`.
+
+use datafusion::config::ConfigOptions;
+use datafusion::sql::sqlparser::keywords::Keyword::*;
+use datafusion::sql::sqlparser::parser::Parser;
+
+use super::control::option_name;
+use super::{read_only, table_name};
+use crate::error::Result;
+use crate::sql::commands::Options;
+
+pub(super) fn as_query(parser: &mut Parser<'_>) -> Result<String> {
+    let is_full = parser.parse_one_of_keywords(&[FULL, EXTENDED]).is_some();
+    Ok(match parser.parse_one_of_keywords(&[TABLES, VIEWS, COLUMNS, SCHEMAS, DATABASES, CATALOGS, FUNCTIONS, CREATE]) {
+        Some(TABLES) => format!("SELECT * FROM information_schema.tables WHERE {}", tables_wanted(parser)?),
+        Some(VIEWS) => format!("SELECT * FROM information_schema.views WHERE {}", tables_wanted(parser)?),
+        Some(COLUMNS) => columns(parser, is_full)?,
+        Some(SCHEMAS) => "SELECT schema_name FROM information_schema.schemata".to_owned(),
+        Some(FUNCTIONS) => functions(parser)?,
+        Some(CREATE) => return Err(read_only()),
+        Some(_) => "SELECT current_catalog AS catalog_name".to_owned(),
+        None => settings(parser)?,
+    })
+}
+
+fn settings(parser: &mut Parser<'_>) -> Result<String> {
+    let name = option_name(parser)?.to_lowercase();
+    let shown = if parser.parse_keyword(VERBOSE) { "name, value, description" } else { "name, value" };
+    let query = format!("SELECT {shown} FROM information_schema.df_settings");
+    if name == "all" {
+        return Ok(format!("{query} ORDER BY name"));
+    }
+    let is_datafusions = |name: &str| {
+        name.starts_with("datafusion.runtime.") || ConfigOptions::new().entries().iter().any(|entry| entry.key == name)
+    };
+    let name = match Options::proper_name(&name) {
+        Err(_) if is_datafusions(&name) => &name,
+        ours => ours?,
+    };
+    Ok(format!("{query} WHERE name = {}", quoted(name, '\'')))
+}
+
+/// A row for each signature. `parameters` has a row for a signature's result, and one for each of its arguments.
+fn functions(parser: &mut Parser<'_>) -> Result<String> {
+    let pattern = if parser.parse_keyword(LIKE) { parser.parse_literal_string()? } else { "%".to_owned() };
+    Ok(format!(
+        "SELECT DISTINCT routine_name AS function_name, \
+             CASE function_type WHEN 'TABLE' THEN routines.data_type ELSE result_type END AS return_type, \
+             parameters, parameter_types, function_type, description, syntax_example \
+         FROM information_schema.routines LEFT JOIN ( \
+             SELECT result.specific_name AS name, result.data_type AS result_type, \
+                 array_agg(argument.parameter_name ORDER BY argument.ordinal_position) AS parameters, \
+                 array_agg(argument.data_type ORDER BY argument.ordinal_position) AS parameter_types \
+             FROM information_schema.parameters result LEFT JOIN information_schema.parameters argument \
+                 ON (argument.specific_name, argument.rid, argument.parameter_mode) = (result.specific_name, result.rid, 'IN') \
+             WHERE result.parameter_mode = 'OUT' GROUP BY result.specific_name, result.rid, result.data_type \
+         ) ON name = routine_name AND function_type <> 'TABLE' \
+         WHERE (name IS NOT NULL OR function_type = 'TABLE') AND routine_name LIKE {}",
+        quoted(&pattern, '\'')
+    ))
+}
+
+fn tables_wanted(parser: &mut Parser<'_>) -> Result<String> {
+    let mut conditions = vec!["true".to_owned()];
+    if parser.parse_one_of_keywords(&[FROM, IN]).is_some() {
+        conditions.push(format!("table_schema = lower({})", quoted(table_name(parser)?.table(), '\'')));
+    }
+    if parser.parse_one_of_keywords(&[LIKE, ILIKE]).is_some() {
+        conditions.push(format!("table_name ILIKE {}", quoted(&parser.parse_literal_string()?, '\'')));
+    }
+    Ok(conditions.join(" AND "))
+}
+
+/// The query also names the table itself, so that a missing or broken one is an error.
+fn columns(parser: &mut Parser<'_>, is_full: bool) -> Result<String> {
+    parser.expect_one_of_keywords(&[FROM, IN])?;
+    let name = table_name(parser)?;
+    let table = name.to_vec().iter().map(|part| quoted(part, '"')).collect::<Vec<_>>().join(".");
+    let schema = name.schema().map_or("current_schema()".to_owned(), |schema| quoted(schema, '\''));
+    let shown =
+        if is_full { "*" } else { "table_catalog, table_schema, table_name, column_name, data_type, is_nullable" };
+    Ok(format!(
+        "WITH \"$named\" AS (SELECT 1 FROM {table}) SELECT {shown} FROM information_schema.columns \
+         WHERE table_schema = lower({schema}) AND lower(table_name) = lower({}) ORDER BY ordinal_position",
+        quoted(name.table(), '\'')
+    ))
+}
+
+fn quoted(text: &str, quote: char) -> String {
+    format!("{quote}{}{quote}", text.replace(quote, &format!("{quote}{quote}")))
+}

@@ -1,0 +1,154 @@
+//! The tables that a query names, found before it is bound so that they can all be opened at once.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use datafusion::common::TableReference;
+use datafusion::sql::sqlparser::ast::{
+    Expr, FunctionArg, FunctionArgExpr, Ident, JoinConstraint, JoinOperator, ObjectName, Query, Select, SelectItem,
+    TableAlias, TableFactor, TableWithJoins, Value, VisitorMut, WildcardAdditionalOptions,
+};
+
+use crate::error::{Error, Result};
+use crate::sql::{normalized, parameter_index, table_reference};
+use crate::table::Wildcard;
+
+const READ_PARQUET: &str = "read_parquet";
+
+/// Visiting a query fills it, and gives each call of `read_parquet` a table's name.
+#[derive(Clone, Default)]
+pub struct Tables {
+    pub names: BTreeSet<TableReference>,
+    /// Each call of `read_parquet`, by the name that has taken its place.
+    pub url_lists: Vec<(TableReference, Vec<Url>)>,
+    pub wildcard: Wildcard,
+    /// One for each query that is being visited, the innermost last.
+    scopes: Vec<With>,
+}
+
+#[derive(Clone)]
+pub enum Url {
+    Text(String),
+    Parameter(usize),
+}
+
+/// A query's common table expressions, which hide tables of their names.
+#[derive(Clone)]
+struct With {
+    names: Vec<String>,
+    /// They are the first queries within it, and each is in reach once it has been visited.
+    visited: usize,
+    is_recursive: bool,
+}
+
+impl Tables {
+    fn is_hidden(&self, name: &TableReference) -> bool {
+        let hides = |with: &With| {
+            with.names.iter().take(with.visited + usize::from(with.is_recursive)).any(|own| own == name.table())
+        };
+        name.schema().is_none() && self.scopes.iter().any(hides)
+    }
+
+    fn note_joins(&mut self, table: &TableWithJoins) {
+        use JoinOperator::*;
+        for join in &table.joins {
+            if let Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on)
+            | Semi(on) | LeftSemi(on) | RightSemi(on) | Anti(on) | LeftAnti(on) | RightAnti(on) = &join.join_operator
+                && *on == JoinConstraint::Natural
+            {
+                self.wildcard = Wildcard::Hidden;
+            }
+        }
+    }
+
+    fn note_factor(&mut self, factor: &mut TableFactor) -> Result<()> {
+        match factor {
+            TableFactor::NestedJoin { table_with_joins, alias: _ } => self.note_joins(table_with_joins),
+            TableFactor::Table { name, args: None, .. } => {
+                let name = table_reference(name)?;
+                if !self.is_hidden(&name) {
+                    self.names.insert(name);
+                }
+            }
+            TableFactor::Table { name, alias, args, .. } if name.to_string().eq_ignore_ascii_case(READ_PARQUET) => {
+                let urls = args.take().and_then(|arguments| urls(&arguments.args));
+                let urls = urls.ok_or_else(|| {
+                    Error::invalid("read_parquet takes one quoted URL or a list of them, and no options")
+                })?;
+                let number = self.url_lists.len().to_string();
+                *name = ObjectName::from(["$files", &number].map(|part| Ident::with_quote('"', part)).to_vec());
+                let own = if number == "0" { READ_PARQUET.to_owned() } else { format!("{READ_PARQUET}_{number}") };
+                alias.get_or_insert_with(|| TableAlias {
+                    explicit: true,
+                    name: Ident::new(own),
+                    columns: Vec::new(),
+                    at: None,
+                });
+                self.url_lists.push((TableReference::partial("$files", number), urls));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl VisitorMut for Tables {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        let names =
+            query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| normalized(&cte.alias.name)).collect();
+        self.scopes.push(With {
+            names,
+            visited: 0,
+            is_recursive: query.with.as_ref().is_some_and(|with| with.recursive),
+        });
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _query: &mut Query) -> ControlFlow<Error> {
+        self.scopes.pop();
+        if let Some(outer) = self.scopes.last_mut() {
+            outer.visited += 1;
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        if select.projection.is_empty() {
+            self.wildcard = self.wildcard.max(Wildcard::Plain);
+        }
+        for item in &select.projection {
+            if let SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) = item {
+                let WildcardAdditionalOptions { opt_exclude, opt_except, opt_replace, opt_ilike, .. } = options;
+                let is_plain =
+                    opt_exclude.is_none() && opt_except.is_none() && opt_replace.is_none() && opt_ilike.is_none();
+                self.wildcard = self.wildcard.max(if is_plain { Wildcard::Plain } else { Wildcard::Hidden });
+            }
+        }
+        select.from.iter().for_each(|table| self.note_joins(table));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        self.note_factor(factor).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+}
+
+fn literal(expr: &Expr) -> Option<&Value> {
+    if let Expr::Value(literal) = expr { Some(&literal.value) } else { None }
+}
+
+pub(super) fn parameter(expr: &Expr) -> Option<usize> {
+    if let Value::Placeholder(name) = literal(expr)? { parameter_index(name) } else { None }
+}
+
+fn urls(arguments: &[FunctionArg]) -> Option<Vec<Url>> {
+    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] = arguments else { return None };
+    let items = if let Expr::Array(list) = argument { &list.elem[..] } else { std::slice::from_ref(argument) };
+    let url = |item| match literal(item)? {
+        Value::SingleQuotedString(text) => Some(Url::Text(text.clone())),
+        _ => parameter(item).map(Url::Parameter),
+    };
+    items.iter().map(url).collect::<Option<Vec<_>>>().filter(|urls| !urls.is_empty())
+}

@@ -1,0 +1,214 @@
+//! The steps of planning one query: parse, open its tables, bind, optimize.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use datafusion::catalog::SchemaProvider;
+use datafusion::common::ScalarValue;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{FunctionRegistry, SessionState, TaskContext};
+use datafusion::physical_plan::ExecutionPlan;
+use futures::executor::block_on;
+use futures::future::try_join_all;
+
+use super::parse::{Body, Parsed, parameters, parse};
+use super::resolve::Expansion;
+use super::statement::{Statement, explained};
+use super::{Change, Fill, FillSource, Options, TransactionStep};
+use crate::algebra::Rel;
+use crate::catalog::{Catalog, Edit, Freshness, Temporary};
+use crate::error::{Error, Result};
+use crate::optimizer::{self, Distributor, RuleOptions, physical};
+use crate::runtime::spawn_blocking;
+use crate::scan::OpenTable;
+use crate::sql::{BindError, Missing, Parameters};
+use crate::storage::RequestBound;
+use crate::table::{Needs, Table};
+
+/// Parsing this much takes well under a time slice, and less time than handing it to another thread.
+const SHORT_STATEMENT_BYTES: usize = 2048;
+
+/// Such a statement on one table is also bound and optimized within about a time slice.
+const TINY_STATEMENT_BYTES: usize = 256;
+
+pub struct Planner {
+    /// Made for the first query, since a server that stands by is a good deal smaller without it.
+    template: OnceLock<SessionState>,
+    threads: usize,
+    catalog: Arc<Catalog>,
+}
+
+/// A statement that is ready to be carried out.
+pub enum Planned {
+    Rows(Box<Statement>),
+    Fill(Fill, FillSource),
+    Edit { edit: Edit, is_temporary: bool },
+    Set(Change),
+    Transaction(TransactionStep),
+    Kill(String),
+    Refresh(Arc<Table>),
+    Nothing,
+}
+
+impl Planner {
+    pub fn new(catalog: Arc<Catalog>, threads: usize) -> Self {
+        Self { template: OnceLock::new(), threads, catalog }
+    }
+
+    pub fn for_query(
+        &self,
+        options: Options,
+        temporary: Temporary,
+        system: Arc<dyn SchemaProvider>,
+    ) -> Result<QueryPlanner> {
+        let template = self.template.get_or_init(|| physical::template(self.threads));
+        let mut state = template.clone();
+        let extensions = &mut state.config_mut().options_mut().extensions;
+        extensions.insert(options.clone());
+        extensions.insert(RuleOptions { settings: options.settings(), ..RuleOptions::default() });
+        if let Some(zone) = &options.time_zone {
+            state.config_mut().options_mut().execution.time_zone = Some(zone.to_string());
+            // `now()` and its kind take the zone when they are made.
+            for function in template.scalar_functions().values() {
+                if let Some(in_zone) = function.inner().with_updated_config(state.config_options()) {
+                    state.register_udf(Arc::new(in_zone))?;
+                }
+            }
+        }
+        state.mark_start_execution();
+        Ok(QueryPlanner {
+            state: Arc::new(state),
+            options,
+            catalog: Arc::clone(&self.catalog),
+            freshness: Freshness::Recent,
+            temporary,
+            system,
+            bound: Arc::default(),
+            is_tiny: Arc::default(),
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct QueryPlanner {
+    pub(super) state: Arc<SessionState>,
+    pub(super) options: Options,
+    pub catalog: Arc<Catalog>,
+    pub(super) freshness: Freshness,
+    pub temporary: Temporary,
+    pub(super) system: Arc<dyn SchemaProvider>,
+    bound: Arc<RequestBound>,
+    /// Then planning stays on the CPU pool, which saves a lookup four changes of thread.
+    is_tiny: Arc<AtomicBool>,
+}
+
+impl QueryPlanner {
+    /// Does only what the result's schema needs, since some clients cannot cancel this step.
+    /// Each call opens the tables anew.
+    pub async fn plan(&self, sql: Arc<str>, values: Vec<ScalarValue>) -> Result<Planned> {
+        self.is_tiny.store(sql.len() <= TINY_STATEMENT_BYTES, Relaxed);
+        let (parsed, count) = self.parse(sql).await?;
+        parameters::check_count(count, &values)?;
+        self.plan_parsed(parsed, values).await
+    }
+
+    pub(super) async fn plan_rows(&self, body: Body, values: Vec<ScalarValue>) -> Result<Box<Statement>> {
+        let expansion = Expansion::of_statement(self, body, &values).await?;
+        self.with_open_tables(expansion, Needs::default(), move |planner, expansion, opened| {
+            expansion.bind(planner, opened, Parameters::Values(&values)).map(Box::new)
+        })
+        .await
+    }
+
+    pub async fn optimize(
+        &self,
+        statement: Box<Statement>,
+        distributor: Option<Arc<dyn Distributor>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let Statement { query, explain, schema: _ } = *statement;
+        let mut state = Arc::clone(&self.state);
+        let settings = self.options.settings();
+        let shows_estimates = explain.as_ref().is_some_and(|explain| explain.analyze);
+        // Copying the state is a good part of a tiny query's time, so the usual query does without.
+        if distributor.is_some() || shows_estimates {
+            let config = Arc::make_mut(&mut state).config_mut().options_mut();
+            if distributor.is_some() {
+                // With one partition, the plan would not show where rows have to meet.
+                config.execution.target_partitions = config.execution.target_partitions.max(2);
+            }
+            config.extensions.insert(RuleOptions { settings, distributor, shows_estimates });
+        }
+        let optimize = async move {
+            // A filter left from one round of a recursive query would prune the scans of the next.
+            let is_recursive = query.trees().any(|tree| tree.any_node(|node| matches!(node, Rel::Recursive(_))));
+            if is_recursive || !settings.is_optimizing {
+                let options = &mut Arc::make_mut(&mut state).config_mut().options_mut().optimizer;
+                options.enable_join_dynamic_filter_pushdown = false;
+                options.enable_topk_dynamic_filter_pushdown = false;
+                options.enable_aggregate_dynamic_filter_pushdown = false;
+                options.join_reordering = settings.is_optimizing;
+            }
+            let mut plans = optimizer::logical_plans(query, &state, settings)?;
+            if let Some(options) = explain {
+                plans.main = explained(plans.main, options)?;
+            }
+            optimizer::physical_plan(&plans, &state).await
+        };
+        // Its tables are open, so it waits for nothing.
+        if self.is_tiny.load(Relaxed) { optimize.await } else { spawn_blocking(|| block_on(optimize)).await }
+    }
+
+    /// For finding functions by name.
+    pub fn functions(&self) -> TaskContext {
+        TaskContext::from(self.state.as_ref())
+    }
+
+    pub fn task_context(&self, runtime: RuntimeEnv) -> TaskContext {
+        TaskContext::from(self.state.as_ref()).with_runtime(Arc::new(runtime))
+    }
+
+    pub(super) async fn parse(&self, sql: Arc<str>) -> Result<(Parsed, usize)> {
+        if sql.len() <= SHORT_STATEMENT_BYTES { parse(&sql) } else { spawn_blocking(move || parse(&sql)).await }
+    }
+
+    pub(super) async fn open(&self, table: &Arc<Table>, needs: Needs) -> Result<Arc<OpenTable>> {
+        let open = table.open(needs, &self.bound).await;
+        let open = open.map_err(|error| error.about(format_args!("table '{}'", table.name)))?;
+        Ok(Arc::new(open))
+    }
+
+    /// Opens the tables, all at once, and binds the statement. If it names a column that
+    /// their quick surveys lack, they are surveyed again, thoroughly.
+    pub(super) async fn with_open_tables<T: Send + 'static>(
+        &self,
+        expansion: Expansion,
+        needs: Needs,
+        bind: impl Fn(&Self, &Expansion, &[Arc<OpenTable>]) -> Result<T, BindError> + Send + Sync + 'static,
+    ) -> Result<T> {
+        self.is_tiny.fetch_and(expansion.is_of_one_table(), Relaxed);
+        let (mut needs, shared) = (Needs { wildcard: expansion.wildcard(), ..needs }, Arc::new((expansion, bind)));
+        loop {
+            let opened = try_join_all(shared.0.tables.iter().map(|table| self.open(table, needs))).await?;
+            let is_known_in_part = opened.iter().any(|table| table.is_known_in_part());
+            let (planner, shared) = (self.clone(), Arc::clone(&shared));
+            let bind = move || Ok(shared.1(&planner, &shared.0, &opened));
+            let bound = if self.is_tiny.load(Relaxed) { bind() } else { spawn_blocking(bind).await };
+            let mut failure = match bound? {
+                Ok(bound) => return Ok(bound),
+                Err(failure) => failure,
+            };
+            let error = match failure.missing.take() {
+                Some(Missing::Column) if is_known_in_part => Error::from(failure),
+                Some(Missing::Table { name, is_in_view }) => {
+                    failure.error.message += &self.hint_at_table(&name, is_in_view).await;
+                    return Err(failure.into());
+                }
+                _ => return Err(failure.into()),
+            };
+            if std::mem::replace(&mut needs.is_thorough, true) {
+                let hint = "Only a sample of the files was read; if others have it, declare the table's columns.";
+                return Err(error.kind.because(format!("{error} {hint}")));
+            }
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Finds what a statement's names stand for, through any number of views, and binds it once its tables are open.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::{ScalarValue, TableReference};
+
+use super::parse::{Body, Parsed, Url};
+use super::statement::{Statement, description_of};
+use super::{QueryPlanner, information_schema};
+use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA, Entry, INFORMATION_SCHEMA, Relation, SYSTEM_SCHEMA};
+use crate::error::{Error, ErrorKind, Result};
+use crate::scan::OpenTable;
+use crate::sql::{BindError, Binder, Missing, Parameters, Session, TableBinding, View};
+use crate::table::{Table, Wildcard};
+
+const MAX_VIEW_DEPTH: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Expansion {
+    /// Each view comes before its users, and the statement itself last.
+    parts: Vec<Part>,
+    pub tables: Vec<Arc<Table>>,
+}
+
+struct Part {
+    body: Body,
+    view: Option<Arc<Entry>>,
+    targets: Vec<(TableReference, Target)>,
+}
+
+enum Target {
+    /// Its place among the tables, or the parts.
+    Table(usize),
+    View(usize),
+    Other(Arc<dyn TableProvider>),
+}
+
+pub(super) enum Found {
+    Entry(Arc<Entry>),
+    BuiltIn(Arc<dyn TableProvider>),
+}
+
+impl QueryPlanner {
+    /// A view's names are in the default schema, and a shared view sees no session's tables.
+    pub(super) async fn find(&self, name: &TableReference, view: Option<&Entry>) -> Result<Option<Found>> {
+        if name.catalog().is_some_and(|catalog| !catalog.eq_ignore_ascii_case(CATALOG_NAME)) {
+            return Ok(None);
+        }
+        let schema = name.schema().unwrap_or(if view.is_some() { DEFAULT_SCHEMA } else { self.options.schema() });
+        let table = name.table().to_lowercase();
+        Ok(match schema.to_lowercase().as_str() {
+            SYSTEM_SCHEMA => self.system.table(&table).await?.map(Found::BuiltIn),
+            INFORMATION_SCHEMA => information_schema::table(self, &table).await?.map(Found::BuiltIn),
+            DEFAULT_SCHEMA => match self.temporary.find(&table).filter(|_| view.is_none_or(|view| view.is_temporary)) {
+                Some(entry) => Some(Found::Entry(Arc::clone(entry))),
+                None => self.catalog.find(&table, self.freshness).await?.map(Found::Entry),
+            },
+            _ => None,
+        })
+    }
+}
+
+impl Expansion {
+    /// And of no view.
+    pub fn is_of_one_table(&self) -> bool {
+        matches!(&self.parts[..], [only] if only.targets.len() == 1)
+    }
+
+    pub async fn of_statement(planner: &QueryPlanner, body: Body, values: &[ScalarValue]) -> Result<Self> {
+        let mut expansion = Self::default();
+        expansion.add(planner, body, &[], values).await?;
+        Ok(expansion)
+    }
+
+    pub async fn of_view(planner: &QueryPlanner, view: &Arc<Entry>) -> Result<Self> {
+        let mut expansion = Self::default();
+        expansion.target(planner, view, &[]).await?;
+        Ok(expansion)
+    }
+
+    pub fn wildcard(&self) -> Wildcard {
+        self.parts.iter().map(|part| part.body.tables.wildcard).max().unwrap_or_default()
+    }
+
+    /// `within` are the views that are being expanded, of which the last has this body.
+    async fn add(
+        &mut self,
+        planner: &QueryPlanner,
+        body: Body,
+        within: &[Arc<Entry>],
+        values: &[ScalarValue],
+    ) -> Result<()> {
+        let (view, mut targets) = (within.last(), Vec::new());
+        for (name, urls) in &body.tables.url_lists {
+            let urls = urls.iter().map(|url| url_text(url, values)).collect::<Result<_>>()?;
+            targets.push((name.clone(), self.table(&planner.catalog.unnamed_table(urls)?)));
+        }
+        for name in &body.tables.names {
+            // By name, since a new definition is not in the catalog yet.
+            let is_meant = |outer: &&Arc<Entry>| {
+                view.is_some_and(|view| view.is_temporary == outer.is_temporary)
+                    && name.schema().is_none_or(|schema| schema == DEFAULT_SCHEMA)
+                    && outer.name.to_lowercase() == name.table().to_lowercase()
+            };
+            if let Some(view) = within.iter().find(is_meant) {
+                return Err(Error::invalid(format!("view '{}' depends on itself", view.name)));
+            }
+            match planner.find(name, view.map(Arc::as_ref)).await? {
+                Some(Found::Entry(entry)) => targets.push((name.clone(), self.target(planner, &entry, within).await?)),
+                Some(Found::BuiltIn(table)) => targets.push((name.clone(), Target::Other(table))),
+                None => {}
+            }
+        }
+        self.parts.push(Part { body, view: view.cloned(), targets });
+        Ok(())
+    }
+
+    async fn target(&mut self, planner: &QueryPlanner, entry: &Arc<Entry>, within: &[Arc<Entry>]) -> Result<Target> {
+        let view = match &entry.relation {
+            Relation::Files(table) => return Ok(self.table(table)),
+            Relation::Rows(rows) => return Ok(Target::Other(Arc::new(rows.as_table()?))),
+            Relation::Broken(error) => return Err(error.clone()),
+            Relation::View(view) => view,
+        };
+        if let Some(known) =
+            self.parts.iter().position(|part| part.view.as_ref().is_some_and(|v| Arc::ptr_eq(v, entry)))
+        {
+            return Ok(Target::View(known));
+        }
+        if within.len() >= MAX_VIEW_DEPTH {
+            return Err(
+                ErrorKind::Exhausted.because(format!("views are nested too deeply; the limit is {MAX_VIEW_DEPTH}"))
+            );
+        }
+        let (Parsed::Query(body), 0) =
+            planner.parse(Arc::clone(&view.sql)).await.map_err(|error| in_view(error, entry))?
+        else {
+            return Err(in_view(ErrorKind::BadData.because("its definition is not a query"), entry));
+        };
+        Box::pin(self.add(planner, body, &[within, std::slice::from_ref(entry)].concat(), &[])).await?;
+        Ok(Target::View(self.parts.len() - 1))
+    }
+
+    fn table(&mut self, table: &Arc<Table>) -> Target {
+        Target::Table(self.tables.iter().position(|known| Arc::ptr_eq(known, table)).unwrap_or_else(|| {
+            self.tables.push(Arc::clone(table));
+            self.tables.len() - 1
+        }))
+    }
+
+    /// `opened` are the `tables`. Wherever the statement names one, it gets the same survey.
+    pub fn bind(
+        &self,
+        planner: &QueryPlanner,
+        opened: &[Arc<OpenTable>],
+        parameters: Parameters,
+    ) -> Result<Statement, BindError> {
+        let options = &planner.options;
+        let session = Session {
+            state: &planner.state,
+            schema: options.schema(),
+            time_zone: options.time_zone.clone(),
+            is_inserting: self.parts.iter().any(|part| part.body.is_inserted),
+        };
+        let (mut binder, mut views) = (Binder::new(session, parameters), Vec::<View>::new());
+        for Part { body, view, targets } in &self.parts {
+            let binding = |target: &Target| match target {
+                Target::Table(position) => TableBinding::Table(Arc::clone(&opened[*position]) as _),
+                Target::Other(table) => TableBinding::Table(Arc::clone(table)),
+                Target::View(position) => TableBinding::View(views[*position].clone()),
+            };
+            binder.tables = targets.iter().map(|(name, target)| (name.clone(), binding(target))).collect();
+            let Some(entry) = view else {
+                let bound = binder.bind_query(&body.query)?;
+                let bound = if body.is_described { description_of(&bound.schema)? } else { bound };
+                return Ok(Statement::new(bound, body.explain.clone()));
+            };
+            let names = if let Relation::View(view) = &entry.relation { &view.columns[..] } else { &[] };
+            views.push(binder.bind_view(&body.query, names).map_err(|failure| failure_in_view(failure, entry))?);
+        }
+        let view = views.last().ok_or_else(|| Error::internal("nothing was expanded"))?;
+        Ok(Statement::new(binder.bind_whole_view(view)?, None))
+    }
+}
+
+fn failure_in_view(mut failure: BindError, view: &Entry) -> BindError {
+    if let Some(Missing::Table { is_in_view, .. }) = &mut failure.missing {
+        *is_in_view = true;
+    }
+    BindError { error: in_view(failure.error, view), ..failure }
+}
+
+fn in_view(error: Error, view: &Entry) -> Error {
+    error.about(format_args!("view '{}'", view.name))
+}
+
+fn url_text(url: &Url, values: &[ScalarValue]) -> Result<String> {
+    let text = match url {
+        Url::Text(text) => Some(text.as_str()),
+        Url::Parameter(place) => values.get(*place).and_then(|value| value.try_as_str()?),
+    };
+    text.map(str::to_owned).ok_or_else(|| Error::invalid("a URL of read_parquet must be a string"))
+}

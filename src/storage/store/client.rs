@@ -1,0 +1,82 @@
+//! Makes the client of a bucket from its cloud's usual variables.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::azure::MicrosoftAzureBuilder;
+use object_store::client::ReqwestConnector;
+use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::list::{PaginatedListOptions, PaginatedListStore};
+use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
+
+use super::failure::Failure;
+use super::list_reply::ListReply;
+use super::transport::{Connector, ListingBody};
+use crate::error::{Error, Result};
+use crate::storage::location::Bucket;
+
+#[async_trait]
+pub trait Client: ObjectStore {
+    async fn list_page(&self, prefix: &str, options: PaginatedListOptions) -> Result<ListReply, Failure>;
+}
+
+/// The store must have been built with a `Connector`.
+#[async_trait]
+impl<T: ObjectStore + PaginatedListStore> Client for T {
+    async fn list_page(&self, prefix: &str, options: PaginatedListOptions) -> Result<ListReply, Failure> {
+        let body = ListingBody::default();
+        let mut extensions = options.extensions;
+        extensions.insert(body.clone());
+        let prefix = if prefix.is_empty() { None } else { Some(prefix) };
+        self.list_paginated(prefix, PaginatedListOptions { extensions, ..options }).await?;
+        let bytes = body.0.get().ok_or_else(|| Error::internal("a listing has gone around the transport"))?;
+        ListReply::parse(bytes)
+    }
+}
+
+/// Reads credential and certificate files, and sends nothing.
+pub(super) fn build(bucket: &Bucket) -> Result<Arc<dyn Client>> {
+    // Retrying is ours, so that a throttled request gives up its place while it waits, and a cut listing is retried too.
+    let retry = RetryConfig { max_retries: 0, ..RetryConfig::default() };
+    let connector = Connector(ReqwestConnector::default());
+    let invalid = |error: object_store::Error| Error::invalid(error.to_string());
+    Ok(match bucket {
+        Bucket::Local => return Err(Error::internal("the disk has no client")),
+        Bucket::S3(name) => {
+            let builder = for_s3_bucket(AmazonS3Builder::from_env(), name);
+            Arc::new(builder.with_retry(retry).with_http_connector(connector).build().map_err(invalid)?)
+        }
+        Bucket::Gcs(name) => {
+            let builder = GoogleCloudStorageBuilder::from_env().with_bucket_name(name);
+            Arc::new(builder.with_retry(retry).with_http_connector(connector).build().map_err(invalid)?)
+        }
+        Bucket::Azure(name) => {
+            let builder = MicrosoftAzureBuilder::from_env().with_container_name(name);
+            Arc::new(builder.with_retry(retry).with_http_connector(connector).build().map_err(invalid)?)
+        }
+    })
+}
+
+/// AWS reserves these endings for the directory buckets of S3 Express, and their access points.
+pub(super) fn is_directory_bucket(name: &str) -> bool {
+    name.ends_with("--x-s3") || name.ends_with("--xa-s3")
+}
+
+/// Fits the settings that all buckets share to one of them.
+pub fn for_s3_bucket(shared: AmazonS3Builder, name: &str) -> AmazonS3Builder {
+    let mut builder = shared.with_bucket_name(name);
+    let keys = [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint];
+    let endpoint = keys.iter().find_map(|key| builder.get_config_value(key));
+    // Whoever names an http:// endpoint means it, as the AWS tools assume.
+    let is_plain = endpoint.as_ref().is_some_and(|url| url.starts_with("http://"));
+    if is_plain && std::env::var_os("AWS_ALLOW_HTTP").is_none() {
+        builder = builder.with_config(AmazonS3ConfigKey::Client(ClientConfigKey::AllowHttp), "true");
+    }
+    match (is_directory_bucket(name), endpoint) {
+        (false, _) => builder.with_s3_express(false),
+        (true, None) => builder.with_s3_express(true),
+        // The library opens its sessions at AWS whatever the endpoint, so that is left to AWS_S3_EXPRESS.
+        (true, Some(_)) => builder,
+    }
+}

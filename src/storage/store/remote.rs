@@ -1,0 +1,254 @@
+//! Requests to a bucket: bounded, counted, and retried with back-off.
+
+use std::fmt;
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use datafusion::physical_plan::metrics::Count;
+use futures::future::{BoxFuture, FutureExt, Shared};
+use object_store::list::PaginatedListOptions;
+use object_store::path::Path;
+use object_store::{Extensions, GetOptions, ObjectMeta, PutMode, PutOptions, UpdateVersion};
+use tokio::sync::Mutex;
+
+use super::client::{self, Client};
+use super::download::Download;
+use super::failure::{Failure, Retry, no_bucket};
+use super::gate::Gate;
+use super::transport::Arrivals;
+use super::{Cursor, Page, PageRequest, Start, Traffic, Version};
+use crate::error::{ErrorKind, Result};
+use crate::runtime::Task;
+use crate::storage::document::{Edition, Fetched, MAX_DOCUMENT_BYTES, too_large};
+use crate::storage::location::Bucket;
+use crate::storage::names::split_folder;
+
+/// A person is waiting: these are about 5 s of pauses, and about 25 s for a store that is there but busy.
+const RETRIES: u32 = 7;
+const THROTTLED_RETRIES: u32 = 16;
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+/// No retry starts after tries that brought nothing have taken this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Remote {
+    client: Shared<BoxFuture<'static, Result<Arc<dyn Client>>>>,
+    gate: Gate,
+    arrivals: Arrivals,
+    /// S3 Express lists in no order, and takes only whole folders as a prefix.
+    is_express: bool,
+    /// Azure's order depends on the kind of account, which a client cannot see.
+    is_azure: bool,
+}
+
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Remote")
+    }
+}
+
+impl Remote {
+    /// Starts to make the client. It serves all queries, so that is in no scope.
+    pub(super) fn connect(bucket: &Bucket) -> Self {
+        let owned = bucket.clone();
+        Self::new(bucket, Task::from(tokio::task::spawn_blocking(move || client::build(&owned))))
+    }
+
+    pub(super) fn new(bucket: &Bucket, client: impl Future<Output = Result<Arc<dyn Client>>> + Send + 'static) -> Self {
+        let is_express = matches!(bucket, Bucket::S3(name) if client::is_directory_bucket(name));
+        let is_azure = matches!(bucket, Bucket::Azure(_));
+        Self {
+            client: client.boxed().shared(),
+            gate: Gate::default(),
+            arrivals: Arrivals::default(),
+            is_express,
+            is_azure,
+        }
+    }
+
+    /// Whether a listing is worth starting at an offset. Each reply is checked all the same.
+    pub fn promises_order(&self) -> bool {
+        !self.is_express && !self.is_azure
+    }
+
+    /// What every request to the bucket carries down to the transport.
+    fn extensions(&self) -> Extensions {
+        let mut extensions = Extensions::new();
+        extensions.insert(self.arrivals.clone());
+        extensions
+    }
+
+    /// A store that refuses the request's offset gives an `Unsupported` error.
+    pub(super) async fn page(&self, request: &PageRequest, traffic: &Traffic) -> Result<Page> {
+        let PageRequest { root, prefix, by_folder, start, .. } = request;
+        let sent_prefix = format!("{root}{}", if self.is_express { split_folder(prefix).0 } else { prefix });
+        let delimiter = by_folder.then(|| "/".into());
+        let mut options = PaginatedListOptions { delimiter, extensions: self.extensions(), ..Default::default() };
+        match start {
+            Start::After(name) => options.offset = Some(format!("{root}{name}")),
+            Start::Next(Cursor::Token(token)) => options.page_token = Some(token.clone()),
+            _ => {}
+        }
+        let client = self.client.clone().await?;
+        let list = || client.list_page(&sent_prefix, options.clone());
+        match self.send(traffic, &traffic.lists, list).await {
+            Ok(reply) => reply.into_page(request),
+            Err(Failure { status: Some(400 | 405 | 501), .. }) if options.offset.is_some() => {
+                Err(ErrorKind::Unsupported.because("the store cannot list from an offset"))
+            }
+            Err(failure) if failure.is_absent() => Err(no_bucket()),
+            Err(failure) => Err(failure.error),
+        }
+    }
+
+    pub(super) async fn find(&self, key: &str, traffic: &Traffic) -> Result<Option<Version>> {
+        let mut found = self.describe(key, GetOptions { head: true, ..Default::default() }, traffic).await;
+        // The reply to a HEAD has no body, which is where a store gives its cause.
+        if matches!(found, Err(Failure { status: Some(400 | 401 | 403), .. })) {
+            let first_byte = GetOptions { range: Some((0..1_u64).into()), ..Default::default() };
+            found = self.describe(key, first_byte, traffic).await;
+        }
+        match found {
+            // An empty object is a folder's marker. It has no first byte.
+            Ok(ObjectMeta { size: 0, .. }) | Err(Failure { status: Some(416), .. }) => Ok(None),
+            Ok(ObjectMeta { size, last_modified, e_tag, .. }) => {
+                let modified_nanos = last_modified.timestamp_nanos_opt().unwrap_or_default();
+                Ok(Some(Version { size, modified_nanos, tag: e_tag.unwrap_or_default() }))
+            }
+            Err(failure) if failure.is_absent() => Ok(None),
+            Err(failure) => Err(failure.error),
+        }
+    }
+
+    async fn describe(&self, key: &str, options: GetOptions, traffic: &Traffic) -> Result<ObjectMeta, Failure> {
+        let (client, path) = (self.client.clone().await?, path_of(key)?);
+        let options = GetOptions { extensions: self.extensions(), ..options };
+        let get = || async { Ok(client.get_opts(&path, options.clone()).await?.meta) };
+        self.send(traffic, &traffic.gets, get).await
+    }
+
+    /// Fails unless the object still is the `listed` version.
+    pub async fn read(&self, key: &str, listed: &Version, range: Range<u64>, traffic: &Traffic) -> Result<Bytes> {
+        let client = self.client.clone().await?;
+        // The tries follow one another, so none waits for the lock.
+        let download = Mutex::new(Download::new(path_of(key)?, listed, range));
+        let get = || async {
+            let mut download = download.lock().await;
+            download.resume(&*client, self.extensions()).await
+        };
+        let bytes = self.send(traffic, &traffic.gets, get).await.map_err(|failure| failure.error)?;
+        traffic.bytes.add(bytes.len());
+        Ok(bytes)
+    }
+
+    /// A whole object, unless it still has the `known` version.
+    pub async fn fetch(&self, key: &str, known: Option<&UpdateVersion>, traffic: &Traffic) -> Result<Fetched> {
+        let (client, path) = (self.client.clone().await?, path_of(key)?);
+        let if_none_match = known.and_then(|known| known.e_tag.clone());
+        let options = GetOptions { if_none_match, extensions: self.extensions(), ..Default::default() };
+        let get = || async {
+            let reply = client.get_opts(&path, options.clone()).await?;
+            let version = UpdateVersion { e_tag: reply.meta.e_tag.clone(), version: reply.meta.version.clone() };
+            if reply.meta.size > MAX_DOCUMENT_BYTES {
+                return Ok(Err(too_large()));
+            }
+            Ok(Ok(Fetched::New(reply.bytes().await?, Edition::Object(version))))
+        };
+        match self.send(traffic, &traffic.gets, get).await {
+            Ok(fetched) => fetched,
+            Err(Failure { status: Some(304), .. }) => Ok(Fetched::Unchanged),
+            Err(failure) if failure.is_absent() => Ok(Fetched::Absent),
+            Err(failure) => Err(failure.error),
+        }
+    }
+
+    /// Writes an object, and returns whether the condition held.
+    pub async fn put(&self, key: &str, bytes: Bytes, condition: PutMode, traffic: &Traffic) -> Result<bool> {
+        let (client, path) = (self.client.clone().await?, path_of(key)?);
+        let is_update = matches!(condition, PutMode::Update(_));
+        let options = PutOptions { mode: condition, extensions: self.extensions(), ..Default::default() };
+        let put = || async { Ok(client.put_opts(&path, bytes.clone().into(), options.clone()).await?) };
+        match self.send(traffic, &Count::new(), put).await {
+            Ok(_) => Ok(true),
+            Err(Failure { status: Some(304 | 409 | 412), .. }) => Ok(false),
+            // S3 answers so if the object that was to be replaced has been deleted.
+            Err(failure) if failure.is_absent() && is_update => Ok(false),
+            Err(failure) if failure.is_absent() => Err(no_bucket()),
+            Err(failure) => Err(failure.error),
+        }
+    }
+
+    /// Tries until the request succeeds, or has failed too often in a row without bringing a byte.
+    async fn send<T, F>(&self, traffic: &Traffic, count: &Count, request: impl Fn() -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let _slot = traffic.slots.acquire().await;
+        let mut retries = 0;
+        let mut spent = Duration::ZERO;
+        let mut kept_pass = None;
+        loop {
+            let pass = match kept_pass.take() {
+                Some(pass) => pass,
+                None => self.gate.enter().await,
+            };
+            count.add(1);
+            let sent = tokio::time::Instant::now();
+            let arrivals_before = self.arrivals.count();
+            let failure = match request().await {
+                Ok(reply) => {
+                    pass.succeeded();
+                    return Ok(reply);
+                }
+                Err(failure) => failure,
+            };
+            let is_crowded_out = failure.retry == Retry::Stalled && self.arrivals.count() != arrivals_before;
+            if failure.has_advanced {
+                retries = 0;
+                spent = Duration::ZERO;
+            } else if !is_crowded_out {
+                spent += sent.elapsed();
+            }
+            let allowed = match failure.retry {
+                Retry::Never => 0,
+                Retry::Failed => {
+                    drop(pass);
+                    RETRIES
+                }
+                Retry::Throttled => {
+                    pass.throttled();
+                    THROTTLED_RETRIES
+                }
+                Retry::Stalled if is_crowded_out => {
+                    pass.crowded_out();
+                    THROTTLED_RETRIES
+                }
+                // The store is silent to all. Behind the others that wait for it, the request would take hours to fail.
+                Retry::Stalled => {
+                    kept_pass = Some(pass);
+                    RETRIES
+                }
+            };
+            if retries >= allowed || spent > PATIENCE {
+                return Err(failure);
+            }
+            // At random, so that requests that failed together do not come back together.
+            let share = 0.5 + (RandomState::new().hash_one(()) % 512) as f64 / 1024.0;
+            tokio::time::sleep((FIRST_PAUSE * (1 << retries)).min(LONGEST_PAUSE).mul_f64(share)).await;
+            retries += 1;
+            traffic.retries.add(1);
+        }
+    }
+}
+
+/// The library asks only for clean paths, and would turn some other keys into those of other objects.
+fn path_of(key: &str) -> Result<Path> {
+    match Path::parse(key) {
+        Ok(path) if path.as_ref() == key => Ok(path),
+        _ => Err(ErrorKind::BadData
+            .because("a key with '//', a '.' or '..' folder, or a control character cannot be read; rename it")),
+    }
+}

@@ -1,0 +1,270 @@
+//! Opens a table for one query, from the start of its listing and a sample of its footers.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::time::{Instant, timeout_at};
+
+use super::inferred::Findings;
+use super::mapping::{Layout, Surprise};
+use crate::error::{Error, ErrorKind, Result, suggest};
+use crate::format::parquet::OpenFile;
+use crate::runtime::checkpoint;
+use crate::storage::{DataFile, Files, QUERY_REQUESTS, Sources, Traffic};
+use crate::table::definition::Table;
+
+/// Each file is compared with so many schemas, to save uniting its own with them.
+const REMEMBERED_SCHEMAS: usize = 4;
+
+/// A sample of up to this size is fetched whole, since the query is likely to read it.
+const WHOLE_SAMPLE_BYTES: f64 = (16 << 20) as f64;
+
+/// How far a survey goes.
+struct Depth {
+    /// A table of at most this many files has all its footers read.
+    exact_files: usize,
+    listed_files: usize,
+    sampled_files: usize,
+    /// Once a file has been found, the survey waits no longer than this for a page, and four times as long in all.
+    patience: Duration,
+}
+
+const QUICK: Depth =
+    Depth { exact_files: 256, listed_files: 256, sampled_files: 32, patience: Duration::from_millis(250) };
+const THOROUGH: Depth =
+    Depth { exact_files: 2048, listed_files: 200_000, sampled_files: 2048, patience: Duration::from_secs(5) };
+
+/// What a statement asks of its tables' surveys.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Needs {
+    pub wildcard: Wildcard,
+    /// It names a column that a quick survey has not found.
+    pub is_thorough: bool,
+    /// It is only being prepared, and is likely to be run a moment later.
+    pub is_preparing: bool,
+}
+
+/// Whether a statement means columns that it does not name, so that one beyond the survey would be lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wildcard {
+    #[default]
+    Absent,
+    /// `*`, which makes a scan read every column if it applies to its table.
+    Plain,
+    /// `* EXCLUDE …` or a natural join, of which a scan cannot tell.
+    Hidden,
+}
+
+/// What one query knows of a table.
+pub struct Survey {
+    pub table: Arc<Table>,
+    pub sources: Sources,
+    pub traffic: Arc<Traffic>,
+    pub layout: Layout,
+    /// The columns of `sorted_by`, and of `version`.
+    pub order: (Vec<usize>, Option<usize>),
+    pub wildcard: Wildcard,
+    /// In the order of their keys.
+    pub sample: Vec<OpenFile>,
+    /// The sample is the whole table.
+    pub is_complete: bool,
+    /// About how many times larger than the sample the table is.
+    pub scale: f64,
+}
+
+impl Survey {
+    pub async fn take(table: &Arc<Table>, needs: Needs, traffic: &Arc<Traffic>) -> Result<Self> {
+        let sources = Sources::new(&table.lake, &table.locations, traffic);
+        // Whoever mends the folder and tries again should not meet the old listing.
+        Self::take_from(table, needs, traffic, &sources).await.inspect_err(|_| sources.outdate())
+    }
+
+    async fn take_from(table: &Arc<Table>, needs: Needs, traffic: &Arc<Traffic>, sources: &Sources) -> Result<Self> {
+        let depth = if needs.is_thorough { &THOROUGH } else { &QUICK };
+        let mut listing = sources.files(None, needs.is_thorough);
+        let (mut files, is_all_listed) = list(&mut listing, depth).await?;
+        if files.is_empty() && table.declared.is_none() {
+            let paths: Vec<_> = table.locations.iter().map(ToString::to_string).collect();
+            return Err(ErrorKind::NotFound.because(format!("there are no Parquet files in {}", paths.join(", "))));
+        }
+        // Files arrive in any order, but the order of the columns should not depend on that.
+        files.sort_by(|a, b| a.key().cmp(b.key()));
+        let mut findings = Findings::default();
+        let mut top_folders = HashSet::new();
+        for folder in files.chunk_by(|a, b| a.partition_path() == b.partition_path()) {
+            checkpoint::pass().await;
+            findings.keys.add_path(folder[0].partition_path());
+            top_folders.insert(folder[0].partition_path().split('/').next());
+        }
+        let (listed_bytes, listed_folders) = (total_bytes(&files), top_folders.len());
+
+        let is_complete = is_all_listed && files.len() <= depth.exact_files;
+        let chosen = if is_complete { files } else { choose(files, depth.sampled_files) };
+        let wants_rows = total_bytes(&chosen) <= WHOLE_SAMPLE_BYTES;
+        let open = |file| async move {
+            checkpoint::pass().await;
+            let mut open = table.open_file(file, wants_rows).await?;
+            open.tail.take_if(|tail| needs.is_thorough || tail.bytes_in_memory() as u64 != open.file.size());
+            if needs.is_preparing {
+                table.lake.set_aside(&open);
+            }
+            Ok::<_, Error>(open)
+        };
+        let sample = stream::iter(chosen).map(open).buffered(QUERY_REQUESTS).try_collect::<Vec<_>>();
+        let (sample, folders) = tokio::try_join!(sample, listing.look_around(is_all_listed))?;
+        folders.iter().for_each(|folder| findings.keys.add_path(folder));
+        let (reading, mut schemas) = (table.reading(), Vec::new());
+        let mut are_united = true;
+        for open in &sample {
+            checkpoint::pass().await;
+            let is_new = !schemas.contains(open.footer.schema());
+            schemas.extend((is_new && schemas.len() < REMEMBERED_SCHEMAS).then(|| Arc::clone(open.footer.schema())));
+            // With field ids, which file is the newest matters too.
+            if is_new || findings.columns.recency.is_some() {
+                are_united &= findings.add_file(open, reading);
+            } else {
+                findings.add_folders_of(open);
+            }
+        }
+        // The scan then checks every file, and fails only if it needs a column that does not unite.
+        if !are_united {
+            schemas.clear();
+        }
+        let layout =
+            Layout::new(recall(table, findings, is_complete, needs), table.declared.as_ref(), reading, schemas);
+
+        // The files not listed are taken to be like those that were, and at least as many.
+        let unlisted = if is_all_listed { 1.0 } else { (folders.len() as f64 / listed_folders as f64).max(2.0) };
+        let sampled_bytes = total_bytes(sample.iter().map(|open| open.file.as_ref()));
+        Ok(Self {
+            order: order_of(table, &layout)?,
+            layout,
+            table: Arc::clone(table),
+            sources: sources.clone(),
+            traffic: Arc::clone(traffic),
+            wildcard: needs.wildcard,
+            scale: unlisted * listed_bytes / sampled_bytes.max(1.0),
+            sample,
+            is_complete,
+        })
+    }
+
+    pub fn surveyed(&self, file: &DataFile) -> Option<&OpenFile> {
+        let place = self.sample.binary_search_by(|open| open.file.key().cmp(file.key())).ok()?;
+        Some(&self.sample[place]).filter(|open| open.file.version == file.version && open.file.url() == file.url())
+    }
+
+    /// A surveyed file that came whole needs no request.
+    pub async fn open_file(&self, file: DataFile, wants_rows: bool) -> Result<OpenFile> {
+        match self.surveyed(&file) {
+            Some(open) => Ok(open.clone()),
+            None => self.table.open_file(file, wants_rows).await,
+        }
+    }
+
+    /// A file beyond the survey may have more than the query was planned for. That must never be lost in silence.
+    pub fn check(&self, open: &OpenFile, wanted: &[usize]) -> Result<()> {
+        let mut surprises = self.layout.surprises(open);
+        if surprises.is_empty() {
+            return Ok(());
+        }
+        let mut found = Findings::default();
+        found.add_file(open, self.layout.reading);
+        for (name, conflict) in found.columns.take_conflicts(&self.layout.findings.columns) {
+            let column = self.layout.column_named(&name);
+            let is_this = |surprise: &Surprise| column.is_some() && surprise.column == column;
+            if surprises.iter().any(is_this) && column.is_some_and(|column| wanted.contains(&column)) {
+                return Err(conflict);
+            }
+            surprises.retain(|surprise| !is_this(surprise));
+        }
+        self.table.learnt.lock().add_all(&found);
+        let wants_any = match self.wildcard {
+            Wildcard::Plain => wanted.len() == self.layout.schema.fields().len(),
+            other => other == Wildcard::Hidden,
+        };
+        match surprises.iter().find(|surprise| surprise.column.map_or(wants_any, |column| wanted.contains(&column))) {
+            None => Ok(()),
+            Some(surprise) => Err(ErrorKind::Changed.because(format!(
+                "{} has {}, unlike the first files of table '{}'; the table now allows for it, so run the query again",
+                open.file.url(),
+                surprise.what,
+                self.table.name,
+            ))),
+        }
+    }
+}
+
+fn order_of(table: &Table, layout: &Layout) -> Result<(Vec<usize>, Option<usize>)> {
+    let find = |option: &str, name: &String| match layout.column_named(name) {
+        Some(column) if !layout.schema.field(column).data_type().is_nested() => Ok(column),
+        Some(_) => Err(Error::invalid(format!("{option}: '{name}' is a list, struct or map"))),
+        None => {
+            let names: Vec<_> = layout.schema.fields().iter().map(|field| field.name()).collect();
+            Err(Error::invalid(format!("{option}: there is no column '{name}'{}", suggest(name, &names))))
+        }
+    };
+    let keys = table.options.sorted_by.iter().map(|name| find("sorted_by", name)).collect::<Result<_>>()?;
+    Ok((keys, table.options.version.as_ref().map(|name| find("version", name)).transpose()?))
+}
+
+fn total_bytes<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> f64 {
+    files.into_iter().map(|file| file.size() as f64).sum()
+}
+
+/// The first files, and whether they are all.
+async fn list(listing: &mut Files, depth: &Depth) -> Result<(Vec<DataFile>, bool)> {
+    let (mut files, mut deadline) = (Vec::new(), None);
+    for pages in 0.. {
+        // First pages that are on their way cost no more time, and would be asked for again by the scan.
+        let awaits_heads =
+            listing.heads_due() > 0 && pages < QUERY_REQUESTS && files.len() < THOROUGH.listed_files / 10;
+        if listing.was_one_page_each() || (files.len() > depth.listed_files && !awaits_heads) {
+            break;
+        }
+        let page = if files.is_empty() {
+            Ok(listing.next().await)
+        } else {
+            let last_moment = *deadline.get_or_insert_with(|| Instant::now() + 4 * depth.patience);
+            timeout_at(last_moment.min(Instant::now() + depth.patience), listing.next()).await
+        };
+        match page.ok().transpose()? {
+            Some(Some(page)) => files.extend(page),
+            Some(None) => return Ok((files, true)),
+            None => break,
+        }
+        checkpoint::pass().await;
+    }
+    Ok((files, listing.was_one_page_each()))
+}
+
+/// Files from the first to the last, and the newest, which is the likeliest to have a new column.
+fn choose(files: Vec<DataFile>, count: usize) -> Vec<DataFile> {
+    let mut chosen: BTreeSet<_> =
+        (0..count - 1).map(|step| step * files.len().saturating_sub(1) / (count - 2)).collect();
+    chosen.extend((0..files.len()).max_by_key(|place| files[*place].version.modified_nanos));
+    files.into_iter().enumerate().filter_map(|(place, file)| chosen.contains(&place).then_some(file)).collect()
+}
+
+/// Adds what earlier queries have learnt. That must not outlive the files that it came from.
+fn recall(table: &Table, findings: Findings, is_complete: bool, needs: Needs) -> Findings {
+    let mut learnt = table.learnt.lock();
+    let mut widened = findings.clone();
+    let holds = !is_complete && widened.add_all(&learnt);
+    let findings = if holds { widened } else { findings };
+    if needs.is_thorough {
+        learnt.clone_from(&findings);
+    } else if !holds {
+        *learnt = Findings::default();
+    }
+    findings
+}
+
+impl fmt::Debug for Survey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Survey").field("table", &self.table.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,107 @@
+//! What a query knows of a table, as a message, so that a worker reads its files exactly as the coordinator would.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+
+use super::inference::{Survey, Wildcard};
+use super::inferred::Findings;
+use super::mapping::Layout;
+use super::partitions::{Key, Keys, Kind};
+use crate::config::TableOptions;
+use crate::error::Result;
+use crate::messages::{self, given, schema_bytes, schema_of};
+use crate::runtime::ScanBudget;
+use crate::storage::{Fence, Lake, Location, RequestBound, Sources};
+use crate::table::definition::Table;
+use crate::table::schema::UnitedSchema;
+
+/// How a worker gets at files.
+#[derive(Clone)]
+pub struct FileAccess {
+    pub lake: Arc<Lake>,
+    pub budget: Arc<ScanBudget>,
+    /// Without one, it reads whatever its coordinator names.
+    pub fence: Option<Arc<Fence>>,
+}
+
+impl Survey {
+    pub fn to_message(&self) -> Result<messages::Table> {
+        let Self { table, layout, .. } = self;
+        Ok(messages::Table {
+            name: table.name.clone(),
+            urls: table.locations.iter().map(ToString::to_string).collect(),
+            declared: table.declared.as_deref().map(schema_bytes).transpose()?,
+            uses_ids: layout.reading.uses_ids,
+            has_nanoseconds: layout.reading.has_nanoseconds,
+            findings: Some(layout.findings.to_message()?),
+            surveyed: layout.surveyed.iter().map(|schema| schema_bytes(schema)).collect::<Result<_>>()?,
+            wildcard: self.wildcard as u32,
+        })
+    }
+
+    /// It has no sample, and lists nothing.
+    pub fn from_message(message: messages::Table, access: &FileAccess, bound: &RequestBound) -> Result<Self> {
+        let FileAccess { lake, budget, fence } = access;
+        let locate = |url: &String| match fence {
+            Some(fence) => fence.admit(url),
+            None => Location::parse(url, Path::new("/")),
+        };
+        let locations = message.urls.iter().map(locate).collect::<Result<_>>()?;
+        let declared = message.declared.as_deref().map(schema_of).transpose()?;
+        let options = TableOptions { matches_by_name: !message.uses_ids, ..TableOptions::default() };
+        let table = Arc::new(Table::new(message.name, (lake, budget), locations, declared, options));
+        if message.has_nanoseconds {
+            table.learn_nanoseconds();
+        }
+        let (findings, traffic) = (Findings::from_message(given(message.findings)?)?, bound.for_table());
+        let surveyed = message.surveyed.iter().map(|schema| schema_of(schema)).collect::<Result<_>>()?;
+        let mut wildcards = [Wildcard::Absent, Wildcard::Plain, Wildcard::Hidden].into_iter();
+        Ok(Self {
+            layout: Layout::new(findings, table.declared.as_ref(), table.reading(), surveyed),
+            sources: Sources::new(lake, &table.locations, &traffic),
+            wildcard: given(wildcards.find(|wildcard| *wildcard as u32 == message.wildcard))?,
+            order: Default::default(),
+            sample: Vec::new(),
+            is_complete: false,
+            scale: 0.0,
+            table,
+            traffic,
+        })
+    }
+}
+
+impl Findings {
+    pub fn to_message(&self) -> Result<messages::Findings> {
+        let UnitedSchema { fields, origins, recency } = &self.columns;
+        let key = |key: &Key| messages::PartitionKey {
+            name: key.name.clone(),
+            kind: key.kind as u32,
+            is_doubted: key.is_doubted,
+        };
+        Ok(messages::Findings {
+            columns: schema_bytes(&Schema::new(fields.clone()))?,
+            origins: origins.iter().map(ToString::to_string).collect(),
+            recency: recency.clone().map(|(highest_id, modified_nanos, url)| messages::Recency {
+                highest_id,
+                modified_nanos,
+                url: url.to_string(),
+            }),
+            keys: self.keys.0.iter().map(key).collect(),
+        })
+    }
+
+    pub fn from_message(message: messages::Findings) -> Result<Self> {
+        let key = |messages::PartitionKey { name, kind, is_doubted }| {
+            let mut kinds = [Kind::Null, Kind::Integer, Kind::Date, Kind::Text].into_iter();
+            Ok(Key { name, kind: given(kinds.find(|known| *known as u32 == kind))?, is_doubted })
+        };
+        let columns = UnitedSchema {
+            fields: schema_of(&message.columns)?.fields().to_vec(),
+            origins: message.origins.into_iter().map(Arc::from).collect(),
+            recency: message.recency.map(|newest| (newest.highest_id, newest.modified_nanos, newest.url.into())),
+        };
+        Ok(Self { columns, keys: Keys(message.keys.into_iter().map(key).collect::<Result<_>>()?) })
+    }
+}

@@ -40,12 +40,12 @@ pub fn check_ipc_stream(mut stream: &[u8]) -> Result<()> {
     if stream.is_empty() { Ok(()) } else { Err(malformed("its rows are cut short")) }
 }
 
-pub fn narrow(places: &[usize]) -> Vec<u32> {
-    places.iter().map(|place| *place as u32).collect()
+pub fn narrow(indices: &[usize]) -> Vec<u32> {
+    indices.iter().map(|index| *index as u32).collect()
 }
 
-pub fn widen(places: &[u32]) -> Vec<usize> {
-    places.iter().map(|place| *place as usize).collect()
+pub fn widen(indices: &[u32]) -> Vec<usize> {
+    indices.iter().map(|index| *index as usize).collect()
 }
 
 pub fn malformed(what: impl std::fmt::Display) -> Error {

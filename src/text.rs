@@ -50,13 +50,13 @@ pub fn without_secrets(sql: &str) -> String {
     let first_secret =
         options.and_then(|at| SECRETS.iter().filter_map(|name| Some(at + lower[at..].find(name)?)).min());
     let (mut at, mut parts) = (0, Vec::new());
-    for (place, (part, lower)) in sql.split('\'').zip(lower.split('\'')).enumerate() {
+    for (index, (part, lower)) in sql.split('\'').zip(lower.split('\'')).enumerate() {
         let is_signed = lower.split_once("://").is_some_and(|(_, rest)| {
             rest.split_once('@').is_some_and(|(user, _)| user.contains(':'))
                 || ["sig=", "signature="].iter().any(|word| rest.contains(word))
         });
         let is_secret = is_signed || first_secret.is_some_and(|first| first < at);
-        parts.push(if place % 2 == 1 && is_secret { "…" } else { part });
+        parts.push(if index % 2 == 1 && is_secret { "…" } else { part });
         at += part.len() + 1;
     }
     parts.join("'")

@@ -54,7 +54,7 @@ impl Credentials<'_> {
     }
 }
 
-pub(super) struct Admitted {
+pub(super) struct Identity {
     pub caller: Arc<Caller>,
     pub session: Uuid,
     /// A first token, or one that expires later than the client's.
@@ -62,23 +62,23 @@ pub(super) struct Admitted {
     pub signing_key: Option<hmac::Key>,
 }
 
-pub(super) struct Access {
+pub(super) struct Authenticator {
     pub users: Users,
     token_lifetime: Duration,
 }
 
-impl Access {
+impl Authenticator {
     pub fn new(config: &Config) -> Self {
         Self { users: Users::new(config), token_lifetime: config.token_lifetime }
     }
 
-    pub async fn admit(&self, given: &Credentials<'_>) -> Result<Admitted> {
+    pub async fn admit(&self, given: &Credentials<'_>) -> Result<Identity> {
         let tokens = [given.of_scheme("Bearer"), Vec::from_iter(given.cookie)].concat();
         if self.users.is_empty() {
             let resumed = tokens.into_iter().find_map(token::anonymous_session).filter(|_| !given.starts_session);
             let session = resumed.unwrap_or_else(Uuid::new_v4);
             let new_token = resumed.is_none().then(|| token::anonymous(session));
-            return Ok(Admitted {
+            return Ok(Identity {
                 caller: given.caller(ANONYMOUS.into(), true),
                 session,
                 new_token,
@@ -98,7 +98,7 @@ impl Access {
         let session = resumed.unwrap_or_else(Uuid::new_v4);
         // No driver logs in again by itself, so a token that is in use is renewed.
         let is_fresh = resumed.is_some() && time_left.is_some_and(|left| left > self.token_lifetime / 10 * 9);
-        Ok(Admitted {
+        Ok(Identity {
             caller: given.caller(Arc::clone(&user.name), user.config.is_admin),
             session,
             new_token: (!is_fresh).then(|| token::signed(&user.name, session, self.token_lifetime, key)),

@@ -102,17 +102,17 @@ impl Users {
         if is_known_wrong {
             fail();
         }
-        let turn = Arc::clone(&self.hashing).acquire_owned().await;
+        let permit = Arc::clone(&self.hashing).acquire_owned().await;
         if !is_known_wrong {
             self.throttle.check(address, name)?;
         }
-        let (is_right, _turn) = if known() == Some(true) {
-            (true, turn)
+        let (is_right, _permit) = if known() == Some(true) {
+            (true, permit)
         } else {
             let (given, hash) = (given.to_owned(), keys.and_then(|keys| keys.password_hash.clone()));
             spawn_blocking(move || match hash {
-                Some(hash) => Ok((password::matches(&given, &hash), turn)),
-                None => hash_with_salt(&given, &[0; SALT_BYTES]).map(|_| (false, turn)),
+                Some(hash) => Ok((password::matches(&given, &hash), permit)),
+                None => hash_with_salt(&given, &[0; SALT_BYTES]).map(|_| (false, permit)),
             })
             .await?
         };

@@ -25,7 +25,7 @@ pub use types::{DEFAULT_TIME_ZONE, arrow_type};
 use crate::config::{Config, TableConfig, TableOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::ScanBudget;
-use crate::storage::{Document, Fence, Lake, Location};
+use crate::storage::{AllowList, Document, Lake, Location};
 use crate::table::{FileAccess, Table};
 use shared::Shared;
 
@@ -52,12 +52,12 @@ pub struct Catalog {
 struct TableMaker {
     lake: Arc<Lake>,
     budget: Arc<ScanBudget>,
-    fence: Arc<Fence>,
+    allow_list: Arc<AllowList>,
 }
 
 impl TableMaker {
     fn make(&self, name: &str, paths: &[String], options: &TableOptions) -> Result<Arc<Table>> {
-        let locations = paths.iter().map(|path| self.fence.admit(path)).collect::<Result<_>>()?;
+        let locations = paths.iter().map(|path| self.allow_list.admit(path)).collect::<Result<_>>()?;
         table(name, (&self.lake, &self.budget), locations, options)
     }
 }
@@ -90,8 +90,8 @@ impl Catalog {
                 )));
             }
         }
-        let fence = Arc::new(Fence::new(&config.allow, roots, config.working_dir.clone())?);
-        let tables = Arc::new(TableMaker { lake: Arc::clone(lake), budget, fence });
+        let allow_list = Arc::new(AllowList::new(&config.allow, roots, config.working_dir.clone())?);
+        let tables = Arc::new(TableMaker { lake: Arc::clone(lake), budget, allow_list });
         let document = config
             .catalog
             .as_ref()
@@ -101,9 +101,13 @@ impl Catalog {
     }
 
     /// For a worker's scans.
-    pub fn file_access(&self, is_fenced: bool) -> FileAccess {
-        let TableMaker { lake, budget, fence } = &*self.tables;
-        FileAccess { lake: Arc::clone(lake), budget: Arc::clone(budget), fence: is_fenced.then(|| Arc::clone(fence)) }
+    pub fn file_access(&self, has_allow_list: bool) -> FileAccess {
+        let TableMaker { lake, budget, allow_list } = &*self.tables;
+        FileAccess {
+            lake: Arc::clone(lake),
+            budget: Arc::clone(budget),
+            allow_list: has_allow_list.then(|| Arc::clone(allow_list)),
+        }
     }
 
     /// Reads the stored definitions, so that a wrong `--catalog` stops the start.
@@ -136,7 +140,7 @@ impl Catalog {
     /// What a statement defines. It is in no catalog yet.
     pub fn draft(&self, name: String, mut source: Source, is_temporary: bool) -> Result<Entry> {
         if let Source::Table { paths, .. } = &mut source {
-            paths.iter_mut().for_each(|path| *path = self.tables.fence.absolute(path));
+            paths.iter_mut().for_each(|path| *path = self.tables.allow_list.absolute(path));
         }
         let entry = Entry { is_temporary, ..Definition::new(name, source).into_entry(&self.tables) };
         if let Relation::Broken(error) = &entry.relation { Err(error.clone()) } else { Ok(entry) }

@@ -23,7 +23,7 @@ pub struct Login {
     pub tls: ClientTlsConfig,
 }
 
-pub struct Rows {
+pub struct ResultRows {
     pub query_id: String,
     pub schema: SchemaRef,
     /// Dropping it cancels the query.
@@ -64,7 +64,7 @@ impl Client {
     }
 
     /// Returns the result, unless the statement only has an effect.
-    pub async fn execute(&mut self, sql: &str) -> Result<Option<Rows>> {
+    pub async fn execute(&mut self, sql: &str) -> Result<Option<ResultRows>> {
         let command = CommandStatementQuery { query: sql.to_owned(), transaction_id: None };
         let request = self.request(FlightDescriptor::new_cmd(command.as_any().encode_to_vec()));
         let response = self.flight.get_flight_info(request).await.map_err(refusal)?;
@@ -81,7 +81,7 @@ impl Client {
         let request = self.request(ticket);
         let messages = self.flight.do_get(request).await.map_err(refusal)?.into_inner();
         let batches = FlightRecordBatchStream::new_from_flight_data(messages.map_err(FlightError::from));
-        Ok(Some(Rows { query_id, schema: schema.into(), batches }))
+        Ok(Some(ResultRows { query_id, schema: schema.into(), batches }))
     }
 
     pub async fn progress(&mut self, query_id: &str) -> Option<QueryProgress> {

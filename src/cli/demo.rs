@@ -22,7 +22,7 @@ const ROW_GROUP_ROWS: usize = 128 << 10;
 const SAMPLE_QUERY: &str = "SELECT l_shipmode, count(*) AS items FROM lineitem GROUP BY 1 ORDER BY 1";
 
 #[derive(clap::Args)]
-pub struct Flags {
+pub struct DemoFlags {
     folder: PathBuf,
     #[arg(value_parser = parse_scale)]
     scale: f64,
@@ -92,7 +92,7 @@ jdbc:arrow-flight-sql://{address}/?useEncryption=false
 }
 
 /// Writes each table as one file for each core.
-pub fn generate(Flags { folder, scale }: &Flags) -> Result<()> {
+pub fn generate(DemoFlags { folder, scale }: &DemoFlags) -> Result<()> {
     let parts = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(16) as i32);
     let write_part = |part| TABLES.iter().try_for_each(|table| write_file(folder, table, *scale, part, parts));
     std::thread::scope(|threads| {

@@ -15,7 +15,7 @@ const MAX_PASSWORD_BYTES: usize = 1024;
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Flags {
+pub struct LoginFlags {
     /// Log in as this user, with ALULA_PASSWORD or at a prompt. Without it, ALULA_TOKEN is sent if it is set
     #[arg(long, env = "ALULA_USER", hide_env_values = true)]
     user: Option<String>,
@@ -30,7 +30,7 @@ pub struct Flags {
     key: Option<PathBuf>,
 }
 
-impl Flags {
+impl LoginFlags {
     pub fn login(&self) -> Result<Login> {
         let variable = |name| {
             let text = std::env::var(name).unwrap_or_default();

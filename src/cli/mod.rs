@@ -29,19 +29,19 @@ struct Cli {
 enum Command {
     /// Serve tables of Parquet files
     #[command(after_help = "Each flag is also a key of the TOML file and a variable: --threads is ALULA_THREADS.")]
-    Serve(serve::Flags<false>),
+    Serve(serve::ServeFlags<false>),
     /// Run stages of the queries of servers that name this process in --workers
     #[command(
         after_help = "Set ALULA_CLUSTER_SECRET as on the servers. With --allow, it reads only within those roots."
     )]
-    Worker(serve::Flags<true>),
+    Worker(serve::ServeFlags<true>),
     /// Run one statement, a script from standard input, or an interactive shell
-    Sql(sql::Flags),
+    Sql(sql::SqlFlags),
     /// Read a password, and print the hash of it for a password_hash in the TOML file
     HashPassword,
     /// What `serve --demo` runs to make its files
     #[command(name = demo::COMMAND, hide = true)]
-    GenerateDemo(demo::Flags),
+    GenerateDemo(demo::DemoFlags),
 }
 
 /// Runs the `alula` command with this process's arguments.

@@ -4,7 +4,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
 
 #[derive(Debug, PartialEq)]
-pub struct Statement<'a> {
+pub struct ScriptStatement<'a> {
     pub sql: &'a str,
     /// The line of the script on which it starts.
     pub line: u64,
@@ -12,7 +12,7 @@ pub struct Statement<'a> {
     pub is_complete: bool,
 }
 
-pub fn split(script: &str) -> Vec<Statement<'_>> {
+pub fn split(script: &str) -> Vec<ScriptStatement<'_>> {
     let mut tokens = Vec::new();
     // After an unclosed quote, the rest is one unfinished statement.
     let failure = Tokenizer::new(&GenericDialect, script).tokenize_with_location_into_buf(&mut tokens).err();
@@ -24,7 +24,7 @@ pub fn split(script: &str) -> Vec<Statement<'_>> {
             Token::Whitespace(_) => {}
             Token::SemiColon => {
                 if let Some((offset, line)) = start.take() {
-                    statements.push(Statement {
+                    statements.push(ScriptStatement {
                         sql: &script[offset..cursor.seek(token.span.start)],
                         line,
                         is_complete: true,
@@ -36,7 +36,7 @@ pub fn split(script: &str) -> Vec<Statement<'_>> {
     }
     let unread = failure.map(|_| tokens.last().map_or(Location::new(1, 1), |last| last.span.end));
     if let Some((offset, line)) = start.or_else(|| unread.map(|location| (cursor.seek(location), location.line))) {
-        statements.push(Statement { sql: &script[offset..], line, is_complete: false });
+        statements.push(ScriptStatement { sql: &script[offset..], line, is_complete: false });
     }
     statements
 }

@@ -17,15 +17,15 @@ use crate::storage::Lake;
 const SIGXFSZ: std::ffi::c_int = 25;
 
 /// The flags as they were typed. `config` gives them their meaning, together with the variables and the file.
-pub struct Flags<const IS_WORKER: bool>(Vec<(&'static str, String)>);
+pub struct ServeFlags<const IS_WORKER: bool>(Vec<(&'static str, String)>);
 
-impl<const IS_WORKER: bool> Flags<IS_WORKER> {
+impl<const IS_WORKER: bool> ServeFlags<IS_WORKER> {
     fn settings() -> impl Iterator<Item = &'static Setting> {
         SETTINGS.iter().filter(|setting| !IS_WORKER || setting.is_for_workers())
     }
 }
 
-impl<const IS_WORKER: bool> Args for Flags<IS_WORKER> {
+impl<const IS_WORKER: bool> Args for ServeFlags<IS_WORKER> {
     fn augment_args(command: Command) -> Command {
         let flag = |setting: &Setting| {
             let flag = Arg::new(setting.name).long(setting.name).action(ArgAction::Append).help(setting.help);
@@ -47,7 +47,7 @@ impl<const IS_WORKER: bool> Args for Flags<IS_WORKER> {
     }
 }
 
-impl<const IS_WORKER: bool> FromArgMatches for Flags<IS_WORKER> {
+impl<const IS_WORKER: bool> FromArgMatches for ServeFlags<IS_WORKER> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given =
             |name| matches.get_many::<String>(name).into_iter().flatten().map(move |value| (name, value.clone()));
@@ -59,7 +59,7 @@ impl<const IS_WORKER: bool> FromArgMatches for Flags<IS_WORKER> {
     }
 }
 
-pub fn run<const IS_WORKER: bool>(flags: Flags<IS_WORKER>) -> Result<()> {
+pub fn run<const IS_WORKER: bool>(flags: ServeFlags<IS_WORKER>) -> Result<()> {
     crate::runtime::allocator::leave_trimming_to_the_reaper();
     let variables =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));

@@ -5,19 +5,19 @@ use std::io::{IsTerminal, Read, stdin, stdout};
 use futures::TryStreamExt;
 use tokio::runtime::Runtime;
 
-use super::client::{Client, Rows};
+use super::client::{Client, ResultRows};
 use super::output::{Format, Output};
 use super::progress::Bar;
 use super::{Doing, interrupted, login, script, shell};
 use crate::error::{Error, Result};
 
 #[derive(clap::Args)]
-pub struct Flags {
+pub struct SqlFlags {
     /// The server
     #[arg(long, env = "ALULA_URL", hide_env_values = true, default_value = "grpc://127.0.0.1:50051")]
     url: String,
     #[command(flatten)]
-    login: login::Flags,
+    login: login::LoginFlags,
     /// How results are written to standard output
     #[arg(long, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
@@ -28,7 +28,7 @@ pub struct Flags {
     sql: Option<String>,
 }
 
-pub fn run(flags: &Flags) -> Result<()> {
+pub fn run(flags: &SqlFlags) -> Result<()> {
     if flags.format == Format::Parquet && stdout().is_terminal() {
         return Err(Error::invalid("Parquet is not for a terminal; send it to a file with > FILE"));
     }
@@ -69,7 +69,7 @@ const WRITING: &str = "write the result";
 pub struct Connection<'a> {
     client: Client,
     runtime: Runtime,
-    flags: &'a Flags,
+    flags: &'a SqlFlags,
     has_written: bool,
 }
 
@@ -78,7 +78,7 @@ impl Connection<'_> {
     pub fn execute(&mut self, sql: &str) -> Result<Option<usize>> {
         let Self { client, runtime, flags, has_written } = self;
         let work = async {
-            let Some(Rows { query_id, schema, mut batches }) = client.execute(sql).await? else {
+            let Some(ResultRows { query_id, schema, mut batches }) = client.execute(sql).await? else {
                 return Ok(None);
             };
             if std::mem::replace(has_written, true) && flags.format == Format::Parquet {

@@ -103,8 +103,8 @@ impl TableOptions {
         match_by: Option<&str>,
     ) -> Result<Self> {
         let is_among = |name: &str, keys: &[String]| keys.iter().any(|key| key.eq_ignore_ascii_case(name));
-        if let Some(place) = (0..sorted_by.len()).find(|place| sorted_by[..*place].contains(&sorted_by[*place])) {
-            return Err(Error::invalid(format!("sorted_by: '{}' is given twice", sorted_by[place])));
+        if let Some(index) = (0..sorted_by.len()).find(|index| sorted_by[..*index].contains(&sorted_by[*index])) {
+            return Err(Error::invalid(format!("sorted_by: '{}' is given twice", sorted_by[index])));
         }
         if version.is_some_and(|version| sorted_by.is_empty() || is_among(version, &sorted_by)) {
             return Err(Error::invalid("version needs sorted_by, which names the key, and must not be a part of that"));

@@ -24,7 +24,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 
-use super::spill::{Bucket, Room, Scatter};
+use super::spill::{HashBucket, Room, Scatter};
 use super::{new_batch, spread, unordered};
 use crate::error::{self, Error};
 use crate::kernels::equality::canonical;
@@ -33,7 +33,7 @@ use crate::runtime::{BatchSource, checkpoint};
 const SHARDS: usize = 128;
 
 type Plan = Arc<dyn ExecutionPlan>;
-type LastRound = Arc<Mutex<Arc<Bucket>>>;
+type LastRound = Arc<Mutex<Arc<HashBucket>>>;
 
 /// Those of the recursive queries that are running a plan, by name. They reach it through its task's context.
 #[derive(Clone, Default)]
@@ -245,7 +245,7 @@ impl ExecutionPlan for WorkTableExec {
 }
 
 struct Reader {
-    rows: Arc<Bucket>,
+    rows: Arc<HashBucket>,
     next_piece: usize,
     schema: SchemaRef,
 }

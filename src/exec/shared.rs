@@ -15,13 +15,13 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryStreamExt};
 
-use super::spill::{Bucket, Room, Scatter};
+use super::spill::{HashBucket, Room, Scatter};
 use super::{each_partition, new_batch, unordered};
 use crate::error;
 use crate::runtime::{BatchSource, PerExecution};
 
 type Plan = Arc<dyn ExecutionPlan>;
-type Rows = Shared<BoxFuture<'static, error::Result<Arc<Bucket>>>>;
+type Rows = Shared<BoxFuture<'static, error::Result<Arc<HashBucket>>>>;
 
 #[derive(Clone)]
 pub struct SharedExec {
@@ -81,7 +81,7 @@ impl SharedExec {
     }
 }
 
-async fn keep(input: Plan, context: Arc<TaskContext>, room: Room) -> error::Result<Arc<Bucket>> {
+async fn keep(input: Plan, context: Arc<TaskContext>, room: Room) -> error::Result<Arc<HashBucket>> {
     let parts = each_partition(&input, &context, |mut batches| {
         let mut rows = Scatter::new(&room, Vec::new(), 1, 0);
         async move {
@@ -91,7 +91,7 @@ async fn keep(input: Plan, context: Arc<TaskContext>, room: Room) -> error::Resu
             rows.finish().await
         }
     });
-    Ok(Arc::new(Bucket::unite(parts.await?).await.pop().unwrap_or_default()))
+    Ok(Arc::new(HashBucket::unite(parts.await?).await.pop().unwrap_or_default()))
 }
 
 struct Reader {

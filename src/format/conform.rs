@@ -71,18 +71,18 @@ impl Conformer {
     fn conform_fields(
         &self,
         values: &StructArray,
-        places: Vec<Option<usize>>,
+        positions: Vec<Option<usize>>,
         identified: &[FieldRef],
         wanted: &DataType,
     ) -> Result<StructArray> {
         let DataType::Struct(fields) = wanted else {
             return Err(Error::internal("a struct is wanted as something else"));
         };
-        let child = |((field, identified), place): ((&FieldRef, &FieldRef), Option<usize>)| match place {
-            Some(place) => self.conform(values.column(place), identified.data_type(), field.data_type()),
+        let child = |((field, identified), position): ((&FieldRef, &FieldRef), Option<usize>)| match position {
+            Some(position) => self.conform(values.column(position), identified.data_type(), field.data_type()),
             None => Ok(new_null_array(field.data_type(), values.len())),
         };
-        let children = fields.iter().zip(identified).zip(places).map(child).collect::<Result<_>>()?;
+        let children = fields.iter().zip(identified).zip(positions).map(child).collect::<Result<_>>()?;
         Ok(StructArray::try_new_with_length(fields.clone(), children, values.nulls().cloned(), values.len())?)
     }
 }

@@ -29,9 +29,9 @@ pub fn pair(known: &[FieldRef], found: &[FieldRef]) -> Vec<Option<usize>> {
         return (0..found.len()).map(Some).collect();
     }
     let by_id: HashMap<_, _> =
-        known.iter().enumerate().filter_map(|(place, field)| Some((id_of(field)?, place))).collect();
-    let live: Vec<_> = live_places(known).into_iter().map(|place| (place, known[place].name())).collect();
-    let exact: HashMap<_, _> = live.iter().rev().map(|(place, name)| (*name, *place)).collect();
+        known.iter().enumerate().filter_map(|(index, field)| Some((id_of(field)?, index))).collect();
+    let live: Vec<_> = live_positions(known).into_iter().map(|index| (index, known[index].name())).collect();
+    let exact: HashMap<_, _> = live.iter().rev().map(|(index, name)| (*name, *index)).collect();
     let (folded_known, folded_found) =
         (by_folded_name(live), by_folded_name(found.iter().map(|field| field.name()).enumerate()));
     let position = |(field, id): (&FieldRef, Option<u32>)| {
@@ -40,7 +40,7 @@ pub fn pair(known: &[FieldRef], found: &[FieldRef]) -> Vec<Option<usize>> {
             exact.get(field.name()).copied().or_else(|| folded_found[&name].and(*folded_known.get(&name)?))
         };
         match id {
-            Some(id) => by_id.get(&id).copied().or_else(|| by_name().filter(|place| id_of(&known[*place]).is_none())),
+            Some(id) => by_id.get(&id).copied().or_else(|| by_name().filter(|index| id_of(&known[*index]).is_none())),
             None => by_name(),
         }
     };
@@ -50,38 +50,38 @@ pub fn pair(known: &[FieldRef], found: &[FieldRef]) -> Vec<Option<usize>> {
 /// `None` for a name that several have.
 fn by_folded_name<'a>(names: impl IntoIterator<Item = (usize, &'a String)>) -> HashMap<String, Option<usize>> {
     let mut unique = HashMap::new();
-    for (place, name) in names {
-        unique.entry(name.to_lowercase()).and_modify(|only| *only = None).or_insert(Some(place));
+    for (index, name) in names {
+        unique.entry(name.to_lowercase()).and_modify(|only| *only = None).or_insert(Some(index));
     }
     unique
 }
 
 /// For each of the `known` fields, its position among the `found`.
 pub fn locate(known: &[FieldRef], found: &[FieldRef]) -> Vec<Option<usize>> {
-    let mut places = vec![None; known.len()];
-    for (place, position) in pair(known, found).into_iter().enumerate().rev() {
+    let mut indices = vec![None; known.len()];
+    for (index, position) in pair(known, found).into_iter().enumerate().rev() {
         if let Some(position) = position {
-            places[position] = Some(place);
+            indices[position] = Some(index);
         }
     }
-    places
+    indices
 }
 
 /// Of the ids that bear one name, the highest is the live column. The others were dropped.
-pub fn live_places(fields: &[FieldRef]) -> Vec<usize> {
+pub fn live_positions(fields: &[FieldRef]) -> Vec<usize> {
     let mut highest = HashMap::new();
     for field in fields {
         let id = highest.entry(field.name()).or_default();
         *id = id_of(field).max(*id);
     }
-    (0..fields.len()).filter(|place| id_of(&fields[*place]) == highest[fields[*place].name()]).collect()
+    (0..fields.len()).filter(|index| id_of(&fields[*index]) == highest[fields[*index].name()]).collect()
 }
 
 /// Without the dropped fields of its structs.
 pub fn live(field: &FieldRef) -> Field {
     let data_type = match field.data_type() {
         DataType::Struct(fields) => {
-            DataType::Struct(live_places(fields).into_iter().map(|place| live(&fields[place])).collect())
+            DataType::Struct(live_positions(fields).into_iter().map(|index| live(&fields[index])).collect())
         }
         other => map_fields(other, live),
     };

@@ -6,6 +6,6 @@ pub mod parquet;
 mod prune;
 mod row_filter;
 
-pub use matching::{id_of, ids_of, live, live_places, locate, pair, with_id, without_ids};
+pub use matching::{id_of, ids_of, live, live_positions, locate, pair, with_id, without_ids};
 pub use prune::Pruner;
 pub use row_filter::{RowFilter, can_apply, has_nested_keys, is_dynamic};

@@ -17,10 +17,10 @@ use tonic::Status;
 use tonic_prost::ProstCodec;
 use tower::{ServiceExt, service_fn};
 
-use crate::cluster::{Assignments, SERVICE};
+use crate::cluster::{Fragments, SERVICE};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::messages::{AssignmentId, Failure, KillOrder, Nothing, Report, WorkerStatus};
+use crate::messages::{Failure, FragmentId, KillOrder, Nothing, Report, WorkerStatus};
 use crate::query::Engine;
 
 type Answers<T> = BoxStream<'static, T>;
@@ -36,14 +36,14 @@ pub fn server_routes(engine: &Arc<Engine>) -> Router {
 
 pub fn worker_routes(engine: &Arc<Engine>, config: &Config) -> Router {
     let files = engine.catalog.file_access(!config.allow.is_empty());
-    let assignments = Arc::new(Assignments::new(Arc::clone(&engine.shared.replicas.links), files));
+    let fragments = Arc::new(Fragments::new(Arc::clone(&engine.shared.replicas.links), files));
     let own = (uuid::Uuid::new_v4().to_string(), config.threads as u32, config.memory_limit.map(|bytes| bytes as u64));
     let status = method((Arc::clone(engine), own), |(engine, (id, threads, memory_limit)), _: Nothing| {
         Ok(stream::iter([WorkerStatus { id, threads, memory_limit, ..engine.status() }]).boxed())
     });
-    let assist = method((Arc::clone(engine), Arc::clone(&assignments)), |(engine, assignments), order| {
-        let (call, mut reports) = engine.assist(&assignments, order)?;
-        // It holds the call, so the share is cancelled when the coordinator hangs up.
+    let run_fragment = method((Arc::clone(engine), Arc::clone(&fragments)), |(engine, fragments), order| {
+        let (call, mut reports) = engine.run_fragment(&fragments, order)?;
+        // It holds the call, so the fragment is cancelled when the coordinator hangs up.
         let ending = async move {
             let failure = call.query.ended().await.err()?;
             drop(call);
@@ -51,13 +51,13 @@ pub fn worker_routes(engine: &Arc<Engine>, config: &Config) -> Router {
         };
         Ok(stream::poll_fn(move |cx| reports.poll_recv(cx)).chain(stream::once(ending).filter_map(ready)).boxed())
     });
-    let finish = method(Arc::clone(&assignments), |assignments, AssignmentId { id }| {
-        assignments.finish(&id);
+    let finish = method(Arc::clone(&fragments), |fragments, FragmentId { id }| {
+        fragments.finish(&id);
         Ok(stream::empty::<Nothing>().boxed())
     });
-    let ours = [("Status", status), ("Assist", assist), ("Finish", finish)].into_iter();
+    let ours = [("Status", status), ("Assist", run_fragment), ("Finish", finish)].into_iter();
     ours.fold(Router::new(), |router, (name, method)| router.route(&format!("{SERVICE}/{name}"), method))
-        .route("/worker.WorkerService/{method}", post(serve_task).with_state(assignments))
+        .route("/worker.WorkerService/{method}", post(serve_task).with_state(fragments))
         .route_layer(from_fn_with_state(Arc::clone(engine), admit))
 }
 
@@ -85,12 +85,12 @@ where
 }
 
 /// Runs the call in its query's scope, so that all it starts is on the CPU pool and stops with the query.
-async fn serve_task(State(assignments): State<Arc<Assignments>>, request: Request) -> Response {
+async fn serve_task(State(fragments): State<Arc<Fragments>>, request: Request) -> Response {
     let broken = || ErrorKind::Unavailable.because("the worker has stopped its share of the query");
     let served = async {
-        let (scope, is_whole) = assignments.scope_of(request.headers())?;
-        let outgoing = assignments.outgoing_of(request.headers())?;
-        let call = assignments.worker.clone().into_worker_server().oneshot(request);
+        let (scope, is_whole) = fragments.scope_of(request.headers())?;
+        let outgoing = fragments.outgoing_of(request.headers())?;
+        let call = fragments.worker.clone().into_worker_server().oneshot(request);
         let call = scope.spawn(async { call.await.map_err(|never: Infallible| -> Error { match never {} }) });
         let response = scope.token().run_until_cancelled(call).await.ok_or_else(broken)??;
         // To the library, a task that was stopped looks like one that has sent all its rows.

@@ -65,42 +65,36 @@ impl Admission {
     }
 
     /// If the queue is full, the last query of the user with the longest line is refused. That may be this one.
-    pub(super) fn enter(self: &Arc<Self>, user: &Arc<str>) -> Result<Place> {
+    pub(super) fn enter(self: &Arc<Self>, user: &Arc<str>) -> Result<Slot> {
         let mut state = self.state.lock();
-        let place = self.line_up(&mut state, user, false);
+        let slot = self.line_up(&mut state, user, false);
         if state.users.values().map(User::newcomers).sum::<usize>() > self.queue_length {
             let length = |user: &&mut User| (user.newcomers(), user.waiting.back().map(|last| last.arrival));
             if let Some(refused) = state.users.values_mut().max_by_key(length).and_then(|user| user.waiting.pop_back())
             {
                 state.waiting -= 1;
-                if refused.arrival == place.arrival {
+                if refused.arrival == slot.arrival {
                     drop(state);
                     return Err(self.full());
                 }
                 let _ = refused.verdict.send(Err(self.full()));
             }
         }
-        Ok(place)
+        Ok(slot)
     }
 
     /// For a query that has run before and gave its slot up. It goes before its user's others, even in a full queue.
-    pub(super) fn enter_again(self: &Arc<Self>, user: &Arc<str>) -> Place {
+    pub(super) fn enter_again(self: &Arc<Self>, user: &Arc<str>) -> Slot {
         self.line_up(&mut self.state.lock(), user, true)
     }
 
-    fn line_up(self: &Arc<Self>, state: &mut State, user: &Arc<str>, has_run: bool) -> Place {
+    fn line_up(self: &Arc<Self>, state: &mut State, user: &Arc<str>, has_run: bool) -> Slot {
         let ((sender, verdict), arrival) = (oneshot::channel(), state.clock);
         (state.clock, state.waiting) = (state.clock + 1, state.waiting + 1);
         let line = &mut state.users.entry(Arc::clone(user)).or_default().waiting;
         line.insert(if has_run { 0 } else { line.len() }, Waiter { arrival, has_run, verdict: sender });
         self.fill_slots(state);
-        Place {
-            admission: Arc::clone(self),
-            user: Arc::clone(user),
-            arrival,
-            verdict: Some(verdict),
-            is_refused: false,
-        }
+        Slot { admission: Arc::clone(self), user: Arc::clone(user), arrival, verdict: Some(verdict), is_refused: false }
     }
 
     /// The next slot goes to the user who has fewest, and among those to whoever has waited longest for one.
@@ -130,7 +124,7 @@ impl Admission {
 }
 
 /// A place in the queue, and then a slot. Either is given up by being dropped.
-pub(super) struct Place {
+pub(super) struct Slot {
     admission: Arc<Admission>,
     user: Arc<str>,
     arrival: u64,
@@ -139,7 +133,7 @@ pub(super) struct Place {
     is_refused: bool,
 }
 
-impl Place {
+impl Slot {
     /// Leave to go on living without the slot, and where to ask for one again.
     pub fn leave_to_stall(&self) -> Option<(OwnedSemaphorePermit, Arc<Admission>)> {
         let (state, most) = (&mut *self.admission.state.lock(), self.admission.slots.max(LEAST_STALLED));
@@ -155,7 +149,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for Slot {
     fn drop(&mut self) {
         let state = &mut *self.admission.state.lock();
         let Some(user) = state.users.get_mut(&self.user) else { return };
@@ -166,8 +160,8 @@ impl Drop for Place {
         if holds_slot {
             (state.running, user.running) = (state.running - 1, user.running - 1);
             self.admission.fill_slots(state);
-        } else if let Some(place) = user.waiting.iter().position(|waiter| waiter.arrival == self.arrival) {
-            user.waiting.remove(place);
+        } else if let Some(index) = user.waiting.iter().position(|waiter| waiter.arrival == self.arrival) {
+            user.waiting.remove(index);
             state.waiting -= 1;
         }
     }

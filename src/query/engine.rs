@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{Instrument, Span, field, info_span};
 
-use super::dispatch::{Work, find_schema};
+use super::dispatch::{Dispatcher, find_schema};
 use super::monitor::{History, Monitor};
 use super::observe::SystemTables;
 use super::supervise::Supervisor;
@@ -29,7 +29,7 @@ use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::{SpillFolder, SpillSpace};
 use crate::runtime::{self, CpuPool, MemoryAccount, Scope, Task};
-use crate::sql::{Description, Fill, Listed, Planned, Planner, is_kill};
+use crate::sql::{Description, Insert, Listed, Planned, Planner, is_kill};
 use crate::storage::Lake;
 
 const INSPECTION_SLOTS: usize = 8;
@@ -138,7 +138,7 @@ impl Engine {
 
     /// Finds a statement's columns and parameters without running it.
     pub async fn describe(&self, request: Request) -> Result<Description> {
-        let describe = |work: Work| async move {
+        let describe = |work: Dispatcher| async move {
             find_schema(work.shared.idle_timeout, work.planning(work.planner.describe(Arc::clone(&work.request.sql))))
                 .await
         };
@@ -150,7 +150,7 @@ impl Engine {
         if request.parameters.batches().is_empty() {
             return Ok(self.describe(request).await?.columns);
         }
-        let plan = |work: Work| async move {
+        let plan = |work: Dispatcher| async move {
             let values = work.request.parameters.first()?;
             match find_schema(work.shared.idle_timeout, work.plan(values)).await? {
                 Planned::Rows(statement) => Ok(Some(Arc::clone(&statement.schema))),
@@ -167,7 +167,7 @@ impl Engine {
         choose: impl FnOnce(Vec<Listed>) -> Result<Vec<Listed>> + Send + 'static,
         wants_columns: bool,
     ) -> Result<Vec<(Listed, Option<Result<SchemaRef>>)>> {
-        self.run(request, true, |Work { planner, .. }| async move {
+        self.run(request, true, |Dispatcher { planner, .. }| async move {
             let tables = choose(planner.list().await?)?;
             Ok(match wants_columns {
                 true => planner.with_columns(tables).map(|(table, columns)| (table, Some(columns))).collect().await,
@@ -181,10 +181,10 @@ impl Engine {
     pub async fn ingest(
         &self,
         request: Request,
-        fill: Fill,
+        insert: Insert,
         batches: BoxStream<'static, Result<RecordBatch>>,
     ) -> Result<Effect> {
-        self.run(request, false, |work| work.ingest(fill, batches)).await
+        self.run(request, false, |work| work.ingest(insert, batches)).await
     }
 
     /// Runs a query that lasts no longer than its call.
@@ -192,7 +192,7 @@ impl Engine {
         &self,
         request: Request,
         forget_success: bool,
-        start: impl FnOnce(Work) -> Running,
+        start: impl FnOnce(Dispatcher) -> Running,
     ) -> Result<T> {
         let ((call, work), (answer, answered)) = (self.register(request)?, oneshot::channel());
         let (span, running) = (work.span.clone(), start(work));
@@ -240,7 +240,7 @@ impl Engine {
         Ok(query.attach(deadline))
     }
 
-    pub(super) fn register(&self, request: Request) -> Result<(Attachment, Work)> {
+    pub(super) fn register(&self, request: Request) -> Result<(Attachment, Dispatcher)> {
         if !self.is_ready() && !is_kill(&request.sql) {
             return Err(ErrorKind::Unavailable.because("the server is shutting down, and takes no new statements"));
         }
@@ -256,7 +256,7 @@ impl Engine {
         shared.registry.add(Arc::clone(&query))?;
         let span =
             info_span!(parent: None, "query", query_id = query.id, user = &*request.caller.user, state = field::Empty);
-        Ok((query.attach(request.deadline), Work { query, request, shared, system, span, planner }))
+        Ok((query.attach(request.deadline), Dispatcher { query, request, shared, system, span, planner }))
     }
 
     pub(super) fn supervise(

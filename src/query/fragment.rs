@@ -1,18 +1,18 @@
-//! What a process does for another's query. A worker's share is a query of its own, and is bounded and stopped like any.
+//! What a process does for another's query. A worker's fragment is a query of its own, and is bounded and stopped like any.
 
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
 use super::{Attachment, Caller, Engine, Registry, Request};
-use crate::cluster::{Assignments, Resources};
+use crate::cluster::{Fragments, Resources};
 use crate::error::Result;
-use crate::messages::{Assignment, KillOrder, Report, WorkerStatus};
+use crate::messages::{Fragment, KillOrder, Report, WorkerStatus};
 use crate::sql::{Change, Options};
 
 impl Engine {
-    /// It takes no slot: its server has given it one, and it could wait for a share that waits for it.
-    pub fn assist(&self, assignments: &Assignments, order: Assignment) -> Result<(Attachment, mpsc::Receiver<Report>)> {
+    /// It takes no slot: its server has given it one, and it could wait for a fragment that waits for it.
+    pub fn run_fragment(&self, fragments: &Fragments, order: Fragment) -> Result<(Attachment, mpsc::Receiver<Report>)> {
         let mut options = Options::default();
         options.apply(Change::parse("timezone", order.time_zone.as_deref())?);
         let (call, work) = self.register(Request {
@@ -28,7 +28,7 @@ impl Engine {
         let (scope, spills) = (Arc::clone(&call.query.scope), Arc::clone(&call.query.spills));
         let (sender, reports) = mpsc::channel(1);
         let running =
-            work.context().map(|context| assignments.take_on(order, Resources { scope, context, spills }, sender));
+            work.context().map(|context| fragments.take_on(order, Resources { scope, context, spills }, sender));
         self.supervise(&call.query, work.span, false, async { running?.await });
         Ok((call, reports))
     }

@@ -1,4 +1,4 @@
-//! A query's life: it is submitted, planned, fetched and ended, and the registry shows it throughout.
+//! A query's lifecycle: it is submitted, planned, fetched and ended, and the registry shows it throughout.
 
 mod admission;
 mod caller;

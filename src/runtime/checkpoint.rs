@@ -58,7 +58,7 @@ impl Owner {
 }
 
 /// One poll of a task, or the whole of a blocking call.
-struct Turn {
+struct Polling {
     owner: Owner,
     began: Instant,
     last_checkpoint: Instant,
@@ -70,7 +70,7 @@ struct Turn {
     steps: u64,
 }
 
-impl Turn {
+impl Polling {
     fn end_stretch(&mut self) {
         let now = Instant::now();
         let nanos = (now - self.last_checkpoint).as_nanos() as u64;
@@ -92,33 +92,33 @@ impl Turn {
 }
 
 thread_local! {
-    static TURN: RefCell<Option<Turn>> = const { RefCell::new(None) };
+    static POLLING: RefCell<Option<Polling>> = const { RefCell::new(None) };
 }
 
-fn with_turn<T>(action: impl FnOnce(&mut Turn) -> T) -> Option<T> {
-    TURN.with_borrow_mut(|turn| turn.as_mut().map(action))
+fn with_polling<T>(action: impl FnOnce(&mut Polling) -> T) -> Option<T> {
+    POLLING.with_borrow_mut(|polling| polling.as_mut().map(action))
 }
 
 pub(super) fn with_meter<T>(action: impl FnOnce(&mut Meter, &Scope) -> T) -> Option<T> {
-    with_turn(|turn| action(&mut turn.meter, &turn.owner.scope))
+    with_polling(|polling| action(&mut polling.meter, &polling.owner.scope))
 }
 
 pub(super) fn current_owner() -> Option<Owner> {
-    with_turn(|turn| turn.owner.clone())
+    with_polling(|polling| polling.owner.clone())
 }
 
 /// Marks this thread as working for `owner` until the result is dropped.
 pub(super) fn enter(owner: Owner) -> impl Drop {
-    struct Leave(Option<Turn>);
+    struct Leave(Option<Polling>);
     impl Drop for Leave {
         fn drop(&mut self) {
-            if let Some(mut turn) = TURN.replace(self.0.take()) {
-                turn.end_stretch();
+            if let Some(mut polling) = POLLING.replace(self.0.take()) {
+                polling.end_stretch();
             }
         }
     }
     let now = Instant::now();
-    let turn = Turn {
+    let polling = Polling {
         owner,
         began: now,
         last_checkpoint: now,
@@ -127,7 +127,7 @@ pub(super) fn enter(owner: Owner) -> impl Drop {
         #[cfg(test)]
         steps: 0,
     };
-    Leave(TURN.replace(Some(turn)))
+    Leave(POLLING.replace(Some(polling)))
 }
 
 /// Counts stretches as one operator's until the result is dropped. Put a checkpoint just before and after.
@@ -135,30 +135,30 @@ pub fn attribute_to(operator: &Arc<Stretch>) -> impl Drop + use<> {
     struct Restore(Option<Arc<Stretch>>);
     impl Drop for Restore {
         fn drop(&mut self) {
-            with_turn(|turn| {
-                turn.end_stretch();
-                turn.owner.operator = self.0.take();
+            with_polling(|polling| {
+                polling.end_stretch();
+                polling.owner.operator = self.0.take();
             });
         }
     }
-    Restore(with_turn(|turn| turn.owner.operator.replace(Arc::clone(operator))).flatten())
+    Restore(with_polling(|polling| polling.owner.operator.replace(Arc::clone(operator))).flatten())
 }
 
 /// Records in `stretch` how long it is from the last checkpoint to the next.
 pub fn time_next_stretch(stretch: &Arc<Stretch>) {
-    with_turn(|turn| (turn.next_stretch, turn.meter) = (Some(Arc::clone(stretch)), Meter::default()));
+    with_polling(|polling| (polling.next_stretch, polling.meter) = (Some(Arc::clone(stretch)), Meter::default()));
 }
 
 #[cfg(test)]
 pub fn note_steps(steps: u64) {
-    with_turn(|turn| turn.steps += steps);
+    with_polling(|polling| polling.steps += steps);
 }
 
 /// The checkpoint for code that cannot yield: fails once the query is stopped.
 pub fn check() -> Result<()> {
-    let reason = with_turn(|turn| {
-        turn.end_stretch();
-        turn.owner.scope.stop_reason().cloned()
+    let reason = with_polling(|polling| {
+        polling.end_stretch();
+        polling.owner.scope.stop_reason().cloned()
     });
     reason.flatten().map_or(Ok(()), Err)
 }
@@ -178,9 +178,9 @@ pub async fn pass() {
 
 /// `pass`, for hand-written streams.
 pub fn poll_pass(cx: &mut Context<'_>) -> Poll<()> {
-    let must_yield = with_turn(|turn| {
-        turn.end_stretch();
-        turn.is_overdue() || turn.owner.scope.stop_reason().is_some()
+    let must_yield = with_polling(|polling| {
+        polling.end_stretch();
+        polling.is_overdue() || polling.owner.scope.stop_reason().is_some()
     });
     if must_yield == Some(true) {
         cx.waker().wake_by_ref();
@@ -204,7 +204,7 @@ pub async fn give_way() {
 
 /// Runs long work that cannot yield, after handing this thread's place in the CPU pool to another thread.
 pub fn off_pool<T>(work: impl FnOnce() -> T) -> T {
-    if with_turn(|_| ()).is_some() { tokio::task::block_in_place(work) } else { work() }
+    if with_polling(|_| ()).is_some() { tokio::task::block_in_place(work) } else { work() }
 }
 
 /// Frees a large value off the query threads.

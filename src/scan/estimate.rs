@@ -1,24 +1,29 @@
-//! Sizes for the optimizer, from the surveyed footers.
+//! Sizes for the optimizer, from the sampled footers.
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 
 use super::request::Output;
-use crate::table::{Profile, Survey};
+use crate::table::{ColumnStats, Snapshot};
 
-/// DataFusion relies on `Exact` figures, so only the row count of a wholly surveyed table is one.
-pub(super) fn estimate(survey: &Survey, schema: &SchemaRef) -> Statistics {
-    let row_groups = survey.sample.iter().flat_map(|open| open.footer.metadata().row_groups());
+/// DataFusion relies on `Exact` figures, so only the row count of a wholly sampled table is one.
+pub(super) fn estimate(snapshot: &Snapshot, schema: &SchemaRef) -> Statistics {
+    let row_groups = snapshot.sample.iter().flat_map(|open| open.footer.metadata().row_groups());
     let rows = row_groups.map(|group| group.num_rows().max(0) as usize).fold(0, usize::saturating_add);
-    Statistics::new_unknown(schema).with_num_rows(match survey.is_complete {
+    Statistics::new_unknown(schema).with_num_rows(match snapshot.is_complete {
         true => Precision::Exact(rows),
-        false => Precision::Inexact((rows as f64 * survey.scale) as usize),
+        false => Precision::Inexact((rows as f64 * snapshot.scale) as usize),
     })
 }
 
-pub(super) fn profiles(survey: &Survey, Output { columns, wanted, .. }: &Output, rows: f64) -> Vec<Profile> {
-    let files: Vec<_> = survey.sample.iter().filter_map(|open| survey.layout.map(open, columns, wanted).ok()).collect();
+pub(super) fn column_stats(
+    snapshot: &Snapshot,
+    Output { columns, wanted, .. }: &Output,
+    rows: f64,
+) -> Vec<ColumnStats> {
+    let files: Vec<_> =
+        snapshot.sample.iter().filter_map(|open| snapshot.mapping.map(open, columns, wanted).ok()).collect();
     let fields = wanted.fields().iter().enumerate();
-    fields.map(|(column, field)| Profile::of(&files, column, field.data_type(), rows, survey.scale)).collect()
+    fields.map(|(column, field)| ColumnStats::of(&files, column, field.data_type(), rows, snapshot.scale)).collect()
 }

@@ -1,6 +1,6 @@
 //! From files to record batches.
 //!
-//! `survey` opens a `table` for one query and settles its `layout`. `exec` is the plan's node. In an unordered scan,
+//! `snapshot` opens a `table` for one query and settles its `mapping`. `exec` is the plan's node. In an unordered scan,
 //! `feed` turns files into pruned row groups, and each `partition` takes its next from the `queue` and has `decode`
 //! read it. `ordered` merges the files of a sorted table instead. For workers, `travel` and `deal` carry a table and its files.
 
@@ -22,6 +22,6 @@ pub use exec::{FileFeed, ScanExec};
 pub use key_filter::{BuildKeys, KeyFilter, KeySet};
 pub use ordered::ASCENDING;
 pub use provider::OpenTable;
-pub use request::{Output, Request};
-pub use splits::{Dealt, preference};
+pub use request::{Output, ScanRequest};
+pub use splits::{AssignedSplits, preference};
 pub use summary::Part;

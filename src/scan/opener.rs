@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{FuturesUnordered, StreamExt};
 
-use super::request::Request;
+use super::request::ScanRequest;
 use super::splits::Supply;
 use crate::error::Result;
 use crate::format::parquet::{ColumnMap, OpenFile};
@@ -20,7 +20,7 @@ const LOCAL_FOOTERS: usize = 16;
 const BYTES_IN_FLIGHT: u64 = 64 << 20;
 
 pub(super) struct Opener {
-    request: Arc<Request>,
+    request: Arc<ScanRequest>,
     listing: Option<Supply>,
     listed: VecDeque<DataFile>,
     opening: FuturesUnordered<BoxFuture<'static, Result<OpenFile>>>,
@@ -29,15 +29,15 @@ pub(super) struct Opener {
 }
 
 impl Opener {
-    pub fn new(request: &Arc<Request>) -> Self {
-        let Request { survey, output, pruner, limit, dealt, .. } = &**request;
-        let folders = pruner.filter().and_then(|filter| FolderPruner::new(survey, output, filter));
+    pub fn new(request: &Arc<ScanRequest>) -> Self {
+        let ScanRequest { snapshot, output, pruner, limit, assigned, .. } = &**request;
+        let folders = pruner.filter().and_then(|filter| FolderPruner::new(snapshot, output, filter));
         let folders = folders.map(|folders| Arc::new(folders) as Arc<dyn FolderFilter>);
         Self {
             request: Arc::clone(request),
-            listing: Some(match dealt.lock().take() {
-                Some(dealt) => Supply::Dealt(dealt, survey.sources.clone(), folders),
-                None => Supply::Listed(survey.sources.files(folders, limit.is_none())),
+            listing: Some(match assigned.lock().take() {
+                Some(assigned) => Supply::Assigned(assigned, snapshot.sources.clone(), folders),
+                None => Supply::Listed(snapshot.sources.files(folders, limit.is_none())),
             }),
             listed: VecDeque::new(),
             opening: FuturesUnordered::new(),
@@ -53,9 +53,9 @@ impl Opener {
     /// The file must go through `map_columns` before it is used.
     pub async fn next_unmapped(&mut self) -> Result<Option<OpenFile>> {
         let Self { request, listing, listed, opening, width } = self;
-        let Request { survey, output, counters, .. } = &**request;
+        let ScanRequest { snapshot, output, counters, .. } = &**request;
         // Each footer in flight may bring a small file with it.
-        let width = if survey.table.budget.has_room() { *width } else { LOCAL_FOOTERS.min(*width) };
+        let width = if snapshot.table.budget.has_room() { *width } else { LOCAL_FOOTERS.min(*width) };
         let open = loop {
             checkpoint::pass().await;
             let wants_rows = output.parts.is_none() && !output.columns.is_empty();
@@ -66,8 +66,8 @@ impl Opener {
                 }
             };
             while let Some(file) = listed.pop_front_if(|file| has_room(file, opening.len())) {
-                let survey = Arc::clone(survey);
-                opening.push(async move { survey.open_file(file, wants_rows).await }.boxed());
+                let snapshot = Arc::clone(snapshot);
+                opening.push(async move { snapshot.open_file(file, wants_rows).await }.boxed());
             }
             let wants_files = listing.is_some() && listed.is_empty() && opening.len() < width;
             tokio::select! {
@@ -85,7 +85,10 @@ impl Opener {
     }
 }
 
-pub(super) fn map_columns(Request { survey, output, .. }: &Request, open: &OpenFile) -> Result<Arc<ColumnMap>> {
-    survey.check(open, &output.columns)?;
-    survey.layout.map(open, &output.columns, &output.wanted).map(Arc::new)
+pub(super) fn map_columns(
+    ScanRequest { snapshot, output, .. }: &ScanRequest,
+    open: &OpenFile,
+) -> Result<Arc<ColumnMap>> {
+    snapshot.check(open, &output.columns)?;
+    snapshot.mapping.map(open, &output.columns, &output.wanted).map(Arc::new)
 }

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use datafusion::physical_plan::metrics::Time;
 
 use super::queue::{Job, RowGroupQueue};
-use super::request::Request;
+use super::request::ScanRequest;
 use super::summary;
 use crate::batch::{BATCH_BYTES, Coalescer, is_within};
 use crate::error::Result;
@@ -28,7 +28,7 @@ pub(super) struct Gathered {
 }
 
 impl Gathered {
-    pub fn new(request: &Request, decoder: Decoder) -> Self {
+    pub fn new(request: &ScanRequest, decoder: Decoder) -> Self {
         // An operator that tightens the filter needs the first rows at once.
         let gathers = !request.filter.is_empty() && !request.pruner.may_tighten();
         let small = Coalescer::new(Arc::clone(&request.output.decoded), request.batch_rows);
@@ -95,10 +95,10 @@ impl BatchSource for ScanPartition {
             }
             checkpoint::pass().await;
             match self.queue.next().await? {
-                Some(Job::Decode(share)) => {
+                Some(Job::Decode(morsel)) => {
                     // Another partition may have been waiting for the queue, and the first pages take milliseconds.
                     checkpoint::give_way().await;
-                    let mut decoder = Decoder::start(request, share).await?;
+                    let mut decoder = Decoder::start(request, morsel).await?;
                     decoder.scratch = scratch;
                     self.batches = Some(Gathered::new(request, decoder));
                 }

@@ -13,42 +13,42 @@ use super::exec::ScanExec;
 use super::ordered::Order;
 use super::request::Output;
 use super::summary::{self, Part};
-use crate::table::Survey;
+use crate::table::Snapshot;
 
 #[derive(Debug)]
 pub struct OpenTable {
-    survey: Arc<Survey>,
+    snapshot: Arc<Snapshot>,
     schema: SchemaRef,
     /// Present where the table gives a summary in place of its rows.
     parts: Option<Vec<Part>>,
 }
 
 impl OpenTable {
-    pub(super) fn new(survey: Survey) -> Self {
-        Self { schema: Arc::clone(&survey.layout.schema), survey: Arc::new(survey), parts: None }
+    pub(super) fn new(snapshot: Snapshot) -> Self {
+        Self { schema: Arc::clone(&snapshot.mapping.schema), snapshot: Arc::new(snapshot), parts: None }
     }
 
     /// Whether it may have columns that its schema lacks.
     pub fn is_known_in_part(&self) -> bool {
-        !self.survey.is_complete && !self.survey.layout.reading.is_declared
+        !self.snapshot.is_complete && !self.snapshot.mapping.reading.is_declared
     }
 
     /// Footers count old versions too.
     pub fn can_be_summarized(&self) -> bool {
-        self.parts.is_none() && !self.survey.table.has_versions()
+        self.parts.is_none() && !self.snapshot.table.has_versions()
     }
 
     fn is_ordered(&self) -> bool {
-        !self.survey.order.0.is_empty()
+        !self.snapshot.order.0.is_empty()
     }
 
     pub fn is_partition(&self, column: usize) -> bool {
-        self.survey.layout.is_partition(column)
+        self.snapshot.mapping.is_partition(column)
     }
 
     /// A table with one column for each part, whose few rows stand for many.
     pub fn summary(&self, parts: Vec<Part>) -> Self {
-        Self { survey: Arc::clone(&self.survey), schema: summary::schema(&self.schema, &parts), parts: Some(parts) }
+        Self { snapshot: Arc::clone(&self.snapshot), schema: summary::schema(&self.schema, &parts), parts: Some(parts) }
     }
 }
 
@@ -79,18 +79,20 @@ impl TableProvider for OpenTable {
             columns.dedup();
             parts.into_iter().map(|part| part.renumber(|column| columns.partition_point(|c| *c < column))).collect()
         });
-        let (projection, table) = ((0..columns.len()).collect(), &self.survey.layout.schema);
+        let (projection, table) = ((0..columns.len()).collect(), &self.snapshot.mapping.schema);
         let decoded = Arc::new(table.project(&columns)?);
         // The merge needs its columns, whether or not the query does.
-        let mut place_of = |column: &usize| {
+        let mut position_of = |column: &usize| {
             columns.iter().position(|read| read == column).unwrap_or_else(|| {
                 columns.push(*column);
                 columns.len() - 1
             })
         };
-        let (keys, version) = &self.survey.order;
-        let order = (self.is_ordered() && parts.is_none())
-            .then(|| Order { keys: keys.iter().map(&mut place_of).collect(), version: version.as_ref().map(place_of) });
+        let (keys, version) = &self.snapshot.order;
+        let order = (self.is_ordered() && parts.is_none()).then(|| Order {
+            keys: keys.iter().map(&mut position_of).collect(),
+            version: version.as_ref().map(position_of),
+        });
         let wanted = Arc::new(table.project(&columns)?);
         let output = match order {
             Some(_) => Output {
@@ -103,6 +105,12 @@ impl TableProvider for OpenTable {
             },
             None => Output { projection, decoded, schema, columns, wanted, parts },
         };
-        Ok(Arc::new(ScanExec::new(Arc::clone(&self.survey), output, order, limit, state.config().target_partitions())))
+        Ok(Arc::new(ScanExec::new(
+            Arc::clone(&self.snapshot),
+            output,
+            order,
+            limit,
+            state.config().target_partitions(),
+        )))
     }
 }

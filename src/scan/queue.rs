@@ -5,10 +5,10 @@ use std::sync::{Arc, Weak};
 use arrow::array::RecordBatch;
 use tokio::sync::{Mutex, mpsc, watch};
 
-use super::request::Request;
-use super::scheduler::fill;
+use super::request::ScanRequest;
+use super::scheduler::schedule;
 use crate::error::Result;
-use crate::format::parquet::{RowGroup, Share};
+use crate::format::parquet::{Morsel, RowGroup};
 use crate::runtime::{self, ScanBudget, Task, checkpoint};
 use crate::storage::QUERY_REQUESTS;
 
@@ -34,7 +34,7 @@ impl Work {
 
 /// What a partition is to do next.
 pub(super) enum Job {
-    Decode(Arc<Share>),
+    Decode(Arc<Morsel>),
     Deliver(RecordBatch),
 }
 
@@ -50,7 +50,7 @@ struct Backlog {
 }
 
 pub(super) struct RowGroupQueue {
-    pub request: Arc<Request>,
+    pub request: Arc<ScanRequest>,
     backlog: watch::Sender<Backlog>,
     feed: Mutex<Option<Feed>>,
 }
@@ -60,7 +60,7 @@ struct Feed {
     feeder: Task<()>,
     end: Option<Result<()>>,
     /// What the partitions are decoding now.
-    shares: Vec<Weak<Share>>,
+    morsels: Vec<Weak<Morsel>>,
 }
 
 /// The feeder's end.
@@ -109,16 +109,16 @@ impl Inlet {
 }
 
 impl RowGroupQueue {
-    pub fn new(request: Request) -> Self {
+    pub fn new(request: ScanRequest) -> Self {
         Self { request: Arc::new(request), backlog: watch::Sender::default(), feed: Mutex::default() }
     }
 
     pub async fn next(&self) -> Result<Option<Job>> {
-        let Request { pruner, counters, limit, threads, .. } = &*self.request;
+        let ScanRequest { pruner, counters, limit, threads, .. } = &*self.request;
         let mut feed = self.feed.lock().await;
         // The feeder starts only now, when a join above has built its table and filled its filter.
         let feed = feed.get_or_insert_with(|| self.start_feeder());
-        feed.shares.retain(|share| share.strong_count() > 0);
+        feed.morsels.retain(|morsel| morsel.strong_count() > 0);
         while let Some((work, generation)) = feed.entries.recv().await {
             let keep = match &work {
                 Work::RowGroup(row_group) => {
@@ -134,7 +134,7 @@ impl RowGroupQueue {
                 Work::Ready(batch) => return Ok(Some(Job::Deliver(batch))),
                 Work::RowGroup(row_group) if keep => {
                     counters.row_groups_read.add(1);
-                    return Ok(Some(feed.hand_out(Share::whole(row_group))));
+                    return Ok(Some(feed.hand_out(Morsel::whole(row_group))));
                 }
                 Work::RowGroup(_) => counters.row_groups_pruned.add(1),
             }
@@ -145,9 +145,9 @@ impl RowGroupQueue {
             None => (&mut feed.feeder).await,
         };
         feed.end.insert(end).clone()?;
-        let largest = feed.shares.iter().filter_map(Weak::upgrade).max_by_key(|share| share.rows_left());
-        let stolen = largest.filter(|_| limit.is_none()).and_then(|share| share.steal(*threads));
-        Ok(stolen.inspect(|_| counters.row_groups_split.add(1)).map(|share| feed.hand_out(share)))
+        let largest = feed.morsels.iter().filter_map(Weak::upgrade).max_by_key(|morsel| morsel.rows_left());
+        let stolen = largest.filter(|_| limit.is_none()).and_then(|morsel| morsel.steal(*threads));
+        Ok(stolen.inspect(|_| counters.row_groups_split.add(1)).map(|morsel| feed.hand_out(morsel)))
     }
 
     fn start_feeder(&self) -> Feed {
@@ -155,17 +155,17 @@ impl RowGroupQueue {
         let inlet = Inlet {
             entries: sender,
             backlog: self.backlog.clone(),
-            budget: Arc::clone(&request.survey.table.budget),
+            budget: Arc::clone(&request.snapshot.table.budget),
             threads: request.threads,
             is_wary: request.pruner.may_tighten(),
         };
-        Feed { entries, feeder: runtime::spawn(fill(Arc::clone(request), inlet)), end: None, shares: Vec::new() }
+        Feed { entries, feeder: runtime::spawn(schedule(Arc::clone(request), inlet)), end: None, morsels: Vec::new() }
     }
 }
 
 impl Feed {
-    fn hand_out(&mut self, share: Arc<Share>) -> Job {
-        self.shares.push(Arc::downgrade(&share));
-        Job::Decode(share)
+    fn hand_out(&mut self, morsel: Arc<Morsel>) -> Job {
+        self.morsels.push(Arc::downgrade(&morsel));
+        Job::Decode(morsel)
     }
 }

@@ -10,7 +10,7 @@ use datafusion::common::{Column, ScalarValue};
 use futures::future::try_join_all;
 
 use super::opener::{Opener, map_columns};
-use super::request::{Priority, Request};
+use super::request::{Priority, ScanRequest};
 use super::scheduler::Candidate;
 use crate::error::Result;
 use crate::format::parquet::{Bound, OpenFile};
@@ -39,7 +39,11 @@ pub(super) struct Ranking {
 
 impl Ranking {
     /// `None` once there are no more files.
-    pub async fn next_round(request: &Arc<Request>, files: &mut Opener, priority: Priority) -> Result<Option<Self>> {
+    pub async fn next_round(
+        request: &Arc<ScanRequest>,
+        files: &mut Opener,
+        priority: Priority,
+    ) -> Result<Option<Self>> {
         let (mut tasks, mut waiting, mut row_groups, mut handed_out) = (Vec::new(), Vec::new(), 0, 0);
         while row_groups < RANKED_AT_ONCE
             && let Some(mut open) = files.next_unmapped().await?
@@ -57,7 +61,7 @@ impl Ranking {
         (row_groups > 0).then(|| Self::new(request, entries.collect(), priority)).transpose()
     }
 
-    fn new(request: &Request, entries: Vec<Entry>, (column, is_descending): Priority) -> Result<Self> {
+    fn new(request: &ScanRequest, entries: Vec<Entry>, (column, is_descending): Priority) -> Result<Self> {
         let field = request.output.wanted.field(column);
         let unknown = || arrow::array::new_null_array(&arrow::datatypes::DataType::Null, entries.len());
         let bounds =
@@ -79,18 +83,22 @@ impl Ranking {
     }
 
     /// All are judged at once each time that the bound has moved, which is far quicker than one by one.
-    pub fn next(&mut self, request: &Request) -> Option<Candidate> {
+    pub fn next(&mut self, request: &ScanRequest) -> Option<Candidate> {
         let generation = request.pruner.generation();
         self.verdicts.take_if(|(known, _)| *known != generation);
         let (_, verdicts) = self.verdicts.get_or_insert_with(|| (generation, request.pruner.keep(&self.statistics)));
         let before = self.order.len();
-        let place = self.order.find(|place| verdicts[*place as usize]);
-        request.counters.row_groups_pruned.add(before - self.order.len() - usize::from(place.is_some()));
-        self.candidates[place? as usize].take()
+        let index = self.order.find(|index| verdicts[*index as usize]);
+        request.counters.row_groups_pruned.add(before - self.order.len() - usize::from(index.is_some()));
+        self.candidates[index? as usize].take()
     }
 }
 
-async fn entries(request: Arc<Request>, files: Vec<OpenFile>, (column, is_descending): Priority) -> Result<Vec<Entry>> {
+async fn entries(
+    request: Arc<ScanRequest>,
+    files: Vec<OpenFile>,
+    (column, is_descending): Priority,
+) -> Result<Vec<Entry>> {
     let (mut entries, bound) = (Vec::new(), if is_descending { Bound::Max } else { Bound::Min });
     let unknown = ScalarValue::try_new_null(request.output.wanted.field(column).data_type())?;
     for open in files {

@@ -8,11 +8,11 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
 use parking_lot::Mutex;
 
-use super::splits::Dealt;
+use super::splits::AssignedSplits;
 use super::summary::Part;
 use crate::format::{Pruner, RowFilter};
 use crate::runtime::Holding;
-use crate::table::Survey;
+use crate::table::Snapshot;
 
 const LOOKUP_ROW_GROUPS: usize = 4;
 
@@ -33,8 +33,8 @@ pub struct Output {
 /// The wanted column by whose bounds row groups are taken, and whether the greatest come first.
 pub(super) type Priority = (usize, bool);
 
-pub struct Request {
-    pub survey: Arc<Survey>,
+pub struct ScanRequest {
+    pub snapshot: Arc<Snapshot>,
     pub output: Arc<Output>,
     pub pruner: Pruner,
     pub filter: RowFilter,
@@ -47,10 +47,10 @@ pub struct Request {
     /// How many row groups have had the chance to fetch a page index from a bucket.
     pub index_chances: AtomicUsize,
     /// On a worker, until the scan takes it in place of a listing.
-    pub dealt: Mutex<Option<Dealt>>,
+    pub assigned: Mutex<Option<AssignedSplits>>,
 }
 
-impl Request {
+impl ScanRequest {
     /// A page index in a bucket costs a round trip, so until one has ruled something out, only a sample is fetched.
     pub fn should_fetch_page_index(&self) -> bool {
         let chances = self.index_chances.fetch_add(1, Relaxed);
@@ -68,7 +68,7 @@ impl Request {
     }
 
     pub fn hold(&self) -> Holding {
-        Holding::new(&self.survey.table.budget, self.memory.new_empty())
+        Holding::new(&self.snapshot.table.budget, self.memory.new_empty())
     }
 }
 

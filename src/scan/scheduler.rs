@@ -8,7 +8,7 @@ use datafusion::common::ScalarValue;
 use super::opener::Opener;
 use super::queue::{Inlet, Work};
 use super::ranking::Ranking;
-use super::request::Request;
+use super::request::ScanRequest;
 use super::summary;
 use crate::error::Result;
 use crate::format::parquet::{Bound, ColumnMap, OpenFile, RowGroup, RowGroupStatistics};
@@ -24,7 +24,7 @@ pub(super) struct Candidate {
 }
 
 impl Candidate {
-    pub fn all_of(request: &Request, open: &OpenFile, columns: &Arc<ColumnMap>) -> Vec<Self> {
+    pub fn all_of(request: &ScanRequest, open: &OpenFile, columns: &Arc<ColumnMap>) -> Vec<Self> {
         let (row_groups, generation) = (open.footer.metadata().row_groups(), request.pruner.generation());
         let verdicts = request.pruner.keep(&RowGroupStatistics::of(columns, 0..row_groups.len()));
         let own: Vec<_> =
@@ -47,7 +47,7 @@ impl Candidate {
     }
 
     /// The filter may have tightened since, and a download is not worth starting only to be dropped.
-    pub fn start(&self, request: &Arc<Request>) -> Result<Option<(RowGroup, u64)>> {
+    pub fn start(&self, request: &Arc<ScanRequest>) -> Result<Option<(RowGroup, u64)>> {
         let generation = request.pruner.generation();
         if generation != self.generation && !request.pruner.keep(&self.statistics())[0] {
             request.counters.row_groups_pruned.add(1);
@@ -57,45 +57,45 @@ impl Candidate {
     }
 }
 
-pub(super) async fn fill(request: Arc<Request>, queue: Inlet) -> Result<()> {
+pub(super) async fn schedule(request: Arc<ScanRequest>, queue: Inlet) -> Result<()> {
     let mut files = Opener::new(&request);
-    let mut feeder = Feeder { rows_wanted: request.limit.unwrap_or(usize::MAX), request: &request, queue };
+    let mut scheduler = Scheduler { rows_wanted: request.limit.unwrap_or(usize::MAX), request: &request, queue };
     if let Some(priority) = request.priority.filter(|_| request.pruner.may_tighten() && request.output.parts.is_none())
     {
         while let Some(mut ranking) = Ranking::next_round(&request, &mut files, priority).await? {
-            feeder.enqueue(std::iter::from_fn(|| ranking.next(&request))).await?;
+            scheduler.enqueue(std::iter::from_fn(|| ranking.next(&request))).await?;
         }
         return Ok(());
     }
-    while feeder.rows_wanted > 0
+    while scheduler.rows_wanted > 0
         && let Some((open, columns)) = files.next().await?
     {
         let row_groups = open.footer.metadata().row_groups();
         if open.file.part.1 == 1
             && row_groups.iter().all(|group| group.num_rows() > 0)
-            && let Some(batch) = feeder.summarize(&RowGroupStatistics::of(&columns, 0..row_groups.len()))
+            && let Some(batch) = scheduler.summarize(&RowGroupStatistics::of(&columns, 0..row_groups.len()))
         {
-            feeder.queue.send_batch(batch).await;
+            scheduler.queue.send_batch(batch).await;
             continue;
         }
-        let before = feeder.rows_wanted;
-        feeder.enqueue(Candidate::all_of(&request, &open, &columns)).await?;
+        let before = scheduler.rows_wanted;
+        scheduler.enqueue(Candidate::all_of(&request, &open, &columns)).await?;
         // Under a limit, only as many files as it seems to take.
-        let files_wanted = feeder.rows_wanted.div_ceil((before - feeder.rows_wanted).max(1));
+        let files_wanted = scheduler.rows_wanted.div_ceil((before - scheduler.rows_wanted).max(1));
         files.width = (2 * files.width).min(files_wanted).clamp(1, QUERY_REQUESTS);
     }
     Ok(())
 }
 
-struct Feeder<'a> {
-    request: &'a Arc<Request>,
+struct Scheduler<'a> {
+    request: &'a Arc<ScanRequest>,
     queue: Inlet,
     rows_wanted: usize,
 }
 
-impl Feeder<'_> {
+impl Scheduler<'_> {
     fn summarize(&self, statistics: &RowGroupStatistics<'_>) -> Option<RecordBatch> {
-        let Request { output, counters, .. } = &**self.request;
+        let ScanRequest { output, counters, .. } = &**self.request;
         let batch = summary::of_statistics(statistics, output.parts.as_ref()?, &output.schema)?;
         counters.row_groups_from_footers.add(statistics.row_groups.len());
         Some(batch)

@@ -1,4 +1,4 @@
-//! How the files of one listing are dealt to workers, and how a worker's scan gets them.
+//! How the files of one listing are assigned to workers, and how a worker's scan gets them.
 //!
 //! The coordinator reads no footer for this. It gives a large file to several workers, each of which finds its own part of
 //! the row groups from the footer.
@@ -11,8 +11,8 @@ use futures::stream::{BoxStream, StreamExt};
 use crate::error::Result;
 use crate::messages::FilePart;
 use crate::runtime::checkpoint;
-use crate::storage::{DataFile, Files, FolderFilter, Sources};
-use crate::table::{SMALL_FILE_BYTES, Survey};
+use crate::storage::{DataFile, Files, FolderFilter, TableUrls};
+use crate::table::{SMALL_FILE_BYTES, Snapshot};
 
 /// Files are cut until each worker has about this many pieces.
 const PIECES_OF_A_WORKER: u64 = 8;
@@ -21,20 +21,20 @@ const TOLERANCE: u64 = 32;
 /// Opening a file costs about as much as reading this much of it.
 const OPENING_BYTES: u64 = 64 << 10;
 
-/// What a worker's scan is dealt, in pages.
-pub type Dealt = BoxStream<'static, Result<Vec<FilePart>>>;
+/// What a worker's scan is assigned, in pages.
+pub type AssignedSplits = BoxStream<'static, Result<Vec<FilePart>>>;
 
 pub(super) enum Supply {
     Listed(Files),
     /// The coordinator has pruned the folders too, but without the keys of the joins above.
-    Dealt(Dealt, Sources, Option<Arc<dyn FolderFilter>>),
+    Assigned(AssignedSplits, TableUrls, Option<Arc<dyn FolderFilter>>),
 }
 
 impl Supply {
     pub async fn next(&mut self) -> Result<Option<Vec<DataFile>>> {
         let (pages, sources, filter) = match self {
             Self::Listed(files) => return files.next().await,
-            Self::Dealt(pages, sources, filter) => (pages, sources, filter),
+            Self::Assigned(pages, sources, filter) => (pages, sources, filter),
         };
         let Some(page) = pages.next().await else { return Ok(None) };
         let mut files: Vec<_> = page?.into_iter().map(|part| sources.file(part)).collect::<Result<_>>()?;
@@ -47,8 +47,8 @@ impl Supply {
     }
 }
 
-pub(super) struct Dealer<'a> {
-    pub survey: &'a Survey,
+pub(super) struct SplitAssigner<'a> {
+    pub snapshot: &'a Snapshot,
     pub workers: &'a [&'a str],
     /// Otherwise only the footers are wanted.
     pub wants_rows: bool,
@@ -62,13 +62,13 @@ fn hash(value: impl std::hash::Hash) -> u64 {
 /// that has had it before, and has its footer.
 pub fn preference(name: &str, workers: &[&str]) -> Vec<usize> {
     let (name, mut order): (_, Vec<_>) = (hash(name), (0..workers.len()).collect());
-    order.sort_by_cached_key(|place| hash((name, workers[*place])));
+    order.sort_by_cached_key(|worker| hash((name, workers[*worker])));
     order
 }
 
-impl Dealer<'_> {
-    /// `give` takes a worker's place, and what it is to read.
-    pub async fn deal(&self, mut files: Files, mut give: impl FnMut(usize, FilePart)) -> Result<()> {
+impl SplitAssigner<'_> {
+    /// `give` takes a worker's position, and what it is to read.
+    pub async fn assign(&self, mut files: Files, mut give: impl FnMut(usize, FilePart)) -> Result<()> {
         let (mut loads, mut listed_bytes) = (vec![0; self.workers.len()], 0);
         while let Some(page) = files.next().await? {
             listed_bytes += page.iter().map(DataFile::size).sum::<u64>();
@@ -79,11 +79,11 @@ impl Dealer<'_> {
                 let weight = OPENING_BYTES + if self.wants_rows { file.size() / parts as u64 } else { 0 };
                 let least: u64 = loads.iter().copied().min().unwrap_or(0);
                 let mut order = preference(file.key(), self.workers);
-                order.sort_by_key(|place| loads[*place] >= least + weight.max(least / TOLERANCE));
+                order.sort_by_key(|worker| loads[*worker] >= least + weight.max(least / TOLERANCE));
                 let whole = file.to_message()?;
-                for (part, place) in (0..).zip(&order[..parts]) {
-                    loads[*place] += weight;
-                    give(*place, FilePart { part, parts: parts as u32, ..whole.clone() });
+                for (part, worker) in (0..).zip(&order[..parts]) {
+                    loads[*worker] += weight;
+                    give(*worker, FilePart { part, parts: parts as u32, ..whole.clone() });
                 }
             }
         }
@@ -94,7 +94,7 @@ impl Dealer<'_> {
         if !self.wants_rows || (file.size() <= SMALL_FILE_BYTES && !file.is_local()) {
             return 1;
         }
-        let known = self.survey.surveyed(file).map_or(usize::MAX, |open| open.footer.metadata().num_row_groups());
+        let known = self.snapshot.sampled(file).map_or(usize::MAX, |open| open.footer.metadata().num_row_groups());
         (file.size().div_ceil(piece_bytes) as usize).min(known).clamp(1, self.workers.len())
     }
 }

@@ -16,7 +16,7 @@ use ring::hmac;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use crate::auth::{Access, Admitted, Credentials};
+use crate::auth::{Authenticator, Credentials, Identity};
 use crate::catalog::{Temporary, UndoLog};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
@@ -34,7 +34,7 @@ type States = Cache<Arc<str>, Arc<Mutex<State>>>;
 
 pub struct Sessions {
     engine: Arc<Engine>,
-    access: Access,
+    access: Authenticator,
     states: States,
     /// Tells this process's transactions from those of a replica, or from before a restart.
     server_id: Uuid,
@@ -47,7 +47,7 @@ impl Sessions {
         let states = Cache::builder().max_capacity(MAX_SESSIONS).time_to_idle(lifetime);
         let states = states.eviction_policy(EvictionPolicy::lru()).build();
         let _sweeper = runtime::spawn(sweep(Arc::clone(&engine), states.clone(), config.session_timeout));
-        Self { engine, access: Access::new(config), states, server_id: Uuid::new_v4(), _sweeper }
+        Self { engine, access: Authenticator::new(config), states, server_id: Uuid::new_v4(), _sweeper }
     }
 
     pub fn needs_login(&self) -> bool {
@@ -60,7 +60,7 @@ impl Sessions {
 
     /// The session that the credentials name, or a new one.
     pub async fn open(self: &Arc<Self>, credentials: &Credentials<'_>) -> Result<Session> {
-        let Admitted { caller, session, new_token, signing_key } = self.access.admit(credentials).await?;
+        let Identity { caller, session, new_token, signing_key } = self.access.admit(credentials).await?;
         let key: Arc<str> = format!("{}:{session}", caller.user).into();
         self.states.get(&key).inspect(|state| state.lock().last_used = Instant::now());
         Ok(Session { sessions: Arc::clone(self), key, caller, new_token, signing_key })

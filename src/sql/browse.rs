@@ -14,8 +14,8 @@ use super::resolve::{Expansion, Found};
 use crate::catalog::{DEFAULT_SCHEMA, Entry, Freshness, INFORMATION_SCHEMA, Relation, SYSTEM_SCHEMA};
 use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::runtime::checkpoint;
-use crate::sql::Parameters;
-use crate::table::Needs;
+use crate::sql::Placeholders;
+use crate::table::SchemaNeeds;
 
 const TABLES_AT_ONCE: usize = 64;
 /// One store that hangs must not hide the tables in the others.
@@ -94,13 +94,13 @@ impl QueryPlanner {
 
     pub(super) async fn columns_of(&self, entry: &Arc<Entry>) -> Result<SchemaRef> {
         match &entry.relation {
-            Relation::Files(table) => Ok(self.open(table, Needs::default()).await?.schema()),
+            Relation::Files(table) => Ok(self.open(table, SchemaNeeds::default()).await?.schema()),
             Relation::Rows(rows) => Ok(Arc::clone(&rows.schema)),
             Relation::Broken(error) => Err(error.clone()),
             Relation::View(_) => {
                 let expansion = Expansion::of_view(self, entry).await?;
-                self.with_open_tables(expansion, Needs::default(), |planner, expansion, opened| {
-                    Ok(expansion.bind(planner, opened, Parameters::Values(&[]))?.schema)
+                self.with_open_tables(expansion, SchemaNeeds::default(), |planner, expansion, opened| {
+                    Ok(expansion.bind(planner, opened, Placeholders::Values(&[]))?.schema)
                 })
                 .await
             }

@@ -179,7 +179,7 @@ fn columns(tables: &[(Listed, Option<SchemaRef>)]) -> Result<RecordBatch> {
     let mut all: Vec<(&Listed, u64, &FieldRef)> = Vec::new();
     for (table, schema) in tables {
         all.extend(
-            schema.iter().flat_map(|schema| schema.fields()).zip(1..).map(|(field, place)| (table, place, field)),
+            schema.iter().flat_map(|schema| schema.fields()).zip(1..).map(|(field, index)| (table, index, field)),
         );
     }
     let fields = || all.iter().map(|(_, _, field)| field);
@@ -188,7 +188,7 @@ fn columns(tables: &[(Listed, Option<SchemaRef>)]) -> Result<RecordBatch> {
     };
     let other = vec![
         ("column_name", texts(fields().map(|field| Some(field.name())))),
-        ("ordinal_position", Arc::new(UInt64Array::from_iter_values(all.iter().map(|(_, place, _)| *place))) as _),
+        ("ordinal_position", Arc::new(UInt64Array::from_iter_values(all.iter().map(|(_, index, _)| *index))) as _),
         ("column_default", texts(fields().map(|_| None::<&str>))),
         ("is_nullable", texts(fields().map(|field| Some(if field.is_nullable() { "YES" } else { "NO" })))),
         ("data_type", texts(fields().map(|field| Some(field.data_type().to_string())))),

@@ -15,13 +15,13 @@ mod prepare;
 mod resolve;
 mod statement;
 
-pub use bind::{BindError, Binder, BoundStatement, Missing, Parameters, Session, TableBinding, View};
+pub use bind::{BindContext, BindError, Binder, BoundSelect, BoundView, Missing, Placeholders, TableBinding};
 pub use browse::{Listed, TableType};
-pub use commands::{Change, Columns, Fill, FillSource, Options, TransactionStep, name_to_create};
+pub use commands::{Change, Columns, Insert, InsertSource, Options, TransactionStep, name_to_create};
 pub use dialect::{
     SqlDialect, blank_out_materialized, bracket_nested_joins, normalized, parameter_index, table_reference,
 };
 pub use parse::{MAX_STATEMENT_BYTES, check_tree_depth, is_kill, within_parse_budget};
 pub use planner::{Planned, Planner, QueryPlanner};
 pub use prepare::Description;
-pub use statement::Statement;
+pub use statement::QueryPlan;

@@ -13,17 +13,17 @@ use futures::future::try_join_all;
 
 use super::parse::{Body, Parsed, parameters, parse};
 use super::resolve::Expansion;
-use super::statement::{Statement, explained};
-use super::{Change, Fill, FillSource, Options, TransactionStep};
+use super::statement::{QueryPlan, explained};
+use super::{Change, Insert, InsertSource, Options, TransactionStep};
 use crate::algebra::Rel;
 use crate::catalog::{Catalog, Edit, Freshness, Temporary};
 use crate::error::{Error, Result};
 use crate::optimizer::{self, Distributor, RuleOptions, physical};
 use crate::runtime::spawn_blocking;
 use crate::scan::OpenTable;
-use crate::sql::{BindError, Missing, Parameters};
+use crate::sql::{BindError, Missing, Placeholders};
 use crate::storage::RequestBound;
-use crate::table::{Needs, Table};
+use crate::table::{SchemaNeeds, Table};
 
 /// Parsing this much takes well under a time slice, and less time than handing it to another thread.
 const SHORT_STATEMENT_BYTES: usize = 2048;
@@ -40,8 +40,8 @@ pub struct Planner {
 
 /// A statement that is ready to be carried out.
 pub enum Planned {
-    Rows(Box<Statement>),
-    Fill(Fill, FillSource),
+    Rows(Box<QueryPlan>),
+    Insert(Insert, InsertSource),
     Edit { edit: Edit, is_temporary: bool },
     Set(Change),
     Transaction(TransactionStep),
@@ -112,20 +112,20 @@ impl QueryPlanner {
         self.plan_parsed(parsed, values).await
     }
 
-    pub(super) async fn plan_rows(&self, body: Body, values: Vec<ScalarValue>) -> Result<Box<Statement>> {
+    pub(super) async fn plan_rows(&self, body: Body, values: Vec<ScalarValue>) -> Result<Box<QueryPlan>> {
         let expansion = Expansion::of_statement(self, body, &values).await?;
-        self.with_open_tables(expansion, Needs::default(), move |planner, expansion, opened| {
-            expansion.bind(planner, opened, Parameters::Values(&values)).map(Box::new)
+        self.with_open_tables(expansion, SchemaNeeds::default(), move |planner, expansion, opened| {
+            expansion.bind(planner, opened, Placeholders::Values(&values)).map(Box::new)
         })
         .await
     }
 
     pub async fn optimize(
         &self,
-        statement: Box<Statement>,
+        statement: Box<QueryPlan>,
         distributor: Option<Arc<dyn Distributor>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let Statement { query, explain, schema: _ } = *statement;
+        let QueryPlan { query, explain, schema: _ } = *statement;
         let mut state = Arc::clone(&self.state);
         let settings = self.options.settings();
         let shows_estimates = explain.as_ref().is_some_and(|explain| explain.analyze);
@@ -171,22 +171,23 @@ impl QueryPlanner {
         if sql.len() <= SHORT_STATEMENT_BYTES { parse(&sql) } else { spawn_blocking(move || parse(&sql)).await }
     }
 
-    pub(super) async fn open(&self, table: &Arc<Table>, needs: Needs) -> Result<Arc<OpenTable>> {
+    pub(super) async fn open(&self, table: &Arc<Table>, needs: SchemaNeeds) -> Result<Arc<OpenTable>> {
         let open = table.open(needs, &self.bound).await;
         let open = open.map_err(|error| error.about(format_args!("table '{}'", table.name)))?;
         Ok(Arc::new(open))
     }
 
     /// Opens the tables, all at once, and binds the statement. If it names a column that
-    /// their quick surveys lack, they are surveyed again, thoroughly.
+    /// their samples lack, their schemas are inferred again from more files.
     pub(super) async fn with_open_tables<T: Send + 'static>(
         &self,
         expansion: Expansion,
-        needs: Needs,
+        needs: SchemaNeeds,
         bind: impl Fn(&Self, &Expansion, &[Arc<OpenTable>]) -> Result<T, BindError> + Send + Sync + 'static,
     ) -> Result<T> {
         self.is_tiny.fetch_and(expansion.is_of_one_table(), Relaxed);
-        let (mut needs, shared) = (Needs { wildcard: expansion.wildcard(), ..needs }, Arc::new((expansion, bind)));
+        let (mut needs, shared) =
+            (SchemaNeeds { wildcard: expansion.wildcard(), ..needs }, Arc::new((expansion, bind)));
         loop {
             let opened = try_join_all(shared.0.tables.iter().map(|table| self.open(table, needs))).await?;
             let is_known_in_part = opened.iter().any(|table| table.is_known_in_part());

@@ -9,8 +9,8 @@ use super::QueryPlanner;
 use super::parse::{Parsed, Url};
 use super::resolve::Expansion;
 use crate::error::Result;
-use crate::sql::{BindError, Parameters};
-use crate::table::Needs;
+use crate::sql::{BindError, Placeholders};
+use crate::table::SchemaNeeds;
 
 type Types = Vec<Option<DataType>>;
 
@@ -27,8 +27,8 @@ impl QueryPlanner {
         let mut types = vec![None; count];
         let (body, has_rows) = match parsed {
             Parsed::Query(body) => (body, true),
-            Parsed::Fill(fill, Some(body)) if count > 0 => {
-                self.type_by_columns(&fill, &body, &mut types).await?;
+            Parsed::Insert(insert, Some(body)) if count > 0 => {
+                self.type_by_columns(&insert, &body, &mut types).await?;
                 (body, false)
             }
             _ => return Ok(Description { columns: None, parameters: Schema::empty() }),
@@ -47,10 +47,12 @@ impl QueryPlanner {
         if body.tables.url_lists.iter().flat_map(|(_, urls)| urls).any(|url| matches!(url, Url::Parameter(_))) {
             return Ok(describe(Schema::empty().into(), &types));
         }
-        let (expansion, needs) =
-            (Expansion::of_statement(self, body, &[]).await?, Needs { is_preparing: true, ..Needs::default() });
+        let (expansion, needs) = (
+            Expansion::of_statement(self, body, &[]).await?,
+            SchemaNeeds { is_preparing: true, ..SchemaNeeds::default() },
+        );
         self.with_open_tables(expansion, needs, move |planner, expansion, opened| {
-            let bind = |types: &mut Types| Ok(expansion.bind(planner, opened, Parameters::Types(types))?.schema);
+            let bind = |types: &mut Types| Ok(expansion.bind(planner, opened, Placeholders::Types(types))?.schema);
             let (columns, types) = settle(types.clone(), bind)?;
             Ok(describe(columns, &types))
         })

@@ -6,12 +6,12 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::{ScalarValue, TableReference};
 
 use super::parse::{Body, Parsed, Url};
-use super::statement::{Statement, description_of};
+use super::statement::{QueryPlan, description_of};
 use super::{QueryPlanner, information_schema};
 use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA, Entry, INFORMATION_SCHEMA, Relation, SYSTEM_SCHEMA};
 use crate::error::{Error, ErrorKind, Result};
 use crate::scan::OpenTable;
-use crate::sql::{BindError, Binder, Missing, Parameters, Session, TableBinding, View};
+use crate::sql::{BindContext, BindError, Binder, BoundView, Missing, Placeholders, TableBinding};
 use crate::table::{Table, Wildcard};
 
 const MAX_VIEW_DEPTH: usize = 64;
@@ -30,7 +30,7 @@ struct Part {
 }
 
 enum Target {
-    /// Its place among the tables, or the parts.
+    /// Its position among the tables, or the parts.
     Table(usize),
     View(usize),
     Other(Arc<dyn TableProvider>),
@@ -149,21 +149,21 @@ impl Expansion {
         }))
     }
 
-    /// `opened` are the `tables`. Wherever the statement names one, it gets the same survey.
+    /// `opened` are the `tables`. Wherever the statement names one, it gets the same snapshot.
     pub fn bind(
         &self,
         planner: &QueryPlanner,
         opened: &[Arc<OpenTable>],
-        parameters: Parameters,
-    ) -> Result<Statement, BindError> {
+        parameters: Placeholders,
+    ) -> Result<QueryPlan, BindError> {
         let options = &planner.options;
-        let session = Session {
+        let session = BindContext {
             state: &planner.state,
             schema: options.schema(),
             time_zone: options.time_zone.clone(),
             is_inserting: self.parts.iter().any(|part| part.body.is_inserted),
         };
-        let (mut binder, mut views) = (Binder::new(session, parameters), Vec::<View>::new());
+        let (mut binder, mut views) = (Binder::new(session, parameters), Vec::<BoundView>::new());
         for Part { body, view, targets } in &self.parts {
             let binding = |target: &Target| match target {
                 Target::Table(position) => TableBinding::Table(Arc::clone(&opened[*position]) as _),
@@ -174,13 +174,13 @@ impl Expansion {
             let Some(entry) = view else {
                 let bound = binder.bind_query(&body.query)?;
                 let bound = if body.is_described { description_of(&bound.schema)? } else { bound };
-                return Ok(Statement::new(bound, body.explain.clone()));
+                return Ok(QueryPlan::new(bound, body.explain.clone()));
             };
             let names = if let Relation::View(view) = &entry.relation { &view.columns[..] } else { &[] };
             views.push(binder.bind_view(&body.query, names).map_err(|failure| failure_in_view(failure, entry))?);
         }
         let view = views.last().ok_or_else(|| Error::internal("nothing was expanded"))?;
-        Ok(Statement::new(binder.bind_whole_view(view)?, None))
+        Ok(QueryPlan::new(binder.bind_whole_view(view)?, None))
     }
 }
 
@@ -198,7 +198,7 @@ fn in_view(error: Error, view: &Entry) -> Error {
 fn url_text(url: &Url, values: &[ScalarValue]) -> Result<String> {
     let text = match url {
         Url::Text(text) => Some(text.as_str()),
-        Url::Parameter(place) => values.get(*place).and_then(|value| value.try_as_str()?),
+        Url::Parameter(index) => values.get(*index).and_then(|value| value.try_as_str()?),
     };
     text.map(str::to_owned).ok_or_else(|| Error::invalid("a URL of read_parquet must be a string"))
 }

@@ -11,20 +11,17 @@ use datafusion::logical_expr::{Analyze, Explain, ExplainFormat, LogicalPlan};
 
 use crate::algebra::{BoundQuery, ColumnTable, Rel, Scan};
 use crate::error::Result;
-use crate::sql::BoundStatement;
+use crate::sql::BoundSelect;
 
-pub struct Statement {
+pub struct QueryPlan {
     pub(super) query: BoundQuery,
     pub(super) explain: Option<ExplainStatementOptions>,
     /// The result's columns.
     pub schema: SchemaRef,
 }
 
-impl Statement {
-    pub(super) fn new(
-        BoundStatement { query, schema }: BoundStatement,
-        explain: Option<ExplainStatementOptions>,
-    ) -> Self {
+impl QueryPlan {
+    pub(super) fn new(BoundSelect { query, schema }: BoundSelect, explain: Option<ExplainStatementOptions>) -> Self {
         Self { query, schema: if explain.is_some() { LogicalPlan::explain_schema() } else { schema }, explain }
     }
 
@@ -36,7 +33,7 @@ impl Statement {
 }
 
 /// What `DESCRIBE` gives for a table with these columns.
-pub(super) fn description_of(table: &Schema) -> Result<BoundStatement> {
+pub(super) fn description_of(table: &Schema) -> Result<BoundSelect> {
     let texts = |text: fn(&FieldRef) -> String| {
         Arc::new(StringArray::from_iter_values(table.fields().iter().map(text))) as ArrayRef
     };
@@ -51,7 +48,7 @@ pub(super) fn description_of(table: &Schema) -> Result<BoundStatement> {
     let outputs: Vec<_> = schema.fields().iter().map(|field| columns.add_field(field)).collect();
     let root =
         Rel::Scan(Scan { name: TableReference::bare("columns"), table: Arc::new(rows), columns: outputs.clone() });
-    Ok(BoundStatement { query: BoundQuery { root, outputs, columns, subplans: Vec::new(), views: Vec::new() }, schema })
+    Ok(BoundSelect { query: BoundQuery { root, outputs, columns, subplans: Vec::new(), views: Vec::new() }, schema })
 }
 
 pub(super) fn explained(plan: LogicalPlan, options: ExplainStatementOptions) -> Result<LogicalPlan> {

@@ -10,13 +10,13 @@ use crate::config::Url;
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Debug)]
-pub struct Fence {
+pub struct AllowList {
     allowed: Vec<Location>,
     tables: Vec<Location>,
     working_dir: PathBuf,
 }
 
-impl Fence {
+impl AllowList {
     pub fn new(allow: &[Url], tables: Vec<Location>, working_dir: PathBuf) -> Result<Self> {
         let parse = |Url { text, base }: &Url| match Location::parse(text, base)? {
             root if root.glob.is_some() => Err(Error::invalid(format!("'{text}' is a glob; name a folder"))),
@@ -49,13 +49,14 @@ impl Fence {
         if !self.tables.iter().any(is_a_table) && !self.roots().any(|(root, all)| is_within(root, all)) {
             return Err(outside(&location.to_string()));
         }
-        Ok(Location { fence: Some(Arc::clone(self)), ..location })
+        Ok(Location { allow_list: Some(Arc::clone(self)), ..location })
     }
 
-    /// The path by which to open a local file or folder. Behind a fence it has no links, and lies within the roots.
-    pub(super) fn follow(fence: Option<&Self>, path: &str) -> Result<PathBuf> {
+    /// The path by which to open a local file or folder. Under an allow-list it has no links, and lies within the roots.
+    pub(super) fn follow(allow_list: Option<&Self>, path: &str) -> Result<PathBuf> {
         // What cannot be resolved cannot be opened either, and fails there.
-        let Some((fence, Ok(target))) = fence.map(|fence| (fence, Path::new(path).canonicalize())) else {
+        let Some((allow_list, Ok(target))) = allow_list.map(|allow_list| (allow_list, Path::new(path).canonicalize()))
+        else {
             return Ok(path.into());
         };
         let within_glob = |table: &Location| {
@@ -65,7 +66,9 @@ impl Fence {
             )
         };
         let within = |(root, opens_hidden)| resolved_root(root).is_some_and(|root| holds(&root, &target, opens_hidden));
-        if fence.roots().any(within) || fence.tables.iter().filter(|table| table.glob.is_some()).any(within_glob) {
+        if allow_list.roots().any(within)
+            || allow_list.tables.iter().filter(|table| table.glob.is_some()).any(within_glob)
+        {
             return Ok(target);
         }
         Err(outside(&format!("where the link at or above {path} leads")))
@@ -91,6 +94,6 @@ fn holds(root: &Path, path: &Path, opens_hidden: bool) -> bool {
     path.strip_prefix(root).is_ok_and(|below| opens_hidden || !is_hidden(below))
 }
 
-fn outside(place: &str) -> Error {
-    ErrorKind::Denied.because(format!("{place} is outside the server's tables and the roots that its --allow names"))
+fn outside(path: &str) -> Error {
+    ErrorKind::Denied.because(format!("{path} is outside the server's tables and the roots that its --allow names"))
 }

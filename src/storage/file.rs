@@ -9,10 +9,10 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 use parquet::file::reader::ChunkReader;
 
-use super::listing::Source;
+use super::listing::TableUrl;
 use super::names::split_folder;
-use super::store::{Entry, Store, Version, changed, io_error, version_of};
-use super::{Fence, FileBytes};
+use super::store::{ListEntry, Store, Version, changed, io_error, version_of};
+use super::{AllowList, FileBytes};
 use crate::error::{Error, ErrorKind, Result};
 use crate::messages::FilePart;
 use crate::runtime::{self, Task};
@@ -43,7 +43,7 @@ fn plan_requests(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
 
 #[derive(Debug)]
 pub struct DataFile {
-    source: Arc<Source>,
+    source: Arc<TableUrl>,
     key: String,
     pub version: Version,
     /// Which part of its row groups this process is to read, and of how many parts.
@@ -51,21 +51,21 @@ pub struct DataFile {
 }
 
 impl DataFile {
-    pub(super) fn new(source: &Arc<Source>, entry: Entry<'_>) -> Self {
+    pub(super) fn new(source: &Arc<TableUrl>, entry: ListEntry<'_>) -> Self {
         let key = source.listing.location.key_of(entry.name);
         Self { source: Arc::clone(source), key, version: entry.version(), part: (0, 1) }
     }
 
-    /// For a worker, which does not know the fence that the file's links must stay within.
+    /// For a worker, which does not know the allow-list that the file's links must stay within.
     pub fn to_message(&self) -> Result<FilePart> {
         if self.is_local() {
-            Fence::follow(self.source.listing.location.fence.as_deref(), &self.url())?;
+            AllowList::follow(self.source.listing.location.allow_list.as_deref(), &self.url())?;
         }
         let (Version { size, modified_nanos, tag }, (part, parts)) = (self.version.clone(), self.part);
-        Ok(FilePart { source: self.source.place as u32, key: self.key.clone(), size, modified_nanos, tag, part, parts })
+        Ok(FilePart { source: self.source.index as u32, key: self.key.clone(), size, modified_nanos, tag, part, parts })
     }
 
-    pub(super) fn from_message(source: &Arc<Source>, message: FilePart) -> Result<Self> {
+    pub(super) fn from_message(source: &Arc<TableUrl>, message: FilePart) -> Result<Self> {
         let (FilePart { key, size, modified_nanos, tag, part, parts, .. }, location) =
             (message, &source.listing.location);
         if (key != location.root && !key.starts_with(&location.folder())) || key.split('/').any(|name| name == "..") {
@@ -153,7 +153,7 @@ impl DataFile {
     }
 
     fn open(&self) -> Result<File> {
-        let path = Fence::follow(self.source.listing.location.fence.as_deref(), &self.url())?;
+        let path = AllowList::follow(self.source.listing.location.allow_list.as_deref(), &self.url())?;
         File::open(path).map_err(|error| self.failed(io_error(&error)))
     }
 

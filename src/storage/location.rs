@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use object_store::path::Path;
 
-use super::Fence;
+use super::AllowList;
 use super::glob::{GLOB_CHARACTERS, Glob};
 use crate::error::{Error, Result, suggest};
 
@@ -40,7 +40,7 @@ pub struct Location {
     /// The URL ended in a slash or holds a glob, so `root` cannot be a file.
     pub is_folder: bool,
     /// Present if a statement named it, so that links must not lead out of the allowed roots.
-    pub(super) fence: Option<Arc<Fence>>,
+    pub(super) allow_list: Option<Arc<AllowList>>,
 }
 
 impl Location {
@@ -116,7 +116,7 @@ impl Location {
             .map_err(|error| Error::invalid(error.to_string()))?;
         let glob = (!wild.is_empty()).then(|| Glob::new(wild.trim_end_matches('/'))).transpose()?;
         let is_folder = glob.is_some() || pattern.ends_with('/') || root.is_root();
-        Ok(Self { bucket, root: root.into(), glob, is_folder, fence: None })
+        Ok(Self { bucket, root: root.into(), glob, is_folder, allow_list: None })
     }
 
     /// The key of what lies at `name` below the root. No name at all is the root itself, as a file.

@@ -12,11 +12,11 @@ pub(crate) mod store;
 
 use std::sync::Arc;
 
-pub use allow_list::Fence;
+pub use allow_list::AllowList;
 pub use bytes::FileBytes;
 pub use document::{Document, Edition, Fetched};
 pub use file::DataFile;
-pub use listing::{Files, FolderFilter, Sources};
+pub use listing::{Files, FolderFilter, TableUrls};
 pub use location::Location;
 pub use names::{Partition, partitions};
 pub use store::{QUERY_REQUESTS, RequestBound, Traffic};

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 
-use super::files::{Findings, Needs, Reading, Survey};
+use super::files::{InferredSchema, Reading, SchemaNeeds, Snapshot};
 use crate::config::TableOptions;
 use crate::error::{ErrorKind, Result};
 use crate::format::parquet::OpenFile;
@@ -30,8 +30,8 @@ pub struct Table {
     pub(super) locations: Vec<Arc<Location>>,
     pub(super) declared: Option<SchemaRef>,
     pub(super) options: TableOptions,
-    /// What was met beyond a quick survey, for later queries to plan with.
-    pub(super) learnt: Mutex<Findings>,
+    /// What was met beyond quick schema inference, for later queries to plan with.
+    pub(super) learnt: Mutex<InferredSchema>,
     has_nanoseconds: AtomicBool,
     largest_footer: AtomicU64,
 }
@@ -58,20 +58,20 @@ impl Table {
         }
     }
 
-    pub async fn open(self: &Arc<Self>, needs: Needs, bound: &RequestBound) -> Result<OpenTable> {
+    pub async fn open(self: &Arc<Self>, needs: SchemaNeeds, bound: &RequestBound) -> Result<OpenTable> {
         let traffic = bound.for_table();
-        let survey = match Survey::take(self, needs, &traffic).await {
+        let snapshot = match Snapshot::take(self, needs, &traffic).await {
             // A cached listing named a file that has changed since, and has been dropped for it.
-            Err(error) if error.kind == ErrorKind::Changed => Survey::take(self, needs, &traffic).await,
+            Err(error) if error.kind == ErrorKind::Changed => Snapshot::take(self, needs, &traffic).await,
             other => other,
         };
-        survey.map(OpenTable::new)
+        snapshot.map(OpenTable::new)
     }
 
     /// The next query starts from nothing but the footers, which are tied to their files' versions.
     pub fn refresh(&self) {
         self.locations.iter().for_each(|location| self.lake.forget_listing(location));
-        *self.learnt.lock() = Findings::default();
+        *self.learnt.lock() = InferredSchema::default();
         self.has_nanoseconds.store(false, Relaxed);
     }
 

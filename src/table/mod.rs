@@ -6,5 +6,5 @@ mod schema;
 mod statistics;
 
 pub use definition::{SMALL_FILE_BYTES, Table};
-pub use files::{FileAccess, Findings, FolderPruner, Needs, Survey, Wildcard};
-pub use statistics::{Profile, as_numbers};
+pub use files::{FileAccess, FolderPruner, InferredSchema, SchemaNeeds, Snapshot, Wildcard};
+pub use statistics::{ColumnStats, as_numbers};

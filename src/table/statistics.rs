@@ -1,4 +1,4 @@
-//! What the surveyed footers suggest of a column's values. It only steers the planner, so no answer depends on it.
+//! What the sampled footers suggest of a column's values. It only steers the planner, so no answer depends on it.
 
 use std::collections::HashSet;
 
@@ -16,11 +16,11 @@ const SAMPLED_FILES: usize = 8;
 const VIEW_BYTES: f64 = 16.0;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Profile {
+pub struct ColumnStats {
     pub distinct: f64,
     /// The least and the greatest value, as `as_numbers` gives them.
     pub range: Option<(f64, f64)>,
-    pub null_share: f64,
+    pub null_fraction: f64,
     /// Of one decoded value.
     pub bytes: f64,
 }
@@ -35,50 +35,51 @@ pub fn as_numbers(values: &dyn Array) -> Option<Float64Array> {
     Some(numbers.ok()?.as_primitive().clone())
 }
 
-impl Profile {
+impl ColumnStats {
     pub fn unknown(data_type: &DataType, rows: f64) -> Self {
         let bytes = data_type.primitive_width().map_or(2.0 * VIEW_BYTES, |width| width as f64);
         let distinct = if *data_type == DataType::Boolean { 2.0 } else { rows };
-        Self { distinct: distinct.max(1.0), range: None, null_share: 0.0, bytes }
+        Self { distinct: distinct.max(1.0), range: None, null_fraction: 0.0, bytes }
     }
 
     /// `files` are a sample of a table with `rows` in all, which is `scale` times as large.
     pub(super) fn of(files: &[ColumnMap], column: usize, data_type: &DataType, rows: f64, scale: f64) -> Self {
-        let mut profile = Self::unknown(data_type, rows);
+        let mut column_stats = Self::unknown(data_type, rows);
         if data_type.is_nested() {
-            return profile;
+            return column_stats;
         }
         let spans: Vec<_> = files.iter().filter_map(|file| Span::of(file, column)).collect();
-        profile.range = spans.iter().map(|span| span.range).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        column_stats.range = spans.iter().map(|span| span.range).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         let chunks = sampled_chunks(files, column);
         let sum = |of: fn(&ColumnChunkMetaData) -> f64| chunks.iter().map(|chunk| of(chunk)).sum::<f64>();
         let values = sum(|chunk| chunk.num_values() as f64);
         if values > 0.0 {
             let nulls = sum(|chunk| chunk.statistics().and_then(|known| known.null_count_opt()).unwrap_or(0) as f64);
-            profile.null_share = (nulls / values).clamp(0.0, 1.0);
+            column_stats.null_fraction = (nulls / values).clamp(0.0, 1.0);
             if data_type.primitive_width().is_none() {
                 let stored = sum(|chunk| chunk.uncompressed_size() as f64) / values;
-                profile.bytes = VIEW_BYTES + if stored > 12.0 { stored } else { 0.0 };
+                column_stats.bytes = VIEW_BYTES + if stored > 12.0 { stored } else { 0.0 };
             }
             // Values that repeat within a row group either recur in the others, or are clustered by range.
             let (repeats, widths) = (sum(distinct_in) / values, spans.iter().map(|span| span.mean_width));
             let row_groups = rows * chunks.len() as f64 / values;
-            let clusters = profile.range.map_or(1.0, |(least, most)| {
+            let clusters = column_stats.range.map_or(1.0, |(least, most)| {
                 (most - least) / (widths.sum::<f64>() / spans.len() as f64).max(f64::MIN_POSITIVE)
             });
             let in_one = chunks.iter().map(|chunk| distinct_in(chunk)).fold(1.0, f64::max);
-            profile.distinct = if repeats > 0.5 { rows } else { in_one * clusters.min(row_groups).max(1.0) };
+            column_stats.distinct = if repeats > 0.5 { rows } else { in_one * clusters.min(row_groups).max(1.0) };
         } else {
             let constants = files.iter().filter_map(|file| file.constant(column));
             let distinct = constants.collect::<HashSet<_>>().len();
-            profile.distinct = distinct as f64 * if 2 * distinct > files.len() { scale } else { 1.0 };
+            column_stats.distinct = distinct as f64 * if 2 * distinct > files.len() { scale } else { 1.0 };
         }
-        if let Some((least, most)) = profile.range.filter(|_| data_type.is_integer() || *data_type == DataType::Date32)
+        if let Some((least, most)) =
+            column_stats.range.filter(|_| data_type.is_integer() || *data_type == DataType::Date32)
         {
-            profile.distinct = profile.distinct.min(most - least + 1.0);
+            column_stats.distinct = column_stats.distinct.min(most - least + 1.0);
         }
-        profile.distinct = profile.distinct.min(rows).max(1.0);
-        profile
+        column_stats.distinct = column_stats.distinct.min(rows).max(1.0);
+        column_stats
     }
 }
 

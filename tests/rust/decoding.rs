@@ -198,7 +198,7 @@ fn numbers_of_every_width_are_unpacked_from_any_bit() {
     for (width, first) in (0..=32).flat_map(|width| [0, 1, 5, 8].map(|first| (width, first))) {
         let count = random.random_range(0..300);
         let page: Vec<u8> = (0..usize::div_ceil((first + count) * width, 8)).map(|_| random.random()).collect();
-        let bit = |place: usize| u32::from(page[place / 8] >> (place % 8) & 1);
+        let bit = |index: usize| u32::from(page[index / 8] >> (index % 8) & 1);
         let expected =
             (first..first + count).map(|value| (0..width).map(|at| bit(value * width + at) << at).sum::<u32>());
         let mut values = vec![u32::MAX; count];

@@ -66,7 +66,7 @@ fn sorted(batches: &[RecordBatch]) -> Vec<Vec<u8>> {
 #[tokio::test]
 async fn joins() {
     let cpu = CpuPool::start(THREADS).unwrap();
-    let (stock, ours) = (stock(), Algorithm::NAMED.map(|(name, algorithm)| (name, ours(algorithm))));
+    let (builtin, ours) = (builtin(), Algorithm::NAMED.map(|(name, algorithm)| (name, ours(algorithm))));
     let keys: [&[&str]; 9] =
         [&["dense"], &["sparse"], &["text"], &["long"], &["plain"], &["money"], &["float"], &["dense", "few"], &[]];
     // The rows of each side and the number of key values: empty, tiny, skewed, several blocks, and built in parallel.
@@ -95,7 +95,7 @@ async fn joins() {
         let join = left.join_detailed(right.build().unwrap(), join_type, (on.to_vec(), on.to_vec()), filter, nulls);
         let join = join.unwrap().build().unwrap();
 
-        let expected = sorted(&run(&cpu, &stock, plan_as_written(&stock, &join).await).await.unwrap());
+        let expected = sorted(&run(&cpu, &builtin, plan_as_written(&builtin, &join).await).await.unwrap());
         for (name, context) in ours.iter().filter(|(name, _)| *name != "nested_loop" || !is_large) {
             let actual = sorted(&run(&cpu, context, plan_as_written(context, &join).await).await.unwrap());
             assert!(actual == expected, "{name} gave {} rows, not {}; {case}", actual.len(), expected.len());
@@ -125,15 +125,15 @@ async fn compare(sizes: &[(usize, i64)], operator: &str, queries: &[String]) {
     let cpu = CpuPool::start(THREADS).unwrap();
     for (seed, (rows, values)) in sizes.iter().enumerate() {
         let table = random_table(&mut StdRng::seed_from_u64(seed as u64), *rows, *values);
-        let (stock, ours) = (stock(), ours(Algorithm::Hash));
-        for context in [&stock, &ours] {
+        let (builtin, ours) = (builtin(), ours(Algorithm::Hash));
+        for context in [&builtin, &ours] {
             context.register_table("t", table.clone()).unwrap();
         }
         for sql in queries {
             let plan = plan_sql(&ours, sql).await;
             assert!(*rows == 0 || explain(&plan).contains(operator), "{sql}\n{}", explain(&plan));
             let actual = run(&cpu, &ours, plan).await.unwrap_or_else(|error| panic!("{sql}: {error}"));
-            let expected = run(&cpu, &stock, plan_sql(&stock, sql).await).await.unwrap();
+            let expected = run(&cpu, &builtin, plan_sql(&builtin, sql).await).await.unwrap();
             let rows_of = if sql.ends_with("/* in order */") { encoded } else { sorted };
             assert!(rows_of(&actual) == rows_of(&expected), "{sql}, on {rows} rows with {values} values");
         }
@@ -172,9 +172,9 @@ async fn large_aggregates() {
 
 #[tokio::test]
 async fn aggregates_that_spill() {
-    let (cpu, stock, ours) = (CpuPool::start(THREADS).unwrap(), stock(), ours(Algorithm::Hash));
+    let (cpu, builtin, ours) = (CpuPool::start(THREADS).unwrap(), builtin(), ours(Algorithm::Hash));
     let table = random_table(&mut StdRng::seed_from_u64(0), 40_000, 30_000);
-    for context in [&stock, &ours] {
+    for context in [&builtin, &ours] {
         context.register_table("t", table.clone()).unwrap();
     }
     for sql in [
@@ -184,7 +184,7 @@ async fn aggregates_that_spill() {
     ] {
         let plan = plan_sql(&ours, sql).await;
         let actual = Execution::new(&cpu, 2 << 20).start(&ours, Arc::clone(&plan)).await.unwrap();
-        assert!(sorted(&actual) == sorted(&run(&cpu, &stock, plan_sql(&stock, sql).await).await.unwrap()), "{sql}");
+        assert!(sorted(&actual) == sorted(&run(&cpu, &builtin, plan_sql(&builtin, sql).await).await.unwrap()), "{sql}");
         assert!(spills(&plan) > 0, "{sql}");
     }
 }

@@ -179,8 +179,8 @@ fn a_row_gets_in_any_batch_what_it_gets_alone() {
 
 #[test]
 fn the_check_finds_a_function_that_reads_only_the_first_row() {
-    let stock = SessionStateDefaults::default_scalar_functions();
-    let sort = stock.iter().find(|function| function.name() == "array_sort").unwrap();
+    let builtin = SessionStateDefaults::default_scalar_functions();
+    let sort = builtin.iter().find(|function| function.name() == "array_sort").unwrap();
     let signature = [DataType::new_list(DataType::Int64, true), DataType::Utf8].map(|it| (it.clone(), it));
     assert!((0..20).any(|seed| compare(sort, &signature, &mut StdRng::seed_from_u64(seed)).is_err()));
 }

@@ -142,9 +142,9 @@ async fn check(statements: Vec<String>) {
 
 #[test]
 fn every_function_of_datafusion_is_declared() {
-    fn undeclared<T>(stock: Vec<Arc<T>>, ours: Vec<Arc<T>>, name: fn(&T) -> &str) -> Vec<String> {
+    fn undeclared<T>(builtin: Vec<Arc<T>>, ours: Vec<Arc<T>>, name: fn(&T) -> &str) -> Vec<String> {
         let ours: BTreeSet<_> = ours.iter().map(|function| name(function)).collect();
-        stock.iter().map(|function| name(function)).filter(|name| !ours.contains(name)).map(str::to_owned).collect()
+        builtin.iter().map(|function| name(function)).filter(|name| !ours.contains(name)).map(str::to_owned).collect()
     }
     let missing = [
         undeclared(SessionStateDefaults::default_scalar_functions(), scalar_functions(), |it| it.name()),

@@ -38,7 +38,7 @@ fn result_of(functions: &[Arc<ScalarUDF>], name: &str, arguments: &[ColumnarValu
 
 #[test]
 fn long_lists_give_what_datafusion_gives() {
-    let (ours, stock) = (scalar_functions(), SessionStateDefaults::default_scalar_functions());
+    let (ours, builtin) = (scalar_functions(), SessionStateDefaults::default_scalar_functions());
     let mut random = StdRng::seed_from_u64(0);
     let option = |text: &str| ColumnarValue::Scalar(ScalarValue::from(text));
     for item_type in
@@ -55,7 +55,10 @@ fn long_lists_give_what_datafusion_gives() {
             ("array_sort", vec![left.clone(), option("desc")]),
             ("array_sort", vec![left.clone(), option("ASC"), option("nulls last")]),
         ] {
-            assert!(result_of(&ours, name, &arguments) == result_of(&stock, name, &arguments), "{name} of {item_type}");
+            assert!(
+                result_of(&ours, name, &arguments) == result_of(&builtin, name, &arguments),
+                "{name} of {item_type}"
+            );
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::exec::SpillFolder;
 use crate::exec::join::{Algorithm, Condition, JoinExec};
 use crate::optimizer::{self, RuleOptions, Settings, physical};
 use crate::runtime::{CpuPool, MemoryAccount, Scope, Task};
-use crate::sql::{Binder, Parameters, Session, SqlDialect, TableBinding};
+use crate::sql::{BindContext, Binder, Placeholders, SqlDialect, TableBinding};
 
 pub const THREADS: usize = 3;
 pub const JOIN_TYPES: [JoinType; 10] = {
@@ -48,7 +48,7 @@ pub fn ours(algorithm: Algorithm) -> SessionContext {
     context(SessionStateBuilder::new_from_existing(state).with_physical_optimizer_rules(rules).build())
 }
 
-pub fn stock() -> SessionContext {
+pub fn builtin() -> SessionContext {
     let mut config = SessionConfig::new().with_target_partitions(THREADS);
     config.options_mut().sql_parser.parse_float_as_decimal = true;
     context(SessionStateBuilder::new().with_config(config).with_default_features().build())
@@ -102,8 +102,8 @@ pub async fn plan_sql(context: &SessionContext, sql: &str) -> Arc<dyn ExecutionP
             return Ok(context.sql(sql).await?.create_physical_plan().await?);
         }
         let mut binder = Binder::new(
-            Session { state: &state, schema: "public", time_zone: None, is_inserting: false },
-            Parameters::Values(&[]),
+            BindContext { state: &state, schema: "public", time_zone: None, is_inserting: false },
+            Placeholders::Values(&[]),
         );
         binder.tables.extend(context.table_provider("t").await.map(|table| ("t".into(), TableBinding::Table(table))));
         let query = Parser::new(&SqlDialect).try_with_sql(sql)?.parse_query()?;

@@ -3,7 +3,7 @@
 use rand::prelude::*;
 
 use crate::storage::listing::ranges::{Credit, Landmarks, Ranges, Span};
-use crate::storage::store::{Cursor, Entry, Page, Start};
+use crate::storage::store::{Cursor, ListEntry, ListPage, Start};
 
 /// Returns the rounds and the requests. The replies of a round come in a random order, and each is acted on at once.
 fn list(mut names: Vec<String>, page_keys: usize, random: &mut StdRng) -> (usize, usize) {
@@ -23,8 +23,10 @@ fn list(mut names: Vec<String>, page_keys: usize, random: &mut StdRng) -> (usize
             };
             let page = &names[first..names.len().min(first + page_keys)];
             let next = page.last().filter(|_| first + page.len() < names.len()).cloned().map(Cursor::Token);
-            let entries = page.iter().map(|name| Entry { name, size: 1, ..Entry::default() }).collect();
-            ranges.accept(&ticket, Some(Page { entries, keys: page.len(), was_ordered: true, next }), &credit).unwrap();
+            let entries = page.iter().map(|name| ListEntry { name, size: 1, ..ListEntry::default() }).collect();
+            ranges
+                .accept(&ticket, Some(ListPage { entries, keys: page.len(), was_ordered: true, next }), &credit)
+                .unwrap();
             sent.extend(ranges.plan(&credit, |_| true));
         }
     }

@@ -100,7 +100,7 @@ async fn pruning_never_changes_an_answer() {
     }
 }
 
-/// The surveyed files of `many` hold fewer rows than `one` does, but all 300 hold more.
+/// The sampled files of `many` hold fewer rows than `one` does, but all 300 hold more.
 #[tokio::test]
 async fn the_smaller_table_is_the_build_side() {
     let server = TestServer::start(&[("table", "many=s3://test/many/"), ("table", "one=s3://test/one/")]).await;

@@ -101,7 +101,7 @@ async fn every_join_stops_while_building_and_while_probing() {
 #[tokio::test]
 async fn a_join_without_checkpoints_runs_on() {
     let cpu = CpuPool::start(THREADS).unwrap();
-    let trial = Trial::new(&cpu, stock(), usize::MAX, STOP_AFTER_ROWS);
+    let trial = Trial::new(&cpu, builtin(), usize::MAX, STOP_AFTER_ROWS);
     let plan = trial.join(JoinType::Inner, true, "value", 20_000).await;
     assert!(trial.run(plan).await > MOST_ROWS_AFTER_STOP);
 }

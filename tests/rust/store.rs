@@ -15,7 +15,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use tokio::sync::watch;
 
-use crate::storage::store::{Client, Failure, ListReply, Version};
+use crate::storage::store::{Failure, ListReply, StoreClient, Version};
 
 /// How a store falls short of S3.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -114,7 +114,7 @@ fn reply(status: u16, message: &str) -> Error {
 }
 
 #[async_trait]
-impl Client for TestStore {
+impl StoreClient for TestStore {
     async fn list_page(&self, prefix: &str, options: PaginatedListOptions) -> Result<ListReply, Failure> {
         let is_first = options.offset.is_none() && options.page_token.is_none();
         admit(self.traffic.clone(), format!("LIST{} {prefix}", if is_first { "" } else { "+" })).await?;
@@ -123,10 +123,10 @@ impl Client for TestStore {
         if quirk == Quirk::RefusesOffsets && options.offset.is_some() {
             return Err(Failure::refusal(501, "", "no offsets"));
         }
-        // A token holds the offset of its first request, and a place.
+        // A token holds the offset of its first request, and a position.
         let token = options.page_token.as_ref().and_then(|token| token.split_once(' '));
-        let (start, offset) = token.map_or((0, options.offset.as_deref().unwrap_or_default()), |(place, offset)| {
-            (place.parse().unwrap(), offset)
+        let (start, offset) = token.map_or((0, options.offset.as_deref().unwrap_or_default()), |(index, offset)| {
+            (index.parse().unwrap(), offset)
         });
         let folder = Path::parse(prefix.rsplit_once('/').unwrap_or_default().0).unwrap();
         let mut entries = Vec::new();

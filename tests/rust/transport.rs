@@ -22,7 +22,7 @@ use tokio::sync::Semaphore;
 use crate::config::{Config, Given};
 use crate::error::{ErrorKind, Result};
 use crate::storage::store::{Connector, for_s3_bucket};
-use crate::storage::{Lake, Location, RequestBound, Sources};
+use crate::storage::{Lake, Location, RequestBound, TableUrls};
 
 /// A reply brings this much in each second.
 const PIECE_BYTES: usize = 100_000;
@@ -92,7 +92,7 @@ impl Link {
         let lake = Lake::new(&Config::load(&Given::default()).unwrap());
         lake.stores.mount("test", Arc::new(for_s3_bucket(builder, "test").build().unwrap()));
         let location = [Arc::new(Location::parse("s3://test/t/", "/".as_ref()).unwrap())];
-        let mut files = Sources::new(&lake, &location, &RequestBound::default().for_table()).files(None, true);
+        let mut files = TableUrls::new(&lake, &location, &RequestBound::default().for_table()).files(None, true);
         let file = Arc::new(files.next().await?.unwrap().remove(0));
         let whole = 0..file.size();
         let bytes = file.download(vec![whole]).await?;

@@ -30,15 +30,15 @@ use crate::runtime::checkpoint;
 use crate::sql::functions::Guard;
 
 /// For one plan.
-pub struct Stock {
+pub struct BuiltinCodec {
     functions: Functions,
-    /// Of the node at hand. In its message, each is only its place.
+    /// Of the node at hand. In its message, each is only its position.
     inputs: RefCell<Vec<Option<Plan>>>,
     /// By id, so that a sort and the scan below it get the same one.
     dynamic_filters: RefCell<HashMap<u64, PhysicalExprRef>>,
 }
 
-impl Stock {
+impl BuiltinCodec {
     pub fn new(functions: &Arc<TaskContext>) -> Self {
         let functions = Functions(Arc::clone(functions));
         Self { functions, inputs: RefCell::default(), dynamic_filters: RefCell::default() }
@@ -94,11 +94,11 @@ fn value_of(expr: &PhysicalExprRef) -> Result<PhysicalExprRef> {
     Ok(if field.is_nullable() { Arc::new(TryCastExpr::new(lit(value), field.data_type().clone())) } else { lit(value) })
 }
 
-impl PhysicalProtoConverterExtension for Stock {
+impl PhysicalProtoConverterExtension for BuiltinCodec {
     fn execution_plan_to_proto(&self, input: &Plan, _: &dyn PhysicalExtensionCodec) -> Result<PhysicalPlanNode> {
         let is_it = |known: &mut Option<Plan>| known.take_if(|known| Arc::ptr_eq(known, input)).is_some();
-        let place = given(self.inputs.borrow_mut().iter_mut().position(is_it))? as u32;
-        let stub = PhysicalExtensionNode { node: place.encode_to_vec(), inputs: Vec::new() };
+        let index = given(self.inputs.borrow_mut().iter_mut().position(is_it))? as u32;
+        let stub = PhysicalExtensionNode { node: index.encode_to_vec(), inputs: Vec::new() };
         Ok(PhysicalPlanNode { physical_plan_type: Some(PhysicalPlanType::Extension(stub)) })
     }
 
@@ -106,8 +106,8 @@ impl PhysicalProtoConverterExtension for Stock {
         let Some(PhysicalPlanType::Extension(stub)) = &input.physical_plan_type else {
             return Err(malformed("a node holds its input").into());
         };
-        let place = u32::decode(&stub.node[..]).map_err(malformed)? as usize;
-        Ok(given(self.inputs.borrow_mut().get_mut(place).and_then(Option::take))?)
+        let index = u32::decode(&stub.node[..]).map_err(malformed)? as usize;
+        Ok(given(self.inputs.borrow_mut().get_mut(index).and_then(Option::take))?)
     }
 
     fn physical_expr_to_proto(
@@ -139,7 +139,7 @@ impl PhysicalProtoConverterExtension for Stock {
     }
 }
 
-/// A function travels by its name, and so only if that name gives the very same function.
+/// A function is serialized by its name, and so only if that name gives the very same function.
 #[derive(Debug)]
 struct Functions(Arc<TaskContext>);
 
@@ -155,7 +155,7 @@ impl PhysicalExtensionCodec for Functions {
     }
 
     fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
-        let guard = bytes.first().and_then(|place| Guard::ALL.get(usize::from(*place)));
+        let guard = bytes.first().and_then(|index| Guard::ALL.get(usize::from(*index)));
         Ok(given(guard.and_then(|guard| guard.make(name, &*self.0)))?)
     }
 

@@ -14,7 +14,7 @@ use datafusion::physical_plan::memory::LazyMemoryExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion_distributed::NetworkBoundaryExt;
 
-use super::{Stock, read, read_all, write, write_all};
+use super::{BuiltinCodec, read, read_all, write, write_all};
 use crate::batch::batch_bytes;
 use crate::cluster::Plan;
 use crate::cluster::operators::FedScan;
@@ -23,20 +23,20 @@ use crate::exec::walk;
 use crate::messages::{given, malformed};
 use crate::scan::ScanExec;
 
-/// The rows of a session's table travel within the plan, in one step.
+/// The rows of a session's table are sent within the plan, in one step.
 const MOST_SENT_BYTES: usize = 64 << 20;
 
 /// Of one node, with the inputs that it has.
 pub fn can_carry(plan: &Plan, functions: &Arc<TaskContext>) -> bool {
-    let stock = Stock::new(functions);
+    let builtin = BuiltinCodec::new(functions);
     if let Some(scan) = plan.downcast_ref::<ScanExec>() {
         let mut conditions = scan.all_conditions();
         return conditions
-            .all(|it| stock.write_expr(it).and_then(|bytes| stock.read_expr(&bytes, scan.wanted())).is_ok());
+            .all(|it| builtin.write_expr(it).and_then(|bytes| builtin.read_expr(&bytes, scan.wanted())).is_ok());
     }
     let round_trip = || -> Result<Plan> {
         let inputs = plan.children().into_iter().cloned().collect();
-        read(write(plan, &stock)?, inputs, &stock, |_| Err(malformed("a scan")))
+        read(write(plan, &builtin)?, inputs, &builtin, |_| Err(malformed("a scan")))
     };
     // `datafusion-proto` gives a series its column back, but not in its schema.
     let is_series_without_column = plan.is::<LazyMemoryExec>() && plan.schema().fields().is_empty();
@@ -49,9 +49,9 @@ pub fn can_carry(plan: &Plan, functions: &Arc<TaskContext>) -> bool {
 /// A window may rely on what is known of its input, such as a constant column, and that does not cross between stages.
 pub fn can_carry_stage(stage: &Plan, scans: &[Arc<FedScan>], functions: &Arc<TaskContext>) -> bool {
     let round_trip = || -> Result<Plan> {
-        let (stock, mut nodes) = (Stock::new(functions), Vec::new());
-        write_all(stage, &stock, &mut nodes)?;
-        read_all(nodes, &stock, |scan| Ok(Arc::new(given(scans.get(scan.number as usize))?.scan.clone())))
+        let (builtin, mut nodes) = (BuiltinCodec::new(functions), Vec::new());
+        write_all(stage, &builtin, &mut nodes)?;
+        read_all(nodes, &builtin, |scan| Ok(Arc::new(given(scans.get(scan.number as usize))?.scan.clone())))
     };
     let all = |plan: &Plan, test: fn(&Plan) -> bool| {
         walk(plan, |node| !node.is_network_boundary()).all(|(_, node)| test(node))

@@ -16,7 +16,7 @@ use crate::cluster::membership::{Member, Members};
 use crate::cluster::placement::{Placer, Stages};
 use crate::error::{Error, ErrorKind};
 use crate::exec::walk;
-use crate::messages::{Assignment, Failure, Peer};
+use crate::messages::{Failure, Fragment, Peer};
 use crate::optimizer::physical::map_inputs;
 use crate::optimizer::{Distributor, Estimator};
 use crate::scan::ScanExec;
@@ -31,7 +31,7 @@ pub struct Attempt {
     /// By `SET alula.distribute = 'always'`.
     pub(super) is_forced: bool,
     /// What each worker is told, but for the ids.
-    pub(super) assignment: Assignment,
+    pub(super) fragment: Fragment,
     /// Why there are no workers, for a query that must have some.
     absence: Option<Error>,
     planner: QueryPlanner,
@@ -56,12 +56,12 @@ impl Attempt {
             true => return None,
             false => None,
         };
-        let assignment = Assignment {
+        let fragment = Fragment {
             query_id: query_id.to_owned(),
             user: user.to_owned(),
             time_zone: options.time_zone.as_deref().map(str::to_owned),
             workers: workers.clone(),
-            ..Assignment::default()
+            ..Fragment::default()
         };
         Some(Arc::new(Self {
             members: Arc::clone(members),
@@ -69,7 +69,7 @@ impl Attempt {
             partitions: statuses.iter().map(|status| status.threads as usize).fold(1, usize::max),
             least_memory: statuses.iter().filter_map(|status| status.memory_limit).fold(u64::MAX, u64::min),
             is_forced,
-            assignment,
+            fragment,
             absence,
             planner: planner.clone(),
             functions: OnceLock::new(),
@@ -92,7 +92,7 @@ impl Attempt {
 
     /// What the query fails with.
     pub(super) fn blame(&self, failure: Failure) -> Error {
-        let (lost, error) = (failure.lost_worker.and_then(|place| self.workers.get(place as usize)), failure.into());
+        let (lost, error) = (failure.lost_worker.and_then(|index| self.workers.get(index as usize)), failure.into());
         let Some(worker) = lost else { return error };
         self.members.lose(worker, &error);
         self.has_lost_worker.store(true, Relaxed);
@@ -110,7 +110,7 @@ fn absence(members: &[Member]) -> Error {
         .because(format!("alula.distribute is 'always', but no worker is ready; {}", reasons.join("; ")))
 }
 
-/// Scalar subqueries run first, each as a distributed plan of its own, and their values then travel in the main plan.
+/// Scalar subqueries run first, each as a distributed plan of its own, and their values then go into the main plan.
 fn is_above_plans(plan: &Plan) -> bool {
     let mut stem = walk(plan, |node| node.children().len() == 1);
     plan.is::<AnalyzeExec>() || stem.any(|(_, node)| node.is::<ScalarSubqueryExec>())

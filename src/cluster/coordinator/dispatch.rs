@@ -27,7 +27,7 @@ use crate::cluster::placement::PlannedStage;
 use crate::cluster::transport::{Channels, Links, loss};
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::walk;
-use crate::messages::{Assignment, AssignmentId, Failure, Nothing, Report};
+use crate::messages::{Failure, Fragment, FragmentId, Nothing, Report};
 use crate::runtime::{self, BatchSource, Task};
 use crate::scan::ScanExec;
 
@@ -82,38 +82,40 @@ impl Dispatch {
     }
 
     /// Takes a worker's reports, until its last or until it fails.
-    async fn follow(&self, place: usize, mut reports: Streaming<Report>) -> Result<(), Failure> {
-        while let Some(mut report) = reports.message().await.map_err(|status| loss(place, Links::explain(status)))? {
+    async fn follow(&self, worker_index: usize, mut reports: Streaming<Report>) -> Result<(), Failure> {
+        while let Some(mut report) =
+            reports.message().await.map_err(|status| loss(worker_index, Links::explain(status)))?
+        {
             if let Some(failure) = report.failure.take() {
-                return Err(self.take_in(place, failure, &report));
+                return Err(self.take_in(worker_index, failure, &report));
             }
             for (number, scan) in &report.scans {
                 let (Some(fed), counters) = (self.fed.get(*number as usize), &mut *self.counters.lock()) else {
                     continue;
                 };
                 for (name, value) in &scan.counts {
-                    let counter = counters.entry((*number, place, name.clone()));
+                    let counter = counters.entry((*number, worker_index, name.clone()));
                     let counter = counter.or_insert_with(|| fed.scan.counter(name.clone()));
                     counter.add((*value as usize).saturating_sub(counter.value()));
                 }
             }
-            self.view.reports.lock().insert(place, report);
+            self.view.reports.lock().insert(worker_index, report);
         }
         Ok(())
     }
 
-    fn take_in(&self, place: usize, failure: Failure, report: &Report) -> Failure {
+    fn take_in(&self, worker_index: usize, failure: Failure, report: &Report) -> Failure {
         let error = Error::from(failure.clone());
         let learn =
             |(number, scan): (&u32, _)| self.fed.get(*number as usize).map_or(Ok(()), |fed| fed.scan.learn(scan));
         match error.kind {
             _ if failure.lost_worker.is_some() => failure,
-            // Nothing but its own shutdown cancels a worker's share.
-            ErrorKind::Cancelled => loss(place, "it is shutting down"),
+            // Nothing but its own shutdown cancels a worker's fragment.
+            ErrorKind::Cancelled => loss(worker_index, "it is shutting down"),
             ErrorKind::Changed => report.scans.iter().try_for_each(learn).err().unwrap_or(error).into(),
             // Those are the statement's or the data's fault, wherever they are found.
             ErrorKind::Invalid | ErrorKind::BadData => failure,
-            _ => error.about(format_args!("on the worker {}", self.view.addresses[place])).into(),
+            _ => error.about(format_args!("on the worker {}", self.view.addresses[worker_index])).into(),
         }
     }
 }
@@ -137,7 +139,7 @@ impl Operator for Dispatch {
         let ((sender, failures), attempt) = (mpsc::unbounded_channel(), &node.operator.attempt);
         let channels = Arc::new(Channels {
             links: Arc::clone(attempt.members.links()),
-            assignment: Uuid::new_v4().to_string(),
+            fragment: Uuid::new_v4().to_string(),
             workers: attempt.workers.clone(),
             own: None,
             functions: Arc::clone(attempt.functions()),
@@ -182,7 +184,8 @@ impl Run {
         let started = match &mut self.started {
             Some(started) => started,
             None => {
-                self.followers = try_join_all(self.places().map(|place| self.enlist(place))).await?;
+                self.followers =
+                    try_join_all(self.worker_indices().map(|worker_index| self.enlist(worker_index))).await?;
                 self.started.insert(start::start(&self.dispatch, &self.context, &self.channels).await?)
             }
         };
@@ -190,30 +193,33 @@ impl Run {
     }
 
     /// Of the workers that have a task.
-    fn places(&self) -> impl Iterator<Item = usize> + use<> {
+    fn worker_indices(&self) -> impl Iterator<Item = usize> + use<> {
         let stages = &self.dispatch.view.stages;
-        let places: std::collections::BTreeSet<_> = stages.iter().flat_map(|stage| stage.workers.clone()).collect();
-        places.into_iter()
+        let worker_indices: std::collections::BTreeSet<_> =
+            stages.iter().flat_map(|stage| stage.workers.clone()).collect();
+        worker_indices.into_iter()
     }
 
-    fn enlist(&self, place: usize) -> impl Future<Output = Result<Task<()>, Failure>> + use<> {
+    fn enlist(&self, worker_index: usize) -> impl Future<Output = Result<Task<()>, Failure>> + use<> {
         let (dispatch, channels) = (Arc::clone(&self.dispatch), Arc::clone(&self.channels));
         async move {
-            let (id, worker) = (channels.assignment.clone(), &channels.workers[place]);
-            let assignment = Assignment { id, place: place as u32, ..dispatch.attempt.assignment.clone() };
-            let reports = channels.links.call(worker, "Assist", assignment).await.map_err(|why| loss(place, why))?;
+            let (id, worker) = (channels.fragment.clone(), &channels.workers[worker_index]);
+            let fragment = Fragment { id, worker_index: worker_index as u32, ..dispatch.attempt.fragment.clone() };
+            let reports =
+                channels.links.call(worker, "Assist", fragment).await.map_err(|why| loss(worker_index, why))?;
             Ok(runtime::spawn_io(async move {
-                let _ = dispatch.follow(place, reports).await.map_err(|failure| channels.failures.send(failure));
+                let _ = dispatch.follow(worker_index, reports).await.map_err(|failure| channels.failures.send(failure));
                 Ok(())
             }))
         }
     }
 
     async fn finish(&mut self) {
-        let (places, Channels { links, assignment, workers, .. }) = (self.places(), &*self.channels);
-        let finish =
-            |place: usize| links.ask::<Nothing>(&workers[place], "Finish", AssignmentId { id: assignment.clone() });
-        join_all(places.map(finish)).map(drop).await;
+        let (worker_indices, Channels { links, fragment, workers, .. }) = (self.worker_indices(), &*self.channels);
+        let finish = |worker_index: usize| {
+            links.ask::<Nothing>(&workers[worker_index], "Finish", FragmentId { id: fragment.clone() })
+        };
+        join_all(worker_indices.map(finish)).map(drop).await;
         join_all(&mut self.followers).await;
     }
 }

@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 
 use super::Dispatch;
 use crate::cluster::Plan;
-use crate::cluster::codec::Parcel;
+use crate::cluster::codec::SerializedPlan;
 use crate::cluster::operators::{FedScan, Node, Operator};
 use crate::cluster::placement::route;
 use crate::cluster::transport::{Channels, Resolver, url_of};
@@ -29,7 +29,7 @@ pub(super) struct Started {
     pub batches: SendableRecordBatchStream,
     /// The workers forget their tasks when this is dropped.
     _stages: SendableRecordBatchStream,
-    _dealers: Vec<Task<()>>,
+    _assigners: Vec<Task<()>>,
 }
 
 pub(super) async fn start(
@@ -37,15 +37,15 @@ pub(super) async fn start(
     local: &TaskContext,
     channels: &Arc<Channels>,
 ) -> error::Result<Started> {
-    let deal = |fed: &Arc<FedScan>| {
+    let assign_splits = |fed: &Arc<FedScan>| {
         let (fed, failures) = (Arc::clone(fed), channels.failures.clone());
-        let dealing = runtime::spawn(async move { fed.deal().await });
+        let assigning = runtime::spawn(async move { fed.assign_splits().await });
         runtime::spawn(async move {
-            let _ = dealing.await.map_err(|error| failures.send(error.into()));
+            let _ = assigning.await.map_err(|error| failures.send(error.into()));
             Ok(())
         })
     };
-    let _dealers = dispatch.fed.iter().map(deal).collect();
+    let _assigners = dispatch.fed.iter().map(assign_splits).collect();
     let (context, (sender, mut prepared)) = (context(dispatch, local, channels)?, mpsc::unbounded_channel());
     let head = Node::<HandBack>::plan(HandBack(sender), vec![Arc::clone(&dispatch.head)], dispatch.head.schema(), 1);
     let mut _stages = DistributedExec::new(head).execute(0, Arc::clone(&context))?;
@@ -55,7 +55,7 @@ pub(super) async fn start(
     };
     let head = crate::optimizer::physical::finish(&head, Vec::new(), &mut (), context.session_config().options())?;
     let batches = dispatch.view.head.get_or_init(|| head).execute(0, context)?;
-    Ok(Started { batches, _stages, _dealers })
+    Ok(Started { batches, _stages, _assigners })
 }
 
 /// The query's own. A shared subplan is started from within another distributed plan, and must not get that one's codec.
@@ -69,8 +69,8 @@ fn context(dispatch: &Dispatch, local: &TaskContext, channels: &Arc<Channels>) -
     config.set_distributed_user_codec(Pack(dispatch.fed.clone()));
     config.set_distributed_work_unit_feed(|node: &Node<FedScan>| Some(&node.operator.feed));
     config.set_distributed_route_tasks_handler(move |stage: RouteTasksEvent<'_>| {
-        let places = route(stage.plan, stage.task_count, &addresses.iter().map(String::as_str).collect::<Vec<_>>());
-        let urls = places.into_iter().map(url_of).collect::<error::Result<_>>();
+        let workers = route(stage.plan, stage.task_count, &addresses.iter().map(String::as_str).collect::<Vec<_>>());
+        let urls = workers.into_iter().map(url_of).collect::<error::Result<_>>();
         Some(urls.map(RouteTasksEventResponse::new).map_err(Into::into))
     });
     let settings = DistributedConfig::from_config_options_mut(config.options_mut())?;
@@ -93,7 +93,7 @@ impl Operator for HandBack {
     }
 }
 
-/// Writes parcels. The library also copies each fed scan by writing and reading it, for which its number is enough.
+/// Writes serialized plans. The library also copies each fed scan by writing and reading it, for which its number is enough.
 #[derive(Debug)]
 struct Pack(Vec<Arc<FedScan>>);
 
@@ -101,7 +101,7 @@ impl PhysicalExtensionCodec for Pack {
     fn try_encode(&self, plan: Plan, bytes: &mut Vec<u8>, _: &dyn PhysicalProtoConverterExtension) -> Result<()> {
         match Node::<FedScan>::operator_of(&plan) {
             Some(fed) => bytes.extend((fed.number as u64).encode_to_vec()),
-            None => bytes.extend_from_slice(&given(Node::<Parcel>::operator_of(&plan))?.0),
+            None => bytes.extend_from_slice(&given(Node::<SerializedPlan>::operator_of(&plan))?.0),
         }
         Ok(())
     }

@@ -73,14 +73,14 @@ impl View {
     fn stage(&self, number: u32) -> Option<Plan> {
         let planned = self.stages.get((number as usize).checked_sub(1)?)?;
         let (mut sum, mut workers): (Option<Vec<Line>>, _) = (None, Vec::new());
-        for place in &planned.workers {
-            let reported = self.reports.lock().get(place).and_then(|report| report.stages.get(&number).cloned());
+        for index in &planned.workers {
+            let reported = self.reports.lock().get(index).and_then(|report| report.stages.get(&number).cloned());
             let Some(Outline { lines }) = reported else {
-                workers.push(self.addresses[*place].clone());
+                workers.push(self.addresses[*index].clone());
                 continue;
             };
             let time = Duration::from_nanos(lines.iter().filter_map(|line| line.nanoseconds.get("time")).sum());
-            workers.push(format!("{} ({time:.1?})", self.addresses[*place]));
+            workers.push(format!("{} ({time:.1?})", self.addresses[*index]));
             match &mut sum {
                 Some(sum) => sum.iter_mut().zip(lines).for_each(|(sum, line)| add(sum, line)),
                 None => sum = Some(lines),

@@ -54,7 +54,7 @@ impl Members {
     pub fn watch(config: &Config, links: &Arc<Links>) -> Self {
         let hosts: Vec<_> = config.cluster.workers.iter().map(|host| (host.clone(), Mutex::default())).collect();
         let roll = Arc::new(Roll { links: Arc::clone(links), unheard: watch::Sender::new(hosts.len()), hosts });
-        let watch = |place| runtime::spawn(Arc::clone(&roll).watch(place));
+        let watch = |host_index| runtime::spawn(Arc::clone(&roll).watch(host_index));
         let _watchers = (0..roll.hosts.len()).map(watch).collect();
         Self { roll, distribute_above: config.cluster.distribute_above, _watchers }
     }
@@ -82,7 +82,7 @@ impl Members {
         };
         match ready(self.all().await) {
             none if none.is_empty() && insist => {
-                join_all((0..self.roll.hosts.len()).map(|place| self.roll.call(place))).await;
+                join_all((0..self.roll.hosts.len()).map(|host_index| self.roll.call(host_index))).await;
                 ready(self.all().await)
             }
             found => found,
@@ -91,22 +91,22 @@ impl Members {
 
     /// Until it next answers.
     pub(super) fn lose(&self, peer: &Peer, why: &Error) {
-        (0..self.roll.hosts.len()).for_each(|place| self.roll.note(place, peer, Err(why.clone()), false));
+        (0..self.roll.hosts.len()).for_each(|host_index| self.roll.note(host_index, peer, Err(why.clone()), false));
     }
 }
 
 impl Roll {
-    async fn watch(self: Arc<Self>, place: usize) -> Result<()> {
-        self.call(place).await;
+    async fn watch(self: Arc<Self>, host_index: usize) -> Result<()> {
+        self.call(host_index).await;
         self.unheard.send_modify(|hosts| *hosts -= 1);
         loop {
             tokio::time::sleep(ROUND_PAUSE).await;
-            self.call(place).await;
+            self.call(host_index).await;
         }
     }
 
-    async fn call(&self, place: usize) {
-        let (host, members) = &self.hosts[place];
+    async fn call(&self, host_index: usize) {
+        let (host, members) = &self.hosts[host_index];
         let peers: Vec<_> = match tokio::net::lookup_host(&host.address).await {
             Ok(found) => found.map(|address| self.links.peer(host, address.to_string())).collect(),
             Err(error) => {
@@ -120,7 +120,7 @@ impl Roll {
                 if known.is_empty() {
                     members.lock().retain(|address, _| *address == host.address);
                     let why = ErrorKind::Unavailable.because(error.to_string());
-                    return self.note(place, &self.links.peer(host, host.address.clone()), Err(why), true);
+                    return self.note(host_index, &self.links.peer(host, host.address.clone()), Err(why), true);
                 }
                 known
             }
@@ -128,13 +128,13 @@ impl Roll {
         members.lock().retain(|address, _| peers.iter().any(|peer| peer.address == *address));
         let ask = async |peer: Peer| {
             let status = self.links.ask(&peer, "Status", Nothing {}).await.and_then(given);
-            self.note(place, &peer, status, true);
+            self.note(host_index, &peer, status, true);
         };
         join_all(peers.into_iter().map(ask)).await;
     }
 
-    fn note(&self, place: usize, peer: &Peer, status: Result<WorkerStatus>, may_be_new: bool) {
-        let (mut members, worker) = (self.hosts[place].1.lock(), peer.address.as_str());
+    fn note(&self, host_index: usize, peer: &Peer, status: Result<WorkerStatus>, may_be_new: bool) {
+        let (mut members, worker) = (self.hosts[host_index].1.lock(), peer.address.as_str());
         let was_well = members.get(worker).map(|known| known.status.is_ok());
         match &status {
             _ if was_well.is_none() && !may_be_new => return,

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::node::Operator;
 use crate::error::{Error, Result};
 use crate::messages::{FilePart, given};
-use crate::scan::{Dealt, FileFeed, ScanExec};
+use crate::scan::{AssignedSplits, FileFeed, ScanExec};
 
 const PAGE_FILES: usize = 1000;
 
@@ -23,32 +23,32 @@ pub struct FedScan {
     /// Among the query's.
     pub number: usize,
     pub scan: ScanExec,
-    pub feed: WorkUnitFeed<Hands>,
+    pub feed: WorkUnitFeed<TaskSplits>,
     /// Each task's worker.
     workers: Vec<String>,
-    hands: Vec<UnboundedSender<FilePart>>,
+    senders: Vec<UnboundedSender<FilePart>>,
 }
 
-/// What has been dealt to each task.
+/// What has been assigned to each task.
 #[derive(Debug)]
-pub(super) struct Hands {
+pub(super) struct TaskSplits {
     of_tasks: Mutex<Vec<Option<UnboundedReceiver<FilePart>>>>,
     partitions: usize,
 }
 
 impl FedScan {
     pub fn new(number: usize, scan: ScanExec, workers: Vec<String>) -> Self {
-        let (hands, receivers): (_, Vec<_>) = workers.iter().map(|_| unbounded()).unzip();
+        let (senders, receivers): (_, Vec<_>) = workers.iter().map(|_| unbounded()).unzip();
         let (of_tasks, partitions) =
             (Mutex::new(receivers.into_iter().map(Some).collect()), scan.properties().partitioning.partition_count());
-        Self { number, scan, feed: WorkUnitFeed::new(Hands { of_tasks, partitions }), workers, hands }
+        Self { number, scan, feed: WorkUnitFeed::new(TaskSplits { of_tasks, partitions }), workers, senders }
     }
 
-    pub async fn deal(&self) -> Result<()> {
+    pub async fn assign_splits(&self) -> Result<()> {
         let workers: Vec<_> = self.workers.iter().map(String::as_str).collect();
         // A task that has gone has its own way to fail the query.
-        let give = |task: usize, part| drop(self.hands[task].unbounded_send(part));
-        self.scan.deal(&workers, give).await?;
+        let give = |task: usize, part| drop(self.senders[task].unbounded_send(part));
+        self.scan.assign_splits(&workers, give).await?;
         (0..workers.len()).for_each(|task| give(task, FilePart::default()));
         Ok(())
     }
@@ -62,7 +62,7 @@ impl Operator for FedScan {
     }
 }
 
-impl WorkUnitFeedProvider for Hands {
+impl WorkUnitFeedProvider for TaskSplits {
     type WorkUnit = FilePart;
 
     /// A scan's partitions share one queue, so a task's first gets all its files.
@@ -74,14 +74,14 @@ impl WorkUnitFeedProvider for Hands {
         if !partition.is_multiple_of(self.partitions) {
             return Ok(stream::empty().boxed());
         }
-        let hand = self.of_tasks.lock().get_mut(partition / self.partitions).and_then(Option::take);
-        Ok(given(hand)?.map(Ok).boxed())
+        let receiver = self.of_tasks.lock().get_mut(partition / self.partitions).and_then(Option::take);
+        Ok(given(receiver)?.map(Ok).boxed())
     }
 }
 
 /// The worker's end.
 #[derive(Debug)]
-pub struct Received(WorkUnitFeed<Hands>);
+pub struct Received(WorkUnitFeed<TaskSplits>);
 
 impl Received {
     pub fn new(feed_id: &[u8]) -> Result<Self> {
@@ -91,7 +91,7 @@ impl Received {
 
 impl FileFeed for Received {
     /// A broken feed ends like any other, so only the last message ends the scan. Without that it waits to be stopped.
-    fn open(&self, context: &Arc<TaskContext>) -> Result<Dealt> {
+    fn open(&self, context: &Arc<TaskContext>) -> Result<AssignedSplits> {
         let parts = self.0.feed(0, Arc::clone(context))?.map_err(Error::from).chain(stream::pending());
         let parts = parts.try_take_while(|part| std::future::ready(Ok(part.parts > 0)));
         Ok(parts.ready_chunks(PAGE_FILES).map(|page| page.into_iter().collect()).boxed())

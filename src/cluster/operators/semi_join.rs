@@ -77,7 +77,7 @@ impl Operator for Tally {
 
     fn execute(node: &Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (needed, schema) = (node.operator.0, node.schema());
-        let (memory, mut votes) =
+        let (memory, mut copies) =
             (MemoryConsumer::new("tally").register(context.memory_pool()), Vec::<Vec<u16>>::new());
         let tally = move |batch: Result<RecordBatch>| {
             let (_, mut columns, rows) = batch?.into_parts();
@@ -86,11 +86,11 @@ impl Operator for Tally {
             let is_decided = BooleanBuffer::collect_bool(rows, |row| {
                 let (task, count) =
                     ((numbers[row] >> COUNT_BITS) as usize, (numbers[row] % (1 << COUNT_BITS)) as usize);
-                let votes = grown_to(grown_to(&mut votes, task), count);
-                *votes += 1;
-                *votes == needed
+                let copies = grown_to(grown_to(&mut copies, task), count);
+                *copies += 1;
+                *copies == needed
             });
-            memory.resize(votes.iter().map(|votes| size_of_val(&votes[..])).sum());
+            memory.resize(copies.iter().map(|copies| size_of_val(&copies[..])).sum());
             Ok(filter_record_batch(&new_batch(&schema, columns, rows)?, &BooleanArray::from(is_decided))?)
         };
         let batches = node.inputs[0].execute(partition, context)?.map(tally);
@@ -98,9 +98,9 @@ impl Operator for Tally {
     }
 }
 
-fn grown_to<T: Default>(values: &mut Vec<T>, place: usize) -> &mut T {
-    if values.len() <= place {
-        values.resize_with(place + 1, T::default);
+fn grown_to<T: Default>(values: &mut Vec<T>, index: usize) -> &mut T {
+    if values.len() <= index {
+        values.resize_with(index + 1, T::default);
     }
-    &mut values[place]
+    &mut values[index]
 }

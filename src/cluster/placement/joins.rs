@@ -16,7 +16,7 @@ use crate::messages::given;
 use crate::optimizer::physical::is_movable;
 
 /// Its sender and each receiver hold a broadcast side, so it may take one part in so many of a worker's memory.
-const BROADCAST_SHARE: f64 = 8.0;
+const BROADCAST_FRACTION: f64 = 8.0;
 
 /// The keys of a whole table filter nothing, and every worker would index them all.
 const UNFILTERED_WEIGHT: f64 = 4.0;
@@ -54,8 +54,10 @@ impl Placer<'_> {
             _ if !broadcasts => {
                 [self.stages.shuffle(build, left_keys)?.plan, self.stages.shuffle(probe, right_keys)?.plan]
             }
-            JoinType::LeftSemi => return self.by_votes(join, build, probe.plan, 1),
-            JoinType::LeftAnti => return self.by_votes(join, build, probe.plan, self.stages.attempt.workers.len()),
+            JoinType::LeftSemi => return self.by_counting_copies(join, build, probe.plan, 1),
+            JoinType::LeftAnti => {
+                return self.by_counting_copies(join, build, probe.plan, self.stages.attempt.workers.len());
+            }
             _ => [self.stages.broadcast(build)?, probe.plan],
         };
         rebuilt(plan, sides, Site::Spread)
@@ -69,16 +71,16 @@ impl Placer<'_> {
             [build, probe].map(|side| side.rows * side.columns.iter().map(|column| column.values.bytes).sum::<f64>());
         let attempt = self.stages.attempt;
         let moves_less = weight * build * (attempt.workers.len() - 1) as f64 <= probe;
-        (moves_less || !can_be_split) && build * BROADCAST_SHARE <= attempt.least_memory as f64
+        (moves_less || !can_be_split) && build * BROADCAST_FRACTION <= attempt.least_memory as f64
     }
 
-    fn by_votes(&mut self, join: &JoinExec, build: Placed, probe: Plan, votes: usize) -> Result<Placed> {
+    fn by_counting_copies(&mut self, join: &JoinExec, build: Placed, probe: Plan, copies: usize) -> Result<Placed> {
         let number = build.plan.schema().fields().len();
         let build = self.stages.broadcast(Placed { plan: NumberRows::over(build.plan), ..build })?;
         let kept = join.output().iter().map(|column| column.index).chain([number]).collect();
         let ballots = JoinExec::new(join.algorithm(), [build, probe], join.condition().clone(), Some(kept))?;
         let number = Arc::new(Column::new("row_number", join.output().len()));
         let ballots = self.stages.shuffle(Placed { plan: Arc::new(ballots), site: Site::Spread }, vec![number])?;
-        Ok(Placed { plan: Tally(votes as u16).over(ballots.plan), site: Site::Spread })
+        Ok(Placed { plan: Tally(copies as u16).over(ballots.plan), site: Site::Spread })
     }
 }

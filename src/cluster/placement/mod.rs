@@ -66,7 +66,7 @@ fn can_be_hashed(key: &PhysicalExprRef, input: &Schema) -> bool {
 
 fn rebuilt(plan: &Plan, inputs: impl IntoIterator<Item = Plan>, site: Site) -> Result<Placed> {
     let inputs: Vec<_> = inputs.into_iter().collect();
-    Ok(Placed { plan: map_inputs(plan, |place, _| Ok(Arc::clone(&inputs[place])))?, site })
+    Ok(Placed { plan: map_inputs(plan, |index, _| Ok(Arc::clone(&inputs[index])))?, site })
 }
 
 fn plans(inputs: Vec<Input>) -> impl Iterator<Item = Plan> {
@@ -89,11 +89,11 @@ impl Placer<'_> {
             return Ok(Placed { plan: Arc::clone(plan), site: Site::Coordinator });
         }
         let (needs, keeps, mut inputs) = (plan.required_input_ordering(), plan.maintains_input_order(), Vec::new());
-        for (place, input) in plan.children().into_iter().enumerate() {
+        for (index, input) in plan.children().into_iter().enumerate() {
             let counts_rows = plan.fetch().is_some() || plan.is::<GlobalLimitExec>();
             // A union says that it keeps an input's order only if it keeps all of its keys.
-            let is_kept = keeps[place] || (plan.is::<UnionExec>() && plan.output_ordering().is_some());
-            let matters = needs[place].is_some() || (is_kept && (order_matters || counts_rows));
+            let is_kept = keeps[index] || (plan.is::<UnionExec>() && plan.output_ordering().is_some());
+            let matters = needs[index].is_some() || (is_kept && (order_matters || counts_rows));
             inputs.push((self.place(input, matters)?, input.output_ordering().filter(|_| matters).cloned()));
         }
         let sites: Vec<_> = inputs.iter().map(|(input, _)| input.site).collect();
@@ -197,7 +197,7 @@ impl Placer<'_> {
         }
         let states = Placed { plan: Arc::new(aggregate.in_phase(Phase::Partial, input.plan, 0)), site: Site::Spread };
         let schema = aggregate.key_schema();
-        let keys = schema.fields().iter().enumerate().map(|(place, key)| Arc::new(Column::new(key.name(), place)) as _);
+        let keys = schema.fields().iter().enumerate().map(|(index, key)| Arc::new(Column::new(key.name(), index)) as _);
         let keys: Vec<_> = keys.filter(|key| can_be_hashed(key, schema)).collect();
         let (Placed { plan: states, site }, parts) =
             if keys.is_empty() || partitions(plan) == 1 || self.estimator.of(plan).rows <= FEW_GROUPS {

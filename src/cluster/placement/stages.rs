@@ -42,7 +42,7 @@ pub(super) struct Placed {
 
 #[derive(Debug)]
 pub struct PlannedStage {
-    /// Their places.
+    /// Their positions.
     pub workers: Vec<usize>,
     pub outline: Outline,
 }
@@ -53,7 +53,7 @@ pub struct Stages<'a> {
     /// Their numbers start at 1.
     pub planned: Vec<PlannedStage>,
     pub scans: Vec<Arc<FedScan>>,
-    /// False once a stage has turned out not to travel.
+    /// False once a stage has turned out not to be serializable.
     pub can_be_sent: bool,
 }
 
@@ -107,7 +107,7 @@ impl Stages<'_> {
     fn with_feeds(&mut self, Placed { plan, site }: Placed) -> Result<(Plan, usize)> {
         let (all, tasks) =
             (self.attempt.addresses(), if site == Site::Spread { self.attempt.workers.len() } else { 1 });
-        let workers: Vec<_> = route(&plan, tasks, &all).into_iter().map(|place| all[place].to_owned()).collect();
+        let workers: Vec<_> = route(&plan, tasks, &all).into_iter().map(|index| all[index].to_owned()).collect();
         Ok((self.feed(&plan, &workers)?, tasks))
     }
 

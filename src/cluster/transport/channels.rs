@@ -21,30 +21,30 @@ use url::Url;
 
 use super::Links;
 use crate::cluster::codec;
-use crate::cluster::codec::Parcel;
+use crate::cluster::codec::SerializedPlan;
 use crate::cluster::operators::Node;
 use crate::error::{Error, ErrorKind};
 use crate::messages::{Failure, Peer, given, malformed};
 
-pub const ASSIGNMENT_HEADER: &str = "x-alula-assignment";
+pub const FRAGMENT_HEADER: &str = "x-alula-assignment";
 /// A worker that fails breaks its streams, and tells the coordinator why. Its readers leave it this long to do so.
 const TIME_TO_EXPLAIN: Duration = Duration::from_secs(1);
 
-/// Within a plan, a worker goes by its place among the query's.
-pub fn url_of(place: usize) -> crate::error::Result<Url> {
-    Url::parse(&format!("worker:{place}")).map_err(malformed)
+/// Within a plan, a worker goes by its position among the query's.
+pub fn url_of(worker_index: usize) -> crate::error::Result<Url> {
+    Url::parse(&format!("worker:{worker_index}")).map_err(malformed)
 }
 
-pub fn loss(place: usize, why: impl std::fmt::Display) -> Failure {
-    Failure { lost_worker: Some(place as u32), ..ErrorKind::Unavailable.because(why.to_string()).into() }
+pub fn loss(worker_index: usize, why: impl std::fmt::Display) -> Failure {
+    Failure { lost_worker: Some(worker_index as u32), ..ErrorKind::Unavailable.because(why.to_string()).into() }
 }
 
 /// One process's ways to the workers of one query.
 pub struct Channels {
     pub links: Arc<Links>,
-    pub assignment: String,
+    pub fragment: String,
     pub workers: Vec<Peer>,
-    /// On a worker, its own place, whose rows need no connection.
+    /// On a worker, its own position, whose rows need no connection.
     pub own: Option<(usize, Worker)>,
     pub functions: Arc<TaskContext>,
     pub failures: mpsc::UnboundedSender<Failure>,
@@ -55,22 +55,22 @@ pub struct Resolver(pub Arc<Channels>);
 #[async_trait]
 impl ChannelResolver for Resolver {
     async fn get_worker_client_for_url(&self, url: &Url) -> Result<Box<dyn WorkerChannel>> {
-        Ok(Box::new(Channel { all: Arc::clone(&self.0), place: url.path().parse().map_err(malformed)? }))
+        Ok(Box::new(Channel { all: Arc::clone(&self.0), worker_index: url.path().parse().map_err(malformed)? }))
     }
 }
 
 #[derive(Clone)]
 struct Channel {
     all: Arc<Channels>,
-    place: usize,
+    worker_index: usize,
 }
 
 impl Channel {
     fn client(&self, headers: &mut HeaderMap) -> Result<Box<dyn WorkerChannel>> {
-        let Channels { links, assignment, workers, .. } = &*self.all;
+        let Channels { links, fragment, workers, .. } = &*self.all;
         links.sign(headers);
-        headers.insert(ASSIGNMENT_HEADER, HeaderValue::try_from(assignment).map_err(malformed)?);
-        Ok(create_worker_client(BoxCloneSyncChannel::new(links.channel(given(workers.get(self.place))?)?)))
+        headers.insert(FRAGMENT_HEADER, HeaderValue::try_from(fragment).map_err(malformed)?);
+        Ok(create_worker_client(BoxCloneSyncChannel::new(links.channel(given(workers.get(self.worker_index))?)?)))
     }
 
     /// Reports it, and waits to be stopped.
@@ -85,7 +85,7 @@ impl Channel {
             Err(error) => Error::from(error),
         };
         tokio::time::sleep(TIME_TO_EXPLAIN).await;
-        self.fail(loss(self.place, why)).await
+        self.fail(loss(self.worker_index, why)).await
     }
 }
 
@@ -104,7 +104,7 @@ impl WorkerChannel for Channel {
                 Ok(task) => {
                     #[cfg(test)]
                     self.all.links.sent_tasks.lock().push(task.clone());
-                    *plan = Node::<Parcel>::in_place_of(plan, Parcel(task));
+                    *plan = Node::<SerializedPlan>::in_place_of(plan, SerializedPlan(task));
                 }
                 Err(error) => self.fail(error.into()).await,
             }
@@ -125,7 +125,7 @@ impl WorkerChannel for Channel {
     ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
         // The task's plan has its head already. One that the library added would outlive the query in its cache.
         request.producer_head = ProducerHead::None;
-        if let Some((_, own)) = self.all.own.as_ref().filter(|(place, _)| *place == self.place) {
+        if let Some((_, own)) = self.all.own.as_ref().filter(|(worker_index, _)| *worker_index == self.worker_index) {
             return Ok(own.execute_task(request).await?.0.into_iter().map(StreamExt::boxed).collect());
         }
         // A call for each partition: within one call, a partition that is not read holds up the others.

@@ -21,7 +21,7 @@ pub const SERVICE: &str = "/alula.cluster.Cluster";
 const PASS_HEADER: &str = "x-alula-cluster";
 const VERSION_HEADER: &str = "x-alula-version";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// The secret itself never travels, since it also signs users' tokens.
+/// The secret itself is never sent, since it also signs users' tokens.
 const PASS_TEXT: &[u8] = b"a member of the cluster";
 const PING_PAUSE: Duration = Duration::from_secs(1);
 /// A shuffle reads many streams at once, so under a low memory limit each gets a small window.

@@ -3,5 +3,5 @@
 mod channels;
 mod links;
 
-pub use channels::{ASSIGNMENT_HEADER, Channels, Resolver, loss, url_of};
+pub use channels::{Channels, FRAGMENT_HEADER, Resolver, loss, url_of};
 pub use links::{Links, SERVICE};

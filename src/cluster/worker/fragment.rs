@@ -1,4 +1,4 @@
-//! A worker's share of one query. It owns the tasks' plans, so that all they hold goes when the query does.
+//! A worker's fragment of one query. It owns the tasks' plans, so that all they hold goes when the query does.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::tasks::{StageTask, Unpack};
 use crate::cluster::coordinator::outline;
-use crate::cluster::transport::{ASSIGNMENT_HEADER, Channels, Links};
+use crate::cluster::transport::{Channels, FRAGMENT_HEADER, Links};
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::SpillFolder;
 use crate::messages::{self, Failure, Report, ScanReport};
@@ -31,10 +31,10 @@ const REPORT_PAUSE: Duration = Duration::from_millis(200);
 /// The library forgets a task that nobody has asked for in ten minutes, as a probe side's may wait for a long build.
 const REMINDER_PAUSE: Duration = Duration::from_secs(60);
 
-type ById = Mutex<HashMap<String, Weak<Assignment>>>;
+type ById = Mutex<HashMap<String, Weak<RunningFragment>>>;
 
 /// All that a worker is taking part in.
-pub struct Assignments {
+pub struct Fragments {
     /// The library's server for tasks and rows.
     pub worker: Worker,
     by_id: Arc<ById>,
@@ -49,7 +49,7 @@ pub struct Resources {
     pub spills: Arc<SpillFolder>,
 }
 
-pub struct Assignment {
+pub struct RunningFragment {
     pub(super) resources: Resources,
     pub(super) channels: Arc<Channels>,
     pub(super) files: (FileAccess, RequestBound),
@@ -63,21 +63,21 @@ pub struct Assignment {
     by_id: Arc<ById>,
 }
 
-fn find(by_id: &ById, headers: &HeaderMap) -> Result<Arc<Assignment>> {
-    let id = headers.get(ASSIGNMENT_HEADER).and_then(|id| id.to_str().ok()).unwrap_or_default();
+fn find(by_id: &ById, headers: &HeaderMap) -> Result<Arc<RunningFragment>> {
+    let id = headers.get(FRAGMENT_HEADER).and_then(|id| id.to_str().ok()).unwrap_or_default();
     let found = by_id.lock().get(id).and_then(Weak::upgrade);
     found.ok_or_else(|| ErrorKind::NotFound.because("the worker has no share in this query, or has ended it"))
 }
 
-impl Assignments {
+impl Fragments {
     pub fn new(links: Arc<Links>, files: FileAccess) -> Self {
         let by_id = Arc::<ById>::default();
         let known = Arc::clone(&by_id);
         let worker = Worker::from_session_builder(move |mut task: WorkerQueryContext| {
-            let state = find(&known, &task.headers).map(|assignment| {
+            let state = find(&known, &task.headers).map(|fragment| {
                 let mut config = task.builder.config().take().unwrap_or_default();
-                config.set_distributed_user_codec(Unpack(Arc::downgrade(&assignment)));
-                let runtime = assignment.resources.context.runtime_env();
+                config.set_distributed_user_codec(Unpack(Arc::downgrade(&fragment)));
+                let runtime = fragment.resources.context.runtime_env();
                 SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).build()
             });
             std::future::ready(state.map_err(Into::into))
@@ -88,20 +88,20 @@ impl Assignments {
     /// From now on its tasks are accepted. The result is the work of the query, which sends the `reports`.
     pub fn take_on(
         &self,
-        order: messages::Assignment,
+        order: messages::Fragment,
         resources: Resources,
         reports: mpsc::Sender<Report>,
     ) -> impl Future<Output = Result<()>> + use<> {
         let (sender, failures) = mpsc::unbounded_channel();
         let channels = Arc::new(Channels {
             links: Arc::clone(&self.links),
-            assignment: order.id.clone(),
+            fragment: order.id.clone(),
             workers: order.workers,
-            own: Some((order.place as usize, self.worker.clone())),
+            own: Some((order.worker_index as usize, self.worker.clone())),
             functions: Arc::clone(&resources.context),
             failures: sender,
         });
-        let assignment = Arc::new(Assignment {
+        let fragment = Arc::new(RunningFragment {
             resources,
             channels,
             files: (self.files.clone(), RequestBound::default()),
@@ -112,41 +112,41 @@ impl Assignments {
             finished: CancellationToken::new(),
             by_id: Arc::clone(&self.by_id),
         });
-        self.by_id.lock().insert(order.id, Arc::downgrade(&assignment));
+        self.by_id.lock().insert(order.id, Arc::downgrade(&fragment));
         let worker = self.worker.clone();
         async move {
-            let outcome = assignment.run(&worker, failures, &reports).await;
+            let outcome = fragment.run(&worker, failures, &reports).await;
             // The verdict comes first, and the plans are freed off the query threads.
-            let scope = Arc::clone(&assignment.resources.scope);
-            assignment.has_failed.store(true, Ordering::SeqCst);
-            scope.discard(assignment);
+            let scope = Arc::clone(&fragment.resources.scope);
+            fragment.has_failed.store(true, Ordering::SeqCst);
+            scope.discard(fragment);
             outcome
         }
     }
 
     pub fn finish(&self, id: &str) {
         let found = self.by_id.lock().get(id).and_then(Weak::upgrade);
-        found.inspect(|assignment| assignment.finished.cancel());
+        found.inspect(|fragment| fragment.finished.cancel());
     }
 
     /// The scope in which a call of the library's must run, and a test of whether its rows can still be trusted to be all.
     pub fn scope_of(&self, headers: &HeaderMap) -> Result<(Arc<Scope>, impl Fn() -> bool + use<>)> {
-        let assignment = find(&self.by_id, headers)?;
-        let (scope, has_failed) = (Arc::clone(&assignment.resources.scope), Arc::clone(&assignment.has_failed));
+        let fragment = find(&self.by_id, headers)?;
+        let (scope, has_failed) = (Arc::clone(&fragment.resources.scope), Arc::clone(&fragment.has_failed));
         Ok((Arc::clone(&scope), move || scope.stop_reason().is_none() && !has_failed.load(Ordering::SeqCst)))
     }
 
     /// The account of what such a call has given to its connection.
     pub fn outgoing_of(&self, headers: &HeaderMap) -> Result<Weak<MemoryReservation>> {
-        let assignment = find(&self.by_id, headers)?;
-        let pool = assignment.resources.context.memory_pool();
+        let fragment = find(&self.by_id, headers)?;
+        let pool = fragment.resources.context.memory_pool();
         let memory = Arc::new(MemoryConsumer::new("a message being sent").register(pool));
-        assignment.outgoing.lock().push(Arc::clone(&memory));
+        fragment.outgoing.lock().push(Arc::clone(&memory));
         Ok(Arc::downgrade(&memory))
     }
 }
 
-impl Assignment {
+impl RunningFragment {
     async fn run(
         &self,
         worker: &Worker,
@@ -200,8 +200,8 @@ impl Assignment {
     }
 }
 
-impl Drop for Assignment {
+impl Drop for RunningFragment {
     fn drop(&mut self) {
-        self.by_id.lock().remove(&self.channels.assignment);
+        self.by_id.lock().remove(&self.channels.fragment);
     }
 }

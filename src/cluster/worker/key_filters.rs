@@ -10,23 +10,23 @@ use datafusion_distributed::{BroadcastExec, NetworkBoundaryExt, NetworkBroadcast
 
 use crate::cluster::Plan;
 use crate::cluster::operators::{BroadcastGuard, Node};
-use crate::optimizer::physical::{Borders, Offers};
+use crate::optimizer::physical::{Offers, StageBoundaries};
 use crate::scan::KeyFilter;
 
 #[derive(Debug, Default)]
-pub(super) struct Crossings {
+pub(super) struct CrossStageFilters {
     /// The addresses of the filters that have all of a build side's keys. Holding one would have its join fill it.
     whole: HashSet<usize>,
     pub by_stage: HashMap<usize, Offers>,
 }
 
-impl Crossings {
+impl CrossStageFilters {
     pub fn inheriting(offers: &Offers) -> Self {
         Self { whole: offers.iter().map(|(_, filter)| Arc::as_ptr(filter).addr()).collect(), ..Self::default() }
     }
 }
 
-impl Borders for Crossings {
+impl StageBoundaries for CrossStageFilters {
     fn note_join(&mut self, build_side: &Plan, filters: &[Arc<KeyFilter>]) {
         for address in filters.iter().map(|filter| Arc::as_ptr(filter).addr()) {
             // A filter that is gone may have had this address.

@@ -4,4 +4,4 @@ mod fragment;
 mod key_filters;
 mod tasks;
 
-pub use fragment::{Assignments, Resources};
+pub use fragment::{Fragments, Resources};

@@ -16,10 +16,10 @@ use prost::Message;
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
-use super::fragment::Assignment;
-use super::key_filters::Crossings;
+use super::fragment::RunningFragment;
+use super::key_filters::CrossStageFilters;
 use crate::cluster::Plan;
-use crate::cluster::codec::{Stock, read_all};
+use crate::cluster::codec::{BuiltinCodec, read_all};
 use crate::cluster::operators::{Node, Operator, Received};
 use crate::cluster::transport::{Resolver, url_of};
 use crate::error::{Error, Result};
@@ -46,7 +46,7 @@ struct Finished {
     plan: Plan,
     /// The filters that come from above, and those that go below.
     inherited: Offers,
-    crossings: Crossings,
+    crossings: CrossStageFilters,
 }
 
 impl StageTask {
@@ -60,7 +60,8 @@ impl StageTask {
             let above = all.iter().find(|task| task.input_stages.contains(&stage)).map(|task| task.finish(all));
             let inherited = above.transpose()?.and_then(|above| above.crossings.by_stage.get(&stage));
             let inherited = inherited.cloned().unwrap_or_default();
-            let (mut crossings, config) = (Crossings::inheriting(&inherited), self.context.session_config().options());
+            let (mut crossings, config) =
+                (CrossStageFilters::inheriting(&inherited), self.context.session_config().options());
             let plan = crate::optimizer::physical::finish(&self.sent, inherited.clone(), &mut crossings, config)?;
             Ok(Finished { plan, inherited, crossings })
         };
@@ -70,7 +71,7 @@ impl StageTask {
     /// The plan of the task above keeps this future if it never reads the partition. So it must not keep that task in turn.
     async fn execute(
         task: Weak<Self>,
-        within: Weak<Assignment>,
+        within: Weak<RunningFragment>,
         partition: usize,
     ) -> Result<SendableRecordBatchStream> {
         let task = given(task.upgrade())?;
@@ -84,9 +85,9 @@ impl StageTask {
     }
 }
 
-/// Reads a parcel.
+/// Reads a serialized plan.
 #[derive(Debug)]
-pub(super) struct Unpack(pub Weak<Assignment>);
+pub(super) struct Unpack(pub Weak<RunningFragment>);
 
 impl PhysicalExtensionCodec for Unpack {
     fn try_decode(
@@ -96,16 +97,15 @@ impl PhysicalExtensionCodec for Unpack {
         library: &TaskContext,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> datafusion::error::Result<Plan> {
-        let assignment = given(self.0.upgrade())?;
+        let fragment = given(self.0.upgrade())?;
         let alarm =
-            Alarm { failures: assignment.channels.failures.clone(), has_failed: Arc::clone(&assignment.has_failed) };
-        let task = Arc::new(
-            assignment.unpack(bytes, library.session_config()).inspect_err(|error| alarm.raise(error.clone()))?,
-        );
-        assignment.tasks.lock().push(Arc::clone(&task));
+            Alarm { failures: fragment.channels.failures.clone(), has_failed: Arc::clone(&fragment.has_failed) };
+        let task =
+            Arc::new(fragment.unpack(bytes, library.session_config()).inspect_err(|error| alarm.raise(error.clone()))?);
+        fragment.tasks.lock().push(Arc::clone(&task));
         Ok(Node::<Hollow>::in_place_of(
             &task.sent,
-            Hollow { assignment: self.0.clone(), task: Arc::downgrade(&task), alarm },
+            Hollow { fragment: self.0.clone(), task: Arc::downgrade(&task), alarm },
         ))
     }
 
@@ -119,18 +119,19 @@ impl PhysicalExtensionCodec for Unpack {
     }
 }
 
-impl Assignment {
-    fn unpack(&self, parcel: &[u8], library: &SessionConfig) -> Result<StageTask> {
-        let (task, stock) = (messages::Task::decode(parcel).map_err(malformed)?, Stock::new(&self.resources.context));
+impl RunningFragment {
+    fn unpack(&self, serialized_plan: &[u8], library: &SessionConfig) -> Result<StageTask> {
+        let (task, builtin) =
+            (messages::Task::decode(serialized_plan).map_err(malformed)?, BuiltinCodec::new(&self.resources.context));
         let scan = |message: messages::Scan| {
             let (number, feed) = (message.number, Arc::new(Received::new(&message.feed_id)?));
             let (access, bound) = &self.files;
             let scan =
-                ScanExec::from_message(message, (access, bound), feed, |bytes, input| stock.read_expr(bytes, input))?;
+                ScanExec::from_message(message, (access, bound), feed, |bytes, input| builtin.read_expr(bytes, input))?;
             self.scans.lock().push((number, scan.clone()));
             Ok(Arc::new(scan) as Plan)
         };
-        let (plan, context) = (read_all(task.nodes, &stock, scan)?, self.context(library)?);
+        let (plan, context) = (read_all(task.nodes, &builtin, scan)?, self.context(library)?);
         let query_id = Uuid::from_slice(&task.plan_id).map_err(malformed)?;
         Ok(StageTask {
             key: TaskKey { query_id, stage_id: task.stage as usize, task_number: task.number as usize },
@@ -152,7 +153,7 @@ impl Assignment {
         config.options_mut().extensions.insert(settings);
         config.set_extension(Arc::clone(&self.resources.spills));
         config.set_distributed_channel_resolver(Resolver(Arc::clone(&self.channels)));
-        // With a place that no worker has, so that the library's own shortcut does not pass our channels by.
+        // With a position that no worker has, so that the library's own shortcut does not pass our channels by.
         let (_, worker) = given(self.channels.own.as_ref())?;
         config.set_extension(Arc::new(worker.to_local_worker_context(url_of(usize::MAX)?)));
         Ok(Arc::new(TaskContext::default().with_session_config(config).with_runtime(ours.runtime_env())))
@@ -183,7 +184,7 @@ impl Drop for Alarm {
 
 #[derive(Debug)]
 struct Hollow {
-    assignment: Weak<Assignment>,
+    fragment: Weak<RunningFragment>,
     task: Weak<StageTask>,
     alarm: Alarm,
 }
@@ -196,8 +197,8 @@ impl Operator for Hollow {
         partition: usize,
         _: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
-        let Hollow { assignment, task, alarm } = &*node.operator;
-        let (started, alarm) = (StageTask::execute(task.clone(), assignment.clone(), partition), alarm.clone());
+        let Hollow { fragment, task, alarm } = &*node.operator;
+        let (started, alarm) = (StageTask::execute(task.clone(), fragment.clone(), partition), alarm.clone());
         let batches = started.map_err(Into::into).try_flatten_stream().or_else(move |error| {
             alarm.raise(error.into());
             std::future::pending()

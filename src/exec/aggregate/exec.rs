@@ -22,13 +22,13 @@ use futures::FutureExt;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 
-use super::merge::{Buckets, Merge};
+use super::merge::{BucketMerge, Buckets};
 use super::partial;
 use super::quantile;
-use super::table::Spec;
+use super::table::AggregateSpec;
 use crate::exec::each_partition;
 use crate::exec::pushdown::pass_down;
-use crate::exec::spill::{Bucket, Room};
+use crate::exec::spill::{HashBucket, Room};
 use crate::runtime::{BatchSource, PerExecution};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -36,7 +36,7 @@ type Plan = Arc<dyn ExecutionPlan>;
 #[derive(Clone, Debug)]
 pub struct HashAggregateExec {
     input: Plan,
-    spec: Arc<Spec>,
+    spec: Arc<AggregateSpec>,
     /// What aggregates with an `ORDER BY` need.
     input_order: Option<OrderingRequirements>,
     properties: Arc<PlanProperties>,
@@ -78,8 +78,8 @@ impl HashAggregateExec {
         )?;
         let results = last.schema();
         let schema = Arc::new(Schema::new([&keyed.schema().fields()[..1], &results.fields()[..]].concat()));
-        let without_id = results.fields().iter().zip(1..).map(|(field, place)| {
-            (Arc::new(Column::new(field.name(), place)) as PhysicalExprRef, field.name().clone())
+        let without_id = results.fields().iter().zip(1..).map(|(field, index)| {
+            (Arc::new(Column::new(field.name(), index)) as PhysicalExprRef, field.name().clone())
         });
         Ok(Some(Arc::new(ProjectionExec::try_new(without_id, Arc::new(Self::new(&keyed, schema, 1)?))?)))
     }
@@ -117,8 +117,8 @@ impl HashAggregateExec {
     }
 
     /// What `new` makes it from, over no rows.
-    pub fn as_stock(&self) -> Result<AggregateExec> {
-        let Spec { group_by, aggregates, .. } = &*self.spec;
+    pub fn as_builtin(&self) -> Result<AggregateExec> {
+        let AggregateSpec { group_by, aggregates, .. } = &*self.spec;
         let (functions, filters): (Vec<_>, Vec<_>) =
             aggregates.iter().map(|it| (Arc::clone(&it.function), it.filter.clone())).unzip();
         let (rows, schema) = (Arc::new(EmptyExec::new(Arc::clone(&self.row_schema))), Arc::clone(&self.row_schema));
@@ -133,7 +133,7 @@ impl HashAggregateExec {
         Ok(Self {
             input: Arc::clone(partial.input()),
             properties: properties(&schema, partitions),
-            spec: Arc::new(Spec::new(partial, partial.schema(), schema)?),
+            spec: Arc::new(AggregateSpec::new(partial, partial.schema(), schema)?),
             input_order: partial.required_input_ordering().swap_remove(0).filter(|_| is_ordered),
             metrics: ExecutionPlanMetricsSet::new(),
             buckets: PerExecution::default(),
@@ -153,7 +153,7 @@ async fn fill_buckets(
     HashAggregateExec { spec, input, phase, .. }: HashAggregateExec,
     context: Arc<TaskContext>,
     room: Room,
-) -> crate::error::Result<Arc<Mutex<Vec<Bucket>>>> {
+) -> crate::error::Result<Arc<Mutex<Vec<HashBucket>>>> {
     let parts = each_partition(&input, &context, |mut batches| {
         let (spec, room) = (Arc::clone(&spec), room.clone());
         async move {
@@ -168,7 +168,7 @@ async fn fill_buckets(
             scatter.finish().await
         }
     });
-    Ok(Arc::new(Mutex::new(Bucket::unite(parts.await?).await)))
+    Ok(Arc::new(Mutex::new(HashBucket::unite(parts.await?).await)))
 }
 
 impl DisplayAs for HashAggregateExec {
@@ -221,7 +221,7 @@ impl ExecutionPlan for HashAggregateExec {
         let keys = self.spec.group_by.expr().iter().enumerate().filter(|_| !self.spec.group_by.has_grouping_set());
         let columns =
             keys.filter(|(_, (key, name))| key.downcast_ref::<Column>().is_some_and(|key| key.name() == name));
-        Ok(FilterDescription::new().with_child(pass_down(&filters, &self.input, columns.map(|(place, _)| place))?))
+        Ok(FilterDescription::new().with_child(pass_down(&filters, &self.input, columns.map(|(index, _)| index))?))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
@@ -239,7 +239,7 @@ impl ExecutionPlan for HashAggregateExec {
             (fill_buckets(self.clone(), context, room.clone()).boxed().shared(), room)
         });
         let (buckets, room) = work.as_ref().clone();
-        let merge = Merge { spec: Arc::clone(&self.spec), buckets, memory: room.essential(), room };
+        let merge = BucketMerge { spec: Arc::clone(&self.spec), buckets, memory: room.essential(), room };
         Ok(merge.into_stream(self.schema(), BaselineMetrics::new(&self.metrics, partition)))
     }
 }

@@ -50,7 +50,7 @@ impl GroupKeys {
                     let known = packed.columns()?;
                     table.intern(&known, groups)?;
                     // It may number the new keys of one batch in any order, so the accumulators would be mixed up.
-                    if groups.iter().enumerate().any(|(place, group)| place != *group) {
+                    if groups.iter().enumerate().any(|(slot, group)| slot != *group) {
                         table = intern_in_order(&packed.schema, &known)?;
                     }
                 }
@@ -206,15 +206,15 @@ impl Packed {
         }
         let (shift, mask) = (u64::BITS - slots.len().ilog2(), slots.len() - 1);
         for (group, word) in groups.iter_mut().zip(words) {
-            let mut place = (crate::exec::spread(*word) >> shift) as usize;
-            while known.get(slots[place] as usize).is_some_and(|other| other != word) {
-                place = (place + 1) & mask;
+            let mut slot_index = (crate::exec::spread(*word) >> shift) as usize;
+            while known.get(slots[slot_index] as usize).is_some_and(|other| other != word) {
+                slot_index = (slot_index + 1) & mask;
             }
-            if slots[place] == EMPTY {
-                slots[place] = known.len() as u32;
+            if slots[slot_index] == EMPTY {
+                slots[slot_index] = known.len() as u32;
                 known.push(*word);
             }
-            *group = slots[place] as usize;
+            *group = slots[slot_index] as usize;
         }
     }
 

@@ -7,9 +7,9 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 
-use super::table::{Spec, Table};
+use super::table::{AggregateSpec, GroupTable};
 use crate::error::Result;
-use crate::exec::spill::{Bucket, Room};
+use crate::exec::spill::{HashBucket, Room};
 use crate::runtime::BatchSource;
 
 /// Smaller buckets are merged together, so that output batches are of a useful size.
@@ -20,17 +20,17 @@ const MAX_ROWS: usize = 128 << 10;
 const MAX_DEPTH: u64 = 4;
 
 /// Ready once the first phase has ended in all partitions.
-pub type Buckets = Shared<BoxFuture<'static, Result<Arc<Mutex<Vec<Bucket>>>>>>;
+pub type Buckets = Shared<BoxFuture<'static, Result<Arc<Mutex<Vec<HashBucket>>>>>>;
 
-pub struct Merge {
-    pub spec: Arc<Spec>,
+pub struct BucketMerge {
+    pub spec: Arc<AggregateSpec>,
     pub buckets: Buckets,
     pub room: Room,
     pub memory: MemoryReservation,
 }
 
-impl Merge {
-    fn take_bucket(&self, buckets: &Mutex<Vec<Bucket>>) -> Option<Bucket> {
+impl BucketMerge {
+    fn take_bucket(&self, buckets: &Mutex<Vec<HashBucket>>) -> Option<HashBucket> {
         let mut buckets = buckets.lock();
         let mut bucket = buckets.pop()?;
         let usual_rows = self.spec.scale_down(USUAL_ROWS);
@@ -42,7 +42,7 @@ impl Merge {
         Some(bucket)
     }
 
-    async fn split(&self, bucket: Bucket) -> Result<Vec<Bucket>> {
+    async fn split(&self, bucket: HashBucket) -> Result<Vec<HashBucket>> {
         let count = (bucket.rows / self.spec.scale_down(USUAL_ROWS)).max(4 * bucket.bytes / self.room.step_bytes);
         let mut scatter = self.spec.scatter(&self.room, count.min(self.room.fan_out()), bucket.depth + 1);
         for states in bucket.pieces {
@@ -51,8 +51,8 @@ impl Merge {
         scatter.finish().await
     }
 
-    async fn merge(&self, bucket: Bucket) -> Result<RecordBatch> {
-        let mut table = Table::for_states(&self.spec, bucket.rows.min(MAX_ROWS))?;
+    async fn merge(&self, bucket: HashBucket) -> Result<RecordBatch> {
+        let mut table = GroupTable::for_states(&self.spec, bucket.rows.min(MAX_ROWS))?;
         for states in bucket.pieces {
             table.merge(&states.read().await?)?;
             // Buckets are split down to a step, so only a few huge groups make a larger table. Any other must not fail
@@ -66,7 +66,7 @@ impl Merge {
     }
 }
 
-impl BatchSource for Merge {
+impl BatchSource for BucketMerge {
     async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         let buckets = self.buckets.clone().await?;
         while let Some(bucket) = self.take_bucket(&buckets) {

@@ -25,7 +25,7 @@ use datafusion::logical_expr::AggregateUDF;
 pub use collect::array_agg;
 pub use exec::{HashAggregateExec, Phase};
 pub use quantile::{percentile_of, position_of};
-pub use state::{State, check_state_size};
+pub use state::{StateGrowth, check_state_size};
 pub use sum::{digit_limit, sum};
 pub use top::{MOST_TOP_KEYS, top, top_function};
 
@@ -38,5 +38,5 @@ pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
         collect::collecting_functions().into(),
         vec![top_function()],
     ];
-    all.into_iter().flatten().filter(|function| State::of(function.name()).is_some()).collect()
+    all.into_iter().flatten().filter(|function| StateGrowth::of(function.name()).is_some()).collect()
 }

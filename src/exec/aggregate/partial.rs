@@ -11,7 +11,7 @@ use futures::TryStreamExt;
 use tokio::sync::mpsc;
 
 use super::sets::{Sets, blank_keys};
-use super::table::{Spec, Table};
+use super::table::{AggregateSpec, GroupTable};
 use crate::batch::slices;
 use crate::error::Result;
 use crate::exec::spill::{Room, Scatter};
@@ -49,7 +49,7 @@ impl Outlet for mpsc::Sender<RecordBatch> {
 pub struct States(mpsc::Receiver<RecordBatch>, Task<()>);
 
 impl States {
-    pub fn start(spec: Arc<Spec>, input: SendableRecordBatchStream, room: Room) -> Self {
+    pub fn start(spec: Arc<AggregateSpec>, input: SendableRecordBatchStream, room: Room) -> Self {
         let (mut sender, states) = mpsc::channel(1);
         Self(states, runtime::spawn(async move { aggregate(spec, input, room, &mut sender).await }))
     }
@@ -65,15 +65,15 @@ impl BatchSource for States {
 }
 
 pub async fn aggregate<O: Outlet>(
-    spec: Arc<Spec>,
+    spec: Arc<AggregateSpec>,
     mut input: SendableRecordBatchStream,
     room: Room,
     outlet: &mut O,
 ) -> Result<()> {
     let memory = room.essential();
     add_grand_totals(&spec, outlet, &input.schema()).await?;
-    let (mut table, sets) = (Table::for_rows(&spec)?, Sets::of(&spec)?);
-    let empty = async |table: Table, outlet: &mut O| match (&sets, table.into_states().await?) {
+    let (mut table, sets) = (GroupTable::for_rows(&spec)?, Sets::of(&spec)?);
+    let empty = async |table: GroupTable, outlet: &mut O| match (&sets, table.into_states().await?) {
         (Some(sets), states) => sets.expand(states, outlet).await,
         (None, states) => outlet.take(&states).await,
     };
@@ -102,7 +102,7 @@ pub async fn aggregate<O: Outlet>(
                 // The finest of some grouping sets says nothing of the others.
                 reduces = spec.group_by.has_grouping_set()
                     || (table.len() as f64) < USELESS_GROUPS_PER_ROW * rows_in_table as f64;
-                empty(std::mem::replace(&mut table, Table::for_rows(&spec)?), outlet).await?;
+                empty(std::mem::replace(&mut table, GroupTable::for_rows(&spec)?), outlet).await?;
                 memory.free();
                 rows_in_table = 0;
             }
@@ -115,7 +115,7 @@ pub async fn aggregate<O: Outlet>(
 }
 
 /// The grouping set `()` has its row even when the input has none. A row that every aggregate ignores starts it.
-async fn add_grand_totals(spec: &Arc<Spec>, outlet: &mut impl Outlet, input: &Schema) -> Result<()> {
+async fn add_grand_totals(spec: &Arc<AggregateSpec>, outlet: &mut impl Outlet, input: &Schema) -> Result<()> {
     let by = &spec.group_by;
     if !by.has_grouping_set() {
         return Ok(());
@@ -128,7 +128,7 @@ async fn add_grand_totals(spec: &Arc<Spec>, outlet: &mut impl Outlet, input: &Sc
             Some(BooleanArray::from(vec![false])),
         ));
     }
-    let mut table = Table::for_rows(spec)?;
+    let mut table = GroupTable::for_rows(spec)?;
     for (keys, is_null) in blank_keys(by)?.iter().zip(by.groups()) {
         if is_null.iter().all(|is_null| *is_null) {
             table.update(keys, &ignored)?;

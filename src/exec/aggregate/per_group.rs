@@ -15,14 +15,14 @@ use datafusion::logical_expr::{
 };
 
 pub fn per_group_functions() -> [Arc<AggregateUDF>; 2] {
-    let correlation = PerGroup { stock: corr_udaf(), is_only_for_distinct: false };
-    let exclusive_or = PerGroup { stock: bit_xor_udaf(), is_only_for_distinct: true };
+    let correlation = PerGroup { builtin: corr_udaf(), is_only_for_distinct: false };
+    let exclusive_or = PerGroup { builtin: bit_xor_udaf(), is_only_for_distinct: true };
     [correlation, exclusive_or].map(|function| Arc::new(function.into()))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct PerGroup {
-    stock: Arc<AggregateUDF>,
+    builtin: Arc<AggregateUDF>,
     is_only_for_distinct: bool,
 }
 
@@ -32,30 +32,30 @@ impl AggregateUDFImpl for PerGroup {
     }
 
     fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
-        self.stock.create_groups_accumulator(call)
+        self.builtin.create_groups_accumulator(call)
     }
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        self.stock.accumulator(call)
+        self.builtin.accumulator(call)
     }
 
     fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        self.stock.state_fields(call)
+        self.builtin.state_fields(call)
     }
 
     fn name(&self) -> &str {
-        self.stock.name()
+        self.builtin.name()
     }
 
     fn documentation(&self) -> Option<&Documentation> {
-        self.stock.documentation()
+        self.builtin.documentation()
     }
 
     fn signature(&self) -> &Signature {
-        self.stock.signature()
+        self.builtin.signature()
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        self.stock.return_type(arguments)
+        self.builtin.return_type(arguments)
     }
 }

@@ -8,7 +8,7 @@ use arrow::datatypes::Schema;
 use datafusion::physical_plan::aggregates::{PhysicalGroupBy, evaluate_group_by};
 
 use super::partial::Outlet;
-use super::table::{Spec, Table};
+use super::table::{AggregateSpec, GroupTable};
 use crate::batch::slices;
 use crate::error::Result;
 use crate::exec::{evaluate, new_batch};
@@ -23,7 +23,7 @@ pub fn blank_keys(by: &PhysicalGroupBy) -> Result<Vec<Vec<ArrayRef>>> {
 }
 
 pub struct Sets {
-    spec: Arc<Spec>,
+    spec: Arc<AggregateSpec>,
     /// Which keys each set leaves out, and its id. Finer sets come first.
     sets: Vec<(Vec<bool>, ArrayRef)>,
 }
@@ -34,7 +34,7 @@ fn repeated(id: &ArrayRef, rows: usize) -> Result<ArrayRef> {
 
 impl Sets {
     /// `None` unless there are several, and merging states is as quick as adding rows.
-    pub fn of(spec: &Arc<Spec>) -> Result<Option<Self>> {
+    pub fn of(spec: &Arc<AggregateSpec>) -> Result<Option<Self>> {
         if spec.group_by.groups().len() < 2 || !spec.is_vectorized() {
             return Ok(None);
         }
@@ -56,7 +56,7 @@ impl Sets {
         let all = vec![false; self.spec.group_by.expr().len()];
         // The sets that are kept as sources take no more memory than the table did.
         let (mut spare_rows, mut sources) = (states.num_rows(), vec![(&all, states)]);
-        for (place, (is_null, id)) in self.sets.iter().enumerate() {
+        for (index, (is_null, id)) in self.sets.iter().enumerate() {
             let has_keys =
                 |lacking: &[bool], of: &[bool]| lacking.iter().zip(of).all(|(lacks, is_null)| *is_null || !lacks);
             let finer = sources.iter().filter(|(lacking, _)| has_keys(lacking, is_null));
@@ -64,7 +64,7 @@ impl Sets {
                 .map(|(_, states)| states)
                 .fold(&sources[0].1, |a, b| if b.num_rows() < a.num_rows() { b } else { a });
             let states =
-                if place == 0 && *is_null == all { source.clone() } else { self.coarsen(source, is_null, id).await? };
+                if index == 0 && *is_null == all { source.clone() } else { self.coarsen(source, is_null, id).await? };
             outlet.take(&states).await?;
             if 2 * states.num_rows() <= source.num_rows() && states.num_rows() <= spare_rows {
                 spare_rows -= states.num_rows();
@@ -75,7 +75,7 @@ impl Sets {
     }
 
     async fn coarsen(&self, states: &RecordBatch, is_null: &[bool], id: &ArrayRef) -> Result<RecordBatch> {
-        let mut table = Table::for_rows(&self.spec)?;
+        let mut table = GroupTable::for_rows(&self.spec)?;
         for rows in slices(states.num_rows(), STEP_ROWS) {
             checkpoint::pass().await;
             let mut columns = states.slice(rows.start, rows.len()).columns().to_vec();

@@ -10,7 +10,7 @@ const MAX_CENTROIDS: u64 = 100_000;
 
 /// Of one group, without `DISTINCT`. With it, any state grows with the distinct values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum StateGrowth {
     /// A few numbers, or one of the values.
     Small,
     /// A summary of some kilobytes.
@@ -21,7 +21,7 @@ pub enum State {
     Values,
 }
 
-impl State {
+impl StateGrowth {
     pub fn of(function: &str) -> Option<Self> {
         Some(match function {
             "any_value" | "avg" | "bit_and" | "bit_or" | "bit_xor" | "bool_and" | "bool_or" | "corr" | "count"
@@ -39,7 +39,7 @@ impl State {
 
 /// Refuses a call whose constants ask for too large a state. They must have been folded.
 pub fn check_state_size(function: &str, arguments: &[Expr]) -> Result<()> {
-    let Some(State::Digest(argument)) = State::of(function) else { return Ok(()) };
+    let Some(StateGrowth::Digest(argument)) = StateGrowth::of(function) else { return Ok(()) };
     let centroids = arguments.get(argument).and_then(Expr::as_literal).filter(|it| it.data_type().is_integer());
     match centroids.and_then(|centroids| centroids.cast_to(&arrow::datatypes::DataType::UInt64).ok()) {
         Some(ScalarValue::UInt64(Some(0))) => Err(ErrorKind::Invalid.because(format!("{function} needs a centroid"))),

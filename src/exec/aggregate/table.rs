@@ -19,9 +19,9 @@ use crate::runtime::checkpoint;
 
 /// What is grouped and computed.
 #[derive(Debug)]
-pub struct Spec {
+pub struct AggregateSpec {
     pub group_by: PhysicalGroupBy,
-    pub aggregates: Vec<Aggregate>,
+    pub aggregates: Vec<AggregateCall>,
     /// The keys, and then every aggregate's state: what a partial aggregate gives.
     pub state_schema: SchemaRef,
     pub key_schema: SchemaRef,
@@ -29,7 +29,7 @@ pub struct Spec {
 }
 
 #[derive(Debug)]
-pub struct Aggregate {
+pub struct AggregateCall {
     pub function: Arc<AggregateFunctionExpr>,
     pub arguments: Vec<PhysicalExprRef>,
     pub filter: Option<PhysicalExprRef>,
@@ -39,7 +39,7 @@ pub struct Aggregate {
 /// One aggregate's arguments for a batch, and the rows that its `FILTER` lets through.
 pub type Input = (Vec<ArrayRef>, Option<BooleanArray>);
 
-impl Spec {
+impl AggregateSpec {
     pub fn new(partial: &AggregateExec, state_schema: SchemaRef, output_schema: SchemaRef) -> Result<Self> {
         let keys = partial.group_expr().num_group_exprs();
         let arguments = aggregate_expressions(partial.aggr_expr(), &AggregateMode::Partial, 0)?;
@@ -47,7 +47,7 @@ impl Spec {
         for ((function, filter), arguments) in partial.aggr_expr().iter().zip(partial.filter_expr()).zip(arguments) {
             let state_columns = end..end + function.state_fields()?.len();
             end = state_columns.end;
-            aggregates.push(Aggregate {
+            aggregates.push(AggregateCall {
                 function: Arc::clone(function),
                 arguments,
                 filter: filter.clone(),
@@ -68,7 +68,7 @@ impl Spec {
     }
 
     pub fn inputs(&self, batch: &RecordBatch) -> Result<Vec<Input>> {
-        let input = |aggregate: &Aggregate| {
+        let input = |aggregate: &AggregateCall| {
             let filter = evaluate(&aggregate.filter, batch)?.pop();
             let filter = filter.map(|filter| match filter.as_boolean_opt() {
                 Some(filter) => filter.clone(),
@@ -90,29 +90,29 @@ impl Spec {
     }
 }
 
-pub struct Table {
-    spec: Arc<Spec>,
+pub struct GroupTable {
+    spec: Arc<AggregateSpec>,
     keys: GroupKeys,
     accumulators: Vec<Box<dyn GroupsAccumulator>>,
     /// Each row's group, for the batch at hand.
     groups: Vec<usize>,
 }
 
-impl Table {
-    pub fn for_rows(spec: &Arc<Spec>) -> Result<Self> {
+impl GroupTable {
+    pub fn for_rows(spec: &Arc<AggregateSpec>) -> Result<Self> {
         Self::new(spec, 0, |_| None)
     }
 
-    pub fn for_states(spec: &Arc<Spec>, expected_groups: usize) -> Result<Self> {
+    pub fn for_states(spec: &Arc<AggregateSpec>, expected_groups: usize) -> Result<Self> {
         Self::new(spec, expected_groups, quantile::merger)
     }
 
     fn new(
-        spec: &Arc<Spec>,
+        spec: &Arc<AggregateSpec>,
         expected_groups: usize,
         ours: fn(&Arc<AggregateFunctionExpr>) -> Option<Box<dyn GroupsAccumulator>>,
     ) -> Result<Self> {
-        let accumulator = |Aggregate { function, .. }: &Aggregate| {
+        let accumulator = |AggregateCall { function, .. }: &AggregateCall| {
             if let Some(accumulator) = ours(function) {
                 return Ok(accumulator);
             }

@@ -25,7 +25,7 @@ use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 use futures::TryStreamExt;
 
-use super::sort::{Goal, Merge};
+use super::sort::{Goal, RunMerge};
 use crate::batch::Coalescer;
 use crate::error::Result;
 use crate::runtime::BatchSource;
@@ -64,7 +64,7 @@ pub(super) fn execute(
         let start = |partition| Ok(spawn_buffered(merge.input().execute(partition, Arc::clone(&context))?, 1));
         let streams = (0..count).map(start).collect::<Result<_>>()?;
         let goal = Goal { order: merge.expr().clone(), fetch: merge.fetch(), batch_rows };
-        return Ok(Merge::new(plan.schema(), streams, goal)?.into_stream(plan.schema(), counted()));
+        return Ok(RunMerge::new(plan.schema(), streams, goal)?.into_stream(plan.schema(), counted()));
     }
     let batches = plan.execute(partition, context)?;
     if plan.is::<RepartitionExec>() && plan.children()[0].boundedness().is_unbounded() {

@@ -11,28 +11,28 @@ use datafusion::physical_plan::ExecutionPlan;
 use futures::{TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use super::index::Source;
-use super::spec::{Side, Spec};
+use super::index::BuildCodes;
+use super::spec::{JoinSpec, Side};
 use super::spilled::Jobs;
 use super::store::{BLOCK_ROWS, RowStore};
-use super::table::Table;
+use super::table::JoinTable;
 use super::{Algorithm, hash, nested_loop};
 use crate::batch::{Coalescer, compact};
 use crate::error::{ErrorKind, Result};
 use crate::exec::each_partition;
-use crate::exec::spill::{Bucket, Room, Scatter};
+use crate::exec::spill::{HashBucket, Room, Scatter};
 use crate::scan::KeyFilter;
 
 /// What one execution of a join works with.
 pub struct Builder {
     pub algorithm: Algorithm,
-    pub spec: Arc<Spec>,
+    pub spec: Arc<JoinSpec>,
     pub room: Room,
 }
 
 #[derive(Clone)]
 pub enum Built {
-    Table(Arc<Table>),
+    Table(Arc<JoinTable>),
     /// Both sides are on disk.
     Spilled(Arc<Jobs>),
 }
@@ -83,8 +83,8 @@ impl Builder {
                 scatter.finish_on_disk().await
             }
         };
-        let probe = Bucket::unite(each_partition(&right, &context, scatter_probe_side).await?).await;
-        Ok(Built::Spilled(Arc::new(Jobs::new(self, Bucket::unite(parts).await, probe))))
+        let probe = HashBucket::unite(each_partition(&right, &context, scatter_probe_side).await?).await;
+        Ok(Built::Spilled(Arc::new(Jobs::new(self, HashBucket::unite(parts).await, probe))))
     }
 
     /// Where any two rows may match, as a NULL does in `NOT IN`, they cannot be parted by key.
@@ -97,13 +97,19 @@ impl Builder {
     }
 
     /// Unless it `may_refuse`, the index takes its memory without asking.
-    pub async fn index(&self, rows: RowStore, filters: &[Option<Arc<KeyFilter>>], may_refuse: bool) -> Result<Table> {
+    pub async fn index(
+        &self,
+        rows: RowStore,
+        filters: &[Option<Arc<KeyFilter>>],
+        may_refuse: bool,
+    ) -> Result<JoinTable> {
         if self.algorithm != Algorithm::Hash {
             return Ok(nested_loop::build(rows));
         }
         // The jobs of a spilled join keep the other threads busy.
         let threads = if may_refuse { self.room.threads } else { 1 };
-        hash::build(Source { spec: Arc::clone(&self.spec), rows: Arc::new(rows), threads, may_refuse }, filters).await
+        hash::build(BuildCodes { spec: Arc::clone(&self.spec), rows: Arc::new(rows), threads, may_refuse }, filters)
+            .await
     }
 
     /// Reads one partition. Returns its buckets, if the memory has run out.
@@ -111,7 +117,7 @@ impl Builder {
         self: Arc<Self>,
         mut batches: SendableRecordBatchStream,
         gathered: Arc<Gathered>,
-    ) -> Result<Option<Vec<Bucket>>> {
+    ) -> Result<Option<Vec<HashBucket>>> {
         let keys = &self.spec.left.keys;
         let mut coalescer = Coalescer::new(Arc::clone(&keys.schema), BLOCK_ROWS);
         while !gathered.has_overflowed.load(Relaxed)

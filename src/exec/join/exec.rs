@@ -21,7 +21,7 @@ use super::Algorithm;
 use super::build::Builder;
 use super::partition::{ProbePartition, SharedBuild};
 use super::sort_merge::{self, SortMergeJoin};
-use super::spec::{Condition, Spec};
+use super::spec::{Condition, JoinSpec};
 use super::symmetric_hash::SymmetricHashJoin;
 use crate::exec::pushdown::pass_down;
 use crate::exec::spill::Room;
@@ -37,7 +37,7 @@ pub struct JoinExec {
     algorithm: Algorithm,
     left: Plan,
     right: Plan,
-    spec: Arc<Spec>,
+    spec: Arc<JoinSpec>,
     projection: Option<Vec<usize>>,
     /// For each key, where the probe side's scans look for its values.
     key_filters: Vec<Option<Arc<KeyFilter>>>,
@@ -55,7 +55,7 @@ impl JoinExec {
         condition: Condition,
         projection: Option<Vec<usize>>,
     ) -> Result<Self> {
-        let spec = Spec::new(condition, &left.schema(), &right.schema(), projection.as_deref())?;
+        let spec = JoinSpec::new(condition, &left.schema(), &right.schema(), projection.as_deref())?;
         let keys = &spec.left.keys;
         let can_merge = keys.columns.iter().all(|key| sort_merge::supports(keys.schema.field(*key).data_type()));
         let needs_more = spec.condition.null_aware || spec.condition.is_single || spec.condition.is_three_valued();

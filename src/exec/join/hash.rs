@@ -5,23 +5,23 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use arrow::array::RecordBatch;
 
-use super::index::{Index, Source};
+use super::index::{BuildCodes, Index};
 use super::key_set::{describe, key_range};
 use super::keys::code_range;
-use super::probe::{Candidates, Run};
-use super::spec::Spec;
+use super::probe::{CandidateRun, Candidates};
+use super::spec::JoinSpec;
 use super::store::{BLOCK_ROWS, RowStore};
-use super::table::{Lookup, Table};
+use super::table::{JoinTable, Lookup};
 use crate::error::Result;
 use crate::runtime::checkpoint;
 use crate::scan::{KeyFilter, KeySet};
 
 /// Indexes the build side, and tells the probe side's scans what its keys are through `filters`.
-pub async fn build(source: Source, filters: &[Option<Arc<KeyFilter>>]) -> Result<Table> {
-    let Source { spec, rows, .. } = source.clone();
+pub async fn build(source: BuildCodes, filters: &[Option<Arc<KeyFilter>>]) -> Result<JoinTable> {
+    let BuildCodes { spec, rows, .. } = source.clone();
     let (keys, mut codes, mut key_sets) = (&spec.left.keys, None, Vec::new());
-    for (place, column) in keys.columns.iter().enumerate() {
-        let filter = filters.get(place).and_then(Option::as_ref);
+    for (position, column) in keys.columns.iter().enumerate() {
+        let filter = filters.get(position).and_then(Option::as_ref);
         if (keys.is_exact || filter.is_some())
             && let Some(range) = key_range(&rows, *column, keys.schema.field(*column).data_type()).await?
         {
@@ -34,32 +34,35 @@ pub async fn build(source: Source, filters: &[Option<Arc<KeyFilter>>]) -> Result
         }
     }
     let index = Index::build(source, codes).await?;
-    let null_keys =
-        if spec.condition.null_aware { list_null_keys(&spec, &rows, &index).await } else { Run::of_rows(0..0) };
-    let all_rows = Run::of_rows(0..rows.len());
-    Ok(Table { rows, lookup: Box::new(HashLookup { spec, index, all_rows, null_keys, _key_sets: key_sets }) })
+    let null_keys = if spec.condition.null_aware {
+        list_null_keys(&spec, &rows, &index).await
+    } else {
+        CandidateRun::of_rows(0..0)
+    };
+    let all_rows = CandidateRun::of_rows(0..rows.len());
+    Ok(JoinTable { rows, lookup: Box::new(HashLookup { spec, index, all_rows, null_keys, _key_sets: key_sets }) })
 }
 
 /// Rows with a NULL key are not indexed, which leaves just enough room for them at the end of the index's list.
-async fn list_null_keys(spec: &Spec, rows: &RowStore, index: &Index) -> Run {
+async fn list_null_keys(spec: &JoinSpec, rows: &RowStore, index: &Index) -> CandidateRun {
     let mut start = index.list.len();
     for (number, block) in rows.blocks().iter().enumerate() {
         checkpoint::pass().await;
         let Some(nulls) = spec.left.keys.nulls(&spec.left.keys.of(block)) else { continue };
-        for place in (!nulls.inner()).set_indices() {
+        for position in (!nulls.inner()).set_indices() {
             start -= 1;
-            index.list[start].store((number * BLOCK_ROWS + place) as u32, Relaxed);
+            index.list[start].store((number * BLOCK_ROWS + position) as u32, Relaxed);
         }
     }
-    Run { is_listed: true, ..Run::of_rows(start..index.list.len()) }
+    CandidateRun { is_listed: true, ..CandidateRun::of_rows(start..index.list.len()) }
 }
 
 struct HashLookup {
-    spec: Arc<Spec>,
+    spec: Arc<JoinSpec>,
     index: Index,
-    all_rows: Run,
+    all_rows: CandidateRun,
     /// Only for `IN` and `NOT IN`.
-    null_keys: Run,
+    null_keys: CandidateRun,
     _key_sets: Vec<Arc<dyn KeySet>>,
 }
 

@@ -10,7 +10,7 @@ use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
 use datafusion::logical_expr::Accumulator;
 
-use super::index::Source;
+use super::index::BuildCodes;
 use super::keys::{Codes, code_range, codes_of};
 use super::store::RowStore;
 use crate::error::Result;
@@ -43,7 +43,11 @@ pub async fn key_range(rows: &RowStore, column: usize, data_type: &DataType) -> 
 }
 
 /// Also returns the set, which must be kept for as long as the scans are to use it.
-pub async fn describe(source: &Source, column: usize, range: [ScalarValue; 2]) -> Result<(BuildKeys, Arc<dyn KeySet>)> {
+pub async fn describe(
+    source: &BuildCodes,
+    column: usize,
+    range: [ScalarValue; 2],
+) -> Result<(BuildKeys, Arc<dyn KeySet>)> {
     let rows = source.rows.len();
     let most_bits = SMALL_BITMAP_BITS.max(BITMAP_BITS_PER_ROW * rows as u64);
     let dense = code_range(&range)?.filter(|(least, most)| most.wrapping_sub(*least) < most_bits);
@@ -106,14 +110,14 @@ fn test(bits: &Bits, codes: &[u64]) -> Vec<u64> {
     for codes in codes.chunks(64) {
         let mut verdict = 0;
         if let Some(least) = bits.least {
-            for (place, code) in codes.iter().enumerate() {
+            for (index, code) in codes.iter().enumerate() {
                 let (word, bit) = in_bitmap(words, least, *code);
-                verdict |= (word.load(Relaxed) >> bit & 1) << place;
+                verdict |= (word.load(Relaxed) >> bit & 1) << index;
             }
         } else {
-            for (place, code) in codes.iter().enumerate() {
+            for (index, code) in codes.iter().enumerate() {
                 let (word, bits) = in_bloom_filter(words, *code);
-                verdict |= u64::from(word.load(Relaxed) & bits == bits) << place;
+                verdict |= u64::from(word.load(Relaxed) & bits == bits) << index;
             }
         }
         verdicts.push(verdict.to_le());

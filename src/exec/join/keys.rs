@@ -116,12 +116,12 @@ impl Codes {
         Ok(Self { values: codes_of(key)?, nulls: key.logical_nulls() })
     }
 
-    /// Calls `visit` with the place and the code of each row that can match.
+    /// Calls `visit` with the position and the code of each row that can match.
     #[inline]
     pub fn for_each(&self, mut visit: impl FnMut(u32, u64)) {
         match &self.nulls {
-            None => self.values.iter().enumerate().for_each(|(place, code)| visit(place as u32, *code)),
-            Some(nulls) => nulls.valid_indices().for_each(|place| visit(place as u32, self.values[place])),
+            None => self.values.iter().enumerate().for_each(|(row, code)| visit(row as u32, *code)),
+            Some(nulls) => nulls.valid_indices().for_each(|row| visit(row as u32, self.values[row])),
         }
     }
 }

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 
-use super::probe::{Candidates, Run};
+use super::probe::{CandidateRun, Candidates};
 use super::store::RowStore;
-use super::table::{Lookup, Table};
+use super::table::{JoinTable, Lookup};
 use crate::error::Result;
 
-pub fn build(rows: RowStore) -> Table {
-    Table { lookup: Box::new(AllRows(Run::of_rows(0..rows.len()))), rows: Arc::new(rows) }
+pub fn build(rows: RowStore) -> JoinTable {
+    JoinTable { lookup: Box::new(AllRows(CandidateRun::of_rows(0..rows.len()))), rows: Arc::new(rows) }
 }
 
-struct AllRows(Run);
+struct AllRows(CandidateRun);
 
 impl Lookup for AllRows {
     fn find(&self, keyed: &RecordBatch, candidates: &mut Vec<Candidates>) -> Result<()> {

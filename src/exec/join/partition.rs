@@ -11,9 +11,9 @@ use futures::{FutureExt, TryStreamExt};
 
 use super::build::Built;
 use super::probe::Probe;
-use super::spec::{Lone, Spec};
+use super::spec::{JoinSpec, Lone};
 use super::spilled::Worker;
-use super::table::Table;
+use super::table::JoinTable;
 use crate::error::Result;
 use crate::runtime::{self, BatchSource, checkpoint};
 
@@ -32,23 +32,23 @@ impl SharedBuild {
 }
 
 pub struct ProbePartition {
-    spec: Arc<Spec>,
+    spec: Arc<JoinSpec>,
     phase: Phase,
 }
 
 enum Phase {
     /// The probe side is not started yet, so that its scans find the build side's filters filled.
     Building(Arc<SharedBuild>, Box<dyn Fn() -> datafusion::error::Result<SendableRecordBatchStream> + Send>),
-    Probing(Arc<SharedBuild>, Arc<Table>, SendableRecordBatchStream, Box<Probe>),
+    Probing(Arc<SharedBuild>, Arc<JoinTable>, SendableRecordBatchStream, Box<Probe>),
     /// The last partition to finish emits the build side's lone rows, from this block on.
-    Finishing(Arc<Table>, usize),
+    Finishing(Arc<JoinTable>, usize),
     Spilled(Box<Worker>),
     Done,
 }
 
 impl ProbePartition {
     pub fn new(
-        spec: Arc<Spec>,
+        spec: Arc<JoinSpec>,
         build: Arc<SharedBuild>,
         start: impl Fn() -> datafusion::error::Result<SendableRecordBatchStream> + Send + 'static,
     ) -> Self {

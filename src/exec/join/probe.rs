@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use arrow::array::{BooleanBufferBuilder, RecordBatch};
 
-use super::spec::{Lone, Matches, Pairs, Pass, Rows, Spec, several_rows};
+use super::spec::{JoinRows, JoinSpec, Lone, Matches, Pairs, Pass, several_rows};
 use super::store::{NARROW_ROW_BYTES, RowStore};
 use crate::batch::{BATCH_BYTES, RowBytes, runs_within, widest_row_bound};
 use crate::error::Result;
@@ -17,28 +17,28 @@ pub const CHUNK_PAIRS: usize = 8192;
 /// A shorter run is quicker to look through again than to remember.
 const LONG_RUN: u32 = 16;
 
-/// Rows of the build side: `start..start + len` are their numbers, or if `is_listed`, their places in an index's list.
+/// Rows of the build side: `start..start + len` are their numbers, or if `is_listed`, their positions in an index's list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Run {
+pub struct CandidateRun {
     pub start: u32,
     pub len: u32,
     pub is_listed: bool,
 }
 
-impl Run {
+impl CandidateRun {
     pub fn of_rows(rows: std::ops::Range<usize>) -> Self {
         Self { start: rows.start as u32, len: rows.len() as u32, is_listed: false }
     }
 }
 
 /// A row of the probe batch, and a run that is not empty.
-pub type Candidates = (u32, Run);
+pub type Candidates = (u32, CandidateRun);
 
 /// Pairs to be checked: each one's row of the build side, and its row of the probe batch.
 type Chunk = (Vec<u32>, Vec<u32>);
 
 pub struct Probe {
-    spec: Arc<Spec>,
+    spec: Arc<JoinSpec>,
     compare_keys: bool,
     batch: Option<RecordBatch>,
     /// Of the batch, if it may have a row that is not narrow.
@@ -50,19 +50,19 @@ pub struct Probe {
     /// Those with a NULL key, in a join where that may equal any. Filled likewise.
     pub null_candidates: Vec<Candidates>,
     pass: Pass,
-    /// The place in `candidates`, and in that run.
+    /// The position in `candidates`, and in that run.
     position: (usize, u32),
     /// How much of each run the current sweep takes. Where one match settles a probe row, sweeps start short.
     quota: u32,
     /// Of each pass, like `settled_runs`.
     matched: [BooleanBufferBuilder; 2],
     /// Where one match settles a build row: the long runs that have no unmatched row left.
-    settled_runs: [HashSet<Run>; 2],
+    settled_runs: [HashSet<CandidateRun>; 2],
     run_is_settled: bool,
 }
 
 impl Probe {
-    pub fn new(spec: Arc<Spec>, compare_keys: bool) -> Self {
+    pub fn new(spec: Arc<JoinSpec>, compare_keys: bool) -> Self {
         Self {
             spec,
             compare_keys,
@@ -153,7 +153,8 @@ impl Probe {
         let Some(((left, right), batch)) = self.chunks.pop_front().zip(self.batch.as_ref()) else {
             return Ok(None);
         };
-        let mut pairs = Pairs { left: (Rows::Stored(build), left.into()), right: (Rows::Batch(batch), right.into()) };
+        let mut pairs =
+            Pairs { left: (JoinRows::Stored(build), left.into()), right: (JoinRows::Batch(batch), right.into()) };
         self.spec.verify(&mut pairs, self.compare_keys, self.pass)?;
         let (matched, mut has_second_partner) = (&mut self.matched[self.pass as usize], false);
         if self.spec.left.lone != Lone::Never {
@@ -202,13 +203,13 @@ impl Probe {
             }
             let end = run.len.min(self.quota);
             let count = budget.min(end - taken);
-            let places = run.start + taken..run.start + taken + count;
-            let listed = |place: u32| list[place as usize].load(Relaxed);
+            let indices = run.start + taken..run.start + taken + count;
+            let listed = |index: u32| list[index as usize].load(Relaxed);
             match (run.is_listed, skips_matched) {
-                (false, false) => left.extend(places),
-                (true, false) => left.extend(places.map(listed)),
-                (false, true) => left.extend(places.filter(|row| !build.is_matched(self.pass, *row))),
-                (true, true) => left.extend(places.map(listed).filter(|row| !build.is_matched(self.pass, *row))),
+                (false, false) => left.extend(indices),
+                (true, false) => left.extend(indices.map(listed)),
+                (false, true) => left.extend(indices.filter(|row| !build.is_matched(self.pass, *row))),
+                (true, true) => left.extend(indices.map(listed).filter(|row| !build.is_matched(self.pass, *row))),
             }
             self.run_is_settled &= left.len() == right.len();
             right.resize(left.len(), probe_row);

@@ -10,8 +10,8 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::memory_pool::MemoryReservation;
 use futures::TryStreamExt;
 
-use super::probe::{Probe, Run};
-use super::spec::Spec;
+use super::probe::{CandidateRun, Probe};
+use super::spec::JoinSpec;
 use super::store::{BLOCK_ROWS, RowStore, locate};
 use crate::error::Result;
 use crate::exec::new_batch;
@@ -24,7 +24,7 @@ pub fn supports(key: &DataType) -> bool {
 }
 
 pub struct SortMergeJoin {
-    spec: Arc<Spec>,
+    spec: Arc<JoinSpec>,
     /// Turns keys into bytes that compare in `ASCENDING` order.
     converter: RowConverter,
     /// `None` once it has ended.
@@ -48,7 +48,7 @@ struct RightRows {
 
 impl SortMergeJoin {
     pub fn new(
-        spec: Arc<Spec>,
+        spec: Arc<JoinSpec>,
         [left, right]: [SendableRecordBatchStream; 2],
         memory: MemoryReservation,
     ) -> Result<Self> {
@@ -111,7 +111,7 @@ impl SortMergeJoin {
                 }
             }
             if end > self.cursor {
-                self.probe.candidates.push((row as u32, Run::of_rows(self.cursor..end)));
+                self.probe.candidates.push((row as u32, CandidateRun::of_rows(self.cursor..end)));
             }
         }
         right.keyed.num_rows()

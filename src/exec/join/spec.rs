@@ -103,7 +103,7 @@ pub struct Side {
 }
 
 #[derive(Debug)]
-pub struct Spec {
+pub struct JoinSpec {
     pub condition: Condition,
     pub left: Side,
     pub right: Side,
@@ -116,15 +116,15 @@ pub struct Spec {
 
 /// Rows that can be fetched by number.
 #[derive(Clone, Copy)]
-pub enum Rows<'a> {
+pub enum JoinRows<'a> {
     Stored(&'a RowStore),
     Batch(&'a RecordBatch),
 }
 
 /// Pairs of rows by their numbers, with what those number.
 pub struct Pairs<'a> {
-    pub left: (Rows<'a>, UInt32Array),
-    pub right: (Rows<'a>, UInt32Array),
+    pub left: (JoinRows<'a>, UInt32Array),
+    pub right: (JoinRows<'a>, UInt32Array),
 }
 
 impl Pairs<'_> {
@@ -135,12 +135,12 @@ impl Pairs<'_> {
     fn gather(&self, side: JoinSide, column: usize) -> Result<ArrayRef> {
         let (rows, numbers) = if side == JoinSide::Left { &self.left } else { &self.right };
         match rows {
-            Rows::Stored(store) => store.gather(column, numbers),
+            JoinRows::Stored(store) => store.gather(column, numbers),
             // Joins on a foreign key often keep every row, once.
-            Rows::Batch(batch) if is_identity(numbers.values(), batch.num_rows()) => {
+            JoinRows::Batch(batch) if is_identity(numbers.values(), batch.num_rows()) => {
                 Ok(Arc::clone(batch.column(column)))
             }
-            Rows::Batch(batch) => Ok(take(batch.column(column), numbers, None)?),
+            JoinRows::Batch(batch) => Ok(take(batch.column(column), numbers, None)?),
         }
     }
 
@@ -162,10 +162,10 @@ impl Pairs<'_> {
 }
 
 fn is_identity(numbers: &[u32], rows: usize) -> bool {
-    numbers.len() == rows && numbers.iter().zip(0..).fold(true, |all, (number, place)| all & (*number == place))
+    numbers.len() == rows && numbers.iter().zip(0..).fold(true, |all, (number, index)| all & (*number == index))
 }
 
-impl Spec {
+impl JoinSpec {
     pub fn new(condition: Condition, left: &Schema, right: &Schema, projection: Option<&[usize]>) -> Result<Self> {
         use JoinType::*;
         let (left_lone, right_lone) = match condition.join_type {

@@ -14,17 +14,17 @@ use super::build::Builder;
 use super::probe::Probe;
 use super::spec::{Lone, Matches, Side, several_rows};
 use super::store::{BLOCK_ROWS, RowStore};
-use super::table::Table;
+use super::table::JoinTable;
 use crate::batch::Coalescer;
 use crate::error::Result;
-use crate::exec::spill::{Bucket, Piece};
+use crate::exec::spill::{HashBucket, Piece};
 use crate::runtime::checkpoint;
 
 /// The most that an index takes while it is built.
 const INDEX_BYTES_PER_ROW: usize = 56;
 const MOST_DEPTH: u64 = 6;
-/// A bucket that has kept more than this share of its rows through a split has mostly one key.
-const UNSPLIT_SHARE: f64 = 0.9;
+/// A bucket that has kept more than this fraction of its rows through a split has mostly one key.
+const UNSPLIT_FRACTION: f64 = 0.9;
 
 pub struct Jobs {
     builder: Arc<Builder>,
@@ -32,25 +32,25 @@ pub struct Jobs {
 }
 
 struct Job {
-    build: Bucket,
-    probe: Bucket,
+    build: HashBucket,
+    probe: HashBucket,
     can_split: bool,
 }
 
 impl Jobs {
-    pub fn new(builder: Arc<Builder>, build: Vec<Bucket>, probe: Vec<Bucket>) -> Self {
+    pub fn new(builder: Arc<Builder>, build: Vec<HashBucket>, probe: Vec<HashBucket>) -> Self {
         let jobs = Self { builder, waiting: Mutex::default() };
         jobs.add(build, probe);
         jobs
     }
 
-    fn add(&self, build: Vec<Bucket>, probe: Vec<Bucket>) {
+    fn add(&self, build: Vec<HashBucket>, probe: Vec<HashBucket>) {
         let (spec, all_rows) = (&self.builder.spec, build.iter().map(|bucket| bucket.rows).sum::<usize>());
-        let matters = |(build, probe): &(Bucket, Bucket)| {
+        let matters = |(build, probe): &(HashBucket, HashBucket)| {
             (build.rows > 0 || spec.needs_unmatched_right()) && (probe.rows > 0 || spec.left.lone.includes_unmatched())
         };
         self.waiting.lock().extend(build.into_iter().zip(probe).filter(matters).map(|(build, probe)| {
-            let can_split = build.depth < MOST_DEPTH && (build.rows as f64) < UNSPLIT_SHARE * all_rows as f64;
+            let can_split = build.depth < MOST_DEPTH && (build.rows as f64) < UNSPLIT_FRACTION * all_rows as f64;
             Job { can_split: can_split && build.pieces.len() > 1, build, probe }
         }));
     }
@@ -58,7 +58,7 @@ impl Jobs {
     async fn split(&self, Job { build, probe, .. }: Job) -> Result<()> {
         let (builder, depth) = (&self.builder, build.depth + 1);
         let count = (needed_bytes(&build.pieces) / builder.room.step_bytes).clamp(2, builder.buckets());
-        let split = async |side: &Side, bucket: Bucket| {
+        let split = async |side: &Side, bucket: HashBucket| {
             let mut scatter = builder.scatter(side, count, depth);
             for piece in bucket.pieces {
                 scatter.push(&piece.read().await?).await?;
@@ -84,7 +84,7 @@ pub struct Worker {
 }
 
 struct Round {
-    table: Table,
+    table: JoinTable,
     probe: Probe,
     /// How many probe pieces have been started, and how many build blocks finished.
     started: usize,

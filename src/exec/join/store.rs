@@ -125,11 +125,11 @@ impl RowStore {
         if rows > 0 {
             store.append(unite(&parts)?)?;
         }
-        for (place, column) in store.columns.iter_mut().enumerate() {
-            if schema.field(place).data_type() == &DataType::Utf8View && (2..=FEW_BLOCKS).contains(&store.blocks.len())
+        for (index, column) in store.columns.iter_mut().enumerate() {
+            if schema.field(index).data_type() == &DataType::Utf8View && (2..=FEW_BLOCKS).contains(&store.blocks.len())
             {
                 checkpoint::pass().await;
-                let whole = concat(&store.blocks.iter().map(|block| block.column(place).as_ref()).collect::<Vec<_>>())?;
+                let whole = concat(&store.blocks.iter().map(|block| block.column(index).as_ref()).collect::<Vec<_>>())?;
                 store.memory.grow(whole.len() * size_of::<u128>());
                 column.values = Values::Whole(whole);
             }
@@ -228,8 +228,8 @@ impl RowStore {
             Values::Whole(whole) => return Ok(take(whole, numbers, None)?),
             Values::Other => return self.gather_any(column, rows),
         };
-        let is_valid = |place: usize| {
-            let (block, offset) = locate(rows[place]);
+        let is_valid = |index: usize| {
+            let (block, offset) = locate(rows[index]);
             nulls[block].as_ref().is_none_or(|nulls| nulls.is_valid(offset))
         };
         let nulls = has_nulls.then(|| BooleanBuffer::collect_bool(rows.len(), is_valid).into());
@@ -240,15 +240,15 @@ impl RowStore {
 
     /// `interleave` looks at every array that it is given, so it gets only the blocks in use.
     fn gather_any(&self, column: usize, rows: &[u32]) -> Result<ArrayRef> {
-        let (mut arrays, mut places) = (Vec::new(), vec![None; self.blocks.len()]);
-        let mut place_of = |block: usize| {
-            *places[block].get_or_insert_with(|| {
+        let (mut arrays, mut positions) = (Vec::new(), vec![None; self.blocks.len()]);
+        let mut position_of = |block: usize| {
+            *positions[block].get_or_insert_with(|| {
                 arrays.push(self.blocks[block].column(column).as_ref());
                 arrays.len() - 1
             })
         };
         let indices: Vec<_> =
-            rows.iter().map(|row| locate(*row)).map(|(block, offset)| (place_of(block), offset)).collect();
+            rows.iter().map(|row| locate(*row)).map(|(block, offset)| (position_of(block), offset)).collect();
         Ok(interleave(&arrays, &indices)?)
     }
 }
@@ -290,8 +290,8 @@ impl Column {
 }
 
 fn gather_bits(blocks: &[BooleanBuffer], rows: &[u32]) -> Buffer {
-    let bit = |place: usize| {
-        let (block, offset) = locate(rows[place]);
+    let bit = |index: usize| {
+        let (block, offset) = locate(rows[index]);
         blocks[block].value(offset)
     };
     BooleanBuffer::collect_bool(rows.len(), bit).into_inner()

@@ -11,7 +11,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
 use super::probe::CHUNK_PAIRS;
-use super::spec::{Lone, Pairs, Pass, Rows, Side, Spec};
+use super::spec::{JoinRows, JoinSpec, Lone, Pairs, Pass, Side};
 use super::store::{BLOCK_ROWS, RowStore, locate};
 use crate::error::Result;
 use crate::exec::spread;
@@ -38,7 +38,7 @@ fn shard_of(code: u64) -> usize {
 }
 
 pub struct SymmetricHashJoin {
-    spec: Arc<Spec>,
+    spec: Arc<JoinSpec>,
     /// Each batch with its side.
     inputs: BoxStream<'static, datafusion::error::Result<(usize, RecordBatch)>>,
     arrived: [Arrived; 2],
@@ -51,7 +51,7 @@ pub struct SymmetricHashJoin {
 }
 
 impl SymmetricHashJoin {
-    pub fn new(spec: Arc<Spec>, [left, right]: [SendableRecordBatchStream; 2], memory: MemoryReservation) -> Self {
+    pub fn new(spec: Arc<JoinSpec>, [left, right]: [SendableRecordBatchStream; 2], memory: MemoryReservation) -> Self {
         let arrived = [&spec.left, &spec.right].map(|side| Arrived {
             rows: RowStore::new(&side.keys.schema, memory.new_empty()),
             newest: vec![HashMap::new(); SHARDS],
@@ -78,7 +78,7 @@ impl SymmetricHashJoin {
         own.previous.resize_with(own.rows.blocks().len(), || vec![NO_ROW; BLOCK_ROWS]);
 
         let mut entries = Vec::with_capacity(batch.num_rows());
-        codes.for_each(|place, code| entries.push((first_row + place, code)));
+        codes.for_each(|position, code| entries.push((first_row + position, code)));
         for step in entries.chunks(ROWS_PER_STEP) {
             checkpoint::pass().await;
             for &(row, code) in step {
@@ -104,7 +104,7 @@ impl SymmetricHashJoin {
             self.walks.extend((previous != NO_ROW).then_some((row, previous)));
         }
         let [left, right] = numbers.map(UInt32Array::from);
-        let stored = |side: usize| Rows::Stored(&self.arrived[side].rows);
+        let stored = |side: usize| JoinRows::Stored(&self.arrived[side].rows);
         let mut pairs = Pairs { left: (stored(LEFT), left), right: (stored(RIGHT), right) };
         self.spec.verify(&mut pairs, !self.spec.left.keys.is_exact, Pass::Matching)?;
 

@@ -25,12 +25,12 @@ pub trait Lookup: Send + Sync {
     fn is_exact(&self) -> bool;
 }
 
-pub struct Table {
+pub struct JoinTable {
     pub rows: Arc<RowStore>,
     pub lookup: Box<dyn Lookup>,
 }
 
-impl Table {
+impl JoinTable {
     pub fn start_probe(&self, probe: &mut Probe, keyed: RecordBatch) -> Result<()> {
         self.lookup.find(&keyed, &mut probe.candidates)?;
         self.lookup.find_nulls(&keyed, &mut probe.null_candidates);

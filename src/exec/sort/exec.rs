@@ -8,7 +8,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{LexOrdering, PhysicalExprRef};
 use datafusion::physical_plan::execution_plan::apply_expression_roots;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
-use datafusion::physical_plan::sorts::sort as stock;
+use datafusion::physical_plan::sorts::sort as builtin;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
 use super::{Goal, Sorter};
@@ -26,7 +26,7 @@ pub struct SortExec {
 }
 
 impl SortExec {
-    pub fn replacing(sort: &stock::SortExec) -> Self {
+    pub fn replacing(sort: &builtin::SortExec) -> Self {
         Self {
             input: Arc::clone(sort.input()),
             order: sort.expr().clone(),

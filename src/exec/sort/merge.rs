@@ -46,7 +46,7 @@ struct Entrant {
     stream: usize,
 }
 
-pub struct Merge {
+pub struct RunMerge {
     schema: SchemaRef,
     goal: Goal,
     converter: RowConverter,
@@ -59,7 +59,7 @@ pub struct Merge {
     batches: Vec<RecordBatch>,
 }
 
-impl Merge {
+impl RunMerge {
     pub fn new(schema: SchemaRef, streams: Vec<SendableRecordBatchStream>, goal: Goal) -> Result<Self> {
         let fields =
             goal.order.iter().map(|key| Ok(SortField::new_with_options(key.expr.data_type(&schema)?, key.options)));
@@ -162,7 +162,7 @@ impl Merge {
     }
 }
 
-impl BatchSource for Merge {
+impl BatchSource for RunMerge {
     async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         if self.streams.is_empty() {
             return Ok(None);

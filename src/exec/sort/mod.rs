@@ -8,7 +8,7 @@ mod merge;
 mod sorter;
 
 pub use exec::SortExec;
-pub(super) use merge::Merge;
+pub(super) use merge::RunMerge;
 pub(super) use sorter::Sorter;
 
 use datafusion::physical_expr::LexOrdering;

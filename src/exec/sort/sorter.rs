@@ -13,7 +13,7 @@ use datafusion::physical_plan::sorts::sort::sort_batch;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
-use super::{Goal, Merge};
+use super::{Goal, RunMerge};
 use crate::batch::{Coalescer, compact, cut};
 use crate::error::Result;
 use crate::exec::spill::{Appender, Piece, Room};
@@ -181,7 +181,7 @@ impl Sorter {
         if runs.len() == 1 {
             return Ok(runs.remove(0));
         }
-        let merge = Merge::new(Arc::clone(&self.schema), runs, self.goal.clone())?;
+        let merge = RunMerge::new(Arc::clone(&self.schema), runs, self.goal.clone())?;
         Ok(merge.into_stream(Arc::clone(&self.schema), BaselineMetrics::new(&ExecutionPlanMetricsSet::new(), 0)))
     }
 

@@ -22,11 +22,11 @@ const PIECE_ROWS: usize = 8192;
 pub struct Piece {
     pub rows: usize,
     pub bytes: usize,
-    place: Place,
+    medium: Medium,
 }
 
 #[derive(Clone)]
-enum Place {
+enum Medium {
     /// A slice of a larger batch, whose reservation lasts as long as any slice does.
     Memory(RecordBatch, #[expect(dead_code)] Arc<MemoryReservation>),
     Disk(Arc<Handle>, Range<u64>),
@@ -34,7 +34,7 @@ enum Place {
 
 impl Piece {
     pub(super) fn in_memory(batch: RecordBatch, bytes: usize, memory: &Arc<MemoryReservation>) -> Self {
-        Self { rows: batch.num_rows(), bytes, place: Place::Memory(batch, Arc::clone(memory)) }
+        Self { rows: batch.num_rows(), bytes, medium: Medium::Memory(batch, Arc::clone(memory)) }
     }
 
     pub async fn write(batch: &RecordBatch, file: &mut Appender) -> Result<Self> {
@@ -42,14 +42,14 @@ impl Piece {
         stream.write(&compact(batch)?)?;
         let bytes = stream.into_inner()?;
         let (handle, range) = file.append(&bytes, batch.num_rows()).await?;
-        Ok(Self { rows: batch.num_rows(), bytes: bytes.len(), place: Place::Disk(handle, range) })
+        Ok(Self { rows: batch.num_rows(), bytes: bytes.len(), medium: Medium::Disk(handle, range) })
     }
 
     pub async fn read(&self) -> Result<RecordBatch> {
         checkpoint::pass().await;
-        match &self.place {
-            Place::Memory(batch, _) => Ok(batch.clone()),
-            Place::Disk(file, range) => {
+        match &self.medium {
+            Medium::Memory(batch, _) => Ok(batch.clone()),
+            Medium::Disk(file, range) => {
                 let mut bytes = Buffer::from_vec(file.read(range.clone()).await?);
                 StreamDecoder::new().decode(&mut bytes)?.ok_or_else(|| Error::internal("a spill file was cut short"))
             }
@@ -58,7 +58,7 @@ impl Piece {
 }
 
 #[derive(Default)]
-pub struct Bucket {
+pub struct HashBucket {
     pub pieces: Vec<Piece>,
     pub rows: usize,
     pub bytes: usize,
@@ -66,7 +66,7 @@ pub struct Bucket {
     pub depth: u64,
 }
 
-impl Bucket {
+impl HashBucket {
     pub(super) fn push(&mut self, piece: Piece) {
         (self.rows, self.bytes) = (self.rows + piece.rows, self.bytes + piece.bytes);
         self.pieces.push(piece);
@@ -90,7 +90,7 @@ impl Bucket {
 
     /// Moves the pieces that are in memory, which are the last, to `file`. Small ones are joined up to `most_bytes`.
     pub(super) async fn spill(&mut self, file: &mut Appender, most_bytes: usize) -> Result<()> {
-        let on_disk = self.pieces.partition_point(|piece| matches!(piece.place, Place::Disk(..)));
+        let on_disk = self.pieces.partition_point(|piece| matches!(piece.medium, Medium::Disk(..)));
         let (mut held, mut run, mut run_size) =
             (self.pieces.split_off(on_disk).into_iter().peekable(), Vec::new(), (0, 0));
         while let Some(piece) = held.next() {

@@ -12,7 +12,7 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 
-pub use bucket::{Bucket, Piece};
+pub use bucket::{HashBucket, Piece};
 pub use folder::{Appender, SpillFolder, SpillSpace};
 pub use scatter::Scatter;
 

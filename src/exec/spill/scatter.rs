@@ -9,7 +9,7 @@ use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::folder::Appender;
-use super::{Bucket, Piece, Room};
+use super::{HashBucket, Piece, Room};
 use crate::batch::{batch_bytes, compact_column, slices};
 use crate::error::Result;
 use crate::exec::new_batch;
@@ -22,7 +22,7 @@ const HASH_ROWS: usize = 8 << 10;
 pub struct Scatter {
     room: Room,
     keys: Vec<usize>,
-    buckets: Vec<Bucket>,
+    buckets: Vec<HashBucket>,
     window_rows: usize,
     waiting: Vec<RecordBatch>,
     waiting_rows: usize,
@@ -37,7 +37,7 @@ impl Scatter {
         Self {
             room: room.clone(),
             keys,
-            buckets: (0..count).map(|_| Bucket { depth, ..Bucket::default() }).collect(),
+            buckets: (0..count).map(|_| HashBucket { depth, ..HashBucket::default() }).collect(),
             window_rows: if count == 1 { HASH_ROWS } else { WINDOW_ROWS },
             waiting: Vec::new(),
             waiting_rows: 0,
@@ -62,7 +62,7 @@ impl Scatter {
     }
 
     /// If any rows have gone to disk, all do, which leaves the memory to whoever reads the buckets.
-    pub async fn finish(mut self) -> Result<Vec<Bucket>> {
+    pub async fn finish(mut self) -> Result<Vec<HashBucket>> {
         self.scatter().await?;
         if self.file.is_some() {
             self.spill().await?;
@@ -70,7 +70,7 @@ impl Scatter {
         Ok(self.buckets)
     }
 
-    pub async fn finish_on_disk(mut self) -> Result<Vec<Bucket>> {
+    pub async fn finish_on_disk(mut self) -> Result<Vec<HashBucket>> {
         self.scatter().await?;
         self.spill().await?;
         Ok(self.buckets)
@@ -94,8 +94,8 @@ impl Scatter {
         let (bytes, mut start) = (get_record_batch_memory_size(&sorted), 0);
         for (bucket, end) in self.buckets.iter_mut().zip(ends) {
             if end > start {
-                let share = (end - start) * bytes / order.len();
-                bucket.push(Piece::in_memory(sorted.slice(start, end - start), share, &self.memory));
+                let own_bytes = (end - start) * bytes / order.len();
+                bucket.push(Piece::in_memory(sorted.slice(start, end - start), own_bytes, &self.memory));
             }
             start = end;
         }
@@ -123,20 +123,20 @@ impl Scatter {
             create_hashes(&keys, &RandomState::with_seed(self.buckets[0].depth), &mut hashes[rows])?;
             checkpoint::pass().await;
         }
-        let mut places = vec![0; self.buckets.len()];
+        let mut offsets = vec![0; self.buckets.len()];
         for hash in &mut hashes {
-            *hash = ((hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) * places.len() as u64) >> 32;
-            places[*hash as usize] += 1;
+            *hash = ((hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) * offsets.len() as u64) >> 32;
+            offsets[*hash as usize] += 1;
         }
         let mut start = 0;
-        for place in &mut places {
-            start += std::mem::replace(place, start);
+        for offset in &mut offsets {
+            start += std::mem::replace(offset, start);
         }
         let mut order = vec![0; hashes.len()];
         for (row, bucket) in hashes.into_iter().enumerate() {
-            order[places[bucket as usize]] = row as u32;
-            places[bucket as usize] += 1;
+            order[offsets[bucket as usize]] = row as u32;
+            offsets[bucket as usize] += 1;
         }
-        Ok((order.into(), places))
+        Ok((order.into(), offsets))
     }
 }

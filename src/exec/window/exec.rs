@@ -19,7 +19,7 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, InputOrderMode, PlanProperties};
 use futures::TryStreamExt;
 
-use super::functions::{Function, Kind, Partition};
+use super::functions::{Function, FunctionKind, WindowPartition};
 use super::picks::Pick;
 use super::running::{Changes, Runner, Running};
 use crate::batch::{BATCH_BYTES, Coalescer, array_bytes, batch_bytes, compact, concat};
@@ -50,7 +50,7 @@ impl WindowExec {
             Some(bounded) => bounded.window_expr(),
             None => plan.downcast_ref::<WindowAggExec>()?.window_expr(),
         };
-        windows.iter().all(|window| Kind::is_drivable(window.as_ref())).then(|| Self {
+        windows.iter().all(|window| FunctionKind::is_drivable(window.as_ref())).then(|| Self {
             input: Arc::clone(plan.children()[0]),
             windows: windows.to_vec(),
             properties: Arc::clone(plan.properties()),
@@ -81,10 +81,10 @@ fn streams_briskly(window: &dyn WindowExpr) -> bool {
         Some(pick) if !pick.uses_frame => return pick.count.unsigned_abs() <= NEAR_ROWS,
         _ => {}
     }
-    match Kind::of(window) {
-        Some(Kind::Standard(_, "row_number" | "rank" | "dense_rank")) | None => true,
-        Some(Kind::Standard(..)) => has_near_rows,
-        Some(Kind::Aggregate(aggregate)) => {
+    match FunctionKind::of(window) {
+        Some(FunctionKind::Standard(_, "row_number" | "rank" | "dense_rank")) | None => true,
+        Some(FunctionKind::Standard(..)) => has_near_rows,
+        Some(FunctionKind::Aggregate(aggregate)) => {
             has_near_rows
                 && !aggregate.is_distinct()
                 && matches!(aggregate.fun().name(), "count" | "sum" | "avg" | "min" | "max")
@@ -235,7 +235,7 @@ impl Windower {
             for key in window.order_by() {
                 order.push(whole_column(&key.expr, self.pieces.range(..count), rows, memory).await?);
             }
-            let partition = Partition { arguments, order, rows };
+            let partition = WindowPartition { arguments, order, rows };
             self.functions.push(Function::new(window.as_ref(), pick.as_ref(), partition, memory).await?);
         }
         self.position = 0;

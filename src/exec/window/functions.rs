@@ -21,24 +21,24 @@ use super::sliding::{TwoStacks, afresh};
 use crate::algebra::expr::takes_filter_as_nulls;
 use crate::batch::{array_bytes, scalar_bytes, slices};
 use crate::error::{Error, Result};
-use crate::exec::aggregate::{State, percentile_of, position_of};
+use crate::exec::aggregate::{StateGrowth, percentile_of, position_of};
 use crate::runtime::checkpoint;
 
 /// The kinds of function that can be driven from outside.
-pub enum Kind<'a> {
+pub enum FunctionKind<'a> {
     Aggregate(&'a AggregateFunctionExpr),
     /// With its name.
     Standard(&'a StandardWindowExpr, &'a str),
 }
 
-impl<'a> Kind<'a> {
+impl<'a> FunctionKind<'a> {
     /// Whether the function can be driven from here, which an aggregate with a `FILTER` cannot.
     pub fn is_drivable(window: &dyn WindowExpr) -> bool {
-        match Kind::of(window) {
-            Some(Kind::Aggregate(aggregate)) if takes_filter_as_nulls(aggregate.fun().name()) => true,
+        match FunctionKind::of(window) {
+            Some(FunctionKind::Aggregate(aggregate)) if takes_filter_as_nulls(aggregate.fun().name()) => true,
             // DataFusion shows the filter only in this text, which also has all columns of the input. Should the text
             // change, its own operator is used.
-            Some(Kind::Aggregate(_)) => format!("{window:?}").ends_with("filter: None }"),
+            Some(FunctionKind::Aggregate(_)) => format!("{window:?}").ends_with("filter: None }"),
             other => other.is_some(),
         }
     }
@@ -55,7 +55,7 @@ impl<'a> Kind<'a> {
 }
 
 /// What one function is given of a partition.
-pub struct Partition {
+pub struct WindowPartition {
     pub arguments: Vec<ArrayRef>,
     pub order: Vec<ArrayRef>,
     pub rows: usize,
@@ -105,63 +105,65 @@ impl Function {
     pub async fn new(
         window: &dyn WindowExpr,
         pick: Option<&Pick>,
-        Partition { arguments: mut values, order, rows }: Partition,
+        WindowPartition { arguments: mut values, order, rows }: WindowPartition,
         memory: &MemoryReservation,
     ) -> Result<Self> {
-        let reducer = match Kind::of(window).ok_or_else(|| Error::internal("a window function changed its kind"))? {
-            Kind::Standard(standard, _) if let Some(pick) = pick => {
-                // It checks the arguments.
-                standard.get_standard_func_expr().create_evaluator()?;
-                memory.try_grow(rows * size_of::<usize>())?;
-                let picker = Picker::new(pick.clone(), Arc::clone(&values[0])).await;
-                if !pick.uses_frame {
-                    return Ok(Self { values, rows, method: Method::Beside(picker), ahead: none_yet() });
-                }
-                Reducer::Within(picker)
-            }
-            Kind::Aggregate(aggregate)
-                if aggregate.fun().name() == "percentile_cont"
-                    && *values[0].data_type() == DataType::Float64
-                    && let Some(position) = position_of(aggregate) =>
-            {
-                Reducer::Percentile(position)
-            }
-            Kind::Aggregate(aggregate) => {
-                let holds_values = aggregate.is_distinct() || State::of(aggregate.fun().name()) == Some(State::Values);
-                if holds_values && window.get_window_frame().is_ever_expanding() && !aggregate.is_distinct() {
-                    memory.try_grow(values.iter().map(|column| array_bytes(column)).sum())?;
-                }
-                let if_empty = aggregate.default_value(aggregate.field().data_type())?;
-                let accumulator = match window.get_window_frame().is_ever_expanding() {
-                    true => Some(aggregate.create_accumulator()?),
-                    false if keeps_traces(aggregate.fun().name()) => None,
-                    false => aggregate.create_sliding_accumulator().ok(),
-                };
-                match accumulator {
-                    Some(accumulator) => Reducer::Accumulator { accumulator, holds: 0..0, if_empty },
-                    None if holds_values => Reducer::Afresh(Box::new(aggregate.clone())),
-                    None => Reducer::Sliding(Box::new(TwoStacks::new(aggregate, memory.new_empty()))),
-                }
-            }
-            Kind::Standard(standard, name) => {
-                let mut evaluator = standard.get_standard_func_expr().create_evaluator()?;
-                let method = match name {
-                    _ if evaluator.uses_window_frame() => None,
-                    "percent_rank" => Some(Method::PercentRank(Peers::find(&order, rows).await?)),
-                    "cume_dist" => Some(Method::CumeDist(Peers::find(&order, rows).await?)),
-                    _ if rows <= STEP_ROWS && !evaluator.include_rank() => {
-                        Some(Method::Ready(evaluator.evaluate_all(&values, rows)?))
+        let reducer =
+            match FunctionKind::of(window).ok_or_else(|| Error::internal("a window function changed its kind"))? {
+                FunctionKind::Standard(standard, _) if let Some(pick) = pick => {
+                    // It checks the arguments.
+                    standard.get_standard_func_expr().create_evaluator()?;
+                    memory.try_grow(rows * size_of::<usize>())?;
+                    let picker = Picker::new(pick.clone(), Arc::clone(&values[0])).await;
+                    if !pick.uses_frame {
+                        return Ok(Self { values, rows, method: Method::Beside(picker), ahead: none_yet() });
                     }
-                    "ntile" => Some(Method::Ntile(tile_count(&values)?)),
-                    _ => Some(Method::RowByRow(standard.get_standard_func_expr().create_evaluator()?)),
-                };
-                values.extend(order.iter().cloned());
-                if let Some(method) = method {
-                    return Ok(Self { values, rows, method, ahead: none_yet() });
+                    Reducer::Within(picker)
                 }
-                Reducer::Evaluator(evaluator)
-            }
-        };
+                FunctionKind::Aggregate(aggregate)
+                    if aggregate.fun().name() == "percentile_cont"
+                        && *values[0].data_type() == DataType::Float64
+                        && let Some(position) = position_of(aggregate) =>
+                {
+                    Reducer::Percentile(position)
+                }
+                FunctionKind::Aggregate(aggregate) => {
+                    let holds_values =
+                        aggregate.is_distinct() || StateGrowth::of(aggregate.fun().name()) == Some(StateGrowth::Values);
+                    if holds_values && window.get_window_frame().is_ever_expanding() && !aggregate.is_distinct() {
+                        memory.try_grow(values.iter().map(|column| array_bytes(column)).sum())?;
+                    }
+                    let if_empty = aggregate.default_value(aggregate.field().data_type())?;
+                    let accumulator = match window.get_window_frame().is_ever_expanding() {
+                        true => Some(aggregate.create_accumulator()?),
+                        false if keeps_traces(aggregate.fun().name()) => None,
+                        false => aggregate.create_sliding_accumulator().ok(),
+                    };
+                    match accumulator {
+                        Some(accumulator) => Reducer::Accumulator { accumulator, holds: 0..0, if_empty },
+                        None if holds_values => Reducer::Afresh(Box::new(aggregate.clone())),
+                        None => Reducer::Sliding(Box::new(TwoStacks::new(aggregate, memory.new_empty()))),
+                    }
+                }
+                FunctionKind::Standard(standard, name) => {
+                    let mut evaluator = standard.get_standard_func_expr().create_evaluator()?;
+                    let method = match name {
+                        _ if evaluator.uses_window_frame() => None,
+                        "percent_rank" => Some(Method::PercentRank(Peers::find(&order, rows).await?)),
+                        "cume_dist" => Some(Method::CumeDist(Peers::find(&order, rows).await?)),
+                        _ if rows <= STEP_ROWS && !evaluator.include_rank() => {
+                            Some(Method::Ready(evaluator.evaluate_all(&values, rows)?))
+                        }
+                        "ntile" => Some(Method::Ntile(tile_count(&values)?)),
+                        _ => Some(Method::RowByRow(standard.get_standard_func_expr().create_evaluator()?)),
+                    };
+                    values.extend(order.iter().cloned());
+                    if let Some(method) = method {
+                        return Ok(Self { values, rows, method, ahead: none_yet() });
+                    }
+                    Reducer::Evaluator(evaluator)
+                }
+            };
         Ok(Self {
             values,
             rows,

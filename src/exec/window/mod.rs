@@ -18,7 +18,7 @@ use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::WindowUDF;
 
 pub use exec::WindowExec;
-pub use functions::Kind as WindowKind;
+pub use functions::FunctionKind as WindowKind;
 pub(super) use running::Changes;
 
 /// The most rows that one call of an accumulator or a search is given.
@@ -41,6 +41,6 @@ const DECLARED: [&str; 11] = [
 
 /// Every window function that a plan may call, beside the aggregates.
 pub fn window_functions() -> Vec<Arc<WindowUDF>> {
-    let stock = SessionStateDefaults::default_window_functions().into_iter();
-    stock.filter(|function| DECLARED.contains(&function.name())).collect()
+    let builtin = SessionStateDefaults::default_window_functions().into_iter();
+    builtin.filter(|function| DECLARED.contains(&function.name())).collect()
 }

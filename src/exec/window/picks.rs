@@ -12,7 +12,7 @@ use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_plan::windows::WindowUDFExpr;
 
 use super::STEP_ROWS;
-use super::functions::Kind;
+use super::functions::FunctionKind;
 use crate::batch::slices;
 use crate::error::Result;
 use crate::runtime::checkpoint;
@@ -32,7 +32,7 @@ pub struct Pick {
 impl Pick {
     /// `None` for any other function.
     pub fn of(window: &dyn WindowExpr) -> Option<Self> {
-        let Kind::Standard(standard, name) = Kind::of(window)? else { return None };
+        let FunctionKind::Standard(standard, name) = FunctionKind::of(window)? else { return None };
         let call = standard.get_standard_func_expr().as_any().downcast_ref::<WindowUDFExpr>()?;
         let literal = |argument: usize| Some(call.args().get(argument)?.downcast_ref::<Literal>()?.value());
         let number = match literal(1).map(|number| number.cast_to(&DataType::Int64)) {

@@ -11,7 +11,7 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::window::WindowExpr;
 use futures::TryStreamExt;
 
-use super::functions::Kind;
+use super::functions::FunctionKind;
 use crate::batch::concat;
 use crate::error::Result;
 use crate::exec::aggregate::digit_limit;
@@ -67,14 +67,14 @@ pub enum Running {
 
 impl Running {
     pub fn of(window: &dyn WindowExpr) -> Option<Self> {
-        match Kind::of(window).filter(|_| Kind::is_drivable(window))? {
-            Kind::Standard(_, name @ ("row_number" | "rank" | "dense_rank")) => {
+        match FunctionKind::of(window).filter(|_| FunctionKind::is_drivable(window))? {
+            FunctionKind::Standard(_, name @ ("row_number" | "rank" | "dense_rank")) => {
                 let order = window.order_by().iter().map(|key| Arc::clone(&key.expr)).collect();
                 let peers = (name != "row_number").then(|| Changes::of(order));
                 Some(Self::Rank { peers, is_dense: name == "dense_rank", rows: 0, rank: 0 })
             }
-            Kind::Standard(..) => None,
-            Kind::Aggregate(aggregate) => {
+            FunctionKind::Standard(..) => None,
+            FunctionKind::Aggregate(aggregate) => {
                 let frame = window.get_window_frame();
                 let applies = (frame.units, &frame.end_bound)
                     == (WindowFrameUnits::Rows, &WindowFrameBound::CurrentRow)

@@ -13,8 +13,8 @@ use crate::error::Result;
 use crate::format::conform::Conformer;
 
 /// Where one file's values of a column come from.
-pub enum Source {
-    /// Its place among the file's top-level columns.
+pub enum ColumnSource {
+    /// Its position among the file's top-level columns.
     Stored(usize),
     /// A partition's value, or NULL where the file lacks the column.
     Constant(ScalarValue),
@@ -23,7 +23,7 @@ pub enum Source {
 pub struct ColumnMap {
     pub footer: Arc<Footer>,
     pub wanted: SchemaRef,
-    sources: Vec<Source>,
+    sources: Vec<ColumnSource>,
     /// The wanted columns with their fields' ids.
     identified: Vec<FieldRef>,
     pub is_declared: bool,
@@ -31,10 +31,10 @@ pub struct ColumnMap {
     leaves: Vec<Range<usize>>,
 }
 
-impl Source {
-    fn place(&self) -> Option<usize> {
+impl ColumnSource {
+    fn position(&self) -> Option<usize> {
         match self {
-            Self::Stored(place) => Some(*place),
+            Self::Stored(position) => Some(*position),
             Self::Constant(_) => None,
         }
     }
@@ -44,28 +44,28 @@ impl ColumnMap {
     pub fn new(
         footer: Arc<Footer>,
         wanted: SchemaRef,
-        sources: Vec<Source>,
+        sources: Vec<ColumnSource>,
         identified: Vec<FieldRef>,
         is_declared: bool,
     ) -> Self {
         Self { leaves: footer.leaves(), footer, wanted, sources, identified, is_declared }
     }
 
-    pub fn source(&self, column: usize) -> &Source {
+    pub fn source(&self, column: usize) -> &ColumnSource {
         &self.sources[column]
     }
 
     /// The value that all the file's rows have in a column, if it does not store it.
     pub fn constant(&self, column: usize) -> Option<&ScalarValue> {
         match &self.sources[column] {
-            Source::Constant(value) => Some(value),
-            Source::Stored(_) => None,
+            ColumnSource::Constant(value) => Some(value),
+            ColumnSource::Stored(_) => None,
         }
     }
 
     /// The leaves that store one wanted column.
     pub fn leaves_of(&self, column: usize) -> Range<usize> {
-        self.sources[column].place().map_or(0..0, |place| self.leaves[place].clone())
+        self.sources[column].position().map_or(0..0, |position| self.leaves[position].clone())
     }
 
     /// The leaves of all wanted columns.
@@ -75,7 +75,7 @@ impl ColumnMap {
 
     /// Reads the statistics of a wanted column, if the file has it and it is not nested.
     pub fn statistics(&self, column: usize) -> Option<StatisticsConverter<'_>> {
-        let field = self.footer.schema().field(self.sources[column].place()?);
+        let field = self.footer.schema().field(self.sources[column].position()?);
         if field.data_type().is_nested() {
             return None;
         }

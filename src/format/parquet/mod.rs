@@ -12,9 +12,9 @@ pub mod shapes;
 mod statistics;
 pub mod thrift;
 
-pub use columns::{ColumnMap, Source};
+pub use columns::{ColumnMap, ColumnSource};
 pub use footer::{FooterCache, OpenFile};
-pub use morsel::Share;
+pub use morsel::Morsel;
 pub use page_cache::{CachedPages, PageCache};
 pub use row_group::RowGroup;
 pub use statistics::{Bound, RowGroupStatistics};

@@ -10,12 +10,12 @@ use super::row_group::RowGroup;
 /// Fewer rows than this are not worth decoding the dictionaries and a page of each column a second time.
 const LEAST_STOLEN_ROWS: usize = 32_768;
 
-pub struct Share {
+pub struct Morsel {
     pub row_group: Arc<RowGroup>,
     rows: Mutex<Range<usize>>,
 }
 
-impl Share {
+impl Morsel {
     pub fn whole(row_group: RowGroup) -> Arc<Self> {
         Arc::new(Self { rows: Mutex::new(0..row_group.rows()), row_group: Arc::new(row_group) })
     }
@@ -34,7 +34,7 @@ impl Share {
         Some(Arc::new(Self { row_group: Arc::clone(&self.row_group), rows: Mutex::new(stolen) }))
     }
 
-    /// The next rows of the share that are among the `wanted`, which ascend.
+    /// The next rows of the morsel that are among the `wanted`, which ascend.
     pub fn next_window(&self, wanted: &[Range<usize>], most: usize) -> Option<Range<usize>> {
         let mut rows = self.rows.lock();
         let next = wanted.get(wanted.partition_point(|wanted| wanted.end <= rows.start));

@@ -19,7 +19,7 @@ use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::{SchemaDescriptor, Type};
 
-use super::columns::{ColumnMap, Source};
+use super::columns::{ColumnMap, ColumnSource};
 use super::decode::flat_values;
 use super::footer::{NullCounts, has_whole_page_bounds};
 use super::row_group::byte_range;
@@ -186,7 +186,7 @@ impl Segments<'_> {
     fn bounds(&self, column: &Column, bound: Bound) -> Option<ArrayRef> {
         let columns = &self.pruner.columns;
         let column = columns.wanted.index_of(column.name()).ok()?;
-        let (Source::Stored(place), Some((indexed, pages))) = (columns.source(column), self.indexes.get(&column))
+        let (ColumnSource::Stored(index), Some((indexed, pages))) = (columns.source(column), self.indexes.get(&column))
         else {
             let whole = RowGroupStatistics::of(columns, self.pruner.row_group..self.pruner.row_group + 1)
                 .bounds(column, bound)?;
@@ -196,7 +196,7 @@ impl Segments<'_> {
         if !has_whole_page_bounds(indexed.column_index()?.first()?.first()?, &leaf) {
             return None;
         }
-        let field = columns.footer.schema().field(*place);
+        let field = columns.footer.schema().field(*index);
         let converter =
             StatisticsConverter::from_column_index(0, field, indexed.file_metadata().schema_descr()).ok()?;
         let values = match bound {

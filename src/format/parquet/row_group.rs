@@ -16,7 +16,7 @@ use super::statistics::RowGroupStatistics;
 use crate::error::Result;
 use crate::runtime;
 use crate::runtime::Holding;
-use crate::scan::Request;
+use crate::scan::ScanRequest;
 use crate::storage::{DataFile, FileBytes};
 
 /// From a bucket, less data than this comes sooner than an index and then a part of it would.
@@ -69,7 +69,7 @@ async fn fetch(open: &OpenFile, ranges: Vec<Range<u64>>) -> Result<FileBytes> {
 
 impl RowGroup {
     /// Starts the download, so that it runs while the row group waits in the queue.
-    pub fn start(request: &Arc<Request>, open: &OpenFile, columns: &Arc<ColumnMap>, index: usize) -> Result<Self> {
+    pub fn start(request: &Arc<ScanRequest>, open: &OpenFile, columns: &Arc<ColumnMap>, index: usize) -> Result<Self> {
         let (file, metadata) = (&open.file, columns.footer.metadata().row_group(index));
         let ranges: Vec<_> =
             columns.leaves().map(|leaf| byte_range(metadata.column(leaf), file)).collect::<Result<_>>()?;
@@ -126,7 +126,7 @@ impl RowGroup {
 
 /// An index that cannot be read rules nothing out.
 async fn load_by_indexes(
-    request: Arc<Request>,
+    request: Arc<ScanRequest>,
     open: OpenFile,
     bloom: Option<BloomProbe>,
     pages: Option<PagePruner>,

@@ -4,7 +4,7 @@ use datafusion::common::JoinType;
 
 use super::Facts;
 
-/// However many rows seem to match, an anti join is taken to keep this share.
+/// However many rows seem to match, an anti join is taken to keep this fraction.
 const LEAST_UNMATCHED: f64 = 0.1;
 
 /// How likely two rows are to match.
@@ -16,13 +16,13 @@ pub struct Matching {
     best_odds: f64,
     /// How many different keys each side has.
     distinct: [f64; 2],
-    /// The share of pairs that other conditions keep.
-    pub share: f64,
+    /// The fraction of pairs that other conditions keep.
+    pub selectivity: f64,
 }
 
 impl Default for Matching {
     fn default() -> Self {
-        Self { odds: 1.0, best_odds: 1.0, distinct: [1.0; 2], share: 1.0 }
+        Self { odds: 1.0, best_odds: 1.0, distinct: [1.0; 2], selectivity: 1.0 }
     }
 }
 
@@ -41,8 +41,8 @@ impl Matching {
 
     pub fn rows(&self, join_type: JoinType, left: f64, right: f64) -> f64 {
         use JoinType::*;
-        let pairs = left * right * self.share / self.odds;
-        let matched = |others: f64, distinct: f64| (others * self.share).min(distinct).min(self.odds) / self.odds;
+        let pairs = left * right * self.selectivity / self.odds;
+        let matched = |others: f64, distinct: f64| (others * self.selectivity).min(distinct).min(self.odds) / self.odds;
         let (of_left, of_right) = (matched(right, self.distinct[1]), matched(left, self.distinct[0]));
         let rows = match join_type {
             Inner => pairs,

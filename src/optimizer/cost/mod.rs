@@ -1,4 +1,4 @@
-//! Estimates of what each operator delivers. They start from the footers that a table's survey has already read.
+//! Estimates of what each operator delivers. They start from the footers that schema inference has already read.
 
 mod matching;
 mod selectivity;
@@ -26,10 +26,10 @@ use crate::exec::join::JoinExec;
 use crate::kernels::casts::CAST;
 use crate::kernels::equality::CANONICAL;
 use crate::scan::ScanExec;
-use crate::table::Profile;
+use crate::table::ColumnStats;
 use datafusion::physical_expr::ScalarFunctionExpr;
 pub use matching::Matching;
-pub use selectivity::share_of;
+pub use selectivity::selectivity;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -46,13 +46,13 @@ pub struct Estimate {
 #[derive(Clone, Copy, Debug)]
 pub struct Facts {
     /// After its table's filters. Joins leave it as it is, so that their order does not change the estimate.
-    pub values: Profile,
+    pub values: ColumnStats,
     /// How many values its table has before any filter.
     pub domain: f64,
 }
 
-impl From<Profile> for Facts {
-    fn from(values: Profile) -> Self {
+impl From<ColumnStats> for Facts {
+    fn from(values: ColumnStats) -> Self {
         Self { values, domain: values.distinct }
     }
 }
@@ -74,12 +74,12 @@ impl Facts {
             return Self::of(&call.args()[0], columns);
         }
         if expr.is::<IsNullExpr>() {
-            return Profile::unknown(&DataType::Boolean, 2.0).into();
+            return ColumnStats::unknown(&DataType::Boolean, 2.0).into();
         }
         let used: Vec<_> = collect_columns(expr).iter().filter_map(|column| columns.get(column.index())).collect();
         let distinct = used.iter().map(|facts| facts.values.distinct).product::<f64>().min(u64::MAX as f64);
         let bytes = used.iter().map(|facts| facts.values.bytes).fold(8.0, f64::max);
-        Profile { distinct, range: None, null_share: 0.0, bytes }.into()
+        ColumnStats { distinct, range: None, null_fraction: 0.0, bytes }.into()
     }
 }
 
@@ -123,7 +123,9 @@ impl Estimator {
         estimate.rows = estimate.rows.min(plan.fetch().map_or(1e30, |fetch| fetch as f64)).max(1.0);
         let schema = plan.schema();
         let unknown = schema.fields().iter().skip(estimate.columns.len());
-        estimate.columns.extend(unknown.map(|field| Facts::from(Profile::unknown(field.data_type(), estimate.rows))));
+        estimate
+            .columns
+            .extend(unknown.map(|field| Facts::from(ColumnStats::unknown(field.data_type(), estimate.rows))));
         estimate.columns.truncate(schema.fields().len());
         let estimate = Arc::new(estimate);
         self.0.insert(address, (Arc::clone(plan), Arc::clone(&estimate)));
@@ -134,10 +136,10 @@ impl Estimator {
 /// May leave out the last columns, of which nothing is known.
 fn from_inputs(plan: &Plan, inputs: &[Arc<Estimate>]) -> Estimate {
     if let Some(scan) = plan.downcast_ref::<ScanExec>() {
-        let (rows, profiles) = scan.profile();
-        let mut estimate = Estimate::new(rows, profiles.iter().copied().map(Facts::from).collect());
+        let (rows, column_stats) = scan.column_stats();
+        let mut estimate = Estimate::new(rows, column_stats.iter().copied().map(Facts::from).collect());
         selectivity::filter(&mut estimate, scan.conditions());
-        return estimate.project(Some(scan.delivered_columns()).filter(|_| !profiles.is_empty()));
+        return estimate.project(Some(scan.delivered_columns()).filter(|_| !column_stats.is_empty()));
     }
     let Some(input) = inputs.first() else {
         return Estimate::new(rows_of_source(plan).unwrap_or(UNKNOWN_ROWS), Vec::new());
@@ -179,7 +181,7 @@ fn of_join(join: &JoinExec, left: &Estimate, right: &Estimate) -> Estimate {
     let facts_of = |side: JoinSide, column: usize| match side {
         JoinSide::Left => left.columns[column],
         JoinSide::Right => right.columns[column],
-        JoinSide::None => Profile::unknown(&DataType::Boolean, 2.0).into(),
+        JoinSide::None => ColumnStats::unknown(&DataType::Boolean, 2.0).into(),
     };
     let rows = join.estimated_rows().unwrap_or_else(|| {
         let (condition, mut matching) = (join.condition(), Matching::default());

@@ -39,7 +39,7 @@ struct Part {
 }
 
 impl Part {
-    fn place_of(&self, column: usize) -> Option<usize> {
+    fn position_of(&self, column: usize) -> Option<usize> {
         self.columns.iter().position(|own| *own == column)
     }
 
@@ -57,8 +57,8 @@ impl Part {
 /// From the graph's numbers to the places among `columns`, which must have all that the expression uses.
 fn renumber(expr: &PhysicalExprRef, columns: &[usize], schema: &Schema) -> Result<PhysicalExprRef> {
     map_columns(expr, |column| {
-        let place = columns.iter().take_while(|own| **own != column).count();
-        Arc::new(Column::new(schema.field(place).name(), place))
+        let index = columns.iter().take_while(|own| **own != column).count();
+        Arc::new(Column::new(schema.field(index).name(), index))
     })
 }
 
@@ -90,10 +90,10 @@ impl Assembler<'_> {
         let on = on.iter().map(|(a, b)| Ok((left.localize(a)?, right.localize(b)?))).collect::<Result<_>>()?;
         let filter = filter.map(|filter| join_filter(&filter, &left, &right)).transpose()?;
         let (_, sources) = build_join_schema(&left.plan.schema(), &right.plan.schema(), join_type);
-        let output = sources.iter().enumerate().filter_map(|(place, source)| match source.side {
-            JoinSide::Left => Some((place, left.columns[source.index])),
-            JoinSide::Right => Some((place, right.columns[source.index])),
-            JoinSide::None => Some((place, mark?)),
+        let output = sources.iter().enumerate().filter_map(|(index, source)| match source.side {
+            JoinSide::Left => Some((index, left.columns[source.index])),
+            JoinSide::Right => Some((index, right.columns[source.index])),
+            JoinSide::None => Some((index, mark?)),
         });
         let (projection, columns) = output.filter(|(_, column)| wanted.contains(column)).unzip();
         let condition = Condition { on, filter, ..condition };
@@ -148,7 +148,7 @@ impl Assembler<'_> {
 fn join_filter(filter: &PhysicalExprRef, left: &Part, right: &Part) -> Result<JoinFilter> {
     let (used, mut columns, mut sources, mut fields) = (columns_of([filter]), Vec::new(), Vec::new(), Vec::new());
     for (side, part) in [(JoinSide::Left, left), (JoinSide::Right, right)] {
-        for (column, index) in used.iter().filter_map(|column| Some((*column, part.place_of(*column)?))) {
+        for (column, index) in used.iter().filter_map(|column| Some((*column, part.position_of(*column)?))) {
             columns.push(column);
             sources.push(ColumnIndex { index, side });
             fields.push(part.plan.schema().field(index).clone());

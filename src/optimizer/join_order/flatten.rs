@@ -11,13 +11,13 @@ use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::graph::{Attachment, Graph, Relation, Set, equality};
+use super::graph::{AttachedJoin, Graph, JoinInput, Set, equality};
 use super::{Orderer, Plan};
 use crate::exec::join::{Condition, JoinExec};
 use crate::optimizer::cost::Facts;
 use crate::optimizer::physical::{is_movable, map_columns};
 use crate::runtime::checkpoint;
-use crate::table::Profile;
+use crate::table::ColumnStats;
 
 type Exprs = Vec<PhysicalExprRef>;
 
@@ -143,10 +143,10 @@ impl Flattener<'_> {
             let needs = if is_single || used & anchors == 0 { anchors } else { used & anchors };
             let join_type = if is_swapped { join_type.swap() } else { join_type };
             let condition = Condition { join_type, on, filter: None, ..join.condition().clone() };
-            self.graph.relations[last].attachment = Some(Attachment { needs, condition, filter });
+            self.graph.relations[last].attachment = Some(AttachedJoin { needs, condition, filter });
         }
         let mark = matches!(join_type, LeftMark | RightMark).then(|| {
-            let facts = Profile::unknown(&DataType::Boolean, 2.0).into();
+            let facts = ColumnStats::unknown(&DataType::Boolean, 2.0).into();
             self.add_column("mark", facts, last)
         });
         let output = join.output().iter().map(|source| match &mark {
@@ -160,7 +160,7 @@ impl Flattener<'_> {
         let plan = self.orderer.order(plan)?;
         let (estimate, schema) = (self.orderer.estimator.of(&plan), plan.schema());
         let (first, owner) = (self.graph.facts.len(), self.graph.relations.len());
-        self.graph.relations.push(Relation {
+        self.graph.relations.push(JoinInput {
             plan,
             rows: estimate.rows,
             source_rows: estimate.source_rows,

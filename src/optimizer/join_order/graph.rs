@@ -9,7 +9,7 @@ use datafusion::physical_expr::utils::collect_columns;
 
 use super::Plan;
 use crate::exec::join::Condition;
-use crate::optimizer::cost::{Facts, share_of};
+use crate::optimizer::cost::{Facts, selectivity};
 
 /// A set of relations, as a bit for each.
 pub type Set = u64;
@@ -18,17 +18,17 @@ pub fn is_within(part: Set, whole: Set) -> bool {
     part & !whole == 0
 }
 
-pub struct Relation {
+pub struct JoinInput {
     pub plan: Plan,
     pub rows: f64,
     pub source_rows: f64,
     /// Its plan's columns. A mark join's mark comes right after them.
     pub columns: Range<usize>,
-    pub attachment: Option<Attachment>,
+    pub attachment: Option<AttachedJoin>,
 }
 
 /// A join other than a plain inner one. It can be done at any point once the relations that it `needs` are joined.
-pub struct Attachment {
+pub struct AttachedJoin {
     pub needs: Set,
     /// With those relations on the left, and the attached one on the right. Its filter is taken out.
     pub condition: Condition,
@@ -56,7 +56,7 @@ impl Class {
 pub struct Predicate {
     pub expr: PhysicalExprRef,
     pub needs: Set,
-    pub share: f64,
+    pub selectivity: f64,
     /// If it is an equality.
     pub sides: Option<[Term; 2]>,
 }
@@ -75,7 +75,7 @@ impl Predicate {
 
 #[derive(Default)]
 pub struct Graph {
-    pub relations: Vec<Relation>,
+    pub relations: Vec<JoinInput>,
     pub facts: Vec<Facts>,
     /// Each column's relation.
     pub owners: Vec<usize>,
@@ -90,11 +90,11 @@ impl Graph {
     }
 
     /// If the set is one relation.
-    pub fn only(&self, set: Set) -> Option<&Relation> {
+    pub fn only(&self, set: Set) -> Option<&JoinInput> {
         set.is_power_of_two().then(|| &self.relations[set.trailing_zeros() as usize])
     }
 
-    pub fn attachment(&self, set: Set) -> Option<&Attachment> {
+    pub fn attachment(&self, set: Set) -> Option<&AttachedJoin> {
         self.only(set)?.attachment.as_ref()
     }
 
@@ -118,7 +118,7 @@ impl Graph {
             }
             sides => {
                 let needs = Some(self.needs(&expr)).filter(|needs| *needs != 0).unwrap_or(self.all());
-                self.predicates.push(Predicate { needs, share: share_of(&expr, &self.facts), expr, sides });
+                self.predicates.push(Predicate { needs, selectivity: selectivity(&expr, &self.facts), expr, sides });
             }
         }
     }

@@ -8,7 +8,7 @@ use datafusion::physical_expr::utils::collect_columns;
 
 use super::graph::{Graph, Set, Term, is_within};
 use crate::error::Error;
-use crate::optimizer::cost::{Facts, Matching, share_of};
+use crate::optimizer::cost::{Facts, Matching, selectivity};
 use crate::runtime::checkpoint;
 
 /// The exact search looks at up to three to this power pairs of sets.
@@ -69,7 +69,7 @@ impl<'a> Search<'a> {
                 matching.add_key(&Facts::of(left, &graph.facts), &Facts::of(right, &graph.facts));
             }
             matching.as_composite_key_of(f64::INFINITY, relation.source_rows);
-            matching.share = attachment.filter.as_ref().map_or(1.0, |filter| share_of(filter, &graph.facts));
+            matching.selectivity = attachment.filter.as_ref().map_or(1.0, |filter| selectivity(filter, &graph.facts));
             matching
         });
         Self { graph, attached: attached.collect() }
@@ -81,10 +81,10 @@ impl<'a> Search<'a> {
         for column in output.iter().flat_map(collect_columns) {
             bytes[owners[column.index()]] += facts[column.index()].values.bytes;
         }
-        let tree = |(place, bytes): (usize, f64)| {
-            let own = predicates.iter().filter(|predicate| predicate.needs == 1 << place);
-            let rows = own.fold(relations[place].rows, |rows, predicate| rows * predicate.share).max(1.0);
-            Rc::new(Tree { set: 1 << place, rows, bytes, cost: 0.0, sides: None })
+        let tree = |(index, bytes): (usize, f64)| {
+            let own = predicates.iter().filter(|predicate| predicate.needs == 1 << index);
+            let rows = own.fold(relations[index].rows, |rows, predicate| rows * predicate.selectivity).max(1.0);
+            Rc::new(Tree { set: 1 << index, rows, bytes, cost: 0.0, sides: None })
         };
         bytes.into_iter().enumerate().map(tree).collect()
     }
@@ -145,7 +145,7 @@ impl<'a> Search<'a> {
                 let matching = &self.attached[second.set.trailing_zeros() as usize];
                 let rows = matching.rows(attachment.condition.join_type, first.rows, second.rows);
                 (
-                    due().fold(rows, |rows, predicate| rows * predicate.share).max(1.0),
+                    due().fold(rows, |rows, predicate| rows * predicate.selectivity).max(1.0),
                     !attachment.condition.on.is_empty(),
                     true,
                 )
@@ -154,7 +154,7 @@ impl<'a> Search<'a> {
                 let (mut matching, mut has_keys) = self.by_classes(first.set, second.set);
                 for predicate in due() {
                     has_keys |= predicate.as_key(first.set, second.set).is_some();
-                    matching.share *= predicate.share;
+                    matching.selectivity *= predicate.selectivity;
                 }
                 (matching.rows(JoinType::Inner, first.rows, second.rows), has_keys, has_keys || due().next().is_some())
             }
@@ -184,7 +184,7 @@ impl<'a> Search<'a> {
             }
         }
         let smallest_with_all_keys = |set: Set| {
-            let relations = self.graph.relations.iter().enumerate().filter(|(place, _)| set & in_all & 1 << place != 0);
+            let relations = self.graph.relations.iter().enumerate().filter(|(index, _)| set & in_all & 1 << index != 0);
             relations.map(|(_, relation)| relation.source_rows).reduce(f64::min)
         };
         if let Some((first, second)) = smallest_with_all_keys(first).zip(smallest_with_all_keys(second)) {

@@ -7,7 +7,7 @@ use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::key_filters::{Borders, Offers, offer};
+use super::key_filters::{Offers, StageBoundaries, offer};
 use super::operators::AddCheckpoints;
 use crate::optimizer::RuleOptions;
 
@@ -34,6 +34,11 @@ impl PhysicalOptimizerRule for Distribute {
 }
 
 /// The last rules, for one stage of a distributed plan. What they add works only within a process.
-pub fn finish(stage: &Plan, offers: Offers, borders: &mut dyn Borders, config: &ConfigOptions) -> Result<Plan> {
-    AddCheckpoints { shows_subplans: false }.optimize(offer(stage, offers, borders)?, config)
+pub fn finish(
+    stage: &Plan,
+    offers: Offers,
+    boundaries: &mut dyn StageBoundaries,
+    config: &ConfigOptions,
+) -> Result<Plan> {
+    AddCheckpoints { shows_subplans: false }.optimize(offer(stage, offers, boundaries)?, config)
 }

@@ -35,7 +35,7 @@ pub type Offers = Vec<(usize, Arc<KeyFilter>)>;
 const MOST_OFFERS: usize = 16;
 
 /// The edges of one stage of a distributed plan, across which some filters hold.
-pub trait Borders {
+pub trait StageBoundaries {
     fn note_join(&mut self, _build_side: &Plan, _filters: &[Arc<KeyFilter>]) {}
 
     /// For a leaf that is no scan.
@@ -48,7 +48,7 @@ pub trait Borders {
 }
 
 /// A plan without any.
-impl Borders for () {}
+impl StageBoundaries for () {}
 
 #[derive(Debug)]
 pub struct PassKeyFilters;
@@ -67,25 +67,25 @@ impl PhysicalOptimizerRule for PassKeyFilters {
     }
 }
 
-pub(super) fn offer(plan: &Plan, mut offers: Offers, borders: &mut dyn Borders) -> Result<Plan> {
+pub(super) fn offer(plan: &Plan, mut offers: Offers, boundaries: &mut dyn StageBoundaries) -> Result<Plan> {
     offers.drain(..if plan.fetch().is_some() { offers.len() } else { offers.len().saturating_sub(MOST_OFFERS) });
     if let Some(scan) = plan.downcast_ref::<ScanExec>().filter(|_| !offers.is_empty()) {
         return Ok(Arc::new(scan.with_key_filters(offers)));
     }
     if let Some(join) = plan.downcast_ref::<JoinExec>() {
-        let joined = offer_through_join(plan, join, &offers, borders)?;
+        let joined = offer_through_join(plan, join, &offers, boundaries)?;
         let only_loses_rows =
             matches!(join.condition().join_type, JoinType::Inner | JoinType::LeftSemi | JoinType::RightSemi);
         return if only_loses_rows { Ok(joined) } else { without_strays(joined, offers) };
     }
     if plan.children().is_empty() {
-        borders.pass_on(plan, &offers);
+        boundaries.pass_on(plan, &offers);
     }
     let passed_on = map_inputs(plan, |_, input| {
-        let (schema, moves_rows) = (input.schema(), borders.moves_rows(plan));
+        let (schema, moves_rows) = (input.schema(), boundaries.moves_rows(plan));
         let source = |column: usize| if moves_rows { Some(column) } else { source_of(plan, column, &schema) };
         let passed = offers.iter().filter_map(|(column, filter)| Some((source(*column)?, Arc::clone(filter))));
-        offer(input, passed.collect(), borders)
+        offer(input, passed.collect(), boundaries)
     })?;
     let aggregate = plan.downcast_ref::<HashAggregateExec>().filter(|it| it.phase() != Phase::Partial);
     let Some(aggregate) = aggregate else { return Ok(passed_on) };
@@ -138,7 +138,12 @@ fn plain_column(expr: &PhysicalExprRef, input: &Schema) -> Option<usize> {
     (cast.cast_type().is_signed_integer() && input.field(column).data_type().is_signed_integer()).then_some(column)
 }
 
-fn offer_through_join(plan: &Plan, join: &JoinExec, offers: &Offers, borders: &mut dyn Borders) -> Result<Plan> {
+fn offer_through_join(
+    plan: &Plan,
+    join: &JoinExec,
+    offers: &Offers,
+    boundaries: &mut dyn StageBoundaries,
+) -> Result<Plan> {
     let (condition, inputs) = (join.condition(), plan.children());
     let schemas = [inputs[0].schema(), inputs[1].schema()];
     let keys =
@@ -159,8 +164,8 @@ fn offer_through_join(plan: &Plan, join: &JoinExec, offers: &Offers, borders: &m
         passed[1].extend(keys.iter().zip(&own).filter_map(|(key, filter)| Some((key[1]?, Arc::clone(filter)))));
     }
     let [left, right] = passed;
-    borders.note_join(inputs[0], &own);
-    let inputs = [offer(inputs[0], left, borders)?, offer(inputs[1], right, borders)?];
+    boundaries.note_join(inputs[0], &own);
+    let inputs = [offer(inputs[0], left, boundaries)?, offer(inputs[1], right, boundaries)?];
     // A filter that no scan has kept is not worth filling.
     let own = own.into_iter().map(|filter| Some(filter).filter(|filter| Arc::strong_count(filter) > 1));
     Ok(Arc::new(join.with_key_filters(inputs, own.collect())?))

@@ -45,7 +45,7 @@ use checked::Checked;
 use operators::{AddCheckpoints, UseOurAggregates};
 
 pub use distribute::finish;
-pub use key_filters::{Borders, Offers};
+pub use key_filters::{Offers, StageBoundaries};
 pub use rebuild::{is_movable, map_columns, map_inputs};
 
 /// The state that every query's own is copied from.

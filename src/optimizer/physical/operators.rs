@@ -7,7 +7,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
-use datafusion::physical_plan::sorts::sort as stock;
+use datafusion::physical_plan::sorts::sort as builtin;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 
 use super::rebuild::map_inputs;
@@ -110,14 +110,14 @@ fn add_checkpoints(
     {
         return CheckpointedExec::wrap(Arc::new(shared.shown_if_first()), properties, consumer, estimated_rows);
     }
-    let ours = match plan.downcast_ref::<stock::SortExec>() {
+    let ours = match plan.downcast_ref::<builtin::SortExec>() {
         Some(sort) if needs_merge_sort(sort)? => Some(Arc::new(SortExec::replacing(sort)) as Plan),
         _ => WindowExec::replacing(&plan).map(|window| Arc::new(window) as Plan),
     };
     CheckpointedExec::wrap(ours.unwrap_or(plan), properties, consumer, estimated_rows)
 }
 
-fn needs_merge_sort(sort: &stock::SortExec) -> Result<bool> {
+fn needs_merge_sort(sort: &builtin::SortExec) -> Result<bool> {
     let is_sorted = sort.input().equivalence_properties().ordering_satisfy(sort.expr().clone())?;
     let suits_heap = sort.fetch().is_some_and(|fetch| fetch <= SMALL_LIMIT) && sort.expr().len() <= MOST_HEAP_KEYS;
     Ok(!is_sorted && !suits_heap)

@@ -14,10 +14,10 @@ use crate::runtime::checkpoint;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// `change` is given each input with its place.
+/// `change` is given each input with its position.
 pub fn map_inputs(plan: &Plan, mut change: impl FnMut(usize, &Plan) -> Result<Plan>) -> Result<Plan> {
     checkpoint::check()?;
-    let inputs = plan.children().into_iter().enumerate().map(|(place, input)| change(place, input));
+    let inputs = plan.children().into_iter().enumerate().map(|(index, input)| change(index, input));
     let inputs = inputs.collect::<Result<_>>()?;
     checkpoint::check()?;
     replace_children_if_necessary(Arc::clone(plan), inputs)

@@ -118,7 +118,7 @@ fn signature(plan: &Plan, inputs: Vec<usize>) -> Option<Signature> {
     } else {
         plan.is::<UnionExec>().then(String::new)?
     };
-    let nameless = |expr| is_movable(expr).then(|| map_columns(expr, |place| Arc::new(Column::new("", place))).ok())?;
+    let nameless = |expr| is_movable(expr).then(|| map_columns(expr, |index| Arc::new(Column::new("", index))).ok())?;
     let exprs = exprs.iter().map(nameless).collect::<Option<_>>()?;
     plan.fetch().is_none().then(|| Signature {
         settings: format!("{} {settings}", plan.name()),

@@ -4,7 +4,7 @@ use tonic::{Code, Status};
 
 use crate::error::{Error, ErrorKind};
 
-/// The message travels in a header, where escaping can triple it, and some clients accept only 8 KiB of headers.
+/// The message is sent in a header, where escaping can triple it, and some clients accept only 8 KiB of headers.
 const MAX_MESSAGE_BYTES: usize = 2000;
 
 impl From<Error> for Status {

@@ -25,7 +25,7 @@ use crate::catalog::IfExists;
 use crate::error::{Error, ErrorKind, Result};
 use crate::query::Engine;
 use crate::runtime::{checkpoint, meter};
-use crate::sql::{Columns, Fill, name_to_create};
+use crate::sql::{Columns, Insert, name_to_create};
 use crate::types::{check_schema, ipc_header};
 
 /// A few bytes can claim any size, and a failed allocation would end the process.
@@ -165,8 +165,8 @@ pub(super) async fn ingest(
 ) -> Result<u64> {
     // ADBC names no transaction here, so an upload is part of the open one either way.
     call.session.names_transaction(command.transaction_id.as_deref())?;
-    let fill = fill_of(command)?;
-    let request = call.session.request(&format!("-- an upload to \"{}\"", fill.name), call.deadline);
+    let insert = insert_of(command)?;
+    let request = call.session.request(&format!("-- an upload to \"{}\"", insert.name), call.deadline);
     let undo = request.undo.clone();
     let (sender, messages) = mpsc::channel::<Result<Option<FlightData>>>(1);
     let forward = async {
@@ -189,13 +189,13 @@ pub(super) async fn ingest(
         },
     );
     let effect = tokio::select! {
-        effect = engine.ingest(request, fill, batches.boxed()) => effect?,
+        effect = engine.ingest(request, insert, batches.boxed()) => effect?,
         never = forward => never,
     };
     call.session.apply(effect, undo).await
 }
 
-fn fill_of(command: CommandStatementIngest) -> Result<Fill> {
+fn insert_of(command: CommandStatementIngest) -> Result<Insert> {
     if let Some(option) = command.options.keys().next() {
         return Err(Error::invalid(format!("unknown option '{option}'; an upload takes none")));
     }
@@ -206,7 +206,7 @@ fn fill_of(command: CommandStatementIngest) -> Result<Fill> {
     if has_options && is_unspecified {
         return Err(Error::invalid("the upload's table_definition_options must give both if_exists and if_not_exist"));
     }
-    Ok(Fill {
+    Ok(Insert {
         name: name_to_create(command.catalog.as_deref(), command.schema.as_deref(), &command.table)?,
         declared: None,
         columns: Columns::ByName,

@@ -93,7 +93,7 @@ impl Wire {
                     return planned.clone();
                 };
                 // Arrow requires that entries and keys are never null.
-                let part = |(place, part)| Field::clone(&self.field(part)).with_nullable(place > 0);
+                let part = |(index, part)| Field::clone(&self.field(part)).with_nullable(index > 0);
                 Map(
                     Arc::new(Field::new(entries.name(), Struct(pair.iter().enumerate().map(part).collect()), false)),
                     *sorted,

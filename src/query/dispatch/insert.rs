@@ -8,10 +8,10 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
 
-use super::{Effect, ResultSink, Work};
+use super::{Dispatcher, Effect, ResultSink};
 use crate::catalog::{Edit, Entry, IfExists, Relation, RowMemory, RowsBuilder};
 use crate::error::{Error, Result};
-use crate::sql::{Fill, FillSource};
+use crate::sql::{Insert, InsertSource};
 
 #[async_trait]
 impl ResultSink for RowsBuilder {
@@ -24,37 +24,37 @@ impl ResultSink for RowsBuilder {
     }
 }
 
-impl Work {
-    pub(super) async fn fill(&self, fill: Fill, source: FillSource) -> Result<Effect> {
+impl Dispatcher {
+    pub(super) async fn insert(&self, insert: Insert, source: InsertSource) -> Result<Effect> {
         let bound = self.request.parameters.batches();
         let columns = match &source {
-            FillSource::Query(plan) => Arc::clone(&plan.schema),
-            FillSource::Parameters(places) => Arc::new(bound[0].schema().project(places)?),
-            FillSource::Nothing => fill.declared.clone().unwrap_or_else(|| Schema::empty().into()),
+            InsertSource::Query(plan) => Arc::clone(&plan.schema),
+            InsertSource::Parameters(indices) => Arc::new(bound[0].schema().project(indices)?),
+            InsertSource::Nothing => insert.declared.clone().unwrap_or_else(|| Schema::empty().into()),
         };
-        let Some(mut rows) = self.planner.start_fill(&fill, &columns, self.row_memory()).await? else {
+        let Some(mut rows) = self.planner.start_insert(&insert, &columns, self.row_memory()).await? else {
             return Ok(Effect::None);
         };
         match source {
-            FillSource::Query(plan) => self.execute(plan, &mut rows, false).await?,
-            FillSource::Parameters(places) => {
+            InsertSource::Query(plan) => self.execute(plan, &mut rows, false).await?,
+            InsertSource::Parameters(indices) => {
                 for batch in bound {
-                    rows.push(&batch.project(&places)?).await?;
+                    rows.push(&batch.project(&indices)?).await?;
                 }
             }
-            FillSource::Nothing => {}
+            InsertSource::Nothing => {}
         }
-        Ok(self.filled(fill, rows))
+        Ok(self.uncommitted(insert, rows))
     }
 
     /// The first batch gives the columns, even if it is empty.
     pub(super) async fn ingest(
         self,
-        fill: Fill,
+        insert: Insert,
         mut batches: BoxStream<'static, Result<RecordBatch>>,
     ) -> Result<Effect> {
         let first = batches.try_next().await?.ok_or_else(|| Error::invalid("the upload has no schema"))?;
-        let Some(mut rows) = self.planner.start_fill(&fill, first.schema_ref(), self.row_memory()).await? else {
+        let Some(mut rows) = self.planner.start_insert(&insert, first.schema_ref(), self.row_memory()).await? else {
             return Ok(Effect::None);
         };
         let mut next = Some(first);
@@ -63,14 +63,14 @@ impl Work {
             self.query.rows.store(rows.count, std::sync::atomic::Ordering::Relaxed);
             next = batches.try_next().await?;
         }
-        Ok(self.filled(fill, rows))
+        Ok(self.uncommitted(insert, rows))
     }
 
     fn row_memory(&self) -> &Arc<RowMemory> {
         self.shared.row_shares.get(&*self.request.caller.user).unwrap_or(&self.shared.row_memory)
     }
 
-    fn filled(&self, Fill { name, if_exists, .. }: Fill, rows: RowsBuilder) -> Effect {
+    fn uncommitted(&self, Insert { name, if_exists, .. }: Insert, rows: RowsBuilder) -> Effect {
         let count = rows.count;
         let rows = Arc::new(rows.finish());
         let edit = match self.request.temporary.find(&name).map(|found| &found.relation) {

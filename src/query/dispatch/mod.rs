@@ -24,7 +24,7 @@ use crate::cluster::Attempt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::messages::KillOrder;
 use crate::runtime::{checkpoint, meter};
-use crate::sql::{FillSource, MAX_STATEMENT_BYTES, Planned, QueryPlanner, Statement};
+use crate::sql::{InsertSource, MAX_STATEMENT_BYTES, Planned, QueryPlan, QueryPlanner};
 
 const MAX_ATTEMPTS: usize = 4;
 /// About what a long list of numbers takes as tokens and trees, for each byte of its text.
@@ -47,7 +47,7 @@ fn columns_of(schema: &Schema) -> Vec<(&String, &DataType)> {
 }
 
 /// What a query does on the CPU pool.
-pub(super) struct Work {
+pub(super) struct Dispatcher {
     pub query: Arc<Query>,
     pub request: Request,
     pub shared: Arc<Shared>,
@@ -56,11 +56,11 @@ pub(super) struct Work {
     pub planner: QueryPlanner,
 }
 
-impl Work {
+impl Dispatcher {
     pub async fn run(self, answer: oneshot::Sender<Submitted>) -> Result<()> {
         let effect = match find_schema(self.shared.idle_timeout, self.plan(self.request.parameters.first()?)).await? {
             Planned::Rows(plan) => return self.serve(plan, answer).await,
-            Planned::Fill(fill, source) => self.fill(fill, source).await?,
+            Planned::Insert(insert, source) => self.insert(insert, source).await?,
             Planned::Edit { edit, is_temporary: true } => Effect::EditOwn(edit, 0),
             Planned::Edit { is_temporary: false, .. } if !self.request.caller.is_admin => {
                 return Err(ErrorKind::Denied.because(
@@ -112,7 +112,7 @@ impl Work {
         outcome
     }
 
-    async fn serve(&self, plan: Box<Statement>, answer: oneshot::Sender<Submitted>) -> Result<()> {
+    async fn serve(&self, plan: Box<QueryPlan>, answer: oneshot::Sender<Submitted>) -> Result<()> {
         let (reader, sink) = oneshot::channel();
         *self.query.reader.lock() = Some(reader);
         self.query.state.send_replace(State::Queued);
@@ -128,15 +128,15 @@ impl Work {
     /// Runs the statement for each row of parameters. `first` is its plan for the first.
     pub(super) async fn execute(
         &self,
-        first: Box<Statement>,
+        first: Box<QueryPlan>,
         sink: &mut dyn ResultSink,
         ends_query: bool,
     ) -> Result<()> {
         let (announced, parameters) = (Arc::clone(&first.schema), &self.request.parameters);
-        let place = self.lane(&first).enter(&self.request.caller.user)?;
+        let slot = self.lane(&first).enter(&self.request.caller.user)?;
         // With its schema, a result can be kept alive while it waits.
         sink.start(Arc::clone(&announced)).await?;
-        self.take_slot(place).instrument(info_span!("queue")).await?;
+        self.take_slot(slot).instrument(info_span!("queue")).await?;
         let (mut first, runs) = (Some(first), parameters.runs());
         for (run, values) in (1..).zip(parameters.rows()) {
             let values = values?;
@@ -152,8 +152,8 @@ impl Work {
     }
 
     /// `None` if its columns are not the `announced` ones.
-    async fn plan_alike(&self, values: &[ScalarValue], announced: &Schema) -> Result<Option<Box<Statement>>> {
-        let (Planned::Rows(plan) | Planned::Fill(_, FillSource::Query(plan))) = self.plan(values.to_vec()).await?
+    async fn plan_alike(&self, values: &[ScalarValue], announced: &Schema) -> Result<Option<Box<QueryPlan>>> {
+        let (Planned::Rows(plan) | Planned::Insert(_, InsertSource::Query(plan))) = self.plan(values.to_vec()).await?
         else {
             return Ok(None);
         };
@@ -163,7 +163,7 @@ impl Work {
     /// If files change or a worker is lost before any row has left, the run starts over, unless its columns then differ.
     async fn execute_once(
         &self,
-        mut plan: Box<Statement>,
+        mut plan: Box<QueryPlan>,
         values: &[ScalarValue],
         sink: &mut dyn ResultSink,
         ends_query: bool,

@@ -56,11 +56,11 @@ pub struct Watched {
 
 impl Drop for Watched {
     fn drop(&mut self) {
-        let (operators, share) = (operators_of(&self.plan), share_read(&self.plan));
+        let (operators, fraction) = (operators_of(&self.plan), fraction_read(&self.plan));
         let progress = &mut *self.query.progress.lock();
         progress.running.retain(|plan| !std::ptr::addr_eq(plan.as_ptr(), Arc::as_ptr(&self.plan)));
         progress.read.add(&self.plan);
-        (progress.operators, progress.highest) = (operators, progress.highest.max(share));
+        (progress.operators, progress.highest) = (operators, progress.highest.max(fraction));
     }
 }
 
@@ -78,7 +78,7 @@ impl Query {
         // Under the lock `Watched` is alive, so no plan is freed here.
         let progress = &mut *self.progress.lock();
         if let Some(plan) = progress.running.last().and_then(Weak::upgrade) {
-            progress.highest = progress.highest.max(share_read(&plan));
+            progress.highest = progress.highest.max(fraction_read(&plan));
         }
         progress.highest
     }
@@ -128,7 +128,7 @@ impl Reading {
     }
 }
 
-fn share_read(plan: &Plan) -> f64 {
+fn fraction_read(plan: &Plan) -> f64 {
     let mut distinct = HashMap::new();
     for scan in scans(plan) {
         // Of the copies of a shared subplan, only one runs.

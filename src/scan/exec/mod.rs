@@ -35,18 +35,18 @@ use super::key_filter::KeyFilter;
 use super::ordered::{Order, OrderedScan};
 use super::partition::ScanPartition;
 use super::queue::RowGroupQueue;
-use super::request::{Counters, Output, Priority, Request};
+use super::request::{Counters, Output, Priority, ScanRequest};
 use crate::format::{Pruner, RowFilter, can_apply, has_nested_keys, is_dynamic};
 use crate::runtime::{BatchSource, PerExecution};
 use crate::storage::Traffic;
-use crate::table::{Profile, Survey};
+use crate::table::{ColumnStats, Snapshot};
 pub use remote::FileFeed;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
 #[derive(Clone, Debug)]
 pub struct ScanExec {
-    survey: Arc<Survey>,
+    snapshot: Arc<Snapshot>,
     output: Arc<Output>,
     /// Present where the rows are delivered in the table's order, as one partition.
     order: Option<Arc<Order>>,
@@ -60,7 +60,7 @@ pub struct ScanExec {
     limit: Option<usize>,
     priority: Option<Priority>,
     statistics: Arc<Statistics>,
-    profiles: Arc<OnceLock<Vec<Profile>>>,
+    column_stats: Arc<OnceLock<Vec<ColumnStats>>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
     queue: PerExecution<RowGroupQueue>,
@@ -78,24 +78,24 @@ fn properties(output: &Output, order: Option<&Order>, partitions: usize) -> Arc<
 
 impl ScanExec {
     pub(super) fn new(
-        survey: Arc<Survey>,
+        snapshot: Arc<Snapshot>,
         output: Output,
         order: Option<Order>,
         limit: Option<usize>,
         partitions: usize,
     ) -> Self {
         let mut statistics = match output.parts {
-            None => estimate(&survey, &output.schema),
+            None => estimate(&snapshot, &output.schema),
             Some(_) => {
-                let files = survey.sample.len() as f64 * survey.scale;
+                let files = snapshot.sample.len() as f64 * snapshot.scale;
                 Statistics::new_unknown(&output.schema).with_num_rows(Precision::Inexact(2 * files as usize))
             }
         };
-        if limit.is_some() || survey.table.has_versions() {
+        if limit.is_some() || snapshot.table.has_versions() {
             statistics = statistics.to_inexact();
         }
         let metrics = ExecutionPlanMetricsSet::new();
-        let Traffic { lists, gets, retries, bytes, .. } = &*survey.traffic;
+        let Traffic { lists, gets, retries, bytes, .. } = &*snapshot.traffic;
         for (name, count) in
             [("list_requests", lists), ("get_requests", gets), ("retries", retries), ("bytes_fetched", bytes)]
         {
@@ -104,13 +104,13 @@ impl ScanExec {
         Self {
             properties: properties(&output, order.as_ref(), partitions),
             limit: limit.filter(|_| order.is_none()),
-            survey,
+            snapshot,
             output: Arc::new(output),
             order: order.map(Arc::new),
             required: Vec::new(),
             hints: Vec::new(),
             key_filters: Vec::new(),
-            profiles: Arc::default(),
+            column_stats: Arc::default(),
             priority: None,
             statistics: Arc::new(statistics),
             metrics,
@@ -119,7 +119,7 @@ impl ScanExec {
         }
     }
 
-    fn request(&self, context: &Arc<TaskContext>) -> Result<Request> {
+    fn request(&self, context: &Arc<TaskContext>) -> Result<ScanRequest> {
         let of_keys =
             self.key_filters.iter().flat_map(|(column, filter)| filter.conditions(column, &self.output.wanted));
         let key_sets = self.key_filters.iter().filter_map(|(column, filter)| Some((column.index(), filter.set()?)));
@@ -127,8 +127,8 @@ impl ScanExec {
         let is_cheap = |hint: &&PhysicalExprRef| (is_dynamic(hint) || self.order.is_some()) && can_apply([*hint]);
         let optional: Vec<_> = self.hints.iter().filter(is_cheap).cloned().collect();
         let config = context.session_config();
-        Ok(Request {
-            survey: Arc::clone(&self.survey),
+        Ok(ScanRequest {
+            snapshot: Arc::clone(&self.snapshot),
             output: Arc::clone(&self.output),
             pruner: Pruner::new(conjunction_opt(all), Arc::clone(&self.output.wanted)),
             filter: RowFilter::new(&self.required, &optional, key_sets, &self.output.wanted)?,
@@ -139,7 +139,7 @@ impl ScanExec {
             memory: MemoryConsumer::new("scan").register(context.memory_pool()),
             counters: Counters::new(&self.metrics),
             index_chances: 0.into(),
-            dealt: self.feed.as_ref().map(|feed| feed.open(context)).transpose()?.into(),
+            assigned: self.feed.as_ref().map(|feed| feed.open(context)).transpose()?.into(),
         })
     }
 }
@@ -147,7 +147,7 @@ impl ScanExec {
 impl DisplayAs for ScanExec {
     fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let columns: Vec<_> = self.output.schema.fields().iter().map(|field| field.name().as_str()).collect();
-        write!(f, "ScanExec: table={}, columns=[{}]", self.survey.table.name, columns.join(", "))?;
+        write!(f, "ScanExec: table={}, columns=[{}]", self.snapshot.table.name, columns.join(", "))?;
         for (applies, how) in [(self.output.parts.is_some(), "from footers"), (self.order.is_some(), "in key order")] {
             if applies {
                 write!(f, ", {how}")?;

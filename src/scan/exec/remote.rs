@@ -19,21 +19,21 @@ use crate::messages::{self, FilePart, ScanReport, given, narrow, schema_bytes, s
 use crate::scan::Part;
 use crate::scan::ordered::Order;
 use crate::scan::request::Output;
-use crate::scan::splits::{Dealer, Dealt};
+use crate::scan::splits::{AssignedSplits, SplitAssigner};
 use crate::storage::{FolderFilter, RequestBound};
-use crate::table::{FileAccess, Findings, FolderPruner, Survey};
+use crate::table::{FileAccess, FolderPruner, InferredSchema, Snapshot};
 
 /// Reading a footer, or the start of a row group, costs about as much as reading this much data.
 const STEP_BYTES: f64 = (16 << 10) as f64;
 
 /// Where a worker's scan gets its files.
 pub trait FileFeed: Debug + Send + Sync {
-    fn open(&self, context: &Arc<TaskContext>) -> Result<Dealt>;
+    fn open(&self, context: &Arc<TaskContext>) -> Result<AssignedSplits>;
 }
 
 impl ScanExec {
     pub fn table_name(&self) -> &str {
-        &self.survey.table.name
+        &self.snapshot.table.name
     }
 
     /// Whether each of several processes could read some of the row groups. All versions of a key must meet.
@@ -46,12 +46,12 @@ impl ScanExec {
         self.required.iter().chain(&self.hints)
     }
 
-    /// About how much of its files it will read, judged by the survey's sample.
+    /// About how much of its files it will read, judged by the sample of footers.
     pub fn bytes_to_read(&self) -> f64 {
-        let (Survey { sample, layout, scale, is_complete, .. }, output) = (&*self.survey, &self.output);
+        let (Snapshot { sample, mapping, scale, is_complete, .. }, output) = (&*self.snapshot, &self.output);
         let pruner = Pruner::new(conjunction_opt(self.all_conditions().cloned()), Arc::clone(&output.wanted));
         let (mut kept, mut all, mut rows) = (0.0, 0.0, 0.0);
-        let map = |open: &OpenFile| layout.map(open, &output.columns, &output.wanted).ok();
+        let map = |open: &OpenFile| mapping.map(open, &output.columns, &output.wanted).ok();
         for columns in sample.iter().filter_map(map) {
             let row_groups = columns.footer.metadata().row_groups();
             let verdicts = pruner.keep(&RowGroupStatistics::of(&columns, 0..row_groups.len()));
@@ -73,13 +73,13 @@ impl ScanExec {
     }
 
     /// Lists the table, and gives each file or part of one to the place of one of the `workers`.
-    pub async fn deal(&self, workers: &[&str], give: impl FnMut(usize, FilePart)) -> Result<()> {
-        let Self { survey, output, .. } = self;
+    pub async fn assign_splits(&self, workers: &[&str], give: impl FnMut(usize, FilePart)) -> Result<()> {
+        let Self { snapshot, output, .. } = self;
         let filter = conjunction_opt(self.all_conditions().cloned());
-        let folders = filter.and_then(|filter| FolderPruner::new(survey, output, &filter));
-        let files = survey.sources.files(folders.map(|folders| Arc::new(folders) as Arc<dyn FolderFilter>), true);
+        let folders = filter.and_then(|filter| FolderPruner::new(snapshot, output, &filter));
+        let files = snapshot.sources.files(folders.map(|folders| Arc::new(folders) as Arc<dyn FolderFilter>), true);
         let wants_rows = output.parts.is_none() && !output.columns.is_empty();
-        Dealer { survey, workers, wants_rows }.deal(files, give).await
+        SplitAssigner { snapshot, workers, wants_rows }.assign_splits(files, give).await
     }
 
     /// A new counter among its metrics, for what a worker has counted.
@@ -89,19 +89,19 @@ impl ScanExec {
 
     /// What a worker's files have shown beyond the plan.
     pub fn learnt(&self) -> Result<ScanReport> {
-        let table = &self.survey.table;
+        let table = &self.snapshot.table;
         let (learnt, has_nanoseconds) = (Some(table.learnt.lock().to_message()?), table.reading().has_nanoseconds);
         Ok(ScanReport { learnt, has_nanoseconds, ..ScanReport::default() })
     }
 
     /// After a worker has found the files to differ from the plan, so that the next plan allows for it.
     pub fn learn(&self, report: &ScanReport) -> Result<()> {
-        self.survey.sources.outdate();
+        self.snapshot.sources.outdate();
         if report.has_nanoseconds {
-            self.survey.table.learn_nanoseconds();
+            self.snapshot.table.learn_nanoseconds();
         }
         let Some(learnt) = report.learnt.clone() else { return Ok(()) };
-        self.survey.table.learnt.lock().add_all(&Findings::from_message(learnt)?);
+        self.snapshot.table.learnt.lock().add_all(&InferredSchema::from_message(learnt)?);
         Ok(())
     }
 
@@ -121,7 +121,7 @@ impl ScanExec {
         let Output { columns, projection, parts, schema, .. } = &*self.output;
         Ok(messages::Scan {
             partitions: self.properties.partitioning.partition_count() as u32,
-            table: Some(self.survey.to_message()?),
+            table: Some(self.snapshot.to_message()?),
             columns: narrow(columns),
             projection: narrow(projection),
             schema: schema_bytes(schema)?,
@@ -147,9 +147,9 @@ impl ScanExec {
         feed: Arc<dyn FileFeed>,
         read: impl Fn(&[u8], &Schema) -> Result<PhysicalExprRef>,
     ) -> Result<Self> {
-        let survey = Survey::from_message(given(message.table)?, access, bound)?;
+        let snapshot = Snapshot::from_message(given(message.table)?, access, bound)?;
         let (columns, projection) = (widen(&message.columns), widen(&message.projection));
-        let wanted = Arc::new(survey.layout.schema.project(&columns)?);
+        let wanted = Arc::new(snapshot.mapping.schema.project(&columns)?);
         let part = |part: messages::SummaryPart| {
             Ok(match given(part.kind)? {
                 Kind::Key(column) => Part::Key(column as usize),
@@ -172,7 +172,7 @@ impl ScanExec {
             hints,
             priority: message.priority.map(|column| (column as usize, message.is_descending)),
             feed: Some(feed),
-            ..Self::new(Arc::new(survey), output, order, limit, message.partitions as usize)
+            ..Self::new(Arc::new(snapshot), output, order, limit, message.partitions as usize)
         })
     }
 }

@@ -8,7 +8,7 @@ use super::ASCENDING;
 use crate::error::Result;
 use crate::kernels::equality::canonical;
 
-pub struct Codes {
+pub struct SortCodes {
     pub values: Vec<u64>,
     /// How many bits the greatest takes.
     pub bits: u32,
@@ -18,7 +18,7 @@ pub fn bits_of(greatest: u64) -> u32 {
     u64::BITS - greatest.leading_zeros()
 }
 
-impl Codes {
+impl SortCodes {
     /// NULL is the greatest.
     pub fn of(column: &ArrayRef) -> Result<Self> {
         match Self::of_integers(column) {
@@ -63,8 +63,8 @@ impl Codes {
         let mut sorted: Vec<usize> = (0..starts.len()).collect();
         sorted.sort_by(|a, b| compare(*a, *b));
         let (mut values, mut rank) = (vec![0; column.len()], 0);
-        for (place, stretch) in sorted.iter().enumerate() {
-            rank += u64::from(place > 0 && compare(sorted[place - 1], *stretch).is_ne());
+        for (index, stretch) in sorted.iter().enumerate() {
+            rank += u64::from(index > 0 && compare(sorted[index - 1], *stretch).is_ne());
             let end = starts.get(stretch + 1).map_or(column.len(), |end| *end as usize);
             values[starts[*stretch] as usize..end].fill(rank);
         }

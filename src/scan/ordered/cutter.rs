@@ -7,14 +7,14 @@ use arrow::array::{DynComparator, RecordBatch, make_comparator};
 use datafusion::common::ScalarValue;
 use datafusion::physical_plan::metrics::Time;
 
-use super::merge::{KeyRange, Piece};
+use super::merge::{FileRows, KeyRange};
 use super::run::{Lead, Run};
 use super::{ASCENDING, Order, out_of_order};
 use crate::error::Result;
 use crate::kernels::equality::canonical;
 use crate::runtime::checkpoint;
 use crate::scan::opener::Opener;
-use crate::scan::request::Request;
+use crate::scan::request::ScanRequest;
 use crate::scan::scheduler::Candidate;
 use crate::storage::DataFile;
 
@@ -26,11 +26,11 @@ const BATCHES_AHEAD: usize = 16;
 /// From a bucket, how many row groups are fetched ahead in all.
 const REMOTE_AHEAD: usize = 32;
 
-/// A row, as its batch and its place in that.
+/// A row, as its batch and its position in that.
 type Key = (RecordBatch, usize);
 
 pub struct Cutter<'a> {
-    request: &'a Arc<Request>,
+    request: &'a Arc<ScanRequest>,
     order: &'a Order,
     decoding: &'a Time,
     /// The files whose keys have not been reached, the next one last.
@@ -45,7 +45,7 @@ pub struct Cutter<'a> {
 
 impl<'a> Cutter<'a> {
     /// Any file may hold the least key, so all footers come first.
-    pub async fn start(request: &'a Arc<Request>, order: &'a Order, decoding: &'a Time) -> Result<Self> {
+    pub async fn start(request: &'a Arc<ScanRequest>, order: &'a Order, decoding: &'a Time) -> Result<Self> {
         let (mut files, mut pending) = (Opener::new(request), Vec::new());
         while let Some((mut open, columns)) = files.next().await? {
             open.drop_large_tail();
@@ -79,16 +79,16 @@ impl<'a> Cutter<'a> {
         let lead = self.lead();
         self.active.iter_mut().try_for_each(|run| run.read_ahead(self.request, lead, self.decoding))?;
         let spare = lead.row_groups.saturating_sub(1);
-        for run in self.pending.iter_mut().rev().take(spare).filter(|_| self.request.survey.table.budget.has_room()) {
+        for run in self.pending.iter_mut().rev().take(spare).filter(|_| self.request.snapshot.table.budget.has_room()) {
             run.read_ahead(self.request, Lead { row_groups: 1, ..lead }, self.decoding)?;
         }
         let mut bound: Option<Key> = None;
-        for place in 0..self.active.len() {
+        for index in 0..self.active.len() {
             checkpoint::pass().await;
-            while self.active[place].rows() < step
-                && self.active[place].extend(self.request, lead, self.decoding).await?
+            while self.active[index].rows() < step
+                && self.active[index].extend(self.request, lead, self.decoding).await?
             {}
-            let run = &self.active[place];
+            let run = &self.active[index];
             // A run that ends sooner holds nothing back.
             let Some((batch, row)) = run.row(step - 1) else { continue };
             if bound
@@ -131,10 +131,12 @@ impl<'a> Cutter<'a> {
             return Ok(None);
         }
         let mut pieces = Vec::new();
-        for place in 0..self.active.len() {
+        for index in 0..self.active.len() {
             checkpoint::pass().await;
-            let batches = self.take_up_to(place, bound.as_ref(), step).await?;
-            pieces.extend((!batches.is_empty()).then(|| Piece { file: Arc::clone(&self.active[place].file), batches }));
+            let batches = self.take_up_to(index, bound.as_ref(), step).await?;
+            pieces.extend(
+                (!batches.is_empty()).then(|| FileRows { file: Arc::clone(&self.active[index].file), batches }),
+            );
         }
         if pieces.is_empty() {
             return Err(out_of_order(self.bounding.as_ref().unwrap_or(&self.active[0].file), "its rows are"));
@@ -155,16 +157,16 @@ impl<'a> Cutter<'a> {
     }
 
     /// A run's rows up to and including the bound. All versions of a key must meet, but mere ties can wait.
-    async fn take_up_to(&mut self, place: usize, bound: Option<&Key>, step: usize) -> Result<Vec<RecordBatch>> {
+    async fn take_up_to(&mut self, index: usize, bound: Option<&Key>, step: usize) -> Result<Vec<RecordBatch>> {
         let (lead, mut taken) = (self.lead(), Vec::new());
         let mut room = if self.order.version.is_some() { usize::MAX } else { step };
         while room > 0 {
-            if self.active[place].batches.is_empty()
-                && !self.active[place].extend(self.request, lead, self.decoding).await?
+            if self.active[index].batches.is_empty()
+                && !self.active[index].extend(self.request, lead, self.decoding).await?
             {
                 break;
             }
-            let run = &self.active[place];
+            let run = &self.active[index];
             let first = &run.batches[0];
             if let Some(floor) = self.floor.as_ref().filter(|_| taken.is_empty()) {
                 let order = self.against(first, floor)?(0);
@@ -181,7 +183,7 @@ impl<'a> Cutter<'a> {
                     if compare(middle).is_le() { within = middle + 1 } else { beyond = middle }
                 }
             }
-            taken.extend(self.active[place].take(beyond));
+            taken.extend(self.active[index].take(beyond));
             room = if beyond < offered { 0 } else { room - beyond };
             checkpoint::pass().await;
         }

@@ -5,22 +5,22 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{concat, take};
 
-use super::codes::{Codes, bits_of};
+use super::codes::{SortCodes, bits_of};
 use super::{Order, out_of_order};
 use crate::error::Result;
 use crate::runtime::{Holding, checkpoint, new_batch};
-use crate::scan::request::Request;
+use crate::scan::request::ScanRequest;
 use crate::storage::DataFile;
 
 /// One file's rows in a range.
-pub struct Piece {
+pub struct FileRows {
     pub file: Arc<DataFile>,
     pub batches: Vec<RecordBatch>,
 }
 
 pub struct KeyRange {
     /// In the order of their files' paths.
-    pub pieces: Vec<Piece>,
+    pub pieces: Vec<FileRows>,
 }
 
 pub struct Merged {
@@ -28,20 +28,20 @@ pub struct Merged {
     _holding: Holding,
 }
 
-pub async fn merge(request: Arc<Request>, order: Arc<Order>, KeyRange { pieces }: KeyRange) -> Result<Merged> {
+pub async fn merge(request: Arc<ScanRequest>, order: Arc<Order>, KeyRange { pieces }: KeyRange) -> Result<Merged> {
     let (schema, holding) = (&request.output.schema, request.hold());
     let batches = || pieces.iter().flat_map(|piece| &piece.batches);
     let column = |column: usize| concat(&batches().map(|batch| batch.column(column).as_ref()).collect::<Vec<_>>());
     let rows: usize = batches().map(RecordBatch::num_rows).sum();
     holding.resize(rows * size_of::<u128>() * (1 + request.output.columns.len()));
 
-    let mut keys = Codes::of(&column(order.keys[0])?)?;
+    let mut keys = SortCodes::of(&column(order.keys[0])?)?;
     for key in &order.keys[1..] {
         checkpoint::pass().await;
-        keys = keys.then(&Codes::of(&column(*key)?)?);
+        keys = keys.then(&SortCodes::of(&column(*key)?)?);
     }
     let mut rest = keys.values.as_slice();
-    for Piece { file, batches } in &pieces {
+    for FileRows { file, batches } in &pieces {
         if !rest.split_off(..batches.iter().map(RecordBatch::num_rows).sum()).is_some_and(<[u64]>::is_sorted) {
             return Err(out_of_order(file, "its rows are"));
         }
@@ -62,9 +62,9 @@ pub async fn merge(request: Arc<Request>, order: Arc<Order>, KeyRange { pieces }
         .transpose()?;
     let chosen = UInt32Array::from(choose(keys, versions.as_deref()));
     let mut columns = Vec::new();
-    for place in 0..schema.fields().len() {
+    for index in 0..schema.fields().len() {
         checkpoint::pass().await;
-        columns.push(take(&column(place)?, &chosen, None)?);
+        columns.push(take(&column(index)?, &chosen, None)?);
     }
     let merged = new_batch(schema, columns, chosen.len())?;
     let starts = (0..chosen.len()).step_by(request.batch_rows);
@@ -74,7 +74,7 @@ pub async fn merge(request: Arc<Request>, order: Arc<Order>, KeyRange { pieces }
 
 /// Codes for versions, among which NULL is the oldest.
 fn ages(versions: &ArrayRef) -> Result<Vec<u64>> {
-    let mut codes = Codes::of(versions)?.values;
+    let mut codes = SortCodes::of(versions)?.values;
     if let Some(nulls) = versions.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
         codes.iter_mut().zip(&nulls).for_each(|(code, is_valid)| *code = if is_valid { *code + 1 } else { 0 });
     }
@@ -82,7 +82,7 @@ fn ages(versions: &ArrayRef) -> Result<Vec<u64>> {
 }
 
 /// The rows to deliver, in order. Of equal versions the last row wins.
-fn choose(keys: Codes, versions: Option<&[u64]>) -> Vec<u32> {
+fn choose(keys: SortCodes, versions: Option<&[u64]>) -> Vec<u32> {
     let row_bits = bits_of(keys.values.len() as u64);
     let keys = keys.within(u64::BITS - row_bits);
     let row_of = |packed: u64| (packed & ((1 << row_bits) - 1)) as u32;

@@ -21,7 +21,7 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::metrics::Time;
 use tokio::sync::mpsc;
 
-use super::request::{Output, Request};
+use super::request::{Output, ScanRequest};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::equality::has_equal_forms;
 use crate::runtime::{self, BatchSource, Task};
@@ -63,7 +63,7 @@ fn out_of_order(file: &DataFile, what: &str) -> Error {
 }
 
 pub(super) struct OrderedScan {
-    start: Option<(Arc<Request>, Arc<Order>, Time)>,
+    start: Option<(Arc<ScanRequest>, Arc<Order>, Time)>,
     ranges: Option<(mpsc::Receiver<Task<Merged>>, Task<()>)>,
     ready: VecDeque<RecordBatch>,
     /// Holds the memory of what is ready.
@@ -71,7 +71,7 @@ pub(super) struct OrderedScan {
 }
 
 impl OrderedScan {
-    pub fn new(request: Arc<Request>, order: Arc<Order>, decoding: Time) -> Self {
+    pub fn new(request: Arc<ScanRequest>, order: Arc<Order>, decoding: Time) -> Self {
         Self { start: Some((request, order, decoding)), ranges: None, ready: VecDeque::new(), current: None }
     }
 }
@@ -82,10 +82,10 @@ impl BatchSource for OrderedScan {
             let (sender, ranges) = mpsc::channel(request.threads);
             let cut = async move {
                 let mut cutter = Cutter::start(&request, &order, &decoding).await?;
-                while let Ok(place) = sender.reserve().await
+                while let Ok(permit) = sender.reserve().await
                     && let Some(range) = cutter.next_range().await?
                 {
-                    place.send(runtime::spawn(merge::merge(Arc::clone(&request), Arc::clone(&order), range)));
+                    permit.send(runtime::spawn(merge::merge(Arc::clone(&request), Arc::clone(&order), range)));
                 }
                 Ok(())
             };

@@ -11,10 +11,10 @@ use tokio::sync::mpsc;
 use super::out_of_order;
 use crate::error::Result;
 use crate::format::parquet::decode::Decoder;
-use crate::format::parquet::{Bound, Share};
+use crate::format::parquet::{Bound, Morsel};
 use crate::runtime::{self, Task};
 use crate::scan::partition::Gathered;
-use crate::scan::request::Request;
+use crate::scan::request::ScanRequest;
 use crate::scan::scheduler::Candidate;
 use crate::storage::DataFile;
 
@@ -54,9 +54,9 @@ impl Run {
         Ok(Some(Self { file, least, waiting: row_groups.into(), decoding: VecDeque::new(), batches: VecDeque::new() }))
     }
 
-    pub fn read_ahead(&mut self, request: &Arc<Request>, lead: Lead, decoding: &Time) -> Result<()> {
+    pub fn read_ahead(&mut self, request: &Arc<ScanRequest>, lead: Lead, decoding: &Time) -> Result<()> {
         while (self.decoding.is_empty()
-            || (self.decoding.len() < lead.row_groups && request.survey.table.budget.has_room()))
+            || (self.decoding.len() < lead.row_groups && request.snapshot.table.budget.has_room()))
             && let Some(candidate) = self.waiting.pop_front()
         {
             let Some((row_group, _)) = candidate.start(request)? else { continue };
@@ -64,7 +64,7 @@ impl Run {
             let ((sender, batches), request, decoding) =
                 (mpsc::channel(lead.batches), Arc::clone(request), decoding.clone());
             let decode = async move {
-                let mut batches = Gathered::new(&request, Decoder::start(&request, Share::whole(row_group)).await?);
+                let mut batches = Gathered::new(&request, Decoder::start(&request, Morsel::whole(row_group)).await?);
                 while let Some(batch) = batches.next_batch(&decoding).await?
                     && sender.send(batch).await.is_ok()
                 {}
@@ -76,7 +76,7 @@ impl Run {
     }
 
     /// Adds a batch, and returns whether there was one.
-    pub async fn extend(&mut self, request: &Arc<Request>, lead: Lead, decoding: &Time) -> Result<bool> {
+    pub async fn extend(&mut self, request: &Arc<ScanRequest>, lead: Lead, decoding: &Time) -> Result<bool> {
         loop {
             self.read_ahead(request, lead, decoding)?;
             let Some((batches, task)) = self.decoding.front_mut() else {
@@ -95,12 +95,12 @@ impl Run {
         self.batches.iter().map(RecordBatch::num_rows).sum()
     }
 
-    /// The decoded row at `place`, as its batch and its place in that.
-    pub fn row(&self, mut place: usize) -> Option<(&RecordBatch, usize)> {
+    /// The decoded row at `position`, as its batch and its position in that.
+    pub fn row(&self, mut position: usize) -> Option<(&RecordBatch, usize)> {
         for batch in &self.batches {
-            match place.checked_sub(batch.num_rows()) {
-                Some(rest) => place = rest,
-                None => return Some((batch, place)),
+            match position.checked_sub(batch.num_rows()) {
+                Some(rest) => position = rest,
+                None => return Some((batch, position)),
             }
         }
         None

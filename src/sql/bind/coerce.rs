@@ -15,7 +15,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::error::{BindError, Result, invalid};
 use super::quantifier::without_unknown;
-use super::{Binder, Parameters, decimals, floats, layouts, times, zones};
+use super::{Binder, Placeholders, decimals, floats, layouts, times, zones};
 use crate::algebra::expr::{self, column, compared_operands};
 use crate::algebra::nesting::{let_in, shield_operands, variable_for};
 use crate::error::ErrorKind;
@@ -260,7 +260,7 @@ impl Binder<'_> {
     }
 
     fn coerce(&mut self, mut shape: Expr) -> Result<Expr> {
-        if matches!(self.parameters, Parameters::Types(_)) {
+        if matches!(self.parameters, Placeholders::Types(_)) {
             (shape, _) = shape.infer_placeholder_types(&NO_COLUMNS)?;
         }
         let coerce_part = |mut part: Expr| {
@@ -288,7 +288,7 @@ impl Binder<'_> {
 
     /// A parameter has the first type that it is taken for.
     pub(super) fn note_parameter_type(&mut self, expr: &Expr, data_type: &DataType) {
-        if let (Expr::Placeholder(parameter), Parameters::Types(types)) = (expr, &mut self.parameters)
+        if let (Expr::Placeholder(parameter), Placeholders::Types(types)) = (expr, &mut self.parameters)
             && let Some(known) = parameter_index(&parameter.id).and_then(|index| types.get_mut(index))
             && !data_type.is_null()
         {

@@ -20,7 +20,7 @@ pub struct BindError {
 
 #[derive(Debug, PartialEq)]
 pub enum Missing {
-    /// Or a field of a struct. Files that were not surveyed may have it.
+    /// Or a field of a struct. Files that were not sampled may have it.
     Column,
     Table {
         name: String,

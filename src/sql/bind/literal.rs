@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{self, DictionaryField, Interval, UnaryOper
 
 use super::coerce::Bound;
 use super::error::{Result, invalid, quote, refuse_any, unsupported};
-use super::{Binder, Parameters};
+use super::{Binder, Placeholders};
 use crate::kernels::casts::parse_interval;
 use crate::sql::parameter_index;
 
@@ -40,11 +40,11 @@ impl Binder<'_> {
         let field_of = |data_type: DataType| Arc::new(Field::new(name, data_type, true));
         let placeholder = |field| Expr::Placeholder(Placeholder::new_with_field(name.to_owned(), field));
         Ok(match &self.parameters {
-            Parameters::Values(values) => {
+            Placeholders::Values(values) => {
                 let value = values.get(index).ok_or_else(unknown)?;
                 Bound::leaf(lit(value.clone()), field_of(value.data_type()), placeholder(None))
             }
-            Parameters::Types(types) => {
+            Placeholders::Types(types) => {
                 let field = types.get(index).ok_or_else(unknown)?.clone().map(field_of);
                 Bound::leaf(placeholder(field.clone()), field.unwrap_or(field_of(DataType::Null)), placeholder(None))
             }

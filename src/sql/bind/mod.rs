@@ -65,7 +65,7 @@ use scope::{Frame, Scope};
 const MAX_OPERATORS: usize = 20_000;
 
 /// What of a session decides the meaning of a statement.
-pub struct Session<'a> {
+pub struct BindContext<'a> {
     /// For its functions.
     pub state: &'a SessionState,
     pub schema: &'a str,
@@ -75,7 +75,7 @@ pub struct Session<'a> {
     pub is_inserting: bool,
 }
 
-pub enum Parameters<'a> {
+pub enum Placeholders<'a> {
     Values(&'a [ScalarValue]),
     /// The statement is only prepared. Binding fills in the types that it can tell.
     Types(&'a mut [Option<DataType>]),
@@ -85,22 +85,22 @@ pub enum Parameters<'a> {
 #[derive(Clone)]
 pub enum TableBinding {
     Table(Arc<dyn TableProvider>),
-    View(View),
+    View(BoundView),
 }
 
 /// A view that has been bound.
 #[derive(Clone)]
-pub struct View(Definition);
+pub struct BoundView(Definition);
 
-pub struct BoundStatement {
+pub struct BoundSelect {
     pub query: BoundQuery,
     /// The result's columns, by the names that the user sees.
     pub schema: SchemaRef,
 }
 
 pub struct Binder<'a> {
-    session: Session<'a>,
-    parameters: Parameters<'a>,
+    session: BindContext<'a>,
+    parameters: Placeholders<'a>,
     /// By the names that the statement or view being bound uses.
     pub tables: HashMap<TableReference, TableBinding>,
     columns: ColumnTable,
@@ -136,7 +136,7 @@ impl Source {
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(session: Session<'a>, parameters: Parameters<'a>) -> Self {
+    pub fn new(session: BindContext<'a>, parameters: Placeholders<'a>) -> Self {
         Self {
             session,
             parameters,
@@ -155,7 +155,7 @@ impl<'a> Binder<'a> {
     }
 
     /// `names` are for its first columns.
-    pub fn bind_view(&mut self, query: &ast::Query, names: &[String]) -> Result<View> {
+    pub fn bind_view(&mut self, query: &ast::Query, names: &[String]) -> Result<BoundView> {
         let mut source = self.query(query)?;
         let columns = source.scope.len();
         if names.len() > columns {
@@ -165,27 +165,27 @@ impl<'a> Binder<'a> {
         let operators = std::mem::take(&mut self.operators);
         self.names_by_text = false;
         self.views.push(self.subplans.len());
-        Ok(View(self.define(source, operators)))
+        Ok(BoundView(self.define(source, operators)))
     }
 
-    pub fn bind_query(mut self, query: &ast::Query) -> Result<BoundStatement> {
+    pub fn bind_query(mut self, query: &ast::Query) -> Result<BoundSelect> {
         let source = self.query(query)?;
         Ok(self.finish(source))
     }
 
     /// All of a view's rows.
-    pub fn bind_whole_view(mut self, view: &View) -> Result<BoundStatement> {
+    pub fn bind_whole_view(mut self, view: &BoundView) -> Result<BoundSelect> {
         let source = self.refer_to(&view.0)?;
         Ok(self.finish(source))
     }
 
-    fn finish(mut self, source: Source) -> BoundStatement {
+    fn finish(mut self, source: Source) -> BoundSelect {
         self.columns.remove_metadata(zones::CLOCK_TIME);
         let fields = source.scope.iter().map(|it| self.columns.field(&it.id).as_ref().clone().with_name(&it.name));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let Branch { rel: root, columns: outputs } = source.into_branch();
         let Self { columns, subplans, views, .. } = self;
-        BoundStatement { query: BoundQuery { root, outputs, columns, subplans, views }, schema }
+        BoundSelect { query: BoundQuery { root, outputs, columns, subplans, views }, schema }
     }
 
     fn count_operators(&mut self, count: usize) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::sql::parse::{Body, Parsed};
 use crate::sql::planner::{Planned, QueryPlanner};
 use crate::sql::resolve::Found;
-use crate::sql::statement::Statement;
+use crate::sql::statement::QueryPlan;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TransactionStep {
@@ -24,7 +24,7 @@ pub enum TransactionStep {
 
 /// Puts rows into a session's table: `CREATE TEMP TABLE`, `INSERT` or an upload.
 #[derive(Clone, Debug)]
-pub struct Fill {
+pub struct Insert {
     pub name: String,
     pub declared: Option<SchemaRef>,
     pub columns: Columns,
@@ -42,10 +42,10 @@ pub enum Columns {
     InOrder(Vec<String>),
 }
 
-pub enum FillSource {
+pub enum InsertSource {
     Nothing,
-    Query(Box<Statement>),
-    /// The rows of parameters themselves, by their places, so that many need no plan each.
+    Query(Box<QueryPlan>),
+    /// The rows of parameters themselves, by their positions, so that many need no plan each.
     Parameters(Vec<usize>),
 }
 
@@ -77,13 +77,13 @@ impl QueryPlanner {
                 },
                 None => return Err(self.no_such_table(&name.to_string()).await),
             },
-            Parsed::Fill(fill, None) => Planned::Fill(fill, FillSource::Nothing),
-            Parsed::Fill(fill, Some(mut body)) => {
-                body.is_inserted = !fill.may_create;
-                let only_row = body.parameters_as_values().filter(|rows| rows.len() == 1 && !fill.may_create);
+            Parsed::Insert(insert, None) => Planned::Insert(insert, InsertSource::Nothing),
+            Parsed::Insert(insert, Some(mut body)) => {
+                body.is_inserted = !insert.may_create;
+                let only_row = body.parameters_as_values().filter(|rows| rows.len() == 1 && !insert.may_create);
                 match only_row.and_then(|rows| rows.concat().into_iter().collect()) {
-                    Some(places) => Planned::Fill(fill, FillSource::Parameters(places)),
-                    None => Planned::Fill(fill, FillSource::Query(self.plan_rows(body, values).await?)),
+                    Some(indices) => Planned::Insert(insert, InsertSource::Parameters(indices)),
+                    None => Planned::Insert(insert, InsertSource::Query(self.plan_rows(body, values).await?)),
                 }
             }
             Parsed::Define { name, source, is_temporary, if_exists } => {
@@ -107,28 +107,28 @@ impl QueryPlanner {
     }
 
     /// Where rows with the `source` columns are collected, unless the table is to be left as it is.
-    pub async fn start_fill(
+    pub async fn start_insert(
         &self,
-        fill: &Fill,
+        insert: &Insert,
         source: &Schema,
         memory: &Arc<RowMemory>,
     ) -> Result<Option<RowsBuilder>> {
-        if !fill.if_exists.admits(Kind::Table, self.temporary.find(&fill.name).map(Arc::as_ref))? {
+        if !insert.if_exists.admits(Kind::Table, self.temporary.find(&insert.name).map(Arc::as_ref))? {
             return Ok(None);
         }
-        let schema = match self.columns_to_fill(fill).await? {
+        let schema = match self.target_columns(insert).await? {
             Some(schema) => schema,
             None => RowsBuilder::columns_for(source)?,
         };
         let names_of = |schema: &Schema| schema.fields().iter().map(|field| field.name().clone()).collect();
-        let names: Vec<String> = match &fill.columns {
+        let names: Vec<String> = match &insert.columns {
             Columns::ByName => names_of(source),
             Columns::InOrder(names) if names.is_empty() => names_of(&schema),
             Columns::InOrder(names) => names.clone(),
         };
-        if matches!(fill.columns, Columns::ByName) {
+        if matches!(insert.columns, Columns::ByName) {
             // ADBC asks for this code: a table is in the way, and it is not the one that the upload is for.
-            let in_the_way = |error: Error| ErrorKind::Exists.because(format!("table '{}': {error}", fill.name));
+            let in_the_way = |error: Error| ErrorKind::Exists.because(format!("table '{}': {error}", insert.name));
             names.iter().try_for_each(|name| column_named(&schema, name).map(drop)).map_err(in_the_way)?;
         }
         if names.len() != source.fields().len() {
@@ -139,31 +139,36 @@ impl QueryPlanner {
     }
 
     /// `None` if the table gets the columns of its rows.
-    async fn columns_to_fill(&self, fill: &Fill) -> Result<Option<SchemaRef>> {
-        let name = &fill.name;
+    async fn target_columns(&self, insert: &Insert) -> Result<Option<SchemaRef>> {
+        let name = &insert.name;
         let old = match self.temporary.find(name) {
-            None if !fill.may_shadow => self.catalog.find(name, self.freshness).await?,
+            None if !insert.may_shadow => self.catalog.find(name, self.freshness).await?,
             own => own.cloned(),
         };
         match old.as_deref() {
-            Some(Entry { relation: Relation::Rows(rows), .. }) if fill.if_exists == IfExists::Append => {
+            Some(Entry { relation: Relation::Rows(rows), .. }) if insert.if_exists == IfExists::Append => {
                 Ok(Some(Arc::clone(&rows.schema)))
             }
-            Some(old) if !old.is_temporary || fill.if_exists == IfExists::Append => {
-                let kind = if fill.may_create { ErrorKind::Exists } else { ErrorKind::Unsupported };
+            Some(old) if !old.is_temporary || insert.if_exists == IfExists::Append => {
+                let kind = if insert.may_create { ErrorKind::Exists } else { ErrorKind::Unsupported };
                 Err(kind.because(format!(
                     "{} '{name}' already exists, and Alula only reads it; rows go into a session's own tables",
                     old.kind().name()
                 )))
             }
-            None if !fill.may_create => Err(self.no_such_table(name).await),
-            _ => Ok(fill.declared.clone()),
+            None if !insert.may_create => Err(self.no_such_table(name).await),
+            _ => Ok(insert.declared.clone()),
         }
     }
 
     /// A parameter that stands alone in `VALUES` has the type of the column that it fills.
-    pub(super) async fn type_by_columns(&self, fill: &Fill, body: &Body, types: &mut [Option<DataType>]) -> Result<()> {
-        let (Some(schema), Columns::InOrder(names)) = (self.columns_to_fill(fill).await?, &fill.columns) else {
+    pub(super) async fn type_by_columns(
+        &self,
+        insert: &Insert,
+        body: &Body,
+        types: &mut [Option<DataType>],
+    ) -> Result<()> {
+        let (Some(schema), Columns::InOrder(names)) = (self.target_columns(insert).await?, &insert.columns) else {
             return Ok(());
         };
         let columns: Vec<_> = match names.is_empty() {
@@ -171,8 +176,8 @@ impl QueryPlanner {
             false => names.iter().map(|name| column_named(&schema, name)).collect::<Result<_>>()?,
         };
         for row in body.parameters_as_values().unwrap_or_default() {
-            for (place, column) in row.into_iter().zip(&columns).filter_map(|(place, column)| Some((place?, *column))) {
-                types[place] = Some(schema.field(column).data_type().clone());
+            for (index, column) in row.into_iter().zip(&columns).filter_map(|(index, column)| Some((index?, *column))) {
+                types[index] = Some(schema.field(column).data_type().clone());
             }
         }
         Ok(())

@@ -3,5 +3,5 @@
 mod insert;
 mod set;
 
-pub use insert::{Columns, Fill, FillSource, TransactionStep, name_to_create};
+pub use insert::{Columns, Insert, InsertSource, TransactionStep, name_to_create};
 pub use set::{Change, Options};

@@ -21,18 +21,18 @@ use super::{lists, long_lists, long_texts, math, times, to_char};
 /// It is given DataFusion's function, for the values that that gets right.
 type Correction = fn(&ScalarUDF, ScalarFunctionArgs) -> crate::error::Result<ColumnarValue>;
 
-pub(super) fn corrected(stock: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
-    let correction: Correction = match stock.name() {
+pub(super) fn corrected(builtin: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
+    let correction: Correction = match builtin.name() {
         "array_concat" => lists::array_concat,
         "array_dims" => lists::array_dims,
         "array_has_all" | "array_has_any" => long_lists::has_items,
         "array_distinct" | "array_except" | "array_intersect" | "array_union" => long_lists::set_operation,
         "array_length" => lists::array_length,
         // It subtracts one from the start.
-        "array_position" => |stock, call| lists::find_item(stock, clamped(call, 2, i64::MIN + 1..=i64::MAX)),
+        "array_position" => |builtin, call| lists::find_item(builtin, clamped(call, 2, i64::MIN + 1..=i64::MAX)),
         "array_positions" | "array_replace" | "array_replace_all" | "array_replace_n" => lists::find_item,
         // It adds the stride to an index of 32 bits.
-        "array_slice" => |stock, call| with_clamped(stock, call, 3, -(1 << 30)..=1 << 30),
+        "array_slice" => |builtin, call| with_clamped(builtin, call, 3, -(1 << 30)..=1 << 30),
         "array_sort" => long_lists::array_sort,
         "btrim" | "ltrim" | "rtrim" => long_texts::trim,
         "date_bin" => times::date_bin,
@@ -41,7 +41,7 @@ pub(super) fn corrected(stock: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
         "from_unixtime" => times::from_unixtime,
         "log" => math::log,
         // It reserves room by the length, taken as unsigned.
-        "lpad" | "rpad" => |stock, call| with_clamped(stock, call, 1, 0..=i64::MAX),
+        "lpad" | "rpad" => |builtin, call| with_clamped(builtin, call, 1, 0..=i64::MAX),
         "map" => lists::map,
         "regexp_count" => long_texts::regexp_count,
         "regexp_instr" => long_texts::regexp_instr,
@@ -51,19 +51,19 @@ pub(super) fn corrected(stock: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
         "to_char" => to_char::to_char,
         "to_timestamp" => times::to_timestamp,
         "to_unixtime" => times::to_unixtime,
-        _ => return stock,
+        _ => return builtin,
     };
-    Arc::new(Corrected { stock, correction }.into())
+    Arc::new(Corrected { builtin, correction }.into())
 }
 
 /// For a function that overflows on an integer beyond this `range`, and means the same by the nearest within it.
 pub(super) fn with_clamped(
-    stock: &ScalarUDF,
+    builtin: &ScalarUDF,
     call: ScalarFunctionArgs,
     argument: usize,
     range: RangeInclusive<i64>,
 ) -> crate::error::Result<ColumnarValue> {
-    Ok(stock.invoke_with_args(clamped(call, argument, range))?)
+    Ok(builtin.invoke_with_args(clamped(call, argument, range))?)
 }
 
 fn clamped(mut call: ScalarFunctionArgs, argument: usize, range: RangeInclusive<i64>) -> ScalarFunctionArgs {
@@ -79,7 +79,7 @@ fn clamped(mut call: ScalarFunctionArgs, argument: usize, range: RangeInclusive<
 }
 
 /// DataFusion has a shortcut for patterns like `^(a).*$`, which drops text if they have alternatives. Brackets hide those.
-fn regexp_replace(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> crate::error::Result<ColumnarValue> {
+fn regexp_replace(builtin: &ScalarUDF, mut call: ScalarFunctionArgs) -> crate::error::Result<ColumnarValue> {
     if let Some(replaced) = long_texts::replace_all_matches(&call)? {
         return Ok(replaced);
     }
@@ -90,18 +90,18 @@ fn regexp_replace(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> crate::err
     {
         *pattern = ScalarValue::from(format!("(?:{text})")).cast_to(&pattern.data_type())?;
     }
-    Ok(stock.invoke_with_args(call)?)
+    Ok(builtin.invoke_with_args(call)?)
 }
 
 #[derive(Debug)]
 struct Corrected {
-    stock: Arc<ScalarUDF>,
+    builtin: Arc<ScalarUDF>,
     correction: Correction,
 }
 
 impl PartialEq for Corrected {
     fn eq(&self, other: &Self) -> bool {
-        self.stock == other.stock
+        self.builtin == other.builtin
     }
 }
 
@@ -109,60 +109,60 @@ impl Eq for Corrected {}
 
 impl Hash for Corrected {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.stock.hash(state);
+        self.builtin.hash(state);
     }
 }
 
 impl ScalarUDFImpl for Corrected {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        Ok((self.correction)(&self.stock, call)?)
+        Ok((self.correction)(&self.builtin, call)?)
     }
 
     fn with_updated_config(&self, config: &ConfigOptions) -> Option<ScalarUDF> {
-        Some(Self { stock: Arc::new(self.stock.inner().with_updated_config(config)?), ..*self }.into())
+        Some(Self { builtin: Arc::new(self.builtin.inner().with_updated_config(config)?), ..*self }.into())
     }
 
     fn name(&self) -> &str {
-        self.stock.name()
+        self.builtin.name()
     }
 
     fn signature(&self) -> &Signature {
-        self.stock.signature()
+        self.builtin.signature()
     }
 
     fn aliases(&self) -> &[String] {
-        self.stock.aliases()
+        self.builtin.aliases()
     }
 
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
-        self.stock.schema_name(arguments)
+        self.builtin.schema_name(arguments)
     }
 
     fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
-        self.stock.coerce_types(arguments)
+        self.builtin.coerce_types(arguments)
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        self.stock.return_type(arguments)
+        self.builtin.return_type(arguments)
     }
 
     fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
-        self.stock.return_field_from_args(arguments)
+        self.builtin.return_field_from_args(arguments)
     }
 
     fn documentation(&self) -> Option<&Documentation> {
-        self.stock.documentation()
+        self.builtin.documentation()
     }
 
     fn simplify(&self, arguments: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
-        self.stock.simplify(arguments, context)
+        self.builtin.simplify(arguments, context)
     }
 
     fn preimage(&self, arguments: &[Expr], value: &Expr, context: &SimplifyContext) -> Result<PreimageResult> {
-        self.stock.preimage(arguments, value, context)
+        self.builtin.preimage(arguments, value, context)
     }
 
     fn output_ordering(&self, inputs: &[ExprProperties]) -> Result<SortProperties> {
-        self.stock.output_ordering(inputs)
+        self.builtin.output_ordering(inputs)
     }
 }

@@ -36,9 +36,9 @@ fn dimensions(lists: &dyn Array, row: usize) -> impl Iterator<Item = u64> {
     std::iter::successors(items_of(lists, row), first_item).map(|items| items.len() as u64)
 }
 
-pub(super) fn array_length(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn array_length(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     if call.args.len() < 2 || list_ndims(&call.args[0].data_type()) < 2 {
-        return Ok(stock.invoke_with_args(call)?);
+        return Ok(builtin.invoke_with_args(call)?);
     }
     on_arrays(&call.args, |arguments| {
         let wanted = cast(&arguments[1], &DataType::Int64)?;
@@ -49,9 +49,9 @@ pub(super) fn array_length(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Resul
     })
 }
 
-pub(super) fn array_dims(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn array_dims(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     if list_ndims(&call.args[0].data_type()) < 3 {
-        return Ok(stock.invoke_with_args(call)?);
+        return Ok(builtin.invoke_with_args(call)?);
     }
     on_arrays(&call.args, |arguments| {
         let of_row = |row| {
@@ -63,9 +63,9 @@ pub(super) fn array_dims(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<
 }
 
 /// Where a list has fewer levels than another, DataFusion gives NULL only if all lists of the whole batch are NULL.
-pub(super) fn array_concat(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn array_concat(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     if call.args.iter().all(|lists| list_ndims(&lists.data_type()) == list_ndims(call.return_type())) {
-        return Ok(stock.invoke_with_args(call)?);
+        return Ok(builtin.invoke_with_args(call)?);
     }
     on_arrays(&call.args, |arguments| {
         let mut are_all_null = is_null(&arguments[0])?;
@@ -75,27 +75,27 @@ pub(super) fn array_concat(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Resul
         if are_all_null.false_count() == 0 {
             return Ok(new_null_array(call.return_type(), are_all_null.len()));
         }
-        Ok(nullif(&invoke_on(stock, &call, arguments.to_vec(), call.return_type())?, &are_all_null)?)
+        Ok(nullif(&invoke_on(builtin, &call, arguments.to_vec(), call.return_type())?, &are_all_null)?)
     })
 }
 
 /// DataFusion takes a constant NULL list for an empty one.
-pub(super) fn map(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn map(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     if !call.args.iter().any(|lists| matches!(lists, ColumnarValue::Scalar(list) if list.is_null())) {
-        return Ok(stock.invoke_with_args(call)?);
+        return Ok(builtin.invoke_with_args(call)?);
     }
-    on_arrays(&call.args, |arguments| invoke_on(stock, &call, arguments.to_vec(), call.return_type()))
+    on_arrays(&call.args, |arguments| invoke_on(builtin, &call, arguments.to_vec(), call.return_type()))
 }
 
 /// `array_position`, `array_replace` and their kin. Among lists, DataFusion looks for an empty one when it is asked
 /// for a NULL. So it is given each of them as bytes.
-pub(super) fn find_item(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn find_item(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let item_type = call.args[1].data_type();
     let seeks_null_list = item_type.is_list() && call.args[1].to_array(1)?.null_count() > 0;
     if !seeks_null_list || !call.args[0].data_type().is_list() {
-        return Ok(stock.invoke_with_args(call)?);
+        return Ok(builtin.invoke_with_args(call)?);
     }
-    let replaces = stock.name().starts_with("array_replace");
+    let replaces = builtin.name().starts_with("array_replace");
     let as_bytes = |items: &ArrayRef| ordinals(&cast(items, &item_type)?, &DataType::LargeBinary);
     on_arrays(&call.args, |arguments| {
         let mut encoded = arguments.to_vec();
@@ -104,10 +104,10 @@ pub(super) fn find_item(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<C
             *item = as_bytes(item)?;
         }
         if !replaces {
-            return invoke_on(stock, &call, encoded, call.return_type());
+            return invoke_on(builtin, &call, encoded, call.return_type());
         }
         let lists_of_bytes = encoded[0].data_type().clone();
-        let replaced = invoke_on(stock, &call, encoded, &lists_of_bytes)?;
+        let replaced = invoke_on(builtin, &call, encoded, &lists_of_bytes)?;
         Ok(cast(&map_items(&replaced, |bytes| from_ordinals(bytes, &item_type))?, call.return_type())?)
     })
 }
@@ -123,7 +123,7 @@ fn map_items(lists: &ArrayRef, change: impl Fn(&ArrayRef) -> Result<ArrayRef>) -
 
 /// As `call` would, but with other arguments.
 fn invoke_on(
-    stock: &ScalarUDF,
+    builtin: &ScalarUDF,
     call: &ScalarFunctionArgs,
     arrays: Vec<ArrayRef>,
     gives: &DataType,
@@ -137,5 +137,5 @@ fn invoke_on(
         return_field: field(gives),
         config_options: Arc::clone(&call.config_options),
     };
-    Ok(stock.invoke_with_args(call)?.into_array(number_rows)?)
+    Ok(builtin.invoke_with_args(call)?.into_array(number_rows)?)
 }

@@ -55,20 +55,20 @@ fn with_room_for<T>(lists: &[&ArrayRef], work: impl FnOnce() -> Result<T>) -> Re
 
 /// `array_has_all` and `array_has_any`, for which DataFusion compares every pair of items. Beside a constant without
 /// items, it also overlooks a NULL list.
-pub(super) fn has_items(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn has_items(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let is_empty_constant = |lists: &ColumnarValue| match lists {
         ColumnarValue::Scalar(list) => list.to_array().is_ok_and(|it| items_of(&it, 0).is_none_or(|it| it.is_empty())),
         ColumnarValue::Array(_) => false,
     };
     let is_short = call.args.iter().any(|lists| widest_bytes(lists) <= COMPARED_LIST_BYTES);
     if is_short && !call.args.iter().any(is_empty_constant) {
-        return Ok(stock.invoke_with_args(call)?);
+        return Ok(builtin.invoke_with_args(call)?);
     }
     let contains = |haystack: &ArrayRef, needles: &ArrayRef| {
         let (known, wanted) = (encode(haystack)?, encode(&cast(needles, haystack.data_type())?)?);
         let known = set_of(&known, 0)?;
         let found = wanted.select(|needle| known.contains(needle))?.len();
-        Ok(if stock.name() == "array_has_all" { found == needles.len() } else { found > 0 })
+        Ok(if builtin.name() == "array_has_all" { found == needles.len() } else { found > 0 })
     };
     on_arrays(&call.args, |arguments| {
         let verdict = |row| {
@@ -80,12 +80,12 @@ pub(super) fn has_items(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<C
 }
 
 /// `array_distinct`, `array_union`, `array_intersect` and `array_except`, with their items in DataFusion's order.
-pub(super) fn set_operation(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn set_operation(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let is_long = call.args.iter().any(|lists| widest_bytes(lists) > LONG_LIST_BYTES);
     if !is_long || call.args.iter().any(|lists| !lists.data_type().equals_datatype(&call.args[0].data_type())) {
-        return Ok(stock.invoke_with_args(call)?);
+        return Ok(builtin.invoke_with_args(call)?);
     }
-    let operate = |left: &ArrayRef, right: &ArrayRef| match stock.name() {
+    let operate = |left: &ArrayRef, right: &ArrayRef| match builtin.name() {
         "array_union" => distinct_except(&concat(&[Arc::clone(left), Arc::clone(right)])?, &right.slice(0, 0)),
         "array_intersect" if left.len() < right.len() => distinct_among(right, left),
         "array_intersect" => distinct_among(left, right),
@@ -112,10 +112,10 @@ fn distinct_among(items: &ArrayRef, wanted: &ArrayRef) -> Result<ArrayRef> {
 }
 
 /// DataFusion would also sort every row as the first row's options say.
-pub(super) fn array_sort(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn array_sort(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let has_fixed_options = call.args[1..].iter().all(|option| matches!(option, ColumnarValue::Scalar(_)));
     if !call.return_type().is_list() || has_fixed_options && widest_bytes(&call.args[0]) <= LONG_LIST_BYTES {
-        return Ok(stock.invoke_with_args(call)?);
+        return Ok(builtin.invoke_with_args(call)?);
     }
     list_for_each_row(&call, |arguments, row| {
         let descending = is_chosen(arguments.get(1), row, ["ASC", "DESC"])?;

@@ -34,14 +34,14 @@ fn as_views(texts: &ArrayRef) -> Result<StringViewArray> {
 }
 
 /// `btrim`, `ltrim` and `rtrim`.
-pub(super) fn trim(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn trim(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     if !has_long_pattern(&call) {
-        return Ok(stock.invoke_with_args(call)?);
+        return Ok(builtin.invoke_with_args(call)?);
     }
     let trim_one = |text: &str, set: &str| {
         let set: HashSet<char> = set.chars().collect();
         let is_in_set = |character| set.contains(&character);
-        match stock.name() {
+        match builtin.name() {
             "ltrim" => text.trim_start_matches(is_in_set),
             "rtrim" => text.trim_end_matches(is_in_set),
             _ => text.trim_matches(is_in_set),
@@ -55,9 +55,9 @@ pub(super) fn trim(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<Column
     })
 }
 
-pub(super) fn strpos(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn strpos(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     if !has_long_pattern(&call) {
-        return Ok(stock.invoke_with_args(call)?);
+        return Ok(builtin.invoke_with_args(call)?);
     }
     let position = |text: &str, needle: &str| text.find(needle).map_or(0, |start| character_at(text, start));
     on_arrays(&call.args, |arguments| {
@@ -130,7 +130,7 @@ fn answer(value: impl Into<ScalarValue>, call: &ScalarFunctionArgs) -> Result<Co
     Ok(value.into().cast_to(call.return_type())?.into())
 }
 
-pub(super) fn regexp_count(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn regexp_count(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     if let Some(row) = LongRow::of(&call)?
         && let Some((regex, start)) = row.regex(row.text(3)).zip(row.start())
     {
@@ -138,10 +138,10 @@ pub(super) fn regexp_count(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Resul
             checked(regex.find_iter(&row.text(0)[start..])).try_fold(0_i64, |count, it| it.map(|_| count + 1))?;
         return answer(count, &call);
     }
-    Ok(stock.invoke_with_args(call)?)
+    Ok(builtin.invoke_with_args(call)?)
 }
 
-pub(super) fn regexp_instr(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn regexp_instr(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     // With a subexpression, only the first match is looked at.
     if let Some(row) = LongRow::of(&call)?.filter(|row| row.number(3, 1) > 1 && row.number(5, 0) <= 0)
         && let Some((regex, start)) = row.regex(row.text(4)).zip(row.start())
@@ -154,7 +154,7 @@ pub(super) fn regexp_instr(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Resul
         }
         return answer(0_i64, &call);
     }
-    Ok(stock.invoke_with_args(call)?)
+    Ok(builtin.invoke_with_args(call)?)
 }
 
 /// `None` unless all matches in one long text are to be replaced.

@@ -34,14 +34,14 @@ pub(super) fn log(_: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarVal
 
 /// DataFusion scales a float by a power of ten, which may leave the range of floats. The value then has no digits to
 /// lose, or else loses them all.
-pub(super) fn round(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn round(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let data_type = call.return_type().clone();
     let [values, places] = match &call.args[..] {
         [values, places] if data_type.is_floating() => [values.clone(), places.clone()],
-        _ => return Ok(stock.invoke_with_args(call)?),
+        _ => return Ok(builtin.invoke_with_args(call)?),
     };
     // `trunc` would cut the places to 32 bits.
-    let rounded = with_clamped(stock, call, 1, i32::MIN.into()..=i32::MAX.into())?;
+    let rounded = with_clamped(builtin, call, 1, i32::MIN.into()..=i32::MAX.into())?;
     if as_doubles(&rounded.to_array(1)?)?.values().iter().all(|value| value.is_finite()) {
         return Ok(rounded);
     }

@@ -22,6 +22,6 @@ pub use only_row::only_row;
 
 /// Every scalar function that a plan may call.
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
-    let stock = SessionStateDefaults::default_scalar_functions().into_iter().map(corrected::corrected);
-    stock.chain([only_row()]).filter(|function| Growth::of(function.name()).is_some()).collect()
+    let builtin = SessionStateDefaults::default_scalar_functions().into_iter().map(corrected::corrected);
+    builtin.chain([only_row()]).filter(|function| Growth::of(function.name()).is_some()).collect()
 }

@@ -33,10 +33,10 @@ fn name_of_part(argument: &ColumnarValue) -> Option<String> {
     Some(constant(argument)?.try_as_str()??.trim_matches(['\'', '"']).to_lowercase())
 }
 
-pub(super) fn date_part(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn date_part(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let is_span = matches!(call.args[1].data_type(), DataType::Duration(_) | DataType::Interval(_));
     let Some(part) = name_of_part(&call.args[0]).filter(|_| is_span) else {
-        return Ok(stock.invoke_with_args(call)?);
+        return Ok(builtin.invoke_with_args(call)?);
     };
     on_arrays(&call.args[1..], |spans| {
         let intervals = match spans[0].data_type() {
@@ -82,9 +82,9 @@ fn part_of_interval(name: &str) -> Option<fn(IntervalMonthDayNano) -> i64> {
     })
 }
 
-pub(super) fn date_trunc(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn date_trunc(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let (Some(part), DataType::Timestamp(_, zone)) = (name_of_part(&call.args[0]), call.args[1].data_type()) else {
-        return Ok(stock.invoke_with_args(call)?);
+        return Ok(builtin.invoke_with_args(call)?);
     };
     let in_utc = zone.as_deref().is_none_or(is_utc);
     let clock = Clock::of(call.return_type())?;
@@ -113,7 +113,7 @@ pub(super) fn date_trunc(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<
         "month" => start_of(|day| day.with_day(1)),
         "quarter" => start_of(|day| day.with_day(1)?.with_month0(day.month0() / 3 * 3)),
         "year" => start_of(|day| day.with_ordinal(1)),
-        _ => Ok(stock.invoke_with_args(call)?),
+        _ => Ok(builtin.invoke_with_args(call)?),
     }
 }
 
@@ -137,7 +137,7 @@ fn bins(timestamps: &ArrayRef, stride: i128, origin: i128) -> Result<ArrayRef> {
     with_type(starts, data_type)
 }
 
-pub(super) fn date_bin(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn date_bin(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let origin = match call.args.get(2).map(constant) {
         None => Some(0),
         Some(Some(ScalarValue::TimestampNanosecond(origin, _))) => *origin,
@@ -146,7 +146,7 @@ pub(super) fn date_bin(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<Co
     let (Some(ScalarValue::IntervalMonthDayNano(Some(stride))), Some(origin), DataType::Timestamp(..)) =
         (constant(&call.args[0]), origin, call.return_type())
     else {
-        return Ok(stock.invoke_with_args(call)?);
+        return Ok(builtin.invoke_with_args(call)?);
     };
     let length = i128::from(stride.days) * i128::from(DAY) + i128::from(stride.nanoseconds);
     if stride.months == 0 && length > 0 {
@@ -154,16 +154,16 @@ pub(super) fn date_bin(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<Co
     }
     // DataFusion gives NULL for a month that nanoseconds do not reach.
     let nulls = call.args[1].to_array(1)?.null_count();
-    let months = stock.invoke_with_args(call)?;
+    let months = builtin.invoke_with_args(call)?;
     if months.to_array(1)?.null_count() > nulls {
         return Err(Error::invalid("overflow: date_bin by months takes the years from 1678 to 2261; use date_trunc"));
     }
     Ok(months)
 }
 
-pub(super) fn to_timestamp(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn to_timestamp(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     if !matches!(&call.args[..], [seconds] if seconds.data_type().is_numeric() && !seconds.data_type().is_integer()) {
-        return Ok(stock.invoke_with_args(call)?);
+        return Ok(builtin.invoke_with_args(call)?);
     }
     on_arrays(&call.args, |seconds| {
         let exact = casts::checked(&seconds[0], &DataType::Decimal128(38, 9))?;
@@ -173,18 +173,18 @@ pub(super) fn to_timestamp(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Resul
     })
 }
 
-pub(super) fn to_unixtime(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn to_unixtime(builtin: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     if let Some(DataType::Timestamp(_, zone)) = call.args.first().map(ColumnarValue::data_type) {
         let in_seconds = DataType::Timestamp(TimeUnit::Second, zone);
         call.args[0] = on_arrays(&call.args[..1], |it| casts::checked(&it[0], &in_seconds))?;
     }
-    Ok(stock.invoke_with_args(call)?)
+    Ok(builtin.invoke_with_args(call)?)
 }
 
 /// DataFusion takes any text for a zone.
-pub(super) fn from_unixtime(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn from_unixtime(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     if let DataType::Timestamp(_, Some(zone)) = call.return_type() {
         zones::parse(zone)?;
     }
-    Ok(stock.invoke_with_args(call)?)
+    Ok(builtin.invoke_with_args(call)?)
 }

@@ -14,17 +14,17 @@ use crate::error::{Error, Result};
 use crate::kernels::intervals::{SECOND, step_of};
 use crate::kernels::zones;
 
-pub(super) fn to_char(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+pub(super) fn to_char(builtin: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     // DataFusion would write a constant by the first row's pattern alone.
     if matches!(call.args[1], ColumnarValue::Array(_)) {
         call.args[0] = call.args[0].to_array(call.number_rows)?.into();
     }
     let patterns = call.args[1].to_array(1)?;
-    let are_all_stock =
+    let are_all_builtin =
         patterns.as_string_opt::<i32>().is_none_or(|it| it.iter().flatten().all(|pattern| pattern.contains('%')));
     // A duration has styles, and no patterns.
-    if are_all_stock || matches!(call.args[0].data_type(), DataType::Duration(_)) {
-        return Ok(stock.invoke_with_args(call)?);
+    if are_all_builtin || matches!(call.args[0].data_type(), DataType::Duration(_)) {
+        return Ok(builtin.invoke_with_args(call)?);
     }
     let values = ColumnarValue::values_to_arrays(&call.args)?.swap_remove(0);
     let (patterns, moments) = (patterns.as_string::<i32>(), moments_of(&values)?);
@@ -39,7 +39,7 @@ pub(super) fn to_char(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result
         let pattern = patterns.value(position);
         if pattern.contains('%') {
             let args = vec![values.slice(row, 1).into(), ScalarValue::from(pattern).into()];
-            let text = stock.invoke_with_args(ScalarFunctionArgs { args, number_rows: 1, ..call.clone() })?;
+            let text = builtin.invoke_with_args(ScalarFunctionArgs { args, number_rows: 1, ..call.clone() })?;
             texts.extend(text.into_array(1)?.as_string::<i32>());
             continue;
         }

@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 use super::{Body, Parsed, dotted_name, read_only, whole, word_or_string};
 use crate::catalog::{IfExists, Kind, Source, distinct, parse_column};
 use crate::error::{Error, ErrorKind, Result, suggest};
-use crate::sql::commands::{Columns, Fill, name_to_create};
+use crate::sql::commands::{Columns, Insert, name_to_create};
 
 const OPTIONS_OF_TABLES: [&str; 3] = ["sorted_by", "version", "match_by"];
 
@@ -45,8 +45,8 @@ pub(super) fn insert(mut parser: Parser<'_>) -> Result<Parsed> {
     let starts_query = matches!(&parser.peek_nth_token_ref(1).token, Token::Word(word) if matches!(word.keyword, SELECT | WITH | VALUES));
     let names = if starts_query { Vec::new() } else { names_in_brackets(&mut parser)? };
     let (columns, if_exists) = (Columns::InOrder(names), IfExists::Append);
-    let fill = Fill { name, declared: None, columns, if_exists, may_create: false, may_shadow: false };
-    Ok(Parsed::Fill(fill, Some(Body::parse_query(rest(parser))?)))
+    let insert = Insert { name, declared: None, columns, if_exists, may_create: false, may_shadow: false };
+    Ok(Parsed::Insert(insert, Some(Body::parse_query(rest(parser))?)))
 }
 
 pub(super) fn drop(parser: &mut Parser<'_>) -> Result<Parsed> {
@@ -105,7 +105,7 @@ fn view(mut parser: Parser<'_>, sql: &str) -> Result<Source> {
 
 fn offset(sql: &str, Location { line, column }: Location) -> usize {
     let start: usize = sql.split_inclusive('\n').take(line as usize - 1).map(str::len).sum();
-    sql[start..].char_indices().nth(column as usize - 1).map_or(sql.len(), |(place, _)| start + place)
+    sql[start..].char_indices().nth(column as usize - 1).map_or(sql.len(), |(index, _)| start + index)
 }
 
 fn session_table(mut parser: Parser<'_>, name: String, if_exists: IfExists) -> Result<Parsed> {
@@ -123,7 +123,7 @@ fn session_table(mut parser: Parser<'_>, name: String, if_exists: IfExists) -> R
         _ => Some(parser.expect_keyword(AS).map_err(Error::from).and_then(|_| Body::parse_query(rest(parser)))?),
     };
     let columns = Columns::InOrder(Vec::new());
-    Ok(Parsed::Fill(Fill { name, declared, columns, if_exists, may_create: true, may_shadow: true }, query))
+    Ok(Parsed::Insert(Insert { name, declared, columns, if_exists, may_create: true, may_shadow: true }, query))
 }
 
 fn external_table(parser: &mut Parser<'_>) -> Result<Source> {

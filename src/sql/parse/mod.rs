@@ -21,7 +21,7 @@ pub use budget::{check_stack, check_tree_depth, copy_of, take_steps, within_pars
 pub use limits::MAX_STATEMENT_BYTES;
 pub(super) use tables::Url;
 
-use super::commands::{Change, Fill, TransactionStep};
+use super::commands::{Change, Insert, TransactionStep};
 use super::dialect::{blank_out_materialized, bracket_nested_joins};
 use crate::catalog::{IfExists, Kind, Source};
 use crate::error::{Error, ErrorKind, Result};
@@ -31,7 +31,7 @@ use crate::sql::{SqlDialect, table_reference};
 pub(super) enum Parsed {
     Query(Body),
     /// Without a query, the table starts empty.
-    Fill(Fill, Option<Body>),
+    Insert(Insert, Option<Body>),
     Define {
         name: String,
         source: Source,

@@ -22,7 +22,7 @@ use crate::storage::store::{Entries, Traffic};
 const PAGES_AHEAD: usize = 64;
 /// The requests that a table's listing may bet before it has earned any.
 const SPARE_REQUESTS: usize = 24;
-/// Of the URLs that a survey does not list to their end, it looks around in this many.
+/// Of the URLs that schema inference does not list to their end, it looks around in this many.
 const MOST_LOOKED_AROUND: usize = 16;
 
 /// Rules out partition folders before they are listed.
@@ -36,9 +36,9 @@ pub trait FolderFilter: Send + Sync {
 
 /// One of a table's URLs, in one query.
 #[derive(Debug)]
-pub struct Source {
+pub struct TableUrl {
     /// Among the table's.
-    pub place: usize,
+    pub index: usize,
     pub listing: Arc<Listing>,
     pub traffic: Arc<Traffic>,
     /// Where, in a key, the folders start that can be partitions: below the folder that the table's URLs share.
@@ -47,7 +47,7 @@ pub struct Source {
     overlaps: bool,
 }
 
-impl Source {
+impl TableUrl {
     fn partition_path(&self, folder: &str) -> String {
         let key = self.listing.location.folder() + folder;
         key.get(self.partitions_start..).unwrap_or_default().to_owned()
@@ -67,9 +67,9 @@ impl Source {
 
 /// All of a table's URLs. Every scan of the table in one query reads the same listings.
 #[derive(Clone, Debug)]
-pub struct Sources(Arc<[Arc<Source>]>);
+pub struct TableUrls(Arc<[Arc<TableUrl>]>);
 
-impl Sources {
+impl TableUrls {
     pub fn new(lake: &Lake, locations: &[Arc<Location>], traffic: &Arc<Traffic>) -> Self {
         let (mut shared_folders, mut roots) = (HashMap::new(), HashMap::new());
         for location in locations {
@@ -87,8 +87,8 @@ impl Sources {
                 }
             }
         }
-        let source = |(place, location): (usize, &Arc<Location>)| Source {
-            place,
+        let source = |(index, location): (usize, &Arc<Location>)| TableUrl {
+            index,
             listing: lake.listings.get(location, lake.stores.get(&location.bucket), SPARE_REQUESTS / locations.len()),
             traffic: Arc::clone(traffic),
             partitions_start: shared_folders[&location.bucket].len(),
@@ -139,7 +139,7 @@ impl Sources {
 
 /// The data files in one page.
 pub(super) struct Found {
-    pub source: Arc<Source>,
+    pub source: Arc<TableUrl>,
     pub entries: Arc<Entries>,
     pub files: Vec<usize>,
     pub is_head: bool,
@@ -176,7 +176,7 @@ pub struct Files {
     heads_due: usize,
     is_partial: bool,
     /// The URLs whose first page is not all that their folder holds.
-    unseen: Vec<Arc<Source>>,
+    unseen: Vec<Arc<TableUrl>>,
     /// The URLs of files that could come twice.
     seen: HashSet<String>,
 }
@@ -200,7 +200,7 @@ impl Files {
             self.unseen.push(Arc::clone(&source));
         }
 
-        let files: Vec<_> = files.into_iter().map(|place| DataFile::new(&source, entries.get(place))).collect();
+        let files: Vec<_> = files.into_iter().map(|index| DataFile::new(&source, entries.get(index))).collect();
         let mut verdicts = Vec::new();
         if let Some(filter) = &self.filter {
             let folders = files.chunk_by(|a, b| a.partition_path() == b.partition_path());

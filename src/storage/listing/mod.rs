@@ -21,13 +21,13 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 pub(super) use cache::ListingCache;
-pub use files::{Files, FolderFilter, Source, Sources};
+pub use files::{Files, FolderFilter, TableUrl, TableUrls};
 use ranges::{Credit, Landmarks, Ranges, Span};
 use sequence::{Reader, Sequence};
 
 use super::Location;
 use super::names::{has_parquet_extension, is_iceberg_folder, refuse_table_formats};
-use super::store::{Entries, Entry, Store, Traffic, Version};
+use super::store::{Entries, ListEntry, Store, Traffic, Version};
 use crate::error::{ErrorKind, Result};
 use crate::runtime;
 
@@ -159,7 +159,7 @@ impl Listing {
         let Some(version) = self.find("", traffic).await? else {
             return Ok(None);
         };
-        Ok(Some(Head { entries: Arc::new([Entry::file("", &version)].into_iter().collect()), rest: None }))
+        Ok(Some(Head { entries: Arc::new([ListEntry::file("", &version)].into_iter().collect()), rest: None }))
     }
 
     async fn head_of_folder(self: &Arc<Self>, traffic: &Arc<Traffic>) -> Result<Option<Head>> {
@@ -199,7 +199,7 @@ impl Listing {
             let (mut reader, mut folders) = (self.read_prefix(stem, true, traffic), Vec::new());
             for _ in 0..if self.is_disk() { DISK_PAGES_LOOKED_AT } else { 1 } {
                 let Some(top) = reader.next().await? else { break };
-                folders.extend(top.iter().filter(Entry::is_folder).map(|entry| entry.name.to_owned()));
+                folders.extend(top.iter().filter(ListEntry::is_folder).map(|entry| entry.name.to_owned()));
             }
             for folder in &folders {
                 self.refuse_log(folder, traffic).await?;

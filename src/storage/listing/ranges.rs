@@ -7,9 +7,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use super::splitter::{Ceilings, FILL, Ruler, shared_bytes};
+use super::splitter::{Ceilings, FILL, KeySplitter, shared_bytes};
 use crate::error::Result;
-use crate::storage::store::{Cursor, Entries, Page, Start, endless_listing};
+use crate::storage::store::{Cursor, Entries, ListPage, Start, endless_listing};
 
 const MOST_GAPS: usize = 64;
 const USUAL_PAGE_KEYS: usize = 1000;
@@ -40,7 +40,7 @@ pub struct Span {
     pub range: Option<(String, String)>,
 }
 
-/// The folders known to lie in a span, which are the best places to cut it.
+/// The folders known to lie in a span, which are the best points to cut it.
 #[derive(Debug, Default)]
 pub struct Landmarks {
     pub folders: Vec<String>,
@@ -54,7 +54,7 @@ struct Gap {
     /// Continues exactly at `after`.
     cursor: Option<Cursor>,
     request: Option<u64>,
-    ruler: Option<Arc<Ruler>>,
+    splitter: Option<Arc<KeySplitter>>,
     /// A page has just ended here, and nobody has looked yet whether the gap is far wider than it.
     may_be_vast: bool,
 }
@@ -165,9 +165,9 @@ impl Ranges {
     }
 
     fn next_landmark(&self, gap: &Gap) -> Option<usize> {
-        let place = self.landmarks.folders.partition_point(|folder| *folder <= gap.after);
-        let folder = self.landmarks.folders.get(place)?;
-        gap.until.as_ref().is_none_or(|until| folder < until).then_some(place)
+        let index = self.landmarks.folders.partition_point(|folder| *folder <= gap.after);
+        let folder = self.landmarks.folders.get(index)?;
+        gap.until.as_ref().is_none_or(|until| folder < until).then_some(index)
     }
 
     /// A cut far ahead, which finds other families of names, or the end.
@@ -175,30 +175,32 @@ impl Ranges {
         let is_due = std::mem::take(&mut self.gaps[index].may_be_vast);
         let gap = Some(&self.gaps[index]).filter(|_| is_due && self.landmarks.folders.is_empty())?;
         let from = self.stem.as_ref()?.len();
-        Some(Gap { after: gap.ruler.as_ref()?.midpoint(&gap.after, gap.until.as_deref(), from)?, ..Gap::default() })
+        Some(Gap { after: gap.splitter.as_ref()?.midpoint(&gap.after, gap.until.as_deref(), from)?, ..Gap::default() })
     }
 
     /// A cut about one page ahead.
     fn step(&mut self, index: usize) -> Option<Gap> {
         let gap = &self.gaps[index];
         match self.next_landmark(gap) {
-            Some(place) => {
+            Some(position) => {
                 let ahead = ((self.landmarks.per_page as f64 * FILL) as usize).saturating_sub(1);
-                Some(Gap { after: self.landmarks.folders.get(place + ahead)?.clone(), ..Gap::default() })
+                Some(Gap { after: self.landmarks.folders.get(position + ahead)?.clone(), ..Gap::default() })
             }
-            None => {
-                Some(Gap { after: gap.ruler.as_ref()?.next(&gap.after)?, ruler: gap.ruler.clone(), ..Gap::default() })
-            }
+            None => Some(Gap {
+                after: gap.splitter.as_ref()?.next(&gap.after)?,
+                splitter: gap.splitter.clone(),
+                ..Gap::default()
+            }),
         }
     }
 
     /// Takes in a reply. `None` is a store's refusal of an offset.
-    pub fn accept(&mut self, ticket: &Ticket, page: Option<Page>, credit: &Credit) -> Result<()> {
+    pub fn accept(&mut self, ticket: &Ticket, page: Option<ListPage>, credit: &Credit) -> Result<()> {
         if ticket.id < self.first_valid_id || self.is_complete() {
             return Ok(());
         }
         // A listing by folder that starts within a folder may name that folder again.
-        let is_ordered = |page: &Page| {
+        let is_ordered = |page: &ListPage| {
             let first = page.entries.iter().find(|entry| !(entry.is_folder() && ticket.after.starts_with(entry.name)));
             page.was_ordered && first.is_none_or(|first| *first.name > *ticket.after)
         };
@@ -219,7 +221,7 @@ impl Ranges {
         Seen { names: names.collect(), tokens: HashSet::new() }
     }
 
-    fn accept_serial(&mut self, page: Page) -> Result<()> {
+    fn accept_serial(&mut self, page: ListPage) -> Result<()> {
         let mut seen = self.serial.take().unwrap_or_else(|| self.seen_so_far());
         if let Some(Cursor::Token(token)) = &page.next
             && !seen.tokens.insert(token.clone())
@@ -242,10 +244,10 @@ impl Ranges {
         Ok(())
     }
 
-    fn accept_ordered(&mut self, ticket: &Ticket, page: &Page, credit: &Credit) {
-        let Page { entries, next, .. } = page;
+    fn accept_ordered(&mut self, ticket: &Ticket, page: &ListPage, credit: &Credit) {
+        let ListPage { entries, next, .. } = page;
         let reach = entries.last_name().unwrap_or_default().max(&ticket.after);
-        let ruler = next.as_ref().and_then(|_| self.learn_from(entries));
+        let splitter = next.as_ref().and_then(|_| self.learn_from(entries));
         let (mut new, open_before) = (Vec::new(), self.gaps.len());
         self.gaps.retain_mut(|gap| {
             let is_own = gap.request.take_if(|id| *id == ticket.id).is_some();
@@ -259,7 +261,7 @@ impl Ranges {
             }
             if *gap.after < *reach || (is_own && gap.after == reach) {
                 (gap.after, gap.cursor, gap.may_be_vast) = (reach.to_owned(), next.clone(), true);
-                gap.ruler.clone_from(&ruler);
+                gap.splitter.clone_from(&splitter);
             }
             true
         });
@@ -271,7 +273,7 @@ impl Ranges {
     }
 
     /// Notes how far a full page reaches, in folders and in names.
-    fn learn_from(&mut self, entries: &Entries) -> Option<Arc<Ruler>> {
+    fn learn_from(&mut self, entries: &Entries) -> Option<Arc<KeySplitter>> {
         let (first, last) = (entries.iter().next()?.name, entries.last_name()?);
         let stem = self.stem.get_or_insert_with(|| first.to_owned());
         stem.truncate(stem.floor_char_boundary(shared_bytes(stem, first).min(shared_bytes(stem, last))));
@@ -279,6 +281,6 @@ impl Ranges {
         // The folders at both ends are in the page only in part, which on average makes one.
         let folders = rank(last) - rank(first);
         self.landmarks.per_page = folders + usize::from(folders > 4);
-        if folders > 1 { None } else { Ruler::measure(entries, &mut self.ceilings).map(Arc::new) }
+        if folders > 1 { None } else { KeySplitter::measure(entries, &mut self.ceilings).map(Arc::new) }
     }
 }

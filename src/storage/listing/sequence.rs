@@ -81,8 +81,8 @@ impl Reader {
         let traffic = Arc::clone(&self.traffic);
         async move {
             let Span { prefix, by_folder, .. } = sequence.span.clone();
-            let (root, fence) = (listing.location.folder(), listing.location.fence.clone());
-            let request = PageRequest { root, prefix, by_folder, start, fence };
+            let (root, allow_list) = (listing.location.folder(), listing.location.allow_list.clone());
+            let request = PageRequest { root, prefix, by_folder, start, allow_list };
             let page = listing.store.page(request, &traffic).await;
             let mut state = sequence.state.lock();
             state.loads.remove(&ticket.id);

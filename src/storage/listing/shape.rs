@@ -5,7 +5,7 @@ use crate::storage::store::Entries;
 
 /// Folders smaller than this take nearly as many requests to name as their files do.
 const FEW_KEYS: usize = 8;
-/// So few folders are opened even with nothing to prune, to find places to cut among their subfolders.
+/// So few folders are opened even with nothing to prune, to find points to cut among their subfolders.
 const FEW_FOLDERS: usize = 4;
 
 #[derive(Clone, Copy, Default)]

@@ -15,7 +15,7 @@ use super::ranges::{Landmarks, Span};
 use super::sequence::Reader;
 use super::shape::Shape;
 use super::splitter::shared_bytes;
-use super::{FolderFilter, Head, Source};
+use super::{FolderFilter, Head, TableUrl};
 use crate::error::Result;
 use crate::runtime::checkpoint;
 use crate::storage::names::{is_hidden_folder, refuse_table_formats};
@@ -28,7 +28,7 @@ const SPARE_FOLDERS: usize = 12;
 /// How many folders are judged between two checkpoints.
 const JUDGED_AT_ONCE: usize = 1024;
 
-pub(super) async fn walk(source: &Arc<Source>, filter: Option<&dyn FolderFilter>, outlet: &Outlet) -> Result<()> {
+pub(super) async fn walk(source: &Arc<TableUrl>, filter: Option<&dyn FolderFilter>, outlet: &Outlet) -> Result<()> {
     let listing = &source.listing;
     let Head { entries: head, rest } = listing.head(&source.traffic).await?;
     outlet.send(Found { is_head: true, has_more: rest.is_some(), ..Found::among(source, &head, |_| true)? }).await;
@@ -55,7 +55,7 @@ pub(super) async fn walk(source: &Arc<Source>, filter: Option<&dyn FolderFilter>
 }
 
 struct Walk<'a> {
-    source: &'a Arc<Source>,
+    source: &'a Arc<TableUrl>,
     filter: Option<&'a dyn FolderFilter>,
     outlet: &'a Outlet,
     /// Its files have been passed on.
@@ -80,7 +80,7 @@ impl Walk<'_> {
 
     /// Lists a folder's files and names its subfolders, which are at `depth`. `width` of those are listed at once.
     fn open_folder(&self, prefix: String, depth: usize, width: usize) -> BoxFuture<'_, Result<()>> {
-        let Source { listing, traffic, .. } = &**self.source;
+        let TableUrl { listing, traffic, .. } = &**self.source;
         async move {
             let (mut reader, mut folders) = (listing.read_prefix(&prefix, true, traffic), Vec::new());
             while let Some(entries) = reader.next().await? {
@@ -94,8 +94,8 @@ impl Walk<'_> {
             let kept = self.choose(&folders).await?;
             let folders = &folders;
             if listing.is_disk() || self.shape.is_worth_opening(depth, kept.len()) {
-                let share = (width / kept.len().max(1)).max(1);
-                let open = move |place: usize| self.open_folder(folders[place].clone(), depth + 1, share);
+                let folder_width = (width / kept.len().max(1)).max(1);
+                let open = move |index: usize| self.open_folder(folders[index].clone(), depth + 1, folder_width);
                 return stream::iter(kept).map(Ok).try_for_each_concurrent(width, open).await;
             }
             let list = |run: Range<usize>| self.list_run(folders, &kept[run], depth);
@@ -104,7 +104,7 @@ impl Walk<'_> {
         .boxed()
     }
 
-    /// The places of the folders that may hold wanted files, beyond those of the first page.
+    /// The positions of the folders that may hold wanted files, beyond those of the first page.
     async fn choose(&self, folders: &[String]) -> Result<Vec<usize>> {
         let listing = &self.source.listing;
         let reach = self.head.last_name().filter(|_| listing.is_ordered()).unwrap_or_default();
@@ -112,12 +112,12 @@ impl Walk<'_> {
         let mut kept = Vec::new();
         for start in (0..folders.len()).step_by(JUDGED_AT_ONCE) {
             checkpoint::pass().await;
-            let places = start..folders.len().min(start + JUDGED_AT_ONCE);
+            let indices = start..folders.len().min(start + JUDGED_AT_ONCE);
             let is_open =
-                |place: &usize| !is_done(&folders[*place]) && listing.location.may_hold_data(&folders[*place]);
-            let places: Vec<_> = places.filter(is_open).collect();
-            let verdicts = self.source.keep(self.filter, places.iter().map(|place| folders[*place].as_str()))?;
-            kept.extend(places.into_iter().zip(verdicts).filter_map(|(place, keep)| keep.then_some(place)));
+                |index: &usize| !is_done(&folders[*index]) && listing.location.may_hold_data(&folders[*index]);
+            let indices: Vec<_> = indices.filter(is_open).collect();
+            let verdicts = self.source.keep(self.filter, indices.iter().map(|index| folders[*index].as_str()))?;
+            kept.extend(indices.into_iter().zip(verdicts).filter_map(|(index, keep)| keep.then_some(index)));
         }
         Ok(kept)
     }
@@ -137,7 +137,7 @@ impl Walk<'_> {
     }
 
     async fn list_run(&self, folders: &[String], run: &[usize], depth: usize) -> Result<()> {
-        let Source { listing, traffic, .. } = &**self.source;
+        let TableUrl { listing, traffic, .. } = &**self.source;
         let spanned = &folders[run[0]..=run[run.len() - 1]];
         let [first, .., last] = spanned else {
             return self.pass_on(listing.read_prefix(&spanned[0], false, traffic), |_| true).await;
@@ -147,7 +147,7 @@ impl Walk<'_> {
         let range = Some((first.clone(), format!("{}0", last.trim_end_matches('/'))));
         let landmarks = Landmarks { folders: spanned.to_vec(), per_page: self.shape.folders_per_page(depth) };
         let is_in_run = |name: &str| {
-            let after = run.partition_point(|place| *folders[*place] <= *name);
+            let after = run.partition_point(|index| *folders[*index] <= *name);
             after > 0 && name.starts_with(&folders[run[after - 1]])
         };
         self.pass_on(listing.read(Span { prefix, by_folder: false, range }, landmarks, traffic), is_in_run).await
@@ -155,14 +155,14 @@ impl Walk<'_> {
 }
 
 impl Found {
-    fn among(source: &Arc<Source>, entries: &Arc<Entries>, is_wanted: impl Fn(&str) -> bool) -> Result<Self> {
+    fn among(source: &Arc<TableUrl>, entries: &Arc<Entries>, is_wanted: impl Fn(&str) -> bool) -> Result<Self> {
         let mut files = Vec::new();
-        for (place, entry) in entries.iter().enumerate() {
+        for (index, entry) in entries.iter().enumerate() {
             refuse_table_formats(entry.name)?;
             // The URL of a file is read whatever its name.
             let is_data = || !entry.is_folder() && source.listing.location.is_data_file(entry.name);
             if entry.name.is_empty() || (is_wanted(entry.name) && is_data()) {
-                files.push(place);
+                files.push(index);
             }
         }
         Ok(Self { source: Arc::clone(source), entries: Arc::clone(entries), files, is_head: false, has_more: false })

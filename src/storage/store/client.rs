@@ -17,13 +17,13 @@ use crate::error::{Error, Result};
 use crate::storage::location::Bucket;
 
 #[async_trait]
-pub trait Client: ObjectStore {
+pub trait StoreClient: ObjectStore {
     async fn list_page(&self, prefix: &str, options: PaginatedListOptions) -> Result<ListReply, Failure>;
 }
 
 /// The store must have been built with a `Connector`.
 #[async_trait]
-impl<T: ObjectStore + PaginatedListStore> Client for T {
+impl<T: ObjectStore + PaginatedListStore> StoreClient for T {
     async fn list_page(&self, prefix: &str, options: PaginatedListOptions) -> Result<ListReply, Failure> {
         let body = ListingBody::default();
         let mut extensions = options.extensions;
@@ -36,7 +36,7 @@ impl<T: ObjectStore + PaginatedListStore> Client for T {
 }
 
 /// Reads credential and certificate files, and sends nothing.
-pub(super) fn build(bucket: &Bucket) -> Result<Arc<dyn Client>> {
+pub(super) fn build(bucket: &Bucket) -> Result<Arc<dyn StoreClient>> {
     // Retrying is ours, so that a throttled request gives up its place while it waits, and a cut listing is retried too.
     let retry = RetryConfig { max_retries: 0, ..RetryConfig::default() };
     let connector = Connector(ReqwestConnector::default());

@@ -8,20 +8,20 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Cursor, Entry, Page, PageRequest, Start, Traffic, Version, changed, denied};
+use super::{Cursor, ListEntry, ListPage, PageRequest, Start, Traffic, Version, changed, denied};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{self, checkpoint};
-use crate::storage::allow_list::Fence;
+use crate::storage::allow_list::AllowList;
 use crate::storage::names::{has_parquet_extension, split_folder};
 
-/// A little more than a quick survey reads, since every query pays for the first page.
+/// A little more than quick schema inference reads, since every query pays for the first page.
 const PAGE_ENTRIES: usize = 320;
 
 /// The rest of a folder. It remembers the page that it gave, since whoever asked may have stopped waiting.
 #[derive(Debug)]
-pub struct OpenFolder(Mutex<(Option<ReadDir>, Option<Result<Page>>)>);
+pub struct OpenFolder(Mutex<(Option<ReadDir>, Option<Result<ListPage>>)>);
 
-pub(super) async fn page(request: PageRequest, traffic: &Traffic) -> Result<Page> {
+pub(super) async fn page(request: PageRequest, traffic: &Traffic) -> Result<ListPage> {
     let _slot = traffic.slots.acquire().await;
     traffic.lists.add(1);
     runtime::spawn_blocking(move || {
@@ -31,7 +31,7 @@ pub(super) async fn page(request: PageRequest, traffic: &Traffic) -> Result<Page
             return page.get_or_insert_with(|| read_page(entries.take(), folder, stem)).clone();
         }
         let path = format!("/{}{folder}", request.root);
-        match fs::read_dir(Fence::follow(request.fence.as_deref(), &path)?) {
+        match fs::read_dir(AllowList::follow(request.allow_list.as_deref(), &path)?) {
             Err(error) if is_absent(&error) => read_page(None, folder, stem),
             Err(error) => Err(io_error(&error).about(path)),
             Ok(entries) => read_page(Some(entries), folder, stem),
@@ -40,7 +40,7 @@ pub(super) async fn page(request: PageRequest, traffic: &Traffic) -> Result<Page
     .await
 }
 
-fn read_page(mut entries: Option<ReadDir>, folder: &str, stem: &str) -> Result<Page> {
+fn read_page(mut entries: Option<ReadDir>, folder: &str, stem: &str) -> Result<ListPage> {
     // A folder counts itself, as a marker in a bucket would: an empty one exists.
     let (mut found, mut keys) = (Vec::new(), usize::from(entries.is_some()));
     while keys <= PAGE_ENTRIES {
@@ -56,8 +56,8 @@ fn read_page(mut entries: Option<ReadDir>, folder: &str, stem: &str) -> Result<P
         }
     }
     let next = entries.map(|entries| Cursor::Folder(Arc::new(OpenFolder(Mutex::new((Some(entries), None))))));
-    let entries = found.iter().map(|(name, version)| Entry::file(name, version)).collect();
-    Ok(Page { entries, keys, was_ordered: false, next })
+    let entries = found.iter().map(|(name, version)| ListEntry::file(name, version)).collect();
+    Ok(ListPage { entries, keys, was_ordered: false, next })
 }
 
 /// Links are followed. One that leads nowhere is skipped, like a file deleted this instant.

@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{Extensions, GetOptions, ObjectMeta};
 
-use super::client::Client;
+use super::client::StoreClient;
 use super::failure::{Failure, Retry};
 use super::{Version, changed};
 
@@ -26,7 +26,7 @@ impl Download {
     }
 
     /// One try. It gives the whole range, once that has come.
-    pub async fn resume(&mut self, client: &dyn Client, extensions: Extensions) -> Result<Bytes, Failure> {
+    pub async fn resume(&mut self, client: &dyn StoreClient, extensions: Extensions) -> Result<Bytes, Failure> {
         let before = self.received.len();
         let outcome = self.receive(client, extensions).await;
         if self.missing_bytes() == 0 {
@@ -44,7 +44,7 @@ impl Download {
         (self.range.end - self.range.start) as usize - self.received.len()
     }
 
-    async fn receive(&mut self, client: &dyn Client, extensions: Extensions) -> Result<(), Failure> {
+    async fn receive(&mut self, client: &dyn StoreClient, extensions: Extensions) -> Result<(), Failure> {
         let rest = self.range.start + self.received.len() as u64..self.range.end;
         let if_match = if self.tag.is_empty() { None } else { Some(self.tag.clone()) };
         let options = GetOptions { range: Some(rest.into()), if_match, extensions, ..GetOptions::default() };

@@ -9,7 +9,7 @@ use quick_xml::events::Event;
 use serde::Deserialize;
 
 use super::failure::{Failure, Retry};
-use super::{Cursor, Entry, Page, PageRequest, Start, Version};
+use super::{Cursor, ListEntry, ListPage, PageRequest, Start, Version};
 use crate::error::{Error, ErrorKind, Result};
 
 /// The keys as the store gave them.
@@ -146,7 +146,7 @@ impl ListReply {
     }
 
     /// Fails if the reply shows that files would be lost.
-    pub(super) fn into_page(mut self, request: &PageRequest) -> Result<Page> {
+    pub(super) fn into_page(mut self, request: &PageRequest) -> Result<ListPage> {
         if !request.by_folder && !self.folders.is_empty() {
             return Err(incomplete("it names folders where their files were asked for"));
         }
@@ -159,17 +159,17 @@ impl ListReply {
             let Some(name) = request.name_of(key) else { continue };
             // Some stores give a folder's marker, or all its files, in place of the folder.
             match request.folder_of(name) {
-                Some(folder) => entries.push(Entry { name: folder, ..Entry::default() }),
-                None if is_file(key, version) && !name.is_empty() => entries.push(Entry::file(name, version)),
+                Some(folder) => entries.push(ListEntry { name: folder, ..ListEntry::default() }),
+                None if is_file(key, version) && !name.is_empty() => entries.push(ListEntry::file(name, version)),
                 None => {}
             }
         }
         let folders = self.folders.iter().filter_map(|key| request.folder_of(request.name_of(key)?));
-        entries.extend(folders.map(|name| Entry { name, ..Entry::default() }));
+        entries.extend(folders.map(|name| ListEntry { name, ..ListEntry::default() }));
 
         // Stores differ in where they put a marker.
         let files = self.objects.iter().filter(|(key, version)| is_file(key, version));
-        Ok(Page {
+        Ok(ListPage {
             was_ordered: files.map(|(key, _)| key).is_sorted() && self.folders.is_sorted(),
             entries: entries.into_iter().collect(),
             keys: self.objects.len() + self.folders.len(),

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 #[cfg(test)]
-pub use client::{Client, for_s3_bucket};
+pub use client::{StoreClient, for_s3_bucket};
 pub(super) use disk::{io_error, version_of};
 #[cfg(test)]
 pub use failure::Failure;
@@ -26,8 +26,8 @@ pub use failure::Failure;
 pub use list_reply::ListReply;
 pub use list_reply::endless_listing;
 #[cfg(test)]
-pub use page::Entry;
-pub use page::{Cursor, Entries, Page, PageRequest, Start, Version};
+pub use page::ListEntry;
+pub use page::{Cursor, Entries, ListPage, PageRequest, Start, Version};
 pub(super) use remote::Remote;
 #[cfg(test)]
 pub use transport::Connector;
@@ -72,7 +72,7 @@ pub(super) enum Store {
 }
 
 impl Store {
-    pub async fn page(&self, request: PageRequest, traffic: &Traffic) -> Result<Page> {
+    pub async fn page(&self, request: PageRequest, traffic: &Traffic) -> Result<ListPage> {
         match self {
             Self::Disk => disk::page(request, traffic).await,
             Self::Remote(remote) => remote.page(&request, traffic).await,
@@ -103,7 +103,7 @@ impl Stores {
 
     /// Serves `s3://name` from the given store.
     #[cfg(test)]
-    pub fn mount(&self, name: &str, client: Arc<dyn Client>) {
+    pub fn mount(&self, name: &str, client: Arc<dyn StoreClient>) {
         let bucket = Bucket::S3(name.to_owned());
         self.0.lock().insert(bucket.clone(), Arc::new(Remote::new(&bucket, futures::future::ok(client))));
     }

@@ -22,7 +22,7 @@ pub struct PageRequest {
     /// Gives each folder as one entry, in place of all that is in it. The disk always does.
     pub by_folder: bool,
     pub start: Start,
-    pub fence: Option<Arc<crate::storage::allow_list::Fence>>,
+    pub allow_list: Option<Arc<crate::storage::allow_list::AllowList>>,
 }
 
 pub enum Start {
@@ -39,7 +39,7 @@ pub enum Cursor {
 }
 
 #[derive(Clone, Debug)]
-pub struct Page {
+pub struct ListPage {
     /// Without empty files and folder markers.
     pub entries: Entries,
     /// How many keys the store sent, with those left out.
@@ -50,7 +50,7 @@ pub struct Page {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Entry<'a> {
+pub struct ListEntry<'a> {
     /// A folder's ends in a slash.
     pub name: &'a str,
     pub size: u64,
@@ -58,7 +58,7 @@ pub struct Entry<'a> {
     pub tag: &'a str,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> ListEntry<'a> {
     pub fn file(name: &'a str, version: &'a Version) -> Self {
         Self { name, size: version.size, modified_nanos: version.modified_nanos, tag: &version.tag }
     }
@@ -87,8 +87,8 @@ struct Slot {
     modified_nanos: i64,
 }
 
-impl<'a> FromIterator<Entry<'a>> for Entries {
-    fn from_iter<I: IntoIterator<Item = Entry<'a>>>(entries: I) -> Self {
+impl<'a> FromIterator<ListEntry<'a>> for Entries {
+    fn from_iter<I: IntoIterator<Item = ListEntry<'a>>>(entries: I) -> Self {
         let mut entries: Vec<_> = entries.into_iter().collect();
         entries.sort_by_key(|entry| entry.name);
         entries.dedup_by_key(|entry| entry.name);
@@ -97,7 +97,7 @@ impl<'a> FromIterator<Entry<'a>> for Entries {
             text.push_str(part);
             (text.len() - part.len()) as u32..text.len() as u32
         };
-        let slot = |entry: &Entry<'_>| {
+        let slot = |entry: &ListEntry<'_>| {
             let (name, tag) = (append(entry.name), append(entry.tag));
             Slot { name, tag_end: tag.end, size: entry.size, modified_nanos: entry.modified_nanos }
         };
@@ -123,13 +123,13 @@ impl Entries {
         &self.text[slot.name.start as usize..slot.name.end as usize]
     }
 
-    pub fn get(&self, index: usize) -> Entry<'_> {
+    pub fn get(&self, index: usize) -> ListEntry<'_> {
         let slot = &self.slots[index];
         let tag = &self.text[slot.name.end as usize..slot.tag_end as usize];
-        Entry { name: self.name(slot), size: slot.size, modified_nanos: slot.modified_nanos, tag }
+        ListEntry { name: self.name(slot), size: slot.size, modified_nanos: slot.modified_nanos, tag }
     }
 
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Entry<'_>> + ExactSizeIterator + Clone {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = ListEntry<'_>> + ExactSizeIterator + Clone {
         (0..self.len()).map(|index| self.get(index))
     }
 

@@ -14,12 +14,13 @@ use object_store::path::Path;
 use object_store::{Extensions, GetOptions, ObjectMeta, PutMode, PutOptions, UpdateVersion};
 use tokio::sync::Mutex;
 
-use super::client::{self, Client};
+use super::client::StoreClient;
 use super::download::Download;
 use super::failure::{Failure, Retry, no_bucket};
 use super::gate::Gate;
 use super::transport::Arrivals;
-use super::{Cursor, Page, PageRequest, Start, Traffic, Version};
+use super::{Cursor, PageRequest, Start, Traffic, Version};
+use super::{ListPage, client};
 use crate::error::{ErrorKind, Result};
 use crate::runtime::Task;
 use crate::storage::document::{Edition, Fetched, MAX_DOCUMENT_BYTES, too_large};
@@ -35,7 +36,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Remote {
-    client: Shared<BoxFuture<'static, Result<Arc<dyn Client>>>>,
+    client: Shared<BoxFuture<'static, Result<Arc<dyn StoreClient>>>>,
     gate: Gate,
     arrivals: Arrivals,
     /// S3 Express lists in no order, and takes only whole folders as a prefix.
@@ -57,7 +58,10 @@ impl Remote {
         Self::new(bucket, Task::from(tokio::task::spawn_blocking(move || client::build(&owned))))
     }
 
-    pub(super) fn new(bucket: &Bucket, client: impl Future<Output = Result<Arc<dyn Client>>> + Send + 'static) -> Self {
+    pub(super) fn new(
+        bucket: &Bucket,
+        client: impl Future<Output = Result<Arc<dyn StoreClient>>> + Send + 'static,
+    ) -> Self {
         let is_express = matches!(bucket, Bucket::S3(name) if client::is_directory_bucket(name));
         let is_azure = matches!(bucket, Bucket::Azure(_));
         Self {
@@ -82,7 +86,7 @@ impl Remote {
     }
 
     /// A store that refuses the request's offset gives an `Unsupported` error.
-    pub(super) async fn page(&self, request: &PageRequest, traffic: &Traffic) -> Result<Page> {
+    pub(super) async fn page(&self, request: &PageRequest, traffic: &Traffic) -> Result<ListPage> {
         let PageRequest { root, prefix, by_folder, start, .. } = request;
         let sent_prefix = format!("{root}{}", if self.is_express { split_folder(prefix).0 } else { prefix });
         let delimiter = by_folder.then(|| "/".into());
@@ -236,8 +240,8 @@ impl Remote {
                 return Err(failure);
             }
             // At random, so that requests that failed together do not come back together.
-            let share = 0.5 + (RandomState::new().hash_one(()) % 512) as f64 / 1024.0;
-            tokio::time::sleep((FIRST_PAUSE * (1 << retries)).min(LONGEST_PAUSE).mul_f64(share)).await;
+            let jitter = 0.5 + (RandomState::new().hash_one(()) % 512) as f64 / 1024.0;
+            tokio::time::sleep((FIRST_PAUSE * (1 << retries)).min(LONGEST_PAUSE).mul_f64(jitter)).await;
             retries += 1;
             traffic.retries.add(1);
         }

@@ -8,12 +8,12 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
-use super::inferred::Findings;
-use super::mapping::{Layout, Surprise};
+use super::inferred::InferredSchema;
+use super::mapping::{SchemaDrift, SchemaMapping};
 use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::format::parquet::OpenFile;
 use crate::runtime::checkpoint;
-use crate::storage::{DataFile, Files, QUERY_REQUESTS, Sources, Traffic};
+use crate::storage::{DataFile, Files, QUERY_REQUESTS, TableUrls, Traffic};
 use crate::table::definition::Table;
 
 /// Each file is compared with so many schemas, to save uniting its own with them.
@@ -22,13 +22,13 @@ const REMEMBERED_SCHEMAS: usize = 4;
 /// A sample of up to this size is fetched whole, since the query is likely to read it.
 const WHOLE_SAMPLE_BYTES: f64 = (16 << 20) as f64;
 
-/// How far a survey goes.
+/// How far schema inference goes.
 struct Depth {
     /// A table of at most this many files has all its footers read.
     exact_files: usize,
     listed_files: usize,
     sampled_files: usize,
-    /// Once a file has been found, the survey waits no longer than this for a page, and four times as long in all.
+    /// Once a file has been found, schema inference waits no longer than this for a page, and four times as long in all.
     patience: Duration,
 }
 
@@ -37,17 +37,17 @@ const QUICK: Depth =
 const THOROUGH: Depth =
     Depth { exact_files: 2048, listed_files: 200_000, sampled_files: 2048, patience: Duration::from_secs(5) };
 
-/// What a statement asks of its tables' surveys.
+/// What a statement asks of schema inference.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Needs {
+pub struct SchemaNeeds {
     pub wildcard: Wildcard,
-    /// It names a column that a quick survey has not found.
+    /// It names a column that quick schema inference has not found.
     pub is_thorough: bool,
     /// It is only being prepared, and is likely to be run a moment later.
     pub is_preparing: bool,
 }
 
-/// Whether a statement means columns that it does not name, so that one beyond the survey would be lost.
+/// Whether a statement means columns that it does not name, so that one beyond the sample would be lost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Wildcard {
     #[default]
@@ -59,11 +59,11 @@ pub enum Wildcard {
 }
 
 /// What one query knows of a table.
-pub struct Survey {
+pub struct Snapshot {
     pub table: Arc<Table>,
-    pub sources: Sources,
+    pub sources: TableUrls,
     pub traffic: Arc<Traffic>,
-    pub layout: Layout,
+    pub mapping: SchemaMapping,
     /// The columns of `sorted_by`, and of `version`.
     pub order: (Vec<usize>, Option<usize>),
     pub wildcard: Wildcard,
@@ -75,14 +75,19 @@ pub struct Survey {
     pub scale: f64,
 }
 
-impl Survey {
-    pub async fn take(table: &Arc<Table>, needs: Needs, traffic: &Arc<Traffic>) -> Result<Self> {
-        let sources = Sources::new(&table.lake, &table.locations, traffic);
+impl Snapshot {
+    pub async fn take(table: &Arc<Table>, needs: SchemaNeeds, traffic: &Arc<Traffic>) -> Result<Self> {
+        let sources = TableUrls::new(&table.lake, &table.locations, traffic);
         // Whoever mends the folder and tries again should not meet the old listing.
         Self::take_from(table, needs, traffic, &sources).await.inspect_err(|_| sources.outdate())
     }
 
-    async fn take_from(table: &Arc<Table>, needs: Needs, traffic: &Arc<Traffic>, sources: &Sources) -> Result<Self> {
+    async fn take_from(
+        table: &Arc<Table>,
+        needs: SchemaNeeds,
+        traffic: &Arc<Traffic>,
+        sources: &TableUrls,
+    ) -> Result<Self> {
         let depth = if needs.is_thorough { &THOROUGH } else { &QUICK };
         let mut listing = sources.files(None, needs.is_thorough);
         let (mut files, is_all_listed) = list(&mut listing, depth).await?;
@@ -92,11 +97,11 @@ impl Survey {
         }
         // Files arrive in any order, but the order of the columns should not depend on that.
         files.sort_by(|a, b| a.key().cmp(b.key()));
-        let mut findings = Findings::default();
+        let mut inferred = InferredSchema::default();
         let mut top_folders = HashSet::new();
         for folder in files.chunk_by(|a, b| a.partition_path() == b.partition_path()) {
             checkpoint::pass().await;
-            findings.keys.add_path(folder[0].partition_path());
+            inferred.keys.add_path(folder[0].partition_path());
             top_folders.insert(folder[0].partition_path().split('/').next());
         }
         let (listed_bytes, listed_folders) = (total_bytes(&files), top_folders.len());
@@ -115,7 +120,7 @@ impl Survey {
         };
         let sample = stream::iter(chosen).map(open).buffered(QUERY_REQUESTS).try_collect::<Vec<_>>();
         let (sample, folders) = tokio::try_join!(sample, listing.look_around(is_all_listed))?;
-        folders.iter().for_each(|folder| findings.keys.add_path(folder));
+        folders.iter().for_each(|folder| inferred.keys.add_path(folder));
         let (reading, mut schemas) = (table.reading(), Vec::new());
         let mut are_united = true;
         for open in &sample {
@@ -123,25 +128,25 @@ impl Survey {
             let is_new = !schemas.contains(open.footer.schema());
             schemas.extend((is_new && schemas.len() < REMEMBERED_SCHEMAS).then(|| Arc::clone(open.footer.schema())));
             // With field ids, which file is the newest matters too.
-            if is_new || findings.columns.recency.is_some() {
-                are_united &= findings.add_file(open, reading);
+            if is_new || inferred.columns.recency.is_some() {
+                are_united &= inferred.add_file(open, reading);
             } else {
-                findings.add_folders_of(open);
+                inferred.add_folders_of(open);
             }
         }
         // The scan then checks every file, and fails only if it needs a column that does not unite.
         if !are_united {
             schemas.clear();
         }
-        let layout =
-            Layout::new(recall(table, findings, is_complete, needs), table.declared.as_ref(), reading, schemas);
+        let mapping =
+            SchemaMapping::new(recall(table, inferred, is_complete, needs), table.declared.as_ref(), reading, schemas);
 
         // The files not listed are taken to be like those that were, and at least as many.
         let unlisted = if is_all_listed { 1.0 } else { (folders.len() as f64 / listed_folders as f64).max(2.0) };
         let sampled_bytes = total_bytes(sample.iter().map(|open| open.file.as_ref()));
         Ok(Self {
-            order: order_of(table, &layout)?,
-            layout,
+            order: order_of(table, &mapping)?,
+            mapping,
             table: Arc::clone(table),
             sources: sources.clone(),
             traffic: Arc::clone(traffic),
@@ -152,58 +157,58 @@ impl Survey {
         })
     }
 
-    pub fn surveyed(&self, file: &DataFile) -> Option<&OpenFile> {
-        let place = self.sample.binary_search_by(|open| open.file.key().cmp(file.key())).ok()?;
-        Some(&self.sample[place]).filter(|open| open.file.version == file.version && open.file.url() == file.url())
+    pub fn sampled(&self, file: &DataFile) -> Option<&OpenFile> {
+        let index = self.sample.binary_search_by(|open| open.file.key().cmp(file.key())).ok()?;
+        Some(&self.sample[index]).filter(|open| open.file.version == file.version && open.file.url() == file.url())
     }
 
-    /// A surveyed file that came whole needs no request.
+    /// A sampled file that came whole needs no request.
     pub async fn open_file(&self, file: DataFile, wants_rows: bool) -> Result<OpenFile> {
-        match self.surveyed(&file) {
+        match self.sampled(&file) {
             Some(open) => Ok(open.clone()),
             None => self.table.open_file(file, wants_rows).await,
         }
     }
 
-    /// A file beyond the survey may have more than the query was planned for. That must never be lost in silence.
+    /// A file beyond the sample may have more than the query was planned for. That must never be lost in silence.
     pub fn check(&self, open: &OpenFile, wanted: &[usize]) -> Result<()> {
-        let mut surprises = self.layout.surprises(open);
-        if surprises.is_empty() {
+        let mut drifts = self.mapping.drifts(open);
+        if drifts.is_empty() {
             return Ok(());
         }
-        let mut found = Findings::default();
-        found.add_file(open, self.layout.reading);
-        for (name, conflict) in found.columns.take_conflicts(&self.layout.findings.columns) {
-            let column = self.layout.column_named(&name);
-            let is_this = |surprise: &Surprise| column.is_some() && surprise.column == column;
-            if surprises.iter().any(is_this) && column.is_some_and(|column| wanted.contains(&column)) {
+        let mut found = InferredSchema::default();
+        found.add_file(open, self.mapping.reading);
+        for (name, conflict) in found.columns.take_conflicts(&self.mapping.inferred.columns) {
+            let column = self.mapping.column_named(&name);
+            let is_this = |drift: &SchemaDrift| column.is_some() && drift.column == column;
+            if drifts.iter().any(is_this) && column.is_some_and(|column| wanted.contains(&column)) {
                 return Err(conflict);
             }
-            surprises.retain(|surprise| !is_this(surprise));
+            drifts.retain(|drift| !is_this(drift));
         }
         self.table.learnt.lock().add_all(&found);
         let wants_any = match self.wildcard {
-            Wildcard::Plain => wanted.len() == self.layout.schema.fields().len(),
+            Wildcard::Plain => wanted.len() == self.mapping.schema.fields().len(),
             other => other == Wildcard::Hidden,
         };
-        match surprises.iter().find(|surprise| surprise.column.map_or(wants_any, |column| wanted.contains(&column))) {
+        match drifts.iter().find(|drift| drift.column.map_or(wants_any, |column| wanted.contains(&column))) {
             None => Ok(()),
-            Some(surprise) => Err(ErrorKind::Changed.because(format!(
+            Some(drift) => Err(ErrorKind::Changed.because(format!(
                 "{} has {}, unlike the first files of table '{}'; the table now allows for it, so run the query again",
                 open.file.url(),
-                surprise.what,
+                drift.what,
                 self.table.name,
             ))),
         }
     }
 }
 
-fn order_of(table: &Table, layout: &Layout) -> Result<(Vec<usize>, Option<usize>)> {
-    let find = |option: &str, name: &String| match layout.column_named(name) {
-        Some(column) if !layout.schema.field(column).data_type().is_nested() => Ok(column),
+fn order_of(table: &Table, mapping: &SchemaMapping) -> Result<(Vec<usize>, Option<usize>)> {
+    let find = |option: &str, name: &String| match mapping.column_named(name) {
+        Some(column) if !mapping.schema.field(column).data_type().is_nested() => Ok(column),
         Some(_) => Err(Error::invalid(format!("{option}: '{name}' is a list, struct or map"))),
         None => {
-            let names: Vec<_> = layout.schema.fields().iter().map(|field| field.name()).collect();
+            let names: Vec<_> = mapping.schema.fields().iter().map(|field| field.name()).collect();
             Err(Error::invalid(format!("{option}: there is no column '{name}'{}", suggest(name, &names))))
         }
     };
@@ -245,25 +250,25 @@ async fn list(listing: &mut Files, depth: &Depth) -> Result<(Vec<DataFile>, bool
 fn choose(files: Vec<DataFile>, count: usize) -> Vec<DataFile> {
     let mut chosen: BTreeSet<_> =
         (0..count - 1).map(|step| step * files.len().saturating_sub(1) / (count - 2)).collect();
-    chosen.extend((0..files.len()).max_by_key(|place| files[*place].version.modified_nanos));
-    files.into_iter().enumerate().filter_map(|(place, file)| chosen.contains(&place).then_some(file)).collect()
+    chosen.extend((0..files.len()).max_by_key(|index| files[*index].version.modified_nanos));
+    files.into_iter().enumerate().filter_map(|(index, file)| chosen.contains(&index).then_some(file)).collect()
 }
 
 /// Adds what earlier queries have learnt. That must not outlive the files that it came from.
-fn recall(table: &Table, findings: Findings, is_complete: bool, needs: Needs) -> Findings {
+fn recall(table: &Table, inferred: InferredSchema, is_complete: bool, needs: SchemaNeeds) -> InferredSchema {
     let mut learnt = table.learnt.lock();
-    let mut widened = findings.clone();
+    let mut widened = inferred.clone();
     let holds = !is_complete && widened.add_all(&learnt);
-    let findings = if holds { widened } else { findings };
+    let inferred = if holds { widened } else { inferred };
     if needs.is_thorough {
-        learnt.clone_from(&findings);
+        learnt.clone_from(&inferred);
     } else if !holds {
-        *learnt = Findings::default();
+        *learnt = InferredSchema::default();
     }
-    findings
+    inferred
 }
 
-impl fmt::Debug for Survey {
+impl fmt::Debug for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Survey").field("table", &self.table.name).finish_non_exhaustive()
     }

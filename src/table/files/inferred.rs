@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Schema};
 
 use super::partitions::{Keys, parse, same_name};
-use crate::format::parquet::{ColumnMap, OpenFile, RowGroupStatistics, Source};
+use crate::format::parquet::{ColumnMap, ColumnSource, OpenFile, RowGroupStatistics};
 use crate::storage::{Partition, partitions};
 use crate::table::schema::{UnitedSchema, table_fields};
 
@@ -33,12 +33,12 @@ impl Reading {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Findings {
+pub struct InferredSchema {
     pub columns: UnitedSchema,
     pub keys: Keys,
 }
 
-impl Findings {
+impl InferredSchema {
     pub fn add_folders_of(&mut self, open: &OpenFile) {
         let path = open.file.partition_path();
         self.keys.add_path(path);
@@ -60,12 +60,17 @@ impl Findings {
 /// Whether the file stores a partition's column too, without statistics that show the folder's value in every row.
 pub(super) fn is_doubted(open: &OpenFile, folder: &Partition<'_>) -> bool {
     let mut fields = open.footer.schema().fields().iter().enumerate();
-    let Some((place, field)) = fields.find(|(_, field)| same_name(field.name(), &folder.key)) else {
+    let Some((index, field)) = fields.find(|(_, field)| same_name(field.name(), &folder.key)) else {
         return false;
     };
     let alone = Arc::new(Schema::new(vec![Arc::clone(field)]));
-    let columns =
-        ColumnMap::new(Arc::clone(&open.footer), alone, vec![Source::Stored(place)], vec![Arc::clone(field)], false);
+    let columns = ColumnMap::new(
+        Arc::clone(&open.footer),
+        alone,
+        vec![ColumnSource::Stored(index)],
+        vec![Arc::clone(field)],
+        false,
+    );
     let statistics = RowGroupStatistics { columns: &columns, row_groups: open.footer.metadata().row_groups() };
     !parse(folder, field.data_type()).is_ok_and(|value| statistics.prove(0, &value) == Some(true))
 }

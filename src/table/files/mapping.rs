@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 
-use super::inferred::{Findings, Reading, is_doubted};
+use super::inferred::{InferredSchema, Reading, is_doubted};
 use super::partitions::{Kind, parse};
 use crate::error::{ErrorKind, Result};
-use crate::format::parquet::{ColumnMap, OpenFile, Source};
-use crate::format::{id_of, live, live_places, locate, pair, with_id, without_ids};
+use crate::format::parquet::{ColumnMap, ColumnSource, OpenFile};
+use crate::format::{id_of, live, live_positions, locate, pair, with_id, without_ids};
 use crate::storage::{Partition, partitions};
 use crate::table::schema::{holds, table_type};
 
@@ -23,41 +23,46 @@ enum Origin {
 }
 
 /// A file or folder that has more than the query was planned for.
-pub(super) struct Surprise {
+pub(super) struct SchemaDrift {
     /// `None` for a column that the table lacks.
     pub column: Option<usize>,
     pub what: String,
 }
 
 #[derive(Debug)]
-pub(super) struct Layout {
+pub(super) struct SchemaMapping {
     pub schema: SchemaRef,
-    pub findings: Findings,
+    pub inferred: InferredSchema,
     pub reading: Reading,
     /// The schema's columns with their ids, which is what files are matched with.
     identified: Vec<FieldRef>,
     /// The same with the dropped fields of their structs, which old files may have.
     complete: Vec<FieldRef>,
-    /// The schemas of some surveyed files. Another with one of these has no surprise among its columns.
-    pub surveyed: Vec<SchemaRef>,
+    /// The schemas of some sampled files. Another with one of these has no surprise among its columns.
+    pub sampled: Vec<SchemaRef>,
     origins: Vec<Origin>,
     by_folded_name: HashMap<String, usize>,
 }
 
-impl Layout {
-    pub fn new(findings: Findings, declared: Option<&SchemaRef>, reading: Reading, surveyed: Vec<SchemaRef>) -> Self {
-        let found = &findings.columns.fields;
-        let mut fields: Vec<_> = live_places(found).into_iter().map(|place| Arc::clone(&found[place])).collect();
+impl SchemaMapping {
+    pub fn new(
+        inferred: InferredSchema,
+        declared: Option<&SchemaRef>,
+        reading: Reading,
+        sampled: Vec<SchemaRef>,
+    ) -> Self {
+        let found = &inferred.columns.fields;
+        let mut fields: Vec<_> = live_positions(found).into_iter().map(|index| Arc::clone(&found[index])).collect();
         if let Some(declared) = declared {
-            let identify = |(field, place): (&FieldRef, Option<usize>)| {
-                Arc::new(with_id(Field::clone(field), place.and_then(|place| id_of(&fields[place]))))
+            let identify = |(field, index): (&FieldRef, Option<usize>)| {
+                Arc::new(with_id(Field::clone(field), index.and_then(|index| id_of(&fields[index]))))
             };
             fields = declared.fields().iter().zip(locate(declared.fields(), &fields)).map(identify).collect();
         }
         let mut origins = vec![Origin::Files; fields.len()];
         let folded = fields.iter().enumerate().rev().map(|(column, field)| (field.name().to_lowercase(), column));
         let mut by_folded_name: HashMap<_, _> = folded.collect();
-        for key in &findings.keys.0 {
+        for key in &inferred.keys.0 {
             match by_folded_name.get(&key.name.to_lowercase()) {
                 Some(column) if *fields[*column].data_type() == DataType::Null => {
                     Arc::make_mut(&mut fields[*column]).set_data_type(key.kind.data_type());
@@ -73,7 +78,7 @@ impl Layout {
         }
         let identified: Vec<_> = fields.iter().map(live).map(Arc::new).collect();
         let schema = Arc::new(Schema::new(identified.iter().map(without_ids).collect::<Vec<_>>()));
-        Self { schema, findings, reading, identified, complete: fields, surveyed, origins, by_folded_name }
+        Self { schema, inferred, reading, identified, complete: fields, sampled, origins, by_folded_name }
     }
 
     /// The column with this name, or else the one that differs only in case.
@@ -97,8 +102,8 @@ impl Layout {
         }
     }
 
-    pub fn surprises(&self, open: &OpenFile) -> Vec<Surprise> {
-        let mut surprises = Vec::new();
+    pub fn drifts(&self, open: &OpenFile) -> Vec<SchemaDrift> {
+        let mut drifts = Vec::new();
         let mut from_folders = Vec::new();
         for folder in partitions(open.file.partition_path()) {
             let (column, key) = (self.column_of(&folder), &folder.key);
@@ -115,12 +120,12 @@ impl Layout {
                     continue;
                 }
             };
-            surprises.push(Surprise { column, what });
+            drifts.push(SchemaDrift { column, what });
         }
-        if self.surveyed.contains(open.footer.schema()) {
-            return surprises;
+        if self.sampled.contains(open.footer.schema()) {
+            return drifts;
         }
-        let (stored, known) = (self.reading.columns_of(open), &self.findings.columns);
+        let (stored, known) = (self.reading.columns_of(open), &self.inferred.columns);
         for (field, column) in stored.fields.iter().zip(pair(&self.complete, &stored.fields)) {
             let (namesake, id) = (self.schema.index_of(field.name()).ok(), id_of(field));
             let is_expected = match column {
@@ -136,42 +141,42 @@ impl Layout {
             if !is_expected {
                 let data_type =
                     if self.reading.is_declared { String::new() } else { format!(" of type {}", field.data_type()) };
-                surprises.push(Surprise {
+                drifts.push(SchemaDrift {
                     column: column.or(namesake),
                     what: format!("a column '{}'{data_type}", field.name()),
                 });
             }
         }
-        surprises
+        drifts
     }
 
     /// How a file fills some of the table's `columns`, whose schema is `wanted`.
     pub fn map(&self, open: &OpenFile, columns: &[usize], wanted: &SchemaRef) -> Result<ColumnMap> {
         let stored = open.footer.schema().fields();
-        let places = if columns.is_empty() { Vec::new() } else { locate(&self.identified, stored) };
+        let indices = if columns.is_empty() { Vec::new() } else { locate(&self.identified, stored) };
         let folders: Vec<_> = partitions(open.file.partition_path())
             .filter_map(|folder| Some((self.column_of(&folder)?, folder)))
             .collect();
         let source = |column: &usize| {
             let field = self.schema.field(*column);
             let mut own = folders.iter().filter(|(of, _)| of == column).map(|(_, folder)| folder);
-            Ok(match (own.next(), places[*column]) {
-                (Some(folder), place) if place.is_none() || self.is_partition(*column) => {
+            Ok(match (own.next(), indices[*column]) {
+                (Some(folder), index) if index.is_none() || self.is_partition(*column) => {
                     if own.any(|inner| inner.value != folder.value) {
                         return Err(ErrorKind::BadData.because(format!("its folders give '{}' two values", folder.key)));
                     }
-                    Source::Constant(parse(folder, field.data_type())?)
+                    ColumnSource::Constant(parse(folder, field.data_type())?)
                 }
-                (_, Some(place))
-                    if self.reading.is_declared && !converts(stored[place].data_type(), field.data_type()) =>
+                (_, Some(index))
+                    if self.reading.is_declared && !converts(stored[index].data_type(), field.data_type()) =>
                 {
-                    let (name, declared, found) = (field.name(), field.data_type(), stored[place].data_type());
+                    let (name, declared, found) = (field.name(), field.data_type(), stored[index].data_type());
                     return Err(
                         ErrorKind::BadData.because(format!("column '{name}' is {found}, but is declared {declared}"))
                     );
                 }
-                (_, Some(place)) => Source::Stored(place),
-                (_, None) => Source::Constant(ScalarValue::try_new_null(field.data_type())?),
+                (_, Some(index)) => ColumnSource::Stored(index),
+                (_, None) => ColumnSource::Constant(ScalarValue::try_new_null(field.data_type())?),
             })
         };
         let sources =
@@ -188,7 +193,7 @@ fn converts(stored: &DataType, declared: &DataType) -> bool {
         (Struct(stored), Struct(declared)) => {
             let mut fields = declared.iter().zip(locate(declared, stored));
             fields
-                .all(|(field, place)| place.is_none_or(|place| converts(stored[place].data_type(), field.data_type())))
+                .all(|(field, index)| index.is_none_or(|index| converts(stored[index].data_type(), field.data_type())))
         }
         (List(stored), List(declared)) => converts(stored.data_type(), declared.data_type()),
         (BinaryView | Binary | LargeBinary | FixedSizeBinary(_), Binary | Utf8View) => true,

@@ -7,7 +7,7 @@ mod partitions;
 mod prune;
 mod serialize;
 
-pub use inference::{Needs, Survey, Wildcard};
-pub use inferred::{Findings, Reading};
+pub use inference::{SchemaNeeds, Snapshot, Wildcard};
+pub use inferred::{InferredSchema, Reading};
 pub use prune::FolderPruner;
 pub use serialize::FileAccess;

@@ -13,37 +13,39 @@ use datafusion::physical_expr::expressions::{BinaryExpr, NotExpr};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::{is_volatile, snapshot_physical_expr};
 
-use super::inference::Survey;
+use super::inference::Snapshot;
 use crate::error::Result;
 use crate::runtime::{checkpoint, new_batch};
 use crate::scan::Output;
 use crate::storage::{FolderFilter, Partition, partitions};
 
 pub struct FolderPruner {
-    survey: Arc<Survey>,
+    snapshot: Arc<Snapshot>,
     output: Arc<Output>,
     filter: PhysicalExprRef,
-    /// The partition columns that the filter uses: each one's place in the table, and among the scan's wanted.
+    /// The partition columns that the filter uses: each one's position in the table, and among the scan's wanted.
     keys: Vec<(usize, usize)>,
 }
 
 impl FolderPruner {
-    pub fn new(survey: &Arc<Survey>, output: &Arc<Output>, filter: &PhysicalExprRef) -> Option<Self> {
+    pub fn new(snapshot: &Arc<Snapshot>, output: &Arc<Output>, filter: &PhysicalExprRef) -> Option<Self> {
         let used = collect_columns(filter).into_iter();
-        let keys = used.filter_map(|column| Some((survey.layout.schema.index_of(column.name()).ok()?, column.index())));
-        let keys: Vec<_> = keys.filter(|(column, _)| survey.layout.is_partition(*column)).collect();
-        let pruner = Self { survey: Arc::clone(survey), output: Arc::clone(output), filter: Arc::clone(filter), keys };
+        let keys =
+            used.filter_map(|column| Some((snapshot.mapping.schema.index_of(column.name()).ok()?, column.index())));
+        let keys: Vec<_> = keys.filter(|(column, _)| snapshot.mapping.is_partition(*column)).collect();
+        let pruner =
+            Self { snapshot: Arc::clone(snapshot), output: Arc::clone(output), filter: Arc::clone(filter), keys };
         (!pruner.keys.is_empty()).then_some(pruner)
     }
 
     /// A value that does not fit its column is not known. The scan reports it, if the rest of the filter lets it.
     fn values(&self, path: &str) -> Vec<Option<ScalarValue>> {
-        let layout = &self.survey.layout;
-        let folders: Vec<_> = partitions(path).map(|folder| (layout.column_of(&folder), folder)).collect();
+        let mapping = &self.snapshot.mapping;
+        let folders: Vec<_> = partitions(path).map(|folder| (mapping.column_of(&folder), folder)).collect();
         let value = |(column, _): &(usize, usize)| {
             let mut own = folders.iter().filter(|(of, _)| *of == Some(*column)).map(|(_, folder)| folder);
             let folder: &Partition<'_> = own.next()?;
-            own.all(|inner| inner.value == folder.value).then(|| layout.value_of(*column, folder)).flatten()
+            own.all(|inner| inner.value == folder.value).then(|| mapping.value_of(*column, folder)).flatten()
         };
         self.keys.iter().map(value).collect()
     }
@@ -52,8 +54,8 @@ impl FolderPruner {
     fn batch(&self, rows: &[(usize, Vec<Option<ScalarValue>>)]) -> Result<RecordBatch> {
         let fields = self.output.wanted.fields();
         let mut columns = vec![Arc::new(NullArray::new(rows.len())) as ArrayRef; fields.len()];
-        for (key, (_, place)) in self.keys.iter().enumerate().filter(|(key, _)| rows[0].1[*key].is_some()) {
-            columns[*place] = ScalarValue::iter_to_array(rows.iter().filter_map(|(_, values)| values[key].clone()))?;
+        for (key, (_, index)) in self.keys.iter().enumerate().filter(|(key, _)| rows[0].1[*key].is_some()) {
+            columns[*index] = ScalarValue::iter_to_array(rows.iter().filter_map(|(_, values)| values[key].clone()))?;
         }
         let fields = fields
             .iter()
@@ -65,21 +67,21 @@ impl FolderPruner {
 
 impl FolderFilter for FolderPruner {
     fn uses(&self, name: &str) -> bool {
-        let column = partitions(name).next().and_then(|folder| self.survey.layout.column_of(&folder));
+        let column = partitions(name).next().and_then(|folder| self.snapshot.mapping.column_of(&folder));
         self.keys.iter().any(|(key, _)| Some(*key) == column)
     }
 
     fn keep(&self, paths: &[String]) -> Result<Vec<bool>> {
         let mut by_known_keys = BTreeMap::<Vec<bool>, Vec<_>>::new();
-        for (place, path) in paths.iter().enumerate() {
+        for (index, path) in paths.iter().enumerate() {
             checkpoint::check()?;
             let values = self.values(path);
-            by_known_keys.entry(values.iter().map(Option::is_some).collect()).or_default().push((place, values));
+            by_known_keys.entry(values.iter().map(Option::is_some).collect()).or_default().push((index, values));
         }
         let (filter, mut kept) = (snapshot_physical_expr(Arc::clone(&self.filter))?, vec![true; paths.len()]);
         for rows in by_known_keys.values() {
-            for ((place, _), keep) in rows.iter().zip(&may_be(true, &filter, &self.batch(rows)?)?) {
-                kept[*place] = keep;
+            for ((index, _), keep) in rows.iter().zip(&may_be(true, &filter, &self.batch(rows)?)?) {
+                kept[*index] = keep;
             }
         }
         Ok(kept)

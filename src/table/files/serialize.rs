@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 
-use super::inference::{Survey, Wildcard};
-use super::inferred::Findings;
-use super::mapping::Layout;
+use super::inference::{Snapshot, Wildcard};
+use super::inferred::InferredSchema;
+use super::mapping::SchemaMapping;
 use super::partitions::{Key, Keys, Kind};
 use crate::config::TableOptions;
 use crate::error::Result;
 use crate::messages::{self, given, schema_bytes, schema_of};
 use crate::runtime::ScanBudget;
-use crate::storage::{Fence, Lake, Location, RequestBound, Sources};
+use crate::storage::{AllowList, Lake, Location, RequestBound, TableUrls};
 use crate::table::definition::Table;
 use crate::table::schema::UnitedSchema;
 
@@ -23,29 +23,29 @@ pub struct FileAccess {
     pub lake: Arc<Lake>,
     pub budget: Arc<ScanBudget>,
     /// Without one, it reads whatever its coordinator names.
-    pub fence: Option<Arc<Fence>>,
+    pub allow_list: Option<Arc<AllowList>>,
 }
 
-impl Survey {
+impl Snapshot {
     pub fn to_message(&self) -> Result<messages::Table> {
-        let Self { table, layout, .. } = self;
+        let Self { table, mapping, .. } = self;
         Ok(messages::Table {
             name: table.name.clone(),
             urls: table.locations.iter().map(ToString::to_string).collect(),
             declared: table.declared.as_deref().map(schema_bytes).transpose()?,
-            uses_ids: layout.reading.uses_ids,
-            has_nanoseconds: layout.reading.has_nanoseconds,
-            findings: Some(layout.findings.to_message()?),
-            surveyed: layout.surveyed.iter().map(|schema| schema_bytes(schema)).collect::<Result<_>>()?,
+            uses_ids: mapping.reading.uses_ids,
+            has_nanoseconds: mapping.reading.has_nanoseconds,
+            inferred: Some(mapping.inferred.to_message()?),
+            sampled: mapping.sampled.iter().map(|schema| schema_bytes(schema)).collect::<Result<_>>()?,
             wildcard: self.wildcard as u32,
         })
     }
 
     /// It has no sample, and lists nothing.
     pub fn from_message(message: messages::Table, access: &FileAccess, bound: &RequestBound) -> Result<Self> {
-        let FileAccess { lake, budget, fence } = access;
-        let locate = |url: &String| match fence {
-            Some(fence) => fence.admit(url),
+        let FileAccess { lake, budget, allow_list } = access;
+        let locate = |url: &String| match allow_list {
+            Some(allow_list) => allow_list.admit(url),
             None => Location::parse(url, Path::new("/")),
         };
         let locations = message.urls.iter().map(locate).collect::<Result<_>>()?;
@@ -55,12 +55,12 @@ impl Survey {
         if message.has_nanoseconds {
             table.learn_nanoseconds();
         }
-        let (findings, traffic) = (Findings::from_message(given(message.findings)?)?, bound.for_table());
-        let surveyed = message.surveyed.iter().map(|schema| schema_of(schema)).collect::<Result<_>>()?;
+        let (inferred, traffic) = (InferredSchema::from_message(given(message.inferred)?)?, bound.for_table());
+        let sampled = message.sampled.iter().map(|schema| schema_of(schema)).collect::<Result<_>>()?;
         let mut wildcards = [Wildcard::Absent, Wildcard::Plain, Wildcard::Hidden].into_iter();
         Ok(Self {
-            layout: Layout::new(findings, table.declared.as_ref(), table.reading(), surveyed),
-            sources: Sources::new(lake, &table.locations, &traffic),
+            mapping: SchemaMapping::new(inferred, table.declared.as_ref(), table.reading(), sampled),
+            sources: TableUrls::new(lake, &table.locations, &traffic),
             wildcard: given(wildcards.find(|wildcard| *wildcard as u32 == message.wildcard))?,
             order: Default::default(),
             sample: Vec::new(),
@@ -72,15 +72,15 @@ impl Survey {
     }
 }
 
-impl Findings {
-    pub fn to_message(&self) -> Result<messages::Findings> {
+impl InferredSchema {
+    pub fn to_message(&self) -> Result<messages::InferredSchema> {
         let UnitedSchema { fields, origins, recency } = &self.columns;
         let key = |key: &Key| messages::PartitionKey {
             name: key.name.clone(),
             kind: key.kind as u32,
             is_doubted: key.is_doubted,
         };
-        Ok(messages::Findings {
+        Ok(messages::InferredSchema {
             columns: schema_bytes(&Schema::new(fields.clone()))?,
             origins: origins.iter().map(ToString::to_string).collect(),
             recency: recency.clone().map(|(highest_id, modified_nanos, url)| messages::Recency {
@@ -92,7 +92,7 @@ impl Findings {
         })
     }
 
-    pub fn from_message(message: messages::Findings) -> Result<Self> {
+    pub fn from_message(message: messages::InferredSchema) -> Result<Self> {
         let key = |messages::PartitionKey { name, kind, is_doubted }| {
             let mut kinds = [Kind::Null, Kind::Integer, Kind::Date, Kind::Text].into_iter();
             Ok(Key { name, kind: given(kinds.find(|known| *known as u32 == kind))?, is_doubted })

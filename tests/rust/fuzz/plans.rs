@@ -10,10 +10,10 @@ use rand::prelude::*;
 
 use super::Target;
 use super::session::{FLAGS, Session};
-use crate::cluster::codec::{Stock, read_all};
+use crate::cluster::codec::{BuiltinCodec, read_all};
 use crate::error::Result;
 use crate::messages::{self, malformed};
-use crate::scan::{Dealt, FileFeed, ScanExec};
+use crate::scan::{AssignedSplits, FileFeed, ScanExec};
 use crate::sql::Planner;
 use crate::tests::decoding::random_rows;
 use crate::tests::server::TestServer;
@@ -32,7 +32,7 @@ const STATEMENTS: [&str; 7] = [
 struct NoFiles;
 
 impl FileFeed for NoFiles {
-    fn open(&self, _: &Arc<TaskContext>) -> Result<Dealt> {
+    fn open(&self, _: &Arc<TaskContext>) -> Result<AssignedSplits> {
         Ok(Box::pin(futures::stream::empty()))
     }
 }
@@ -54,14 +54,14 @@ pub fn plans() -> Target {
     let functions = Arc::new(planner.unwrap().functions());
     let read = move |bytes: &[u8]| {
         let _io = runtime.enter();
-        let stock = Stock::new(&functions);
+        let builtin = BuiltinCodec::new(&functions);
         let access = server.engine.catalog.file_access(true);
         let scan = |message| {
-            let read_expr = |bytes: &[u8], input: &_| stock.read_expr(bytes, input);
+            let read_expr = |bytes: &[u8], input: &_| builtin.read_expr(bytes, input);
             let scan = ScanExec::from_message(message, (&access, &Default::default()), Arc::new(NoFiles), read_expr);
             Ok(Arc::new(scan?) as _)
         };
-        read_all(messages::Task::decode(bytes).map_err(malformed)?.nodes, &stock, scan).map(drop)
+        read_all(messages::Task::decode(bytes).map_err(malformed)?.nodes, &builtin, scan).map(drop)
     };
     sent.iter().try_for_each(|task| read(task)).unwrap();
     // DataFusion panics on some, which fails only their query. What must not happen is an abort, or no end.

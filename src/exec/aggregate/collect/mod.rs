@@ -23,7 +23,7 @@ use ordered::Ordered;
 use weighed::Weighed;
 
 pub fn collecting_functions() -> [Arc<AggregateUDF>; 3] {
-    [array_agg_udaf(), string_agg_udaf(), nth_value_udaf()].map(|stock| Arc::new(Collect(stock).into()))
+    [array_agg_udaf(), string_agg_udaf(), nth_value_udaf()].map(|builtin| Arc::new(Collect(builtin).into()))
 }
 
 pub fn array_agg() -> Arc<AggregateUDF> {
@@ -42,9 +42,9 @@ impl Collect {
 impl AggregateUDFImpl for Collect {
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         // It also checks the arguments.
-        let stock = self.0.accumulator(call.clone())?;
+        let builtin = self.0.accumulator(call.clone())?;
         if !self.keeps_rows(call.is_distinct, call.order_bys.len()) {
-            return Ok(Box::new(Weighed::new(stock, call.is_distinct)));
+            return Ok(Box::new(Weighed::new(builtin, call.is_distinct)));
         }
         Ok(Box::new(Ordered::new(self.name(), &call)?))
     }

@@ -30,8 +30,8 @@ pub use exact::digit_limit;
 use floats::SlidingFloats;
 
 static SUM: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
-    let stock = sum_udaf();
-    Arc::new(Sum { signature: stock.signature().clone(), stock, is_average: false }.into())
+    let builtin = sum_udaf();
+    Arc::new(Sum { signature: builtin.signature().clone(), builtin, is_average: false }.into())
 });
 
 pub fn sum(value: Expr) -> Expr {
@@ -44,20 +44,20 @@ pub fn sum_functions() -> [Arc<AggregateUDF>; 2] {
     let integers = |widest: NativeType, others: [NativeType; 3]| {
         TypeSignature::Coercible(vec![Coercion::new_implicit(class(widest.clone()), others.map(class).into(), widest)])
     };
-    let stock = avg_udaf();
+    let builtin = avg_udaf();
     let mut arguments = vec![integers(Int64, [Int8, Int16, Int32]), integers(UInt64, [UInt8, UInt16, UInt32])];
-    match &stock.signature().type_signature {
+    match &builtin.signature().type_signature {
         TypeSignature::OneOf(others) => arguments.extend_from_slice(others),
         other => arguments.push(other.clone()),
     }
-    let average = Sum { signature: Signature::one_of(arguments, Volatility::Immutable), stock, is_average: true };
+    let average = Sum { signature: Signature::one_of(arguments, Volatility::Immutable), builtin, is_average: true };
     [Arc::clone(&SUM), Arc::new(average.into())]
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Sum {
     /// DataFusion's, which gives the types and adds up floats.
-    stock: Arc<AggregateUDF>,
+    builtin: Arc<AggregateUDF>,
     signature: Signature,
     is_average: bool,
 }
@@ -72,7 +72,7 @@ impl Sum {
 impl AggregateUDFImpl for Sum {
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         Ok(match self.addition(&call) {
-            None => self.stock.accumulator(call)?,
+            None => self.builtin.accumulator(call)?,
             Some(exact) if call.is_distinct => Box::new(Distinct::new(exact.single(), call.expr_fields[0].data_type())),
             Some(exact) => exact.single(),
         })
@@ -90,13 +90,13 @@ impl AggregateUDFImpl for Sum {
     }
 
     fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
-        self.addition(&call).map_or_else(|| self.stock.create_groups_accumulator(call), |exact| Ok(exact.grouped()))
+        self.addition(&call).map_or_else(|| self.builtin.create_groups_accumulator(call), |exact| Ok(exact.grouped()))
     }
 
     fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
         let input = call.input_fields[0].data_type();
         let types = match exact::addition(input, call.return_type(), self.is_average) {
-            None => return self.stock.state_fields(call),
+            None => return self.builtin.state_fields(call),
             Some(_) if call.is_distinct => vec![("values", DataType::new_list(input.clone(), true))],
             Some(exact) => exact.state_types(),
         };
@@ -105,11 +105,11 @@ impl AggregateUDFImpl for Sum {
     }
 
     fn name(&self) -> &str {
-        self.stock.name()
+        self.builtin.name()
     }
 
     fn aliases(&self) -> &[String] {
-        self.stock.aliases()
+        self.builtin.aliases()
     }
 
     fn signature(&self) -> &Signature {
@@ -117,11 +117,11 @@ impl AggregateUDFImpl for Sum {
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        self.stock.return_type(arguments)
+        self.builtin.return_type(arguments)
     }
 
     fn documentation(&self) -> Option<&Documentation> {
-        self.stock.documentation()
+        self.builtin.documentation()
     }
 
     fn reverse_expr(&self) -> ReversedUDAF {

@@ -1,14 +1,14 @@
-//! The directory for integer keys in a modest range: a bitmap, in which a key's rank gives its place in the list.
+//! The directory for integer keys in a modest range: a bitmap, in which a key's rank gives its position in the list.
 //!
 //! A miss costs one load, and probes in key order, as files often are, read memory in order.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use super::{List, STEP, Source, select};
+use super::{BuildCodes, List, STEP, select};
 use crate::error::Result;
 use crate::exec::join::keys::Codes;
-use crate::exec::join::probe::{Candidates, Run};
+use crate::exec::join::probe::{CandidateRun, Candidates};
 use crate::runtime::checkpoint;
 
 /// With fewer keys, threads would spend their time taking the counters from each other.
@@ -49,14 +49,14 @@ impl Bitmap {
     }
 }
 
-pub struct Directory {
+pub struct DenseDirectory {
     bitmap: Bitmap,
-    /// By rank, where each key's rows start in the list. `None` if keys are unique, so that the rank is the place.
+    /// By rank, where each key's rows start in the list. `None` if keys are unique, so that the rank is the position.
     starts: Option<List>,
 }
 
-impl Directory {
-    pub async fn build(source: &Source, (min, max): (u64, u64), list: &List) -> Result<Self> {
+impl DenseDirectory {
+    pub async fn build(source: &BuildCodes, (min, max): (u64, u64), list: &List) -> Result<Self> {
         let bitmap = Bitmap { min, words: Arc::new(source.zeroed((max.wrapping_sub(min) / 32) as usize + 2).await?) };
         let shared = bitmap.clone();
         let mark = move |rows: &mut usize, _, codes: &Codes| {
@@ -84,15 +84,15 @@ impl Directory {
         let starts = if keys == rows { None } else { Some(count_ends(source, workers, &bitmap, keys).await?) };
         let (shared, ends, list) = (bitmap.clone(), starts.clone(), Arc::clone(list));
         let fill = move |(): &mut (), first_row: u32, codes: &Codes| {
-            let places = select(codes, |_| true);
-            let mut slots = ranks(&shared, &codes.values, &places);
+            let positions = select(codes, |_| true);
+            let mut slots = ranks(&shared, &codes.values, &positions);
             // Filling each key's part of the list from its end turns the ends into starts.
             if let Some(ends) = &ends {
                 fetch_counters(ends, &slots);
                 slots.iter_mut().for_each(|slot| *slot = ends[*slot as usize].fetch_sub(1, Relaxed) - 1);
             }
-            for (slot, place) in slots.into_iter().zip(places) {
-                list[slot as usize].store(first_row + place, Relaxed);
+            for (slot, position) in slots.into_iter().zip(positions) {
+                list[slot as usize].store(first_row + position, Relaxed);
             }
         };
         source.each_block(workers, fill).await?;
@@ -106,21 +106,21 @@ impl Directory {
         let Some(starts) = &self.starts else {
             found.iter_mut().for_each(|rank| *rank = list[*rank as usize].load(Relaxed));
             return candidates.extend(
-                hits.into_iter().zip(found).map(|(place, start)| (place, Run { start, len: 1, is_listed: false })),
+                hits.into_iter().zip(found).map(|(row, start)| (row, CandidateRun { start, len: 1, is_listed: false })),
             );
         };
-        candidates.extend(hits.into_iter().zip(found).map(|(place, rank)| {
+        candidates.extend(hits.into_iter().zip(found).map(|(row, rank)| {
             let start = starts[rank as usize].load(Relaxed);
-            (place, Run { start, len: starts[rank as usize + 1].load(Relaxed) - start, is_listed: true })
+            (row, CandidateRun { start, len: starts[rank as usize + 1].load(Relaxed) - start, is_listed: true })
         }));
     }
 }
 
 #[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
-fn ranks(bitmap: &Bitmap, codes: &[u64], places: &[u32]) -> Vec<u32> {
-    let mut ranks = vec![0; places.len()];
-    for (rank, place) in ranks.iter_mut().zip(places) {
-        *rank = bitmap.rank(codes[*place as usize]) as u32;
+fn ranks(bitmap: &Bitmap, codes: &[u64], rows: &[u32]) -> Vec<u32> {
+    let mut ranks = vec![0; rows.len()];
+    for (rank, row) in ranks.iter_mut().zip(rows) {
+        *rank = bitmap.rank(codes[*row as usize]) as u32;
     }
     ranks
 }
@@ -131,7 +131,7 @@ fn fetch_counters(counters: &[AtomicU32], ranks: &[u32]) {
 }
 
 /// By rank, where each key's rows end in the list, and then once more where the last does.
-async fn count_ends(source: &Source, workers: usize, bitmap: &Bitmap, keys: usize) -> Result<List> {
+async fn count_ends(source: &BuildCodes, workers: usize, bitmap: &Bitmap, keys: usize) -> Result<List> {
     let ends: List = Arc::new(source.zeroed(keys + 1).await?);
     let (bitmap, counts) = (bitmap.clone(), Arc::clone(&ends));
     let count = move |(): &mut (), _, codes: &Codes| {

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::{List, STEP, Source, in_parallel, select};
+use super::{BuildCodes, List, STEP, in_parallel, select};
 use crate::error::Result;
 use crate::exec::join::keys::Codes;
-use crate::exec::join::probe::{Candidates, Run};
+use crate::exec::join::probe::{CandidateRun, Candidates};
 use crate::exec::spread;
 use crate::runtime::checkpoint;
 
@@ -22,7 +22,7 @@ const PROBED_AT_ONCE: usize = 128;
 /// Codes with their rows' numbers.
 type Chunk = Vec<(u64, u32)>;
 
-pub struct Directory {
+pub struct HashDirectory {
     tables: Vec<Table>,
 }
 
@@ -32,21 +32,21 @@ fn partition_of(hash: u64, partitions: usize) -> usize {
     (hash >> (64 - MAX_PARTITIONS.ilog2())) as usize & (partitions - 1)
 }
 
-impl Directory {
-    pub async fn build(source: &Source, list: &List) -> Result<Self> {
+impl HashDirectory {
+    pub async fn build(source: &BuildCodes, list: &List) -> Result<Self> {
         let rows = source.rows.len();
         let partitions = (rows / PARTITION_ROWS).next_power_of_two().min(MAX_PARTITIONS);
         let scratch = source.rows.memory.new_empty();
         source.reserve(&scratch, rows * size_of::<(u64, u32)>())?;
         let scatter = move |chunks: &mut Vec<Vec<Chunk>>, first_row: u32, codes: &Codes| {
             chunks.resize_with(partitions, Vec::new);
-            codes.for_each(|place, code| {
+            codes.for_each(|position, code| {
                 let chunks = &mut chunks[partition_of(spread(code), partitions)];
                 match chunks.last_mut().filter(|chunk| chunk.len() < CHUNK_ROWS) {
                     Some(chunk) => chunk,
                     None => chunks.push_mut(Vec::with_capacity(CHUNK_ROWS)),
                 }
-                .push((code, first_row + place));
+                .push((code, first_row + position));
             });
         };
         let mut scattered = source.each_block(source.workers(), scatter).await?;
@@ -79,22 +79,22 @@ impl Directory {
 
     pub fn find(&self, codes: &Codes, candidates: &mut Vec<Candidates>) {
         let table_of = |hash| &self.tables[partition_of(hash, self.tables.len())];
-        for places in select(codes, |code| table_of(spread(code)).may_contain(spread(code))).chunks(PROBED_AT_ONCE) {
+        for rows in select(codes, |code| table_of(spread(code)).may_contain(spread(code))).chunks(PROBED_AT_ONCE) {
             // These loads depend on no branch, so their cache misses overlap.
             let mut firsts = [Slot::default(); PROBED_AT_ONCE];
-            for (first, place) in firsts.iter_mut().zip(places) {
-                let hash = spread(codes.values[*place as usize]);
+            for (first, row) in firsts.iter_mut().zip(rows) {
+                let hash = spread(codes.values[*row as usize]);
                 let slots = &table_of(hash).slots;
                 *first = slots[scale(hash, slots.len())];
             }
-            for (first, place) in firsts.iter().zip(places) {
-                let code = codes.values[*place as usize];
+            for (first, row) in firsts.iter().zip(rows) {
+                let code = codes.values[*row as usize];
                 let Slot { start, len, .. } = match first {
                     slot if slot.code == code || slot.len == 0 => *slot,
                     _ => table_of(spread(code)).slots[table_of(spread(code)).slot_of(code)],
                 };
                 if len > 0 {
-                    candidates.push((*place, Run { start, len, is_listed: len > 1 }));
+                    candidates.push((*row, CandidateRun { start, len, is_listed: len > 1 }));
                 }
             }
         }
@@ -128,7 +128,7 @@ fn filter_bits(hash: u64) -> u64 {
 
 impl Table {
     async fn build(
-        source: &Source,
+        source: &BuildCodes,
         chunks: Vec<Chunk>,
         expected_codes: usize,
         list: &[AtomicU32],
@@ -157,8 +157,8 @@ impl Table {
             checkpoint::pass().await;
             // Filling each code's part of the list from its end leaves `start` at its start.
             for (code, row) in chunk.into_iter().filter(|_| has_repeats) {
-                let place = table.slot_of(code);
-                let slot = &mut table.slots[place];
+                let position = table.slot_of(code);
+                let slot = &mut table.slots[position];
                 if slot.len > 1 {
                     slot.start -= 1;
                     list[slot.start as usize].store(row, Relaxed);
@@ -174,8 +174,8 @@ impl Table {
         for chunk in chunks {
             checkpoint::pass().await;
             for &(code, row) in chunk {
-                let place = self.slot_of(code);
-                let slot = &mut self.slots[place];
+                let position = self.slot_of(code);
+                let slot = &mut self.slots[position];
                 if slot.len == 0 {
                     capacity = capacity.checked_sub(1)?;
                     (slot.code, slot.start) = (code, row);
@@ -197,10 +197,10 @@ impl Table {
     /// The code's slot, or the empty one where it would be.
     #[inline]
     fn slot_of(&self, code: u64) -> usize {
-        let mut place = scale(spread(code), self.slots.len());
-        while self.slots[place].len != 0 && self.slots[place].code != code {
-            place = if place + 1 == self.slots.len() { 0 } else { place + 1 };
+        let mut row = scale(spread(code), self.slots.len());
+        while self.slots[row].len != 0 && self.slots[row].code != code {
+            row = if row + 1 == self.slots.len() { 0 } else { row + 1 };
         }
-        place
+        row
     }
 }

@@ -14,7 +14,7 @@ use futures::future::try_join_all;
 
 use super::keys::Codes;
 use super::probe::Candidates;
-use super::spec::Spec;
+use super::spec::JoinSpec;
 use super::store::{BLOCK_ROWS, RowStore};
 use crate::batch::slices;
 use crate::error::Result;
@@ -28,23 +28,23 @@ const BLOCKS_PER_THREAD: usize = 4;
 type List = Arc<Vec<AtomicU32>>;
 
 pub struct Index {
-    /// As long as the build side. Rows that can match nothing leave their places at its end unused.
+    /// As long as the build side. Rows that can match nothing leave their positions at its end unused.
     pub list: List,
     directory: Directory,
 }
 
 enum Directory {
-    Dense(dense::Directory),
-    Hashed(hashed::Directory),
+    Dense(dense::DenseDirectory),
+    Hashed(hashed::HashDirectory),
 }
 
 impl Index {
     /// `code_range` is the least and greatest code, where codes are the keys themselves.
-    pub async fn build(source: Source, code_range: Option<(u64, u64)>) -> Result<Self> {
+    pub async fn build(source: BuildCodes, code_range: Option<(u64, u64)>) -> Result<Self> {
         let list = Arc::new(source.zeroed(source.rows.len()).await?);
         let directory = match code_range.filter(|range| dense::suits(*range, source.rows.len())) {
-            Some(range) => Directory::Dense(dense::Directory::build(&source, range, &list).await?),
-            None => Directory::Hashed(hashed::Directory::build(&source, &list).await?),
+            Some(range) => Directory::Dense(dense::DenseDirectory::build(&source, range, &list).await?),
+            None => Directory::Hashed(hashed::HashDirectory::build(&source, &list).await?),
         };
         Ok(Self { list, directory })
     }
@@ -57,12 +57,12 @@ impl Index {
     }
 }
 
-/// The places of the rows that pass a quick test. It does not branch, since nothing predicts which rows do.
+/// The positions of the rows that pass a quick test. It does not branch, since nothing predicts which rows do.
 #[inline]
 fn select(codes: &Codes, passes: impl Fn(u64) -> bool) -> Vec<u32> {
     let (mut selected, mut count) = (vec![0; codes.values.len() + 1], 0);
-    codes.for_each(|place, code| {
-        selected[count] = place;
+    codes.for_each(|row, code| {
+        selected[count] = row;
         count += usize::from(passes(code));
     });
     selected.truncate(count);
@@ -71,15 +71,15 @@ fn select(codes: &Codes, passes: impl Fn(u64) -> bool) -> Vec<u32> {
 
 /// The rows to index.
 #[derive(Clone)]
-pub struct Source {
-    pub spec: Arc<Spec>,
+pub struct BuildCodes {
+    pub spec: Arc<JoinSpec>,
     pub rows: Arc<RowStore>,
     pub threads: usize,
     /// Otherwise the memory has been asked for already.
     pub may_refuse: bool,
 }
 
-impl Source {
+impl BuildCodes {
     fn reserve(&self, memory: &MemoryReservation, bytes: usize) -> Result<()> {
         if self.may_refuse {
             memory.try_grow(bytes)?

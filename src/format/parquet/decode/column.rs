@@ -12,7 +12,7 @@ use super::general::GeneralColumn;
 use super::pages::{self, Pages, Scratch};
 use super::values::{Picks, Values};
 use crate::error::{Error, Result};
-use crate::format::parquet::columns::{ColumnMap, Source};
+use crate::format::parquet::columns::{ColumnMap, ColumnSource};
 use crate::format::parquet::page_cache::CachedPages;
 use crate::format::parquet::row_group::{Loaded, RowGroup, byte_range};
 
@@ -27,7 +27,7 @@ pub enum Column {
 
 /// How a column's values are decoded, unless the footer shows that it is left to the library.
 pub fn flat_values(columns: &ColumnMap, row_group: usize, column: usize) -> Option<Values> {
-    let Source::Stored(place) = columns.source(column) else {
+    let ColumnSource::Stored(index) = columns.source(column) else {
         return None;
     };
     let chunk = columns.footer.metadata().row_group(row_group).columns().get(columns.leaves_of(column).start)?;
@@ -40,7 +40,7 @@ pub fn flat_values(columns: &ColumnMap, row_group: usize, column: usize) -> Opti
     let descriptor = chunk.column_descr();
     let is_flat = descriptor.max_rep_level() == 0 && descriptor.max_def_level() <= 1;
     let (stored, wanted) =
-        (columns.footer.schema().field(*place).data_type(), columns.wanted.field(column).data_type());
+        (columns.footer.schema().field(*index).data_type(), columns.wanted.field(column).data_type());
     let values = Values::of(descriptor, stored, wanted, columns.is_declared);
     values.filter(|_| is_flat && pages::supports(chunk.compression()) && chunk.encodings().all(is_common))
 }
@@ -48,7 +48,7 @@ pub fn flat_values(columns: &ColumnMap, row_group: usize, column: usize) -> Opti
 impl Column {
     pub fn new(row_group: &RowGroup, loaded: &Loaded, column: usize, cache: Option<CachedPages>) -> Result<Self> {
         let columns = &row_group.columns;
-        if let Source::Constant(value) = columns.source(column) {
+        if let ColumnSource::Constant(value) = columns.source(column) {
             return Ok(Self::Constant(value.clone()));
         }
         let Some(values) = flat_values(columns, row_group.index, column) else {

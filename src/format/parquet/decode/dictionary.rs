@@ -56,8 +56,8 @@ impl Dictionary {
         let picked: Vec<_>;
         let indices = match picks {
             Picks::First(count) => &indices[..count],
-            Picks::These(places) => {
-                picked = places.iter().map(|place| indices[*place as usize]).collect();
+            Picks::These(positions) => {
+                picked = positions.iter().map(|position| indices[*position as usize]).collect();
                 &picked
             }
         };

@@ -13,7 +13,7 @@ use super::dictionary::Dictionary;
 use super::header::{Content, PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY};
 use super::hybrid::Hybrid;
 use super::pages::{Page, Pages, Scratch};
-use super::positions::find_places;
+use super::positions::find_positions;
 use super::values::{Picks, Values, find_strings};
 use super::{cut_short, malformed};
 use crate::error::{Error, Result};
@@ -56,14 +56,14 @@ struct Window {
     entries: Vec<u32>,
     /// Where its plain values of fixed width start.
     position: usize,
-    /// If there are NULLs, each row's place among the values. A NULL has that of a neighbour.
-    places: Vec<u32>,
+    /// If there are NULLs, each row's position among the values. A NULL has that of a neighbour.
+    positions: Vec<u32>,
 }
 
 /// A window's rows as a dictionary's entries.
 pub struct Coded<'a> {
     pub indices: &'a [u32],
-    /// Which rows have a value, and each row's place among the indices.
+    /// Which rows have a value, and each row's position among the indices.
     pub nulls: Option<(&'a NullBuffer, &'a [u32])>,
 }
 
@@ -169,12 +169,12 @@ impl FlatColumn {
             self.advance((rows.start - body.row).min(SKIP_ROWS), &mut body, false).ok_or_else(cut_short)?;
         }
         self.advance(rows.len(), &mut body, true).ok_or_else(cut_short)?;
-        let Window { nulls, entries, places, .. } = &mut self.window;
+        let Window { nulls, entries, positions, .. } = &mut self.window;
         if dictionary_size.is_some_and(|size| entries.iter().fold(false, |any, index| any | (*index >= size as u32))) {
             return Err(malformed("an index lies outside its dictionary"));
         }
         if let Some(nulls) = nulls {
-            find_places(nulls, places);
+            find_positions(nulls, positions);
         }
         (self.window.rows, self.body) = (rows.clone(), Some(body));
         Ok(())
@@ -203,22 +203,22 @@ impl FlatColumn {
     /// For a page that uses the dictionary.
     pub fn coded(&mut self, rows: &Range<usize>, scratch: &mut Scratch) -> Result<Coded<'_>> {
         self.load(rows, scratch)?;
-        let Window { nulls, entries, places, .. } = &self.window;
-        Ok(Coded { indices: entries, nulls: nulls.as_ref().map(|nulls| (nulls, places.as_slice())) })
+        let Window { nulls, entries, positions, .. } = &self.window;
+        Ok(Coded { indices: entries, nulls: nulls.as_ref().map(|nulls| (nulls, positions.as_slice())) })
     }
 
     pub fn read(&mut self, rows: &Range<usize>, picks: Picks<'_>, scratch: &mut Scratch) -> Result<ArrayRef> {
         self.load(rows, scratch)?;
-        let Window { nulls, entries, position, places, .. } = &self.window;
-        let picked_places: Vec<_>;
+        let Window { nulls, entries, position, positions, .. } = &self.window;
+        let picked_positions: Vec<_>;
         let (picks, nulls) = match (nulls, picks) {
             _ if entries.is_empty() => return Ok(new_null_array(&self.values.data_type, picks.len())),
             (None, _) => (picks, None),
-            (Some(nulls), Picks::First(_)) => (Picks::These(places), Some(nulls.clone())),
+            (Some(nulls), Picks::First(_)) => (Picks::These(positions), Some(nulls.clone())),
             (Some(nulls), Picks::These(rows)) => {
-                picked_places = rows.iter().map(|row| places[*row as usize]).collect();
+                picked_positions = rows.iter().map(|row| positions[*row as usize]).collect();
                 let valid = BooleanBuffer::collect_bool(rows.len(), |pick| nulls.is_valid(rows[pick] as usize));
-                (Picks::These(&picked_places), Some(NullBuffer::new(valid)))
+                (Picks::These(&picked_positions), Some(NullBuffer::new(valid)))
             }
         };
         match (&self.body, &self.dictionary) {

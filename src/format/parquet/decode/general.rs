@@ -13,7 +13,7 @@ use super::library_pages::LibraryPages;
 use super::malformed;
 use super::pages::Pages;
 use crate::error::{Error, Result};
-use crate::format::parquet::columns::Source;
+use crate::format::parquet::columns::ColumnSource;
 use crate::format::parquet::row_group::{RowGroup, byte_range};
 use crate::storage::FileBytes;
 
@@ -79,7 +79,9 @@ impl GeneralColumn {
         batch_rows: usize,
     ) -> Result<Self> {
         let (columns, footer) = (&row_group.columns, &row_group.columns.footer);
-        let Source::Stored(stored) = columns.source(column) else { return Err(Error::internal("no such column")) };
+        let ColumnSource::Stored(stored) = columns.source(column) else {
+            return Err(Error::internal("no such column"));
+        };
         let batch_rows = batch_rows.min(row_group.rows());
         let first_leaf = columns.leaves_of(column).start;
         let chunks = Chunks { row_group, first_leaf, bytes, batch_rows, failure: Arc::default() };

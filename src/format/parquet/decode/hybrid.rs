@@ -97,10 +97,10 @@ impl Hybrid {
             for step in (0..taken).step_by(56).take_while(|_| !matches!(run, Run::Repeated(1))) {
                 let ones =
                     if let Run::Packed(bit) = run { word_at(page, (bit + step) / 8) >> ((bit + step) % 8) } else { 0 };
-                let (zeros, place) = (!ones & ((1 << (taken - step).min(56)) - 1), done + step);
+                let (zeros, position) = (!ones & ((1 << (taken - step).min(56)) - 1), done + step);
                 let bits = bits.get_or_insert_with(|| vec![u8::MAX; count / 8 + 8]);
-                let word = bits[place / 8..].first_chunk_mut()?;
-                *word = (u64::from_le_bytes(*word) & !(zeros << (place % 8))).to_le_bytes();
+                let word = bits[position / 8..].first_chunk_mut()?;
+                *word = (u64::from_le_bytes(*word) & !(zeros << (position % 8))).to_le_bytes();
             }
             done += taken;
         }

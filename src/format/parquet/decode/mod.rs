@@ -1,6 +1,6 @@
-//! Decodes a share of one row group.
+//! Decodes a morsel of one row group.
 //!
-//! Rows are taken in windows that end where a page of any column does. The `sieve` picks a window's rows, and only
+//! Rows are taken in windows that end where a page of any column does. The `selector` picks a window's rows, and only
 //! those are then read from each `column`: by `flat` for the common kinds, and by the library for the rest.
 
 mod codecs;
@@ -30,14 +30,14 @@ use general::GeneralColumn;
 pub use pages::Scratch;
 pub use values::int96_timestamps;
 
-use super::morsel::Share;
+use super::morsel::Morsel;
 use super::row_group::Loaded;
 use crate::batch::BATCH_BYTES;
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{Holding, meter, new_batch};
-use crate::scan::Request;
+use crate::scan::ScanRequest;
 use crate::types::slot_bytes;
-use row_filter::Sieve;
+use row_filter::RowSelector;
 
 /// What a value takes once decoded, however little it takes in the file.
 const DECODED_VALUE_BYTES: usize = 16;
@@ -60,19 +60,19 @@ fn decoded_bytes(chunk: &ColumnChunkMetaData, is_flat: bool) -> i64 {
 }
 
 pub struct Decoder {
-    request: Arc<Request>,
-    share: Arc<Share>,
+    request: Arc<ScanRequest>,
+    morsel: Arc<Morsel>,
     loaded: Arc<Loaded>,
     columns: Vec<Column>,
-    sieve: Sieve,
+    selector: RowSelector,
     pub scratch: Scratch,
     batch_rows: usize,
     holding: Holding,
 }
 
 impl Decoder {
-    pub async fn start(request: &Arc<Request>, share: Arc<Share>) -> Result<Self> {
-        let row_group = &share.row_group;
+    pub async fn start(request: &Arc<ScanRequest>, morsel: Arc<Morsel>) -> Result<Self> {
+        let row_group = &morsel.row_group;
         let loaded = row_group.loaded().await?;
         let (map, metadata) = (&row_group.columns, row_group.metadata());
         let per_row = |total: i64| (total / metadata.num_rows().max(1)).max(0) as usize;
@@ -86,21 +86,21 @@ impl Decoder {
         let wanted = 0..map.wanted.fields().len();
         // Wide rows make for shorter batches, which bounds both a batch's memory and the time to decode it.
         let row_bytes = wanted.clone().map(decoded_bytes_of).fold(1, usize::saturating_add);
-        let cache = request.is_lookup().then(|| request.survey.table.lake.cached_pages(&row_group.file)).flatten();
+        let cache = request.is_lookup().then(|| request.snapshot.table.lake.cached_pages(&row_group.file)).flatten();
         let rows = loaded.rows.iter().map(|rows| rows.len()).sum();
         Ok(Self {
             request: Arc::clone(request),
             columns: wanted
                 .map(|column| Column::new(row_group, &loaded, column, cache.clone()))
                 .collect::<Result<_>>()?,
-            sieve: Sieve::new(&request.filter, rows, |column| {
+            selector: RowSelector::new(&request.filter, rows, |column| {
                 cost_of(column).saturating_sub(DECODED_VALUE_BYTES - 2) as f64
             }),
             scratch: Scratch::default(),
             batch_rows: (BATCH_BYTES / row_bytes).clamp(1, request.batch_rows),
             holding: request.hold(),
             loaded,
-            share,
+            morsel,
         })
     }
 
@@ -109,13 +109,13 @@ impl Decoder {
         // The library panics on some damaged pages, and the user needs to know in which file.
         let decoded = catch_unwind(AssertUnwindSafe(|| meter::apart(|| self.decode())))
             .unwrap_or_else(|_| Err(malformed("a page is malformed")));
-        let row_group = &self.share.row_group;
+        let row_group = &self.morsel.row_group;
         // A file overwritten meanwhile explains any error, and makes any batch suspect.
         row_group.file.verify(&self.loaded.bytes)?;
         decoded.map_err(|error| match error.kind {
             ErrorKind::BadData => row_group.file.damaged(error),
             ErrorKind::Changed if error.message == values::HAS_NANOSECONDS => {
-                self.request.survey.table.learn_nanoseconds();
+                self.request.snapshot.table.learn_nanoseconds();
                 let advice = "the table's timestamps now have them, so run the query again";
                 error.kind.because(format!("{}: {error}; {advice}", row_group.file.url()))
             }
@@ -125,28 +125,28 @@ impl Decoder {
     }
 
     fn decode(&mut self) -> Result<Option<RecordBatch>> {
-        let Self { request, share, loaded, columns, sieve, scratch, batch_rows, .. } = self;
-        let (row_group, map) = (&share.row_group, &share.row_group.columns);
-        let Some(mut window) = share.next_window(&loaded.rows, *batch_rows) else {
+        let Self { request, morsel, loaded, columns, selector, scratch, batch_rows, .. } = self;
+        let (row_group, map) = (&morsel.row_group, &morsel.row_group.columns);
+        let Some(mut window) = morsel.next_window(&loaded.rows, *batch_rows) else {
             return Ok(None);
         };
-        for (place, column) in columns.iter_mut().enumerate() {
+        for (index, column) in columns.iter_mut().enumerate() {
             let open = || {
                 let rows = loaded
                     .rows
                     .iter()
                     .map(|rows| rows.start.max(window.start)..rows.end)
                     .filter(|rows| !rows.is_empty());
-                GeneralColumn::new(row_group, place, &loaded.bytes, rows, *batch_rows)
+                GeneralColumn::new(row_group, index, &loaded.bytes, rows, *batch_rows)
             };
             let end = column.seek(window.start, scratch, open)?;
             window.end = window.end.min(end);
         }
-        share.advance(window.end);
+        morsel.advance(window.end);
         columns.iter_mut().for_each(|column| column.enter(&window));
-        sieve.sift(&window, columns, map, scratch)?;
+        selector.select(&window, columns, map, scratch)?;
 
-        let (picks, output) = (sieve.selection.picks(), &request.output);
+        let (picks, output) = (selector.selection.picks(), &request.output);
         request.counters.rows_decoded.add(window.len());
         let batch = if picks.len() == 0 {
             RecordBatch::new_empty(Arc::clone(&output.decoded))

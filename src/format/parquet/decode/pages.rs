@@ -45,11 +45,11 @@ impl Scratch {
         let free = self.pages.iter().enumerate().filter(|(_, page)| page.is_unique());
         // A much larger one would be kept alive by a few strings. If none fits, a free one makes way.
         let fits = |page: &Bytes| (length..=length + length / 4).contains(&page.len());
-        let place = free.clone().find(|(_, page)| fits(page)).map(|(place, _)| place);
+        let index = free.clone().find(|(_, page)| fits(page)).map(|(index, _)| index);
         let surplus =
-            || (free.clone().count() >= SPARE_PAGES).then(|| free.clone().next()).flatten().map(|(place, _)| place);
-        let taken = place.or_else(surplus).or((self.pages.len() >= RECENT_PAGES).then_some(0));
-        let page = taken.and_then(|place| self.pages.remove(place)).filter(fits);
+            || (free.clone().count() >= SPARE_PAGES).then(|| free.clone().next()).flatten().map(|(index, _)| index);
+        let taken = index.or_else(surplus).or((self.pages.len() >= RECENT_PAGES).then_some(0));
+        let page = taken.and_then(|index| self.pages.remove(index)).filter(fits);
         page.and_then(|page| page.try_into_mut().ok()).unwrap_or_else(|| BytesMut::zeroed(length + length / 16))
     }
 }

@@ -1,4 +1,4 @@
-//! A page stores no value for a NULL, so a row's value comes as many places early as there are NULLs before it.
+//! A page stores no value for a NULL, so a row's value comes as many positions early as there are NULLs before it.
 
 use arrow::buffer::NullBuffer;
 
@@ -12,16 +12,16 @@ const SET_BELOW: [[u8; 8]; 256] = {
     table
 };
 
-/// Each row's place among the values. A NULL has that of a neighbour. The bits must start at a whole byte.
+/// Each row's position among the values. A NULL has that of a neighbour. The bits must start at a whole byte.
 #[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
-pub fn find_places(nulls: &NullBuffer, places: &mut Vec<u32>) {
+pub fn find_positions(nulls: &NullBuffer, positions: &mut Vec<u32>) {
     let (mut next, last) = (0, (nulls.len() - nulls.null_count()).saturating_sub(1) as u32);
-    places.resize(nulls.len().next_multiple_of(8), 0);
-    for (places, byte) in places.as_chunks_mut::<8>().0.iter_mut().zip(nulls.validity()) {
-        for (place, below) in places.iter_mut().zip(SET_BELOW[usize::from(*byte)]) {
-            *place = (next + u32::from(below)).min(last);
+    positions.resize(nulls.len().next_multiple_of(8), 0);
+    for (positions, byte) in positions.as_chunks_mut::<8>().0.iter_mut().zip(nulls.validity()) {
+        for (position, below) in positions.iter_mut().zip(SET_BELOW[usize::from(*byte)]) {
+            *position = (next + u32::from(below)).min(last);
         }
         next += byte.count_ones();
     }
-    places.truncate(nulls.len());
+    positions.truncate(nulls.len());
 }

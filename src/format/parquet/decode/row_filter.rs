@@ -14,8 +14,8 @@ use crate::error::Result;
 use crate::format::parquet::columns::ColumnMap;
 use crate::format::row_filter::{RowFilter, Step};
 
-/// An optional step that lets more than this share through is not worth its time.
-const USEFUL_SHARE: f64 = 0.75;
+/// An optional step that lets more than this fraction through is not worth its time.
+const USEFUL_SELECTIVITY: f64 = 0.75;
 const LONGEST_REST: usize = 63;
 /// A filter that keeps changing is judged anew on a dictionary only of at most this size.
 const SMALL_DICTIONARY: usize = 2048;
@@ -42,8 +42,8 @@ impl Selection {
                 kept += usize::from(passes(row));
             }
         } else {
-            for place in 0..rows.len() {
-                let row = rows[place];
+            for index in 0..rows.len() {
+                let row = rows[index];
                 rows[kept] = row;
                 kept += usize::from(passes(row as usize));
             }
@@ -51,11 +51,11 @@ impl Selection {
         (self.is_all, self.count) = (self.is_all && kept == self.count, kept);
     }
 
-    /// Keeps the picks at some ascending places.
-    fn narrow(&mut self, places: impl Iterator<Item = u32>) {
+    /// Keeps the picks at some ascending positions.
+    fn narrow(&mut self, indices: impl Iterator<Item = u32>) {
         let mut kept = 0;
-        for place in places {
-            self.rows[kept] = if self.is_all { place } else { self.rows[place as usize] };
+        for index in indices {
+            self.rows[kept] = if self.is_all { index } else { self.rows[index as usize] };
             kept += 1;
         }
         (self.is_all, self.count) = (false, kept);
@@ -79,19 +79,19 @@ struct Stage {
     rows: usize,
 }
 
-pub struct Sieve {
+pub struct RowSelector {
     stages: Vec<Stage>,
     pub selection: Selection,
 }
 
-impl Sieve {
+impl RowSelector {
     pub fn new(filter: &RowFilter, rows: usize, cost_of: impl Fn(usize) -> f64) -> Self {
         let stages =
             filter.in_order(cost_of).into_iter().map(|step| Stage { step, verdicts: None, rest: (0, 0), rows });
         Self { stages: stages.collect(), selection: Selection::default() }
     }
 
-    pub fn sift(
+    pub fn select(
         &mut self,
         window: &Range<usize>,
         columns: &mut [Column],
@@ -112,7 +112,7 @@ impl Sieve {
                 stage.rest.0 -= 1;
                 continue;
             }
-            if !stage.sift_by_dictionary(window, selection, columns, map, scratch)? {
+            if !stage.select_by_dictionary(window, selection, columns, map, scratch)? {
                 let read =
                     |column: &usize| map.widen(*column, &columns[*column].read(window, selection.picks(), scratch)?);
                 let values = stage.step.columns.iter().map(read).collect::<Result<_>>()?;
@@ -124,7 +124,7 @@ impl Sieve {
                 }
             }
             stage.step.observe(before, selection.count);
-            let is_useless = stage.step.is_optional && selection.count as f64 > USEFUL_SHARE * before as f64;
+            let is_useless = stage.step.is_optional && selection.count as f64 > USEFUL_SELECTIVITY * before as f64;
             let rest = if is_useless { (2 * stage.rest.1 + 1).min(LONGEST_REST) } else { 0 };
             stage.rest = (rest, rest);
         }
@@ -134,7 +134,7 @@ impl Sieve {
 
 impl Stage {
     /// Returns whether it could.
-    fn sift_by_dictionary(
+    fn select_by_dictionary(
         &mut self,
         window: &Range<usize>,
         selection: &mut Selection,
@@ -142,8 +142,8 @@ impl Stage {
         map: &ColumnMap,
         scratch: &mut Scratch,
     ) -> Result<bool> {
-        let [place] = self.step.columns[..] else { return Ok(false) };
-        let Column::Flat(column) = &mut columns[place] else { return Ok(false) };
+        let [position] = self.step.columns[..] else { return Ok(false) };
+        let Column::Flat(column) = &mut columns[position] else { return Ok(false) };
         let Some(dictionary) = column.dictionary(scratch)? else { return Ok(false) };
         let generation = self.step.generation();
         if self.verdicts.as_ref().is_none_or(|(known, _)| *known != generation) {
@@ -154,7 +154,7 @@ impl Stage {
             }
             self.verdicts = Some((
                 generation,
-                judge(&self.step, dictionary.to_array().and_then(|entries| map.widen(place, &entries))),
+                judge(&self.step, dictionary.to_array().and_then(|entries| map.widen(position, &entries))),
             ));
         }
         let Some((_, Some(Verdicts { entries, null, any }))) = &self.verdicts else { return Ok(false) };
@@ -165,8 +165,8 @@ impl Stage {
         match column.coded(window, scratch)? {
             Coded { indices, nulls: None } => selection.retain(|row| entries[indices[row] as usize]),
             Coded { indices: [], nulls: Some(_) } => selection.retain(|_| *null),
-            Coded { indices, nulls: Some((nulls, places)) } => selection.retain(|row| {
-                select_unpredictable(nulls.is_valid(row), entries[indices[places[row] as usize] as usize], *null)
+            Coded { indices, nulls: Some((nulls, positions)) } => selection.retain(|row| {
+                select_unpredictable(nulls.is_valid(row), entries[indices[positions[row] as usize] as usize], *null)
             }),
         }
         Ok(true)

@@ -1,7 +1,7 @@
 //! Snappy's raw format, decompressed in steps with checkpoints between.
 //!
 //! In pages of text, literals and copies alternate at random, so the time goes to mispredicted branches. One fast loop
-//! therefore treats both alike: it moves 16 bytes from a place picked without a branch. In pages of 64-bit numbers, nearly
+//! therefore treats both alike: it moves 16 bytes from a position picked without a branch. In pages of 64-bit numbers, nearly
 //! every value is a literal of its low bytes and a copy of the rest, and another loop takes such a pair in one step.
 
 use std::hint::select_unpredictable;
@@ -89,19 +89,19 @@ fn pairs(
         && written < pause
         && let Some(stretch) = source.get(read..).and_then(<[u8]>::first_chunk::<{ STRETCH + 9 }>)
     {
-        // The length of a pair at every place, found side by side, so that the next pair waits for only one load.
+        // The length of a pair at every position, found side by side, so that the next pair waits for only one load.
         let mut lengths = [0_u8; STRETCH];
-        for (place, length) in lengths.iter_mut().enumerate() {
-            let after = |literal: usize| stretch[place + literal + 1] & 3;
+        for (position, length) in lengths.iter_mut().enumerate() {
+            let after = |literal: usize| stretch[position + literal + 1] & 3;
             let (shorter, longer) = (
-                select_unpredictable(stretch[place] & 4 == 0, after(1) + 3, after(2) + 4),
-                select_unpredictable(stretch[place] & 4 == 0, after(3) + 5, after(4) + 6),
+                select_unpredictable(stretch[position] & 4 == 0, after(1) + 3, after(2) + 4),
+                select_unpredictable(stretch[position] & 4 == 0, after(3) + 5, after(4) + 6),
             );
-            *length = select_unpredictable(stretch[place] & 8 == 0, shorter, longer);
+            *length = select_unpredictable(stretch[position] & 8 == 0, shorter, longer);
         }
-        let mut place = 0;
-        while place < STRETCH {
-            let pair = stretch[place..].first_chunk().map_or(0, |pair| u64::from_le_bytes(*pair));
+        let mut position = 0;
+        while position < STRETCH {
+            let pair = stretch[position..].first_chunk().map_or(0, |pair| u64::from_le_bytes(*pair));
             let literal_bits = 2 * (pair & 0xc) + 8;
             let copy = pair >> 8 >> literal_bits;
             let partner = PARTNERS[copy as usize & 0xff];
@@ -114,17 +114,17 @@ fn pairs(
             {
                 let from_copy = u64::MAX << literal_bits;
                 *word = (u64::from_le_bytes(copied) & from_copy | (pair >> 8) & !from_copy).to_le_bytes();
-                (place, written) = (place + usize::from(lengths[place]), written + 8);
+                (position, written) = (position + usize::from(lengths[position]), written + 8);
                 continue;
             }
-            let next = common_elements(source, read + place, target, written, written + 1);
+            let next = common_elements(source, read + position, target, written, written + 1);
             *misses += 1;
             if next.1 == written {
                 return next;
             }
-            (place, written) = (next.0 - read, next.1);
+            (position, written) = (next.0 - read, next.1);
         }
-        read += place;
+        read += position;
     }
     (read, written)
 }

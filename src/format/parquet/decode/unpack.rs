@@ -17,8 +17,8 @@ pub fn unpack(page: &[u8], mut bit: usize, width: usize, mut values: &mut [u32])
         bit += width;
     }
     let done = unpack_groups(page.get(bit / 8..).unwrap_or_default(), width, values.as_chunks_mut().0);
-    for (place, value) in values.iter_mut().enumerate().skip(8 * done) {
-        *value = unpack_one(bit + place * width);
+    for (index, value) in values.iter_mut().enumerate().skip(8 * done) {
+        *value = unpack_one(bit + index * width);
     }
 }
 
@@ -44,9 +44,9 @@ fn groups_of_width<const WIDTH: usize>(bytes: &[u8], groups: &mut [[u32; 8]]) ->
     let groups = bytes.windows(WIDTH + 8).step_by(WIDTH).zip(groups);
     let done = groups.len();
     for (bytes, group) in groups {
-        for (place, value) in group.iter_mut().enumerate() {
-            let word = bytes[place * WIDTH / 8..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
-            *value = (word >> (place * WIDTH % 8) & ((1 << WIDTH) - 1)) as u32;
+        for (index, value) in group.iter_mut().enumerate() {
+            let word = bytes[index * WIDTH / 8..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
+            *value = (word >> (index * WIDTH % 8) & ((1 << WIDTH) - 1)) as u32;
         }
     }
     done

@@ -55,14 +55,14 @@ impl Picks<'_> {
     pub fn len(self) -> usize {
         match self {
             Self::First(count) => count,
-            Self::These(places) => places.len(),
+            Self::These(indices) => indices.len(),
         }
     }
 
     pub fn map<S, T: ArrowNativeType>(self, values: &[S], mut convert: impl FnMut(&S) -> T) -> Buffer {
         Buffer::from_vec(match self {
             Self::First(count) => values[..count].iter().map(convert).collect(),
-            Self::These(places) => places.iter().map(|place| convert(&values[*place as usize])).collect::<Vec<_>>(),
+            Self::These(indices) => indices.iter().map(|index| convert(&values[*index as usize])).collect::<Vec<_>>(),
         })
     }
 }
@@ -167,7 +167,7 @@ impl Values {
             let are_text = is_ascii
                 || match picks {
                     Picks::First(count) => starts[..count].iter().all(is_text),
-                    Picks::These(places) => places.iter().map(|place| &starts[*place as usize]).all(is_text),
+                    Picks::These(indices) => indices.iter().map(|index| &starts[*index as usize]).all(is_text),
                 };
             if !are_text {
                 return Err(malformed("a string is not UTF-8"));

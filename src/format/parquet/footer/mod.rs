@@ -84,21 +84,21 @@ pub struct FooterCache {
 /// Only the queries that wait for a load hold it, so it ends with the last of them.
 type Loads = Mutex<HashMap<Key, WeakShared<Load>>>;
 
-/// One query's share in a load.
-struct Share {
+/// One of the queries that wait for a load.
+struct LoadWaiter {
     loads: Arc<Loads>,
     key: Key,
     load: Option<Shared<Load>>,
 }
 
-impl Share {
+impl LoadWaiter {
     async fn wait(self) -> Result<(Self, Tail)> {
         let tail = self.load.clone().ok_or_else(|| Error::internal("a footer's load is gone"))?.await?;
         Ok((self, tail))
     }
 }
 
-impl Drop for Share {
+impl Drop for LoadWaiter {
     fn drop(&mut self) {
         self.load = None;
         let mut loads = self.loads.lock();
@@ -126,7 +126,7 @@ impl FooterCache {
 
     fn share(&self, schema: Schema) -> SchemaRef {
         let mut recent = self.recent_schemas.lock();
-        let known = recent.iter().position(|known| **known == schema).and_then(|place| recent.remove(place));
+        let known = recent.iter().position(|known| **known == schema).and_then(|index| recent.remove(index));
         let schema = known.unwrap_or_else(|| Arc::new(schema));
         recent.truncate(RECENT_SCHEMAS - 1);
         recent.push_front(Arc::clone(&schema));
@@ -149,14 +149,14 @@ impl FooterCache {
             let (tail, length) = fetch(&file, LOCAL_TAIL_BYTES, |length| read_local_end(&file, length)).await?;
             return self.keep(&key, &file, &tail, length).map(|open| OpenFile { tail: None, ..open });
         }
-        let share = self.join(key, &file, tail_bytes);
-        // The task holds the share, so that a stop ends the request at once. It then comes back, so that the load
+        let waiter = self.join(key, &file, tail_bytes);
+        // The task holds the waiter, so that a stop ends the request at once. It then comes back, so that the load
         // can be found until the cache has the footer.
-        let (share, (tail, length)) = runtime::spawn_io(share.wait()).await?;
-        self.keep(&share.key, &file, &tail, length)
+        let (waiter, (tail, length)) = runtime::spawn_io(waiter.wait()).await?;
+        self.keep(&waiter.key, &file, &tail, length)
     }
 
-    fn join(&self, key: Key, file: &Arc<DataFile>, tail_bytes: u64) -> Share {
+    fn join(&self, key: Key, file: &Arc<DataFile>, tail_bytes: u64) -> LoadWaiter {
         let mut loads = self.loads.lock();
         let load = loads.get(&key).and_then(WeakShared::upgrade).unwrap_or_else(|| {
             let file = Arc::clone(file);
@@ -166,7 +166,7 @@ impl FooterCache {
             loads.extend(load.downgrade().map(|load| (key.clone(), load)));
             load
         });
-        Share { loads: Arc::clone(&self.loads), key, load: Some(load) }
+        LoadWaiter { loads: Arc::clone(&self.loads), key, load: Some(load) }
     }
 
     fn keep(&self, key: &Key, file: &Arc<DataFile>, tail: &Bytes, length: usize) -> Result<OpenFile> {

@@ -15,7 +15,7 @@ function chart(title, values, ceiling, text, note) {
   };
   const [top, last] = [Math.max(ceiling, ...values), Math.max(values.length - 1, 1)];
   const width = Math.min(Math.max(last, 30), SECONDS_SHOWN);
-  const points = values.map((value, place) => `${width - last + place},${39 - (37 * value) / top}`).join(" ");
+  const points = values.map((value, index) => `${width - last + index},${39 - (37 * value) / top}`).join(" ");
   const drawing = shape("svg", { viewBox: `0 0 ${width} 40`, preserveAspectRatio: "none", "aria-hidden": true });
   drawing.append(shape("polygon", { points: `${width - last},40 ${points} ${width},40` }), shape("polyline", { points }));
   const now = element("p", element("b", text(values.at(-1) ?? 0)), element("span.quiet", ` ${note}`));

@@ -10,7 +10,7 @@ let [running, lastId, tables] = [null, null, []];
 function resultTable(columns, rows) {
   const cell = (tag, column, ...content) => element(column.is_number ? `${tag}.number` : tag, ...content);
   const head = columns.map((column) => cell("th", column, column.name, element("small.quiet", column.type)));
-  const value = (text, place) => cell("td", columns[place], text ?? element("i.quiet", "NULL"));
+  const value = (text, index) => cell("td", columns[index], text ?? element("i.quiet", "NULL"));
   const body = rows.map((row) => element("tr", ...row.map(value)));
   return element("table", element("thead", element("tr", ...head)), element("tbody", ...body));
 }

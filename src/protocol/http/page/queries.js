@@ -30,8 +30,8 @@ function showList(list, queries, isLive) {
   const wanted = new Set(queries.map((query) => query.id));
   [...list.children].filter((row) => !wanted.has(row.dataset.id)).forEach((row) => row.remove());
   const rows = new Map([...list.children].map((row) => [row.dataset.id, row]));
-  queries.forEach((query, place) => {
-    const row = rows.get(query.id) ?? list.insertBefore(newRow(query, isLive), list.children[place] ?? null);
+  queries.forEach((query, index) => {
+    const row = rows.get(query.id) ?? list.insertBefore(newRow(query, isLive), list.children[index] ?? null);
     row.dataset.state = query.state;
     setText(row.querySelector(".state"), query.state);
     setText(row.querySelector(".time"), time(query.elapsed_ms));

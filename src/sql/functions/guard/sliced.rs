@@ -177,7 +177,7 @@ impl ScalarUDFImpl for Sliced {
         checkpoint::off_pool(|| self.call_in_slices(&call, &costs))
     }
 
-    /// `regexp_like` would become a bare operator, and `concat` the stock function.
+    /// `regexp_like` would become a bare operator, and `concat` DataFusion's own function.
     fn simplify(&self, arguments: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
         match self.growth {
             Growth::Linear(_) => self.function.simplify(arguments, context),

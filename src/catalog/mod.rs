@@ -24,9 +24,8 @@ pub use types::{DEFAULT_TIME_ZONE, arrow_type};
 
 use crate::config::{Config, TableConfig, TableOptions};
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::ScanBudget;
-use crate::storage::{AllowList, Document, Lake, Location};
-use crate::table::{FileAccess, Table};
+use crate::storage::{AllowList, Document, Location};
+use crate::table::{FileAccess, Lake, Table};
 use shared::Shared;
 
 pub const CATALOG_NAME: &str = "alula";
@@ -51,38 +50,31 @@ pub struct Catalog {
 /// Makes the tables whose paths come from a statement.
 struct TableMaker {
     lake: Arc<Lake>,
-    budget: Arc<ScanBudget>,
     allow_list: Arc<AllowList>,
 }
 
 impl TableMaker {
     fn make(&self, name: &str, paths: &[String], options: &TableOptions) -> Result<Arc<Table>> {
         let locations = paths.iter().map(|path| self.allow_list.admit(path)).collect::<Result<_>>()?;
-        table(name, (&self.lake, &self.budget), locations, options)
+        table(name, &self.lake, locations, options)
     }
 }
 
-fn table(
-    name: &str,
-    shared: (&Arc<Lake>, &Arc<ScanBudget>),
-    locations: Vec<Location>,
-    options: &TableOptions,
-) -> Result<Arc<Table>> {
+fn table(name: &str, lake: &Arc<Lake>, locations: Vec<Location>, options: &TableOptions) -> Result<Arc<Table>> {
     let declared =
         options.columns.as_deref().map(columns::schema_of).transpose().map_err(|error| error.about("columns"))?;
-    Ok(Arc::new(Table::new(name.to_owned(), shared, locations, declared, options.clone())))
+    Ok(Arc::new(Table::new(name.to_owned(), lake, locations, declared, options.clone())))
 }
 
 impl Catalog {
     pub fn new(lake: &Arc<Lake>, config: &Config) -> Result<Self> {
-        let budget = Arc::new(ScanBudget::new(config.memory_limit));
         let (mut configured, mut roots) = (Entries::new(), Vec::new());
         for TableConfig { name, paths, base, options } in &config.tables {
             let about = |error: Error| error.about(format_args!("table '{name}'"));
             let locations: Vec<_> =
                 paths.iter().map(|path| Location::parse(path, base)).collect::<Result<_>>().map_err(about)?;
             roots.extend_from_slice(&locations);
-            let relation = Relation::Files(table(name, (lake, &budget), locations, options).map_err(about)?);
+            let relation = Relation::Files(table(name, lake, locations, options).map_err(about)?);
             let entry = Entry { name: name.clone(), relation, definition: None, is_temporary: false };
             if configured.insert(name.to_lowercase(), Arc::new(entry)).is_some() {
                 return Err(Error::invalid(format!(
@@ -91,23 +83,19 @@ impl Catalog {
             }
         }
         let allow_list = Arc::new(AllowList::new(&config.allow, roots, config.working_dir.clone())?);
-        let tables = Arc::new(TableMaker { lake: Arc::clone(lake), budget, allow_list });
+        let tables = Arc::new(TableMaker { lake: Arc::clone(lake), allow_list });
         let document = config
             .catalog
             .as_ref()
-            .map(|url| Document::new(lake, &Location::parse(&url.text, &url.base)?, definition::FILE_NAME));
+            .map(|url| Document::new(&lake.storage, &Location::parse(&url.text, &url.base)?, definition::FILE_NAME));
         let shared = Shared::new(document.transpose().map_err(|error| error.about("--catalog"))?, Arc::clone(&tables));
         Ok(Self { configured, shared, tables, unnamed: Cache::new(REMEMBERED_URL_LISTS) })
     }
 
     /// For a worker's scans.
     pub fn file_access(&self, has_allow_list: bool) -> FileAccess {
-        let TableMaker { lake, budget, allow_list } = &*self.tables;
-        FileAccess {
-            lake: Arc::clone(lake),
-            budget: Arc::clone(budget),
-            allow_list: has_allow_list.then(|| Arc::clone(allow_list)),
-        }
+        let TableMaker { lake, allow_list } = &*self.tables;
+        FileAccess { lake: Arc::clone(lake), allow_list: has_allow_list.then(|| Arc::clone(allow_list)) }
     }
 
     /// Reads the stored definitions, so that a wrong `--catalog` stops the start.

@@ -12,7 +12,7 @@ use super::telemetry::Telemetry;
 use crate::config::{Config, Given, SETTINGS, Setting};
 use crate::error::Result;
 use crate::server::{Listeners, Server, Shutdown};
-use crate::storage::Lake;
+use crate::table::Lake;
 
 const SIGXFSZ: std::ffi::c_int = 25;
 

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::cast::as_boolean_array;
@@ -23,7 +23,12 @@ use crate::error::{Error, Result};
 use crate::kernels::equality::CANONICAL;
 use crate::kernels::short_circuit::Purpose;
 use crate::runtime::new_batch;
-use crate::scan::KeySet;
+
+/// The keys of a join's build side, against which a scan tests its rows.
+pub trait KeySet: Send + Sync {
+    /// May be true of a value that is no key, but never false of a key.
+    fn may_contain(&self, values: &dyn Array) -> Result<BooleanBuffer>;
+}
 
 /// A larger condition stays in an operator of its own, where a checkpoint can feed it smaller batches.
 const MOST_PARTS: usize = 256;

@@ -30,7 +30,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::exec::{SpillFolder, SpillSpace};
 use crate::runtime::{self, CpuPool, MemoryAccount, Scope, Task};
 use crate::sql::{Description, Insert, Listed, Planned, Planner, is_kill};
-use crate::storage::Lake;
+use crate::table::Lake;
 
 const INSPECTION_SLOTS: usize = 8;
 const INSPECTION_QUEUE: usize = 256;

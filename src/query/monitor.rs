@@ -13,7 +13,7 @@ use super::{Admission, Query, Registry, State};
 use crate::error::{ErrorKind, Result};
 use crate::machine::{self, Usage};
 use crate::runtime::Pools;
-use crate::storage::Lake;
+use crate::table::Lake;
 
 const SAMPLE_PAUSE: Duration = Duration::from_secs(1);
 const KEPT_SAMPLES: usize = 300;

@@ -9,11 +9,11 @@ use crate::table::{ColumnStats, Snapshot};
 
 /// DataFusion relies on `Exact` figures, so only the row count of a wholly sampled table is one.
 pub(super) fn estimate(snapshot: &Snapshot, schema: &SchemaRef) -> Statistics {
-    let row_groups = snapshot.sample.iter().flat_map(|open| open.footer.metadata().row_groups());
+    let row_groups = snapshot.sample.files.iter().flat_map(|open| open.footer.metadata().row_groups());
     let rows = row_groups.map(|group| group.num_rows().max(0) as usize).fold(0, usize::saturating_add);
-    Statistics::new_unknown(schema).with_num_rows(match snapshot.is_complete {
+    Statistics::new_unknown(schema).with_num_rows(match snapshot.sample.is_complete {
         true => Precision::Exact(rows),
-        false => Precision::Inexact((rows as f64 * snapshot.scale) as usize),
+        false => Precision::Inexact((rows as f64 * snapshot.sample.scale) as usize),
     })
 }
 
@@ -22,8 +22,14 @@ pub(super) fn column_stats(
     Output { columns, wanted, .. }: &Output,
     rows: f64,
 ) -> Vec<ColumnStats> {
-    let files: Vec<_> =
-        snapshot.sample.iter().filter_map(|open| snapshot.mapping.map(open, columns, wanted).ok()).collect();
+    let files: Vec<_> = snapshot
+        .sample
+        .files
+        .iter()
+        .filter_map(|open| snapshot.source.map_columns(open, columns, wanted).ok())
+        .collect();
     let fields = wanted.fields().iter().enumerate();
-    fields.map(|(column, field)| ColumnStats::of(&files, column, field.data_type(), rows, snapshot.scale)).collect()
+    fields
+        .map(|(column, field)| ColumnStats::of(&files, column, field.data_type(), rows, snapshot.sample.scale))
+        .collect()
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Weak};
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{Field, Schema};
@@ -16,12 +16,8 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::Result;
+use crate::format::KeySet;
 use crate::runtime::new_batch;
-
-pub trait KeySet: Send + Sync {
-    /// May be true of a value that is no key, but never false of a key.
-    fn may_contain(&self, values: &dyn Array) -> Result<BooleanBuffer>;
-}
 
 /// The values of one key of a join. A row with any other value, or NULL, cannot affect the join's result.
 #[derive(Clone)]

@@ -19,9 +19,8 @@ mod splits;
 mod summary;
 
 pub use exec::{FileFeed, ScanExec};
-pub use key_filter::{BuildKeys, KeyFilter, KeySet};
+pub use key_filter::{BuildKeys, KeyFilter};
 pub use ordered::ASCENDING;
 pub use provider::OpenTable;
-pub use request::{Output, ScanRequest};
-pub use splits::{AssignedSplits, preference};
+pub use splits::preference;
 pub use summary::Part;

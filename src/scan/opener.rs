@@ -7,12 +7,12 @@ use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{FuturesUnordered, StreamExt};
 
 use super::request::ScanRequest;
-use super::splits::Supply;
 use crate::error::Result;
-use crate::format::parquet::{ColumnMap, OpenFile};
+use crate::format::FileTask;
+use crate::format::parquet::{ColumnMap, OpenFile, SMALL_FILE_BYTES};
 use crate::runtime::checkpoint;
-use crate::storage::{DataFile, FolderFilter, QUERY_REQUESTS};
-use crate::table::{FolderPruner, SMALL_FILE_BYTES};
+use crate::storage::{DataFile, QUERY_REQUESTS};
+use crate::table::{FileTasks, TaskFilter};
 
 /// Local footers are mostly in the kernel's cache, and each of the others takes a thread.
 const LOCAL_FOOTERS: usize = 16;
@@ -21,8 +21,8 @@ const BYTES_IN_FLIGHT: u64 = 64 << 20;
 
 pub(super) struct Opener {
     request: Arc<ScanRequest>,
-    listing: Option<Supply>,
-    listed: VecDeque<DataFile>,
+    listing: Option<FileTasks>,
+    listed: VecDeque<FileTask>,
     opening: FuturesUnordered<BoxFuture<'static, Result<OpenFile>>>,
     /// How many footers are fetched at once.
     pub width: usize,
@@ -30,14 +30,13 @@ pub(super) struct Opener {
 
 impl Opener {
     pub fn new(request: &Arc<ScanRequest>) -> Self {
-        let ScanRequest { snapshot, output, pruner, limit, assigned, .. } = &**request;
-        let folders = pruner.filter().and_then(|filter| FolderPruner::new(snapshot, output, filter));
-        let folders = folders.map(|folders| Arc::new(folders) as Arc<dyn FolderFilter>);
+        let ScanRequest { snapshot, output, read, limit, assigned, .. } = &**request;
+        let filter = read.pruner.filter().map(|condition| TaskFilter { condition, columns: &output.wanted });
         Self {
             request: Arc::clone(request),
             listing: Some(match assigned.lock().take() {
-                Some(assigned) => Supply::Assigned(assigned, snapshot.sources.clone(), folders),
-                None => Supply::Listed(snapshot.sources.files(folders, limit.is_none())),
+                Some(splits) => snapshot.source.assigned_tasks(splits, filter),
+                None => snapshot.source.tasks(filter, limit.is_none()),
             }),
             listed: VecDeque::new(),
             opening: FuturesUnordered::new(),
@@ -53,9 +52,9 @@ impl Opener {
     /// The file must go through `map_columns` before it is used.
     pub async fn next_unmapped(&mut self) -> Result<Option<OpenFile>> {
         let Self { request, listing, listed, opening, width } = self;
-        let ScanRequest { snapshot, output, counters, .. } = &**request;
+        let ScanRequest { snapshot, output, read, .. } = &**request;
         // Each footer in flight may bring a small file with it.
-        let width = if snapshot.table.budget.has_room() { *width } else { LOCAL_FOOTERS.min(*width) };
+        let width = if read.budget.has_room() { *width } else { LOCAL_FOOTERS.min(*width) };
         let open = loop {
             checkpoint::pass().await;
             let wants_rows = output.parts.is_none() && !output.columns.is_empty();
@@ -65,14 +64,14 @@ impl Opener {
                     busy < width && (!wants_rows || busy as u64 * file.size().min(SMALL_FILE_BYTES) < BYTES_IN_FLIGHT)
                 }
             };
-            while let Some(file) = listed.pop_front_if(|file| has_room(file, opening.len())) {
+            while let Some(task) = listed.pop_front_if(|task| has_room(&task.file, opening.len())) {
                 let snapshot = Arc::clone(snapshot);
-                opening.push(async move { snapshot.open_file(file, wants_rows).await }.boxed());
+                opening.push(async move { snapshot.open(task, wants_rows).await }.boxed());
             }
             let wants_files = listing.is_some() && listed.is_empty() && opening.len() < width;
             tokio::select! {
                 biased;
-                page = async { listing.as_mut()?.next().await.transpose() }, if wants_files => match page {
+                page = async { listing.as_mut()?.next().await }, if wants_files => match page {
                     Some(files) => listed.extend(files?),
                     None => *listing = None,
                 },
@@ -80,7 +79,7 @@ impl Opener {
                 else => return Ok(None),
             }
         };
-        counters.files.add(usize::from(open.file.part.0 == 0));
+        read.counters.files.add(usize::from(open.task.split.is_first()));
         Ok(Some(open))
     }
 }
@@ -89,6 +88,6 @@ pub(super) fn map_columns(
     ScanRequest { snapshot, output, .. }: &ScanRequest,
     open: &OpenFile,
 ) -> Result<Arc<ColumnMap>> {
-    snapshot.check(open, &output.columns)?;
-    snapshot.mapping.map(open, &output.columns, &output.wanted).map(Arc::new)
+    snapshot.source.check_schema(open, &output.columns)?;
+    snapshot.source.map_columns(open, &output.columns, &output.wanted).map(Arc::new)
 }

@@ -30,8 +30,8 @@ pub(super) struct Gathered {
 impl Gathered {
     pub fn new(request: &ScanRequest, decoder: Decoder) -> Self {
         // An operator that tightens the filter needs the first rows at once.
-        let gathers = !request.filter.is_empty() && !request.pruner.may_tighten();
-        let small = Coalescer::new(Arc::clone(&request.output.decoded), request.batch_rows);
+        let gathers = !request.read.filter.is_empty() && !request.read.pruner.may_tighten();
+        let small = Coalescer::new(Arc::clone(&request.output.decoded), request.read.batch_rows);
         Self {
             scratch: Scratch::default(),
             decoder: Some(decoder),
@@ -98,7 +98,7 @@ impl BatchSource for ScanPartition {
                 Some(Job::Decode(morsel)) => {
                     // Another partition may have been waiting for the queue, and the first pages take milliseconds.
                     checkpoint::give_way().await;
-                    let mut decoder = Decoder::start(request, morsel).await?;
+                    let mut decoder = Decoder::start(&request.read, morsel).await?;
                     decoder.scratch = scratch;
                     self.batches = Some(Gathered::new(request, decoder));
                 }

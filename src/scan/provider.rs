@@ -13,7 +13,7 @@ use super::exec::ScanExec;
 use super::ordered::Order;
 use super::request::Output;
 use super::summary::{self, Part};
-use crate::table::Snapshot;
+use crate::table::{Snapshot, SortOrder};
 
 #[derive(Debug)]
 pub struct OpenTable {
@@ -24,26 +24,26 @@ pub struct OpenTable {
 }
 
 impl OpenTable {
-    pub(super) fn new(snapshot: Snapshot) -> Self {
-        Self { schema: Arc::clone(&snapshot.mapping.schema), snapshot: Arc::new(snapshot), parts: None }
+    pub fn new(snapshot: Snapshot) -> Self {
+        Self { schema: Arc::clone(&snapshot.schema), snapshot: Arc::new(snapshot), parts: None }
     }
 
     /// Whether it may have columns that its schema lacks.
     pub fn is_known_in_part(&self) -> bool {
-        !self.snapshot.is_complete && !self.snapshot.mapping.reading.is_declared
+        self.snapshot.source.may_lack_columns()
     }
 
     /// Footers count old versions too.
     pub fn can_be_summarized(&self) -> bool {
-        self.parts.is_none() && !self.snapshot.table.has_versions()
+        self.parts.is_none() && !self.snapshot.has_versions()
     }
 
     fn is_ordered(&self) -> bool {
-        !self.snapshot.order.0.is_empty()
+        !self.snapshot.sort_order.keys.is_empty()
     }
 
     pub fn is_partition(&self, column: usize) -> bool {
-        self.snapshot.mapping.is_partition(column)
+        self.snapshot.source.is_partition(column)
     }
 
     /// A table with one column for each part, whose few rows stand for many.
@@ -79,7 +79,7 @@ impl TableProvider for OpenTable {
             columns.dedup();
             parts.into_iter().map(|part| part.renumber(|column| columns.partition_point(|c| *c < column))).collect()
         });
-        let (projection, table) = ((0..columns.len()).collect(), &self.snapshot.mapping.schema);
+        let (projection, table) = ((0..columns.len()).collect(), &self.snapshot.schema);
         let decoded = Arc::new(table.project(&columns)?);
         // The merge needs its columns, whether or not the query does.
         let mut position_of = |column: &usize| {
@@ -88,7 +88,7 @@ impl TableProvider for OpenTable {
                 columns.len() - 1
             })
         };
-        let (keys, version) = &self.snapshot.order;
+        let SortOrder { keys, version } = &self.snapshot.sort_order;
         let order = (self.is_ordered() && parts.is_none()).then(|| Order {
             keys: keys.iter().map(&mut position_of).collect(),
             version: version.as_ref().map(position_of),

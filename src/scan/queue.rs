@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, mpsc, watch};
 use super::request::ScanRequest;
 use super::scheduler::schedule;
 use crate::error::Result;
-use crate::format::parquet::{Morsel, RowGroup};
+use crate::format::parquet::{Morsel, ReadRequest, RowGroup};
 use crate::runtime::{self, ScanBudget, Task, checkpoint};
 use crate::storage::QUERY_REQUESTS;
 
@@ -114,7 +114,8 @@ impl RowGroupQueue {
     }
 
     pub async fn next(&self) -> Result<Option<Job>> {
-        let ScanRequest { pruner, counters, limit, threads, .. } = &*self.request;
+        let ScanRequest { read, limit, threads, .. } = &*self.request;
+        let ReadRequest { pruner, counters, .. } = &**read;
         let mut feed = self.feed.lock().await;
         // The feeder starts only now, when a join above has built its table and filled its filter.
         let feed = feed.get_or_insert_with(|| self.start_feeder());
@@ -155,9 +156,9 @@ impl RowGroupQueue {
         let inlet = Inlet {
             entries: sender,
             backlog: self.backlog.clone(),
-            budget: Arc::clone(&request.snapshot.table.budget),
+            budget: Arc::clone(&request.read.budget),
             threads: request.threads,
-            is_wary: request.pruner.may_tighten(),
+            is_wary: request.read.pruner.may_tighten(),
         };
         Feed { entries, feeder: runtime::spawn(schedule(Arc::clone(request), inlet)), end: None, morsels: Vec::new() }
     }

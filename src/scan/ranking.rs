@@ -84,12 +84,13 @@ impl Ranking {
 
     /// All are judged at once each time that the bound has moved, which is far quicker than one by one.
     pub fn next(&mut self, request: &ScanRequest) -> Option<Candidate> {
-        let generation = request.pruner.generation();
+        let generation = request.read.pruner.generation();
         self.verdicts.take_if(|(known, _)| *known != generation);
-        let (_, verdicts) = self.verdicts.get_or_insert_with(|| (generation, request.pruner.keep(&self.statistics)));
+        let (_, verdicts) =
+            self.verdicts.get_or_insert_with(|| (generation, request.read.pruner.keep(&self.statistics)));
         let before = self.order.len();
         let index = self.order.find(|index| verdicts[*index as usize]);
-        request.counters.row_groups_pruned.add(before - self.order.len() - usize::from(index.is_some()));
+        request.read.counters.row_groups_pruned.add(before - self.order.len() - usize::from(index.is_some()));
         self.candidates[index? as usize].take()
     }
 }

@@ -11,6 +11,7 @@ use super::ranking::Ranking;
 use super::request::ScanRequest;
 use super::summary;
 use crate::error::Result;
+use crate::format::Split;
 use crate::format::parquet::{Bound, ColumnMap, OpenFile, RowGroup, RowGroupStatistics};
 use crate::runtime::checkpoint;
 use crate::storage::QUERY_REQUESTS;
@@ -25,16 +26,16 @@ pub(super) struct Candidate {
 
 impl Candidate {
     pub fn all_of(request: &ScanRequest, open: &OpenFile, columns: &Arc<ColumnMap>) -> Vec<Self> {
-        let (row_groups, generation) = (open.footer.metadata().row_groups(), request.pruner.generation());
-        let verdicts = request.pruner.keep(&RowGroupStatistics::of(columns, 0..row_groups.len()));
+        let (row_groups, generation) = (open.footer.metadata().row_groups(), request.read.pruner.generation());
+        let verdicts = request.read.pruner.keep(&RowGroupStatistics::of(columns, 0..row_groups.len()));
         let own: Vec<_> =
             open.own_row_groups().enumerate().filter_map(|(index, is_own)| is_own.then_some(index)).collect();
         let kept = own.iter().copied().filter(|index| verdicts[*index] && row_groups[*index].num_rows() > 0);
         let kept: Vec<_> =
             kept.map(|index| Self { open: open.clone(), columns: Arc::clone(columns), index, generation }).collect();
-        request.counters.row_groups_pruned.add(own.len() - kept.len());
+        request.read.counters.row_groups_pruned.add(own.len() - kept.len());
         let is_pruned = !verdicts.iter().zip(row_groups).any(|(keep, row_group)| *keep && row_group.num_rows() > 0);
-        request.counters.files_pruned.add(usize::from(is_pruned && open.file.part.0 == 0));
+        request.read.counters.files_pruned.add(usize::from(is_pruned && open.task.split.is_first()));
         kept
     }
 
@@ -48,19 +49,20 @@ impl Candidate {
 
     /// The filter may have tightened since, and a download is not worth starting only to be dropped.
     pub fn start(&self, request: &Arc<ScanRequest>) -> Result<Option<(RowGroup, u64)>> {
-        let generation = request.pruner.generation();
-        if generation != self.generation && !request.pruner.keep(&self.statistics())[0] {
-            request.counters.row_groups_pruned.add(1);
+        let generation = request.read.pruner.generation();
+        if generation != self.generation && !request.read.pruner.keep(&self.statistics())[0] {
+            request.read.counters.row_groups_pruned.add(1);
             return Ok(None);
         }
-        Ok(Some((RowGroup::start(request, &self.open, &self.columns, self.index)?, generation)))
+        Ok(Some((RowGroup::start(&request.read, &self.open, &self.columns, self.index)?, generation)))
     }
 }
 
 pub(super) async fn schedule(request: Arc<ScanRequest>, queue: Inlet) -> Result<()> {
     let mut files = Opener::new(&request);
     let mut scheduler = Scheduler { rows_wanted: request.limit.unwrap_or(usize::MAX), request: &request, queue };
-    if let Some(priority) = request.priority.filter(|_| request.pruner.may_tighten() && request.output.parts.is_none())
+    if let Some(priority) =
+        request.priority.filter(|_| request.read.pruner.may_tighten() && request.output.parts.is_none())
     {
         while let Some(mut ranking) = Ranking::next_round(&request, &mut files, priority).await? {
             scheduler.enqueue(std::iter::from_fn(|| ranking.next(&request))).await?;
@@ -71,7 +73,7 @@ pub(super) async fn schedule(request: Arc<ScanRequest>, queue: Inlet) -> Result<
         && let Some((open, columns)) = files.next().await?
     {
         let row_groups = open.footer.metadata().row_groups();
-        if open.file.part.1 == 1
+        if open.task.split == Split::WHOLE
             && row_groups.iter().all(|group| group.num_rows() > 0)
             && let Some(batch) = scheduler.summarize(&RowGroupStatistics::of(&columns, 0..row_groups.len()))
         {
@@ -95,9 +97,9 @@ struct Scheduler<'a> {
 
 impl Scheduler<'_> {
     fn summarize(&self, statistics: &RowGroupStatistics<'_>) -> Option<RecordBatch> {
-        let ScanRequest { output, counters, .. } = &**self.request;
+        let ScanRequest { output, read, .. } = &**self.request;
         let batch = summary::of_statistics(statistics, output.parts.as_ref()?, &output.schema)?;
-        counters.row_groups_from_footers.add(statistics.row_groups.len());
+        read.counters.row_groups_from_footers.add(statistics.row_groups.len());
         Some(batch)
     }
 
@@ -111,7 +113,7 @@ impl Scheduler<'_> {
                 self.queue.send_batch(batch).await;
                 continue;
             }
-            self.queue.until_there_is_room(candidate.open.file.is_local()).await;
+            self.queue.until_there_is_room(candidate.open.task.file.is_local()).await;
             if let Some((row_group, generation)) = candidate.start(self.request)? {
                 self.rows_wanted = self.rows_wanted.saturating_sub(row_group.rows());
                 self.queue.send(Work::RowGroup(row_group), generation);

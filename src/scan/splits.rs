@@ -4,15 +4,16 @@
 //! the row groups from the footer.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::Arc;
 
-use futures::stream::{BoxStream, StreamExt};
+use futures::stream::TryStreamExt;
 
 use crate::error::Result;
+use crate::format::FileTask;
+use crate::format::parquet::SMALL_FILE_BYTES;
 use crate::messages::FilePart;
 use crate::runtime::checkpoint;
-use crate::storage::{DataFile, Files, FolderFilter, TableUrls};
-use crate::table::{SMALL_FILE_BYTES, Snapshot};
+use crate::storage::DataFile;
+use crate::table::{FileTasks, Snapshot};
 
 /// Files are cut until each worker has about this many pieces.
 const PIECES_OF_A_WORKER: u64 = 8;
@@ -20,32 +21,6 @@ const PIECES_OF_A_WORKER: u64 = 8;
 const TOLERANCE: u64 = 32;
 /// Opening a file costs about as much as reading this much of it.
 const OPENING_BYTES: u64 = 64 << 10;
-
-/// What a worker's scan is assigned, in pages.
-pub type AssignedSplits = BoxStream<'static, Result<Vec<FilePart>>>;
-
-pub(super) enum Supply {
-    Listed(Files),
-    /// The coordinator has pruned the folders too, but without the keys of the joins above.
-    Assigned(AssignedSplits, TableUrls, Option<Arc<dyn FolderFilter>>),
-}
-
-impl Supply {
-    pub async fn next(&mut self) -> Result<Option<Vec<DataFile>>> {
-        let (pages, sources, filter) = match self {
-            Self::Listed(files) => return files.next().await,
-            Self::Assigned(pages, sources, filter) => (pages, sources, filter),
-        };
-        let Some(page) = pages.next().await else { return Ok(None) };
-        let mut files: Vec<_> = page?.into_iter().map(|part| sources.file(part)).collect::<Result<_>>()?;
-        if let Some(filter) = filter {
-            let paths: Vec<_> = files.iter().map(|file| file.partition_path().to_owned()).collect();
-            let mut verdicts = filter.keep(&paths)?.into_iter();
-            files.retain(|_| verdicts.next() != Some(false));
-        }
-        Ok(Some(files))
-    }
-}
 
 pub(super) struct SplitAssigner<'a> {
     pub snapshot: &'a Snapshot,
@@ -68,12 +43,12 @@ pub fn preference(name: &str, workers: &[&str]) -> Vec<usize> {
 
 impl SplitAssigner<'_> {
     /// `give` takes a worker's position, and what it is to read.
-    pub async fn assign(&self, mut files: Files, mut give: impl FnMut(usize, FilePart)) -> Result<()> {
+    pub async fn assign(&self, mut tasks: FileTasks, mut give: impl FnMut(usize, FilePart)) -> Result<()> {
         let (mut loads, mut listed_bytes) = (vec![0; self.workers.len()], 0);
-        while let Some(page) = files.next().await? {
-            listed_bytes += page.iter().map(DataFile::size).sum::<u64>();
+        while let Some(page) = tasks.try_next().await? {
+            listed_bytes += page.iter().map(|task| task.file.size()).sum::<u64>();
             let piece_bytes = (listed_bytes / (PIECES_OF_A_WORKER * loads.len() as u64)).max(1);
-            for file in page {
+            for FileTask { file, .. } in page {
                 checkpoint::pass().await;
                 let parts = self.parts_of(&file, piece_bytes);
                 let weight = OPENING_BYTES + if self.wants_rows { file.size() / parts as u64 } else { 0 };

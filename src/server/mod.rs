@@ -21,7 +21,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{flight, peer};
 use crate::query::Engine;
 use crate::session::Sessions;
-use crate::storage::Lake;
+use crate::table::Lake;
 use cork::Corked;
 use listener::HttpListener;
 use tls::Tls;

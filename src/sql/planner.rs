@@ -172,9 +172,9 @@ impl QueryPlanner {
     }
 
     pub(super) async fn open(&self, table: &Arc<Table>, needs: SchemaNeeds) -> Result<Arc<OpenTable>> {
-        let open = table.open(needs, &self.bound).await;
-        let open = open.map_err(|error| error.about(format_args!("table '{}'", table.name)))?;
-        Ok(Arc::new(open))
+        let snapshot = table.snapshot(needs, &self.bound).await;
+        let snapshot = snapshot.map_err(|error| error.about(format_args!("table '{}'", table.name)))?;
+        Ok(Arc::new(OpenTable::new(snapshot)))
     }
 
     /// Opens the tables, all at once, and binds the statement. If it names a column that

@@ -13,7 +13,7 @@ use object_store::{PutMode, UpdateVersion};
 use tokio::sync::OnceCell;
 
 use super::store::{Remote, Store, Version, version_of};
-use super::{Lake, Location, RequestBound};
+use super::{Location, RequestBound, Storage};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{checkpoint, spawn_blocking, spawn_io};
 
@@ -46,11 +46,11 @@ pub enum Fetched {
 }
 
 impl Document {
-    pub fn new(lake: &Lake, folder: &Location, name: &str) -> Result<Self> {
+    pub fn new(storage: &Storage, folder: &Location, name: &str) -> Result<Self> {
         if folder.glob.is_some() {
             return Err(Error::invalid(format!("{folder} is a glob; name a folder")));
         }
-        let (key, store) = (folder.key_of(name), lake.stores.get(&folder.bucket));
+        let (key, store) = (folder.key_of(name), storage.stores.get(&folder.bucket));
         Ok(Self { url: folder.bucket.url_of(&key), key, store, honours_conditions: OnceCell::new() })
     }
 

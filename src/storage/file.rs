@@ -46,14 +46,12 @@ pub struct DataFile {
     source: Arc<TableUrl>,
     key: String,
     pub version: Version,
-    /// Which part of its row groups this process is to read, and of how many parts.
-    pub part: (u32, u32),
 }
 
 impl DataFile {
     pub(super) fn new(source: &Arc<TableUrl>, entry: ListEntry<'_>) -> Self {
         let key = source.listing.location.key_of(entry.name);
-        Self { source: Arc::clone(source), key, version: entry.version(), part: (0, 1) }
+        Self { source: Arc::clone(source), key, version: entry.version() }
     }
 
     /// For a worker, which does not know the allow-list that the file's links must stay within.
@@ -61,23 +59,24 @@ impl DataFile {
         if self.is_local() {
             AllowList::follow(self.source.listing.location.allow_list.as_deref(), &self.url())?;
         }
-        let (Version { size, modified_nanos, tag }, (part, parts)) = (self.version.clone(), self.part);
-        Ok(FilePart { source: self.source.index as u32, key: self.key.clone(), size, modified_nanos, tag, part, parts })
+        let Version { size, modified_nanos, tag } = self.version.clone();
+        Ok(FilePart {
+            source: self.source.index as u32,
+            key: self.key.clone(),
+            size,
+            modified_nanos,
+            tag,
+            part: 0,
+            parts: 1,
+        })
     }
 
     pub(super) fn from_message(source: &Arc<TableUrl>, message: FilePart) -> Result<Self> {
-        let (FilePart { key, size, modified_nanos, tag, part, parts, .. }, location) =
-            (message, &source.listing.location);
+        let (FilePart { key, size, modified_nanos, tag, .. }, location) = (message, &source.listing.location);
         if (key != location.root && !key.starts_with(&location.folder())) || key.split('/').any(|name| name == "..") {
             return Err(ErrorKind::Denied.because(format!("{key} is not within {location}")));
         }
-        crate::messages::count(parts)?;
-        Ok(Self {
-            source: Arc::clone(source),
-            key,
-            version: Version { size, modified_nanos, tag },
-            part: (part, parts),
-        })
+        Ok(Self { source: Arc::clone(source), key, version: Version { size, modified_nanos, tag } })
     }
 
     pub fn url(&self) -> String {

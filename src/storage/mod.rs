@@ -11,6 +11,7 @@ mod names;
 pub(crate) mod store;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use allow_list::AllowList;
 pub use bytes::FileBytes;
@@ -18,30 +19,20 @@ pub use document::{Document, Edition, Fetched};
 pub use file::DataFile;
 pub use listing::{Files, FolderFilter, TableUrls};
 pub use location::Location;
-pub use names::{Partition, partitions};
 pub use store::{QUERY_REQUESTS, RequestBound, Traffic};
 
-use crate::config::Config;
-use crate::error::Result;
-use crate::format::parquet::{CachedPages, FooterCache, OpenFile, PageCache};
-
-/// What all queries share: the clients of the stores, and the caches.
+/// The clients of the stores and the cache of listings, which all queries share.
 #[derive(Debug)]
-pub struct Lake {
+pub struct Storage {
     pub stores: store::Stores,
     listings: Arc<listing::ListingCache>,
-    footers: FooterCache,
-    pages: PageCache,
 }
 
-impl Lake {
-    pub fn new(config: &Config) -> Self {
-        let half = config.cache_size as u64 / 2;
+impl Storage {
+    pub fn new(cache_bytes: u64, listing_lifetime: Duration) -> Self {
         Self {
             stores: store::Stores::default(),
-            listings: Arc::new(listing::ListingCache::new(half, config.listing_lifetime)),
-            footers: FooterCache::new(half),
-            pages: PageCache::new(config.page_cache as u64),
+            listings: Arc::new(listing::ListingCache::new(cache_bytes, listing_lifetime)),
         }
     }
 
@@ -50,26 +41,11 @@ impl Lake {
         self.stores.get(&location.bucket);
     }
 
-    /// Roughly, since a cache counts its latest entries late.
-    pub fn cached_bytes(&self) -> usize {
-        (self.listings.bytes() + self.footers.bytes() + self.pages.bytes()) as usize
+    pub fn cached_bytes(&self) -> u64 {
+        self.listings.bytes()
     }
 
     pub fn forget_listing(&self, location: &Location) {
         self.listings.forget(location);
-    }
-
-    /// Keeps a file that came whole with its footer for a moment, for the next query that opens it.
-    pub fn set_aside(&self, open: &OpenFile) {
-        self.footers.set_aside(open);
-    }
-
-    pub fn cached_pages(&self, file: &DataFile) -> Option<CachedPages> {
-        self.pages.of(file)
-    }
-
-    /// Reads a file's footer, unless it is cached, with a first request for the last `tail_bytes`.
-    pub async fn open(&self, file: DataFile, tail_bytes: u64) -> Result<OpenFile> {
-        self.footers.open(Arc::new(file), tail_bytes).await
     }
 }

@@ -1,12 +1,9 @@
-//! What names mean in a table's folder: data, a writer's litter, a partition, or the log of a table format.
-
-use std::borrow::Cow;
+//! What names mean in a table's folder: data, a writer's litter, or the log of a table format.
 
 use super::Location;
 use crate::error::{Error, ErrorKind, Result};
 
 const PARQUET_EXTENSIONS: [&str; 4] = ["parquet", "parq", "pqt", "pq"];
-const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 pub(super) fn has_parquet_extension(name: &str) -> bool {
     let is_known = |found: &str| PARQUET_EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known));
@@ -64,18 +61,4 @@ pub(super) fn is_iceberg_folder(folder: &str) -> bool {
 
 fn table_format(name: &str) -> Error {
     ErrorKind::Unsupported.because(format!("this is {name} table; reading its files alone would return deleted rows"))
-}
-
-/// One `key=value` folder, decoded.
-pub struct Partition<'a> {
-    pub key: Cow<'a, str>,
-    pub value: Option<Cow<'a, str>>,
-}
-
-/// The partitions among some folders, from the outermost in.
-pub fn partitions(folders: &str) -> impl Iterator<Item = Partition<'_>> {
-    // What does not decode to text was never encoded: a writer that escapes would have escaped the `%` too.
-    let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8().unwrap_or(Cow::Borrowed(text));
-    let pairs = folders.split('/').filter_map(|folder| folder.split_once('=')).filter(|(key, _)| !key.is_empty());
-    pairs.map(move |(key, value)| Partition { key: decode(key), value: (value != HIVE_NULL).then(|| decode(value)) })
 }

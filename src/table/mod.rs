@@ -2,9 +2,13 @@
 
 mod definition;
 mod files;
+mod lake;
 mod schema;
+mod snapshot;
 mod statistics;
 
-pub use definition::{SMALL_FILE_BYTES, Table};
-pub use files::{FileAccess, FolderPruner, InferredSchema, SchemaNeeds, Snapshot, Wildcard};
+pub use definition::Table;
+pub use files::{FileAccess, SchemaNeeds, Wildcard};
+pub use lake::Lake;
+pub use snapshot::{AssignedSplits, FileTasks, Sample, Snapshot, SortOrder, TaskFilter};
 pub use statistics::{ColumnStats, as_numbers};

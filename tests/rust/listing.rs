@@ -201,10 +201,11 @@ async fn a_listing_lasts_until_a_refresh_or_a_changed_file() {
 #[tokio::test(start_paused = true)]
 async fn a_listing_ends_with_its_lifetime() {
     use crate::config::{Config, Given};
-    use crate::storage::{Lake, Location, RequestBound, Sources};
+    use crate::storage::{Location, RequestBound, Sources};
+    use crate::table::Lake;
     let lake = Lake::new(&Config::load(&Given::default()).unwrap());
     let store = Arc::new(super::store::TestStore::default());
-    lake.stores.mount("test", store.clone());
+    lake.storage.stores.mount("test", store.clone());
     store.put_numbers("t/a.parquet", 0..1, 10).await;
     let location = [Arc::new(Location::parse("s3://test/t/", "/".as_ref()).unwrap())];
     for (seconds, lists) in [(0, 1), (9, 0), (1, 1)] {

@@ -18,7 +18,7 @@ use crate::config::{Config, Given};
 use crate::error::Result;
 use crate::query::{Engine, Query};
 use crate::server::{Listeners, Server, Shutdown};
-use crate::storage::Lake;
+use crate::table::Lake;
 
 pub struct TestServer {
     pub url: String,
@@ -51,7 +51,7 @@ impl TestServer {
         let flags = addresses.iter().chain(flags).map(|(name, value)| (*name, value.to_string())).collect();
         let config = load(&Given { flags, working_dir: "/".into(), ..Given::default() }).unwrap();
         let lake = Arc::new(Lake::new(&config));
-        lake.stores.mount("test", store.clone());
+        lake.storage.stores.mount("test", store.clone());
         let (server, listeners) = (Server::new(&config, lake).await.unwrap(), Listeners::bind(&config).await.unwrap());
         let url = format!("http://{}", listeners.flight_address);
         let (engine, shutdown) = (Arc::clone(&server.engine), Shutdown::default());

@@ -22,7 +22,8 @@ use tokio::sync::Semaphore;
 use crate::config::{Config, Given};
 use crate::error::{ErrorKind, Result};
 use crate::storage::store::{Connector, for_s3_bucket};
-use crate::storage::{Lake, Location, RequestBound, TableUrls};
+use crate::storage::{Location, RequestBound, TableUrls};
+use crate::table::Lake;
 
 /// A reply brings this much in each second.
 const PIECE_BYTES: usize = 100_000;
@@ -90,9 +91,10 @@ impl Link {
             .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
             .with_http_connector(Connector(self.clone()));
         let lake = Lake::new(&Config::load(&Given::default()).unwrap());
-        lake.stores.mount("test", Arc::new(for_s3_bucket(builder, "test").build().unwrap()));
+        lake.storage.stores.mount("test", Arc::new(for_s3_bucket(builder, "test").build().unwrap()));
         let location = [Arc::new(Location::parse("s3://test/t/", "/".as_ref()).unwrap())];
-        let mut files = TableUrls::new(&lake, &location, &RequestBound::default().for_table()).files(None, true);
+        let mut files =
+            TableUrls::new(&lake.storage, &location, &RequestBound::default().for_table()).files(None, true);
         let file = Arc::new(files.next().await?.unwrap().remove(0));
         let whole = 0..file.size();
         let bytes = file.download(vec![whole]).await?;

@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 use super::node::Operator;
 use crate::error::{Error, Result};
 use crate::messages::{FilePart, given};
-use crate::scan::{AssignedSplits, FileFeed, ScanExec};
+use crate::scan::{FileFeed, ScanExec};
+use crate::table::AssignedSplits;
 
 const PAGE_FILES: usize = 1000;
 

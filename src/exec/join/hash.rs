@@ -13,8 +13,9 @@ use super::spec::JoinSpec;
 use super::store::{BLOCK_ROWS, RowStore};
 use super::table::{JoinTable, Lookup};
 use crate::error::Result;
+use crate::format::KeySet;
 use crate::runtime::checkpoint;
-use crate::scan::{KeyFilter, KeySet};
+use crate::scan::KeyFilter;
 
 /// Indexes the build side, and tells the probe side's scans what its keys are through `filters`.
 pub async fn build(source: BuildCodes, filters: &[Option<Arc<KeyFilter>>]) -> Result<JoinTable> {

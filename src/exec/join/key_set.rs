@@ -15,8 +15,9 @@ use super::keys::{Codes, code_range, codes_of};
 use super::store::RowStore;
 use crate::error::Result;
 use crate::exec::spread;
+use crate::format::KeySet;
 use crate::runtime::checkpoint;
-use crate::scan::{BuildKeys, KeySet};
+use crate::scan::BuildKeys;
 
 const LISTED_KEYS: usize = 2048;
 /// A bitmap may take this many bits for each row, or fill the second-level cache, before a Bloom filter does better.

@@ -12,11 +12,11 @@ use super::bloom::BloomProbe;
 use super::columns::ColumnMap;
 use super::footer::OpenFile;
 use super::page_index::PagePruner;
+use super::request::ReadRequest;
 use super::statistics::RowGroupStatistics;
 use crate::error::Result;
 use crate::runtime;
 use crate::runtime::Holding;
-use crate::scan::ScanRequest;
 use crate::storage::{DataFile, FileBytes};
 
 /// From a bucket, less data than this comes sooner than an index and then a part of it would.
@@ -56,21 +56,21 @@ fn length_of(ranges: &[Range<u64>]) -> u64 {
 fn at_hand(open: &OpenFile, ranges: &[Range<u64>]) -> Result<Option<FileBytes>> {
     match open.tail.as_ref().filter(|tail| ranges.iter().all(|range| tail.holds(range))) {
         Some(tail) => Ok(Some(tail.clone())),
-        None => open.file.open_cached(ranges),
+        None => open.task.file.open_cached(ranges),
     }
 }
 
 async fn fetch(open: &OpenFile, ranges: Vec<Range<u64>>) -> Result<FileBytes> {
     match at_hand(open, &ranges)? {
         Some(bytes) => Ok(bytes),
-        None => open.file.download(ranges).await,
+        None => open.task.file.download(ranges).await,
     }
 }
 
 impl RowGroup {
     /// Starts the download, so that it runs while the row group waits in the queue.
-    pub fn start(request: &Arc<ScanRequest>, open: &OpenFile, columns: &Arc<ColumnMap>, index: usize) -> Result<Self> {
-        let (file, metadata) = (&open.file, columns.footer.metadata().row_group(index));
+    pub fn start(request: &Arc<ReadRequest>, open: &OpenFile, columns: &Arc<ColumnMap>, index: usize) -> Result<Self> {
+        let (file, metadata) = (&open.task.file, columns.footer.metadata().row_group(index));
         let ranges: Vec<_> =
             columns.leaves().map(|leaf| byte_range(metadata.column(leaf), file)).collect::<Result<_>>()?;
         let (size, all_rows) = (length_of(&ranges), 0..metadata.num_rows() as usize);
@@ -126,7 +126,7 @@ impl RowGroup {
 
 /// An index that cannot be read rules nothing out.
 async fn load_by_indexes(
-    request: Arc<ScanRequest>,
+    request: Arc<ReadRequest>,
     open: OpenFile,
     bloom: Option<BloomProbe>,
     pages: Option<PagePruner>,
@@ -145,11 +145,11 @@ async fn load_by_indexes(
         let pruned = all_rows - kept.iter().map(Range::len).sum::<usize>();
         request.counters.rows_pruned_by_page_index.add(pruned);
         if pruned > 0 {
-            (ranges, locations) = pages.pages_of(&kept, &indexes, &open.file)?;
+            (ranges, locations) = pages.pages_of(&kept, &indexes, &open.task.file)?;
         }
         rows = kept;
     }
-    open.file.verify(&indexes)?;
+    open.task.file.verify(&indexes)?;
     request.counters.bytes_read.add(if rows.is_empty() { 0 } else { length_of(&ranges) as usize });
     let bytes = if rows.is_empty() { indexes } else { fetch(&open, ranges).await? };
     Ok(Arc::new(Loaded { bytes, rows, locations }))

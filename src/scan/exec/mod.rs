@@ -35,7 +35,8 @@ use super::key_filter::KeyFilter;
 use super::ordered::{Order, OrderedScan};
 use super::partition::ScanPartition;
 use super::queue::RowGroupQueue;
-use super::request::{Counters, Output, Priority, ScanRequest};
+use super::request::{Output, Priority, ScanRequest};
+use crate::format::parquet::{Counters, ReadRequest};
 use crate::format::{Pruner, RowFilter, can_apply, has_nested_keys, is_dynamic};
 use crate::runtime::{BatchSource, PerExecution};
 use crate::storage::Traffic;
@@ -87,11 +88,11 @@ impl ScanExec {
         let mut statistics = match output.parts {
             None => estimate(&snapshot, &output.schema),
             Some(_) => {
-                let files = snapshot.sample.len() as f64 * snapshot.scale;
+                let files = snapshot.sample.files.len() as f64 * snapshot.sample.scale;
                 Statistics::new_unknown(&output.schema).with_num_rows(Precision::Inexact(2 * files as usize))
             }
         };
-        if limit.is_some() || snapshot.table.has_versions() {
+        if limit.is_some() || snapshot.has_versions() {
             statistics = statistics.to_inexact();
         }
         let metrics = ExecutionPlanMetricsSet::new();
@@ -127,18 +128,25 @@ impl ScanExec {
         let is_cheap = |hint: &&PhysicalExprRef| (is_dynamic(hint) || self.order.is_some()) && can_apply([*hint]);
         let optional: Vec<_> = self.hints.iter().filter(is_cheap).cloned().collect();
         let config = context.session_config();
-        Ok(ScanRequest {
-            snapshot: Arc::clone(&self.snapshot),
-            output: Arc::clone(&self.output),
+        let read = ReadRequest {
+            reader: Arc::clone(&self.snapshot.reader),
+            projection: self.output.projection.clone(),
+            decoded: Arc::clone(&self.output.decoded),
             pruner: Pruner::new(conjunction_opt(all), Arc::clone(&self.output.wanted)),
             filter: RowFilter::new(&self.required, &optional, key_sets, &self.output.wanted)?,
-            limit: self.limit,
-            priority: self.priority,
             batch_rows: config.batch_size().min(self.limit.unwrap_or(usize::MAX)).max(1),
-            threads: config.target_partitions(),
+            budget: Arc::clone(&self.snapshot.lake.budget),
             memory: MemoryConsumer::new("scan").register(context.memory_pool()),
             counters: Counters::new(&self.metrics),
             index_chances: 0.into(),
+        };
+        Ok(ScanRequest {
+            snapshot: Arc::clone(&self.snapshot),
+            output: Arc::clone(&self.output),
+            read: Arc::new(read),
+            limit: self.limit,
+            priority: self.priority,
+            threads: config.target_partitions(),
             assigned: self.feed.as_ref().map(|feed| feed.open(context)).transpose()?.into(),
         })
     }
@@ -147,7 +155,7 @@ impl ScanExec {
 impl DisplayAs for ScanExec {
     fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let columns: Vec<_> = self.output.schema.fields().iter().map(|field| field.name().as_str()).collect();
-        write!(f, "ScanExec: table={}, columns=[{}]", self.snapshot.table.name, columns.join(", "))?;
+        write!(f, "ScanExec: table={}, columns=[{}]", self.snapshot.name, columns.join(", "))?;
         for (applies, how) in [(self.output.parts.is_some(), "from footers"), (self.order.is_some(), "in key order")] {
             if applies {
                 write!(f, ", {how}")?;

@@ -49,8 +49,9 @@ impl ScanExec {
         let sum = |names: &[&str]| {
             names.iter().filter_map(|name| metrics.sum_by_name(name)).map(|n| n.as_usize()).sum::<usize>()
         };
-        let sampled: usize = self.snapshot.sample.iter().map(|open| open.footer.metadata().num_row_groups()).sum();
-        let row_groups = (sampled as f64 * self.snapshot.scale).max(1.0);
+        let sampled: usize =
+            self.snapshot.sample.files.iter().map(|open| open.footer.metadata().num_row_groups()).sum();
+        let row_groups = (sampled as f64 * self.snapshot.sample.scale).max(1.0);
         let skipped = sum(&["row_groups_pruned", "row_groups_from_footers"]) as f64 / row_groups * rows as f64;
         let passed = sum(&["rows_decoded", "rows_pruned_by_bloom_filter", "rows_pruned_by_page_index"]) as f64;
         ((skipped + passed).min(rows as f64), rows as f64)

@@ -19,9 +19,9 @@ use crate::messages::{self, FilePart, ScanReport, given, narrow, schema_bytes, s
 use crate::scan::Part;
 use crate::scan::ordered::Order;
 use crate::scan::request::Output;
-use crate::scan::splits::{AssignedSplits, SplitAssigner};
-use crate::storage::{FolderFilter, RequestBound};
-use crate::table::{FileAccess, FolderPruner, InferredSchema, Snapshot};
+use crate::scan::splits::SplitAssigner;
+use crate::storage::RequestBound;
+use crate::table::{AssignedSplits, FileAccess, Sample, Snapshot, TaskFilter};
 
 /// Reading a footer, or the start of a row group, costs about as much as reading this much data.
 const STEP_BYTES: f64 = (16 << 10) as f64;
@@ -33,7 +33,7 @@ pub trait FileFeed: Debug + Send + Sync {
 
 impl ScanExec {
     pub fn table_name(&self) -> &str {
-        &self.snapshot.table.name
+        &self.snapshot.name
     }
 
     /// Whether each of several processes could read some of the row groups. All versions of a key must meet.
@@ -48,10 +48,11 @@ impl ScanExec {
 
     /// About how much of its files it will read, judged by the sample of footers.
     pub fn bytes_to_read(&self) -> f64 {
-        let (Snapshot { sample, mapping, scale, is_complete, .. }, output) = (&*self.snapshot, &self.output);
+        let Self { snapshot, output, .. } = self;
+        let Sample { files: sample, is_complete, scale } = &snapshot.sample;
         let pruner = Pruner::new(conjunction_opt(self.all_conditions().cloned()), Arc::clone(&output.wanted));
         let (mut kept, mut all, mut rows) = (0.0, 0.0, 0.0);
-        let map = |open: &OpenFile| mapping.map(open, &output.columns, &output.wanted).ok();
+        let map = |open: &OpenFile| snapshot.source.map_columns(open, &output.columns, &output.wanted).ok();
         for columns in sample.iter().filter_map(map) {
             let row_groups = columns.footer.metadata().row_groups();
             let verdicts = pruner.keep(&RowGroupStatistics::of(&columns, 0..row_groups.len()));
@@ -75,11 +76,11 @@ impl ScanExec {
     /// Lists the table, and gives each file or part of one to the place of one of the `workers`.
     pub async fn assign_splits(&self, workers: &[&str], give: impl FnMut(usize, FilePart)) -> Result<()> {
         let Self { snapshot, output, .. } = self;
-        let filter = conjunction_opt(self.all_conditions().cloned());
-        let folders = filter.and_then(|filter| FolderPruner::new(snapshot, output, &filter));
-        let files = snapshot.sources.files(folders.map(|folders| Arc::new(folders) as Arc<dyn FolderFilter>), true);
+        let condition = conjunction_opt(self.all_conditions().cloned());
+        let filter = condition.as_ref().map(|condition| TaskFilter { condition, columns: &output.wanted });
+        let tasks = snapshot.source.tasks(filter, true);
         let wants_rows = output.parts.is_none() && !output.columns.is_empty();
-        SplitAssigner { snapshot, workers, wants_rows }.assign_splits(files, give).await
+        SplitAssigner { snapshot, workers, wants_rows }.assign(tasks, give).await
     }
 
     /// A new counter among its metrics, for what a worker has counted.
@@ -89,20 +90,12 @@ impl ScanExec {
 
     /// What a worker's files have shown beyond the plan.
     pub fn learnt(&self) -> Result<ScanReport> {
-        let table = &self.snapshot.table;
-        let (learnt, has_nanoseconds) = (Some(table.learnt.lock().to_message()?), table.reading().has_nanoseconds);
-        Ok(ScanReport { learnt, has_nanoseconds, ..ScanReport::default() })
+        self.snapshot.source.report_drift()
     }
 
     /// After a worker has found the files to differ from the plan, so that the next plan allows for it.
     pub fn learn(&self, report: &ScanReport) -> Result<()> {
-        self.snapshot.sources.outdate();
-        if report.has_nanoseconds {
-            self.snapshot.table.learn_nanoseconds();
-        }
-        let Some(learnt) = report.learnt.clone() else { return Ok(()) };
-        self.snapshot.table.learnt.lock().add_all(&InferredSchema::from_message(learnt)?);
-        Ok(())
+        self.snapshot.source.learn_drift(report)
     }
 
     pub fn to_message(&self, write: impl Fn(&PhysicalExprRef) -> Result<Bytes>) -> Result<messages::Scan> {
@@ -121,7 +114,7 @@ impl ScanExec {
         let Output { columns, projection, parts, schema, .. } = &*self.output;
         Ok(messages::Scan {
             partitions: self.properties.partitioning.partition_count() as u32,
-            table: Some(self.snapshot.to_message()?),
+            table: Some(self.snapshot.source.to_message()?),
             columns: narrow(columns),
             projection: narrow(projection),
             schema: schema_bytes(schema)?,
@@ -149,7 +142,7 @@ impl ScanExec {
     ) -> Result<Self> {
         let snapshot = Snapshot::from_message(given(message.table)?, access, bound)?;
         let (columns, projection) = (widen(&message.columns), widen(&message.projection));
-        let wanted = Arc::new(snapshot.mapping.schema.project(&columns)?);
+        let wanted = Arc::new(snapshot.schema.project(&columns)?);
         let part = |part: messages::SummaryPart| {
             Ok(match given(part.kind)? {
                 Kind::Key(column) => Part::Key(column as usize),

@@ -79,7 +79,7 @@ impl<'a> Cutter<'a> {
         let lead = self.lead();
         self.active.iter_mut().try_for_each(|run| run.read_ahead(self.request, lead, self.decoding))?;
         let spare = lead.row_groups.saturating_sub(1);
-        for run in self.pending.iter_mut().rev().take(spare).filter(|_| self.request.snapshot.table.budget.has_room()) {
+        for run in self.pending.iter_mut().rev().take(spare).filter(|_| self.request.read.budget.has_room()) {
             run.read_ahead(self.request, Lead { row_groups: 1, ..lead }, self.decoding)?;
         }
         let mut bound: Option<Key> = None;

@@ -29,7 +29,7 @@ pub struct Merged {
 }
 
 pub async fn merge(request: Arc<ScanRequest>, order: Arc<Order>, KeyRange { pieces }: KeyRange) -> Result<Merged> {
-    let (schema, holding) = (&request.output.schema, request.hold());
+    let (schema, holding) = (&request.output.schema, request.read.hold());
     let batches = || pieces.iter().flat_map(|piece| &piece.batches);
     let column = |column: usize| concat(&batches().map(|batch| batch.column(column).as_ref()).collect::<Vec<_>>());
     let rows: usize = batches().map(RecordBatch::num_rows).sum();
@@ -55,7 +55,7 @@ pub async fn merge(request: Arc<ScanRequest>, order: Arc<Order>, KeyRange { piec
     }
 
     checkpoint::pass().await;
-    request.counters.rows_merged.add(rows);
+    request.read.counters.rows_merged.add(rows);
     let versions = order
         .version
         .map(|version| column(version).map_err(Into::into).and_then(|values| ages(&values)))
@@ -67,8 +67,8 @@ pub async fn merge(request: Arc<ScanRequest>, order: Arc<Order>, KeyRange { piec
         columns.push(take(&column(index)?, &chosen, None)?);
     }
     let merged = new_batch(schema, columns, chosen.len())?;
-    let starts = (0..chosen.len()).step_by(request.batch_rows);
-    let batches = starts.map(|start| merged.slice(start, request.batch_rows.min(chosen.len() - start))).collect();
+    let starts = (0..chosen.len()).step_by(request.read.batch_rows);
+    let batches = starts.map(|start| merged.slice(start, request.read.batch_rows.min(chosen.len() - start))).collect();
     Ok(Merged { batches, _holding: holding })
 }
 

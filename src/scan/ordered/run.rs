@@ -47,24 +47,24 @@ impl Run {
             let greatest = earlier.bound(first_key, Bound::Max).filter(|_| earlier.statistics().is_exact(first_key, 0));
             let least = later.bound(first_key, Bound::Min).filter(|_| later.statistics().is_exact(first_key, 0));
             if greatest.zip(least).is_some_and(|(greatest, least)| greatest > least) {
-                return Err(out_of_order(&first.open.file, "its row groups' statistics are"));
+                return Err(out_of_order(&first.open.task.file, "its row groups' statistics are"));
             }
         }
-        let (file, least) = (Arc::clone(&first.open.file), first.bound(first_key, Bound::Min));
+        let (file, least) = (Arc::clone(&first.open.task.file), first.bound(first_key, Bound::Min));
         Ok(Some(Self { file, least, waiting: row_groups.into(), decoding: VecDeque::new(), batches: VecDeque::new() }))
     }
 
     pub fn read_ahead(&mut self, request: &Arc<ScanRequest>, lead: Lead, decoding: &Time) -> Result<()> {
-        while (self.decoding.is_empty()
-            || (self.decoding.len() < lead.row_groups && request.snapshot.table.budget.has_room()))
+        while (self.decoding.is_empty() || (self.decoding.len() < lead.row_groups && request.read.budget.has_room()))
             && let Some(candidate) = self.waiting.pop_front()
         {
             let Some((row_group, _)) = candidate.start(request)? else { continue };
-            request.counters.row_groups_read.add(1);
+            request.read.counters.row_groups_read.add(1);
             let ((sender, batches), request, decoding) =
                 (mpsc::channel(lead.batches), Arc::clone(request), decoding.clone());
             let decode = async move {
-                let mut batches = Gathered::new(&request, Decoder::start(&request, Morsel::whole(row_group)).await?);
+                let mut batches =
+                    Gathered::new(&request, Decoder::start(&request.read, Morsel::whole(row_group)).await?);
                 while let Some(batch) = batches.next_batch(&decoding).await?
                     && sender.send(batch).await.is_ok()
                 {}

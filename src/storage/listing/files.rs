@@ -12,7 +12,7 @@ use super::walk::walk;
 use crate::error::Result;
 use crate::messages::{FilePart, given};
 use crate::runtime::{self, Task, checkpoint};
-use crate::storage::Lake;
+use crate::storage::Storage;
 use crate::storage::file::DataFile;
 use crate::storage::location::Location;
 use crate::storage::names::split_folder;
@@ -70,7 +70,7 @@ impl TableUrl {
 pub struct TableUrls(Arc<[Arc<TableUrl>]>);
 
 impl TableUrls {
-    pub fn new(lake: &Lake, locations: &[Arc<Location>], traffic: &Arc<Traffic>) -> Self {
+    pub fn new(storage: &Storage, locations: &[Arc<Location>], traffic: &Arc<Traffic>) -> Self {
         let (mut shared_folders, mut roots) = (HashMap::new(), HashMap::new());
         for location in locations {
             let folder = location.folder();
@@ -89,7 +89,11 @@ impl TableUrls {
         }
         let source = |(index, location): (usize, &Arc<Location>)| TableUrl {
             index,
-            listing: lake.listings.get(location, lake.stores.get(&location.bucket), SPARE_REQUESTS / locations.len()),
+            listing: storage.listings.get(
+                location,
+                storage.stores.get(&location.bucket),
+                SPARE_REQUESTS / locations.len(),
+            ),
             traffic: Arc::clone(traffic),
             partitions_start: shared_folders[&location.bucket].len(),
             overlaps: roots[&(&location.bucket, location.root.as_str())],

@@ -1,20 +1,21 @@
 //! Opens a table for one query, from the start of its listing and a sample of its footers.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
-use super::inferred::InferredSchema;
-use super::mapping::{SchemaDrift, SchemaMapping};
+use super::inferred::{InferredSchema, Reading};
+use super::mapping::SchemaMapping;
+use super::source::{FolderSource, tasks_of};
 use crate::error::{Error, ErrorKind, Result, suggest};
-use crate::format::parquet::OpenFile;
 use crate::runtime::checkpoint;
 use crate::storage::{DataFile, Files, QUERY_REQUESTS, TableUrls, Traffic};
 use crate::table::definition::Table;
+use crate::table::snapshot::SortOrder;
+use crate::table::{Sample, Snapshot};
 
 /// Each file is compared with so many schemas, to save uniting its own with them.
 const REMEMBERED_SCHEMAS: usize = 4;
@@ -58,152 +59,86 @@ pub enum Wildcard {
     Hidden,
 }
 
-/// What one query knows of a table.
-pub struct Snapshot {
-    pub table: Arc<Table>,
-    pub sources: TableUrls,
-    pub traffic: Arc<Traffic>,
-    pub mapping: SchemaMapping,
-    /// The columns of `sorted_by`, and of `version`.
-    pub order: (Vec<usize>, Option<usize>),
-    pub wildcard: Wildcard,
-    /// In the order of their keys.
-    pub sample: Vec<OpenFile>,
-    /// The sample is the whole table.
-    pub is_complete: bool,
-    /// About how many times larger than the sample the table is.
-    pub scale: f64,
-}
-
-impl Snapshot {
-    pub async fn take(table: &Arc<Table>, needs: SchemaNeeds, traffic: &Arc<Traffic>) -> Result<Self> {
-        let sources = TableUrls::new(&table.lake, &table.locations, traffic);
-        // Whoever mends the folder and tries again should not meet the old listing.
-        Self::take_from(table, needs, traffic, &sources).await.inspect_err(|_| sources.outdate())
-    }
-
-    async fn take_from(
-        table: &Arc<Table>,
-        needs: SchemaNeeds,
-        traffic: &Arc<Traffic>,
-        sources: &TableUrls,
-    ) -> Result<Self> {
-        let depth = if needs.is_thorough { &THOROUGH } else { &QUICK };
-        let mut listing = sources.files(None, needs.is_thorough);
-        let (mut files, is_all_listed) = list(&mut listing, depth).await?;
-        if files.is_empty() && table.declared.is_none() {
-            let paths: Vec<_> = table.locations.iter().map(ToString::to_string).collect();
-            return Err(ErrorKind::NotFound.because(format!("there are no Parquet files in {}", paths.join(", "))));
-        }
-        // Files arrive in any order, but the order of the columns should not depend on that.
-        files.sort_by(|a, b| a.key().cmp(b.key()));
-        let mut inferred = InferredSchema::default();
-        let mut top_folders = HashSet::new();
-        for folder in files.chunk_by(|a, b| a.partition_path() == b.partition_path()) {
-            checkpoint::pass().await;
-            inferred.keys.add_path(folder[0].partition_path());
-            top_folders.insert(folder[0].partition_path().split('/').next());
-        }
-        let (listed_bytes, listed_folders) = (total_bytes(&files), top_folders.len());
-
-        let is_complete = is_all_listed && files.len() <= depth.exact_files;
-        let chosen = if is_complete { files } else { choose(files, depth.sampled_files) };
-        let wants_rows = total_bytes(&chosen) <= WHOLE_SAMPLE_BYTES;
-        let open = |file| async move {
-            checkpoint::pass().await;
-            let mut open = table.open_file(file, wants_rows).await?;
-            open.tail.take_if(|tail| needs.is_thorough || tail.bytes_in_memory() as u64 != open.file.size());
-            if needs.is_preparing {
-                table.lake.set_aside(&open);
-            }
-            Ok::<_, Error>(open)
-        };
-        let sample = stream::iter(chosen).map(open).buffered(QUERY_REQUESTS).try_collect::<Vec<_>>();
-        let (sample, folders) = tokio::try_join!(sample, listing.look_around(is_all_listed))?;
-        folders.iter().for_each(|folder| inferred.keys.add_path(folder));
-        let (reading, mut schemas) = (table.reading(), Vec::new());
-        let mut are_united = true;
-        for open in &sample {
-            checkpoint::pass().await;
-            let is_new = !schemas.contains(open.footer.schema());
-            schemas.extend((is_new && schemas.len() < REMEMBERED_SCHEMAS).then(|| Arc::clone(open.footer.schema())));
-            // With field ids, which file is the newest matters too.
-            if is_new || inferred.columns.recency.is_some() {
-                are_united &= inferred.add_file(open, reading);
-            } else {
-                inferred.add_folders_of(open);
-            }
-        }
-        // The scan then checks every file, and fails only if it needs a column that does not unite.
-        if !are_united {
-            schemas.clear();
-        }
-        let mapping =
-            SchemaMapping::new(recall(table, inferred, is_complete, needs), table.declared.as_ref(), reading, schemas);
-
-        // The files not listed are taken to be like those that were, and at least as many.
-        let unlisted = if is_all_listed { 1.0 } else { (folders.len() as f64 / listed_folders as f64).max(2.0) };
-        let sampled_bytes = total_bytes(sample.iter().map(|open| open.file.as_ref()));
-        Ok(Self {
-            order: order_of(table, &mapping)?,
-            mapping,
+pub async fn take_snapshot(table: &Arc<Table>, needs: SchemaNeeds, traffic: &Arc<Traffic>) -> Result<Snapshot> {
+    let urls = TableUrls::new(&table.lake.storage, &table.locations, traffic);
+    let snapshot = async {
+        let (mapping, sample) = infer(table, needs, &urls).await?;
+        let sort_order = order_of(table, &mapping)?;
+        let source = FolderSource {
             table: Arc::clone(table),
-            sources: sources.clone(),
-            traffic: Arc::clone(traffic),
+            urls: urls.clone(),
+            mapping: Arc::new(mapping),
             wildcard: needs.wildcard,
-            scale: unlisted * listed_bytes / sampled_bytes.max(1.0),
-            sample,
-            is_complete,
-        })
-    }
-
-    pub fn sampled(&self, file: &DataFile) -> Option<&OpenFile> {
-        let index = self.sample.binary_search_by(|open| open.file.key().cmp(file.key())).ok()?;
-        Some(&self.sample[index]).filter(|open| open.file.version == file.version && open.file.url() == file.url())
-    }
-
-    /// A sampled file that came whole needs no request.
-    pub async fn open_file(&self, file: DataFile, wants_rows: bool) -> Result<OpenFile> {
-        match self.sampled(&file) {
-            Some(open) => Ok(open.clone()),
-            None => self.table.open_file(file, wants_rows).await,
-        }
-    }
-
-    /// A file beyond the sample may have more than the query was planned for. That must never be lost in silence.
-    pub fn check(&self, open: &OpenFile, wanted: &[usize]) -> Result<()> {
-        let mut drifts = self.mapping.drifts(open);
-        if drifts.is_empty() {
-            return Ok(());
-        }
-        let mut found = InferredSchema::default();
-        found.add_file(open, self.mapping.reading);
-        for (name, conflict) in found.columns.take_conflicts(&self.mapping.inferred.columns) {
-            let column = self.mapping.column_named(&name);
-            let is_this = |drift: &SchemaDrift| column.is_some() && drift.column == column;
-            if drifts.iter().any(is_this) && column.is_some_and(|column| wanted.contains(&column)) {
-                return Err(conflict);
-            }
-            drifts.retain(|drift| !is_this(drift));
-        }
-        self.table.learnt.lock().add_all(&found);
-        let wants_any = match self.wildcard {
-            Wildcard::Plain => wanted.len() == self.mapping.schema.fields().len(),
-            other => other == Wildcard::Hidden,
+            is_wholly_sampled: sample.is_complete,
         };
-        match drifts.iter().find(|drift| drift.column.map_or(wants_any, |column| wanted.contains(&column))) {
-            None => Ok(()),
-            Some(drift) => Err(ErrorKind::Changed.because(format!(
-                "{} has {}, unlike the first files of table '{}'; the table now allows for it, so run the query again",
-                open.file.url(),
-                drift.what,
-                self.table.name,
-            ))),
-        }
-    }
+        Ok(Snapshot { sort_order, sample, ..source.into_snapshot(traffic) })
+    };
+    // Whoever mends the folder and tries again should not meet the old listing.
+    snapshot.await.inspect_err(|_| urls.outdate())
 }
 
-fn order_of(table: &Table, mapping: &SchemaMapping) -> Result<(Vec<usize>, Option<usize>)> {
+async fn infer(table: &Table, needs: SchemaNeeds, urls: &TableUrls) -> Result<(SchemaMapping, Sample)> {
+    let depth = if needs.is_thorough { &THOROUGH } else { &QUICK };
+    let mut listing = urls.files(None, needs.is_thorough);
+    let (mut files, is_all_listed) = list(&mut listing, depth).await?;
+    if files.is_empty() && table.declared.is_none() {
+        let paths: Vec<_> = table.locations.iter().map(ToString::to_string).collect();
+        return Err(ErrorKind::NotFound.because(format!("there are no Parquet files in {}", paths.join(", "))));
+    }
+    // Files arrive in any order, but the order of the columns should not depend on that.
+    files.sort_by(|a, b| a.key().cmp(b.key()));
+    let mut inferred = InferredSchema::default();
+    let mut top_folders = HashSet::new();
+    for folder in files.chunk_by(|a, b| a.partition_path() == b.partition_path()) {
+        checkpoint::pass().await;
+        inferred.keys.add_path(folder[0].partition_path());
+        top_folders.insert(folder[0].partition_path().split('/').next());
+    }
+    let (listed_bytes, listed_folders) = (total_bytes(&files), top_folders.len());
+
+    let is_complete = is_all_listed && files.len() <= depth.exact_files;
+    let chosen = if is_complete { files } else { choose(files, depth.sampled_files) };
+    let wants_rows = total_bytes(&chosen) <= WHOLE_SAMPLE_BYTES;
+    let open = |task| async move {
+        checkpoint::pass().await;
+        let mut open = table.reader.open(task, wants_rows).await?;
+        open.tail.take_if(|tail| needs.is_thorough || tail.bytes_in_memory() as u64 != open.task.file.size());
+        if needs.is_preparing {
+            table.reader.set_aside(&open);
+        }
+        Ok::<_, Error>(open)
+    };
+    let sample = stream::iter(tasks_of(chosen)).map(open).buffered(QUERY_REQUESTS).try_collect::<Vec<_>>();
+    let (sample, folders) = tokio::try_join!(sample, listing.look_around(is_all_listed))?;
+    folders.iter().for_each(|folder| inferred.keys.add_path(folder));
+    let (reading, mut schemas) = (Reading::of(table), Vec::new());
+    let mut are_united = true;
+    for open in &sample {
+        checkpoint::pass().await;
+        let is_new = !schemas.contains(open.footer.schema());
+        schemas.extend((is_new && schemas.len() < REMEMBERED_SCHEMAS).then(|| Arc::clone(open.footer.schema())));
+        // With field ids, which file is the newest matters too.
+        if is_new || inferred.columns.recency.is_some() {
+            are_united &= inferred.add_file(open, reading);
+        } else {
+            inferred.add_folders_of(open);
+        }
+    }
+    // The scan then checks every file, and fails only if it needs a column that does not unite.
+    if !are_united {
+        schemas.clear();
+    }
+    let mapping =
+        SchemaMapping::new(recall(table, inferred, is_complete, needs), table.declared.as_ref(), reading, schemas);
+
+    // The files not listed are taken to be like those that were, and at least as many.
+    let unlisted = if is_all_listed { 1.0 } else { (folders.len() as f64 / listed_folders as f64).max(2.0) };
+    let sampled_bytes = total_bytes(sample.iter().map(|open| open.task.file.as_ref()));
+    let scale = unlisted * listed_bytes / sampled_bytes.max(1.0);
+    Ok((mapping, Sample { files: sample, is_complete, scale }))
+}
+
+fn order_of(table: &Table, mapping: &SchemaMapping) -> Result<SortOrder> {
     let find = |option: &str, name: &String| match mapping.column_named(name) {
         Some(column) if !mapping.schema.field(column).data_type().is_nested() => Ok(column),
         Some(_) => Err(Error::invalid(format!("{option}: '{name}' is a list, struct or map"))),
@@ -213,7 +148,8 @@ fn order_of(table: &Table, mapping: &SchemaMapping) -> Result<(Vec<usize>, Optio
         }
     };
     let keys = table.options.sorted_by.iter().map(|name| find("sorted_by", name)).collect::<Result<_>>()?;
-    Ok((keys, table.options.version.as_ref().map(|name| find("version", name)).transpose()?))
+    let version = table.options.version.as_ref().map(|name| find("version", name)).transpose()?;
+    Ok(SortOrder { keys, version })
 }
 
 fn total_bytes<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> f64 {
@@ -266,10 +202,4 @@ fn recall(table: &Table, inferred: InferredSchema, is_complete: bool, needs: Sch
         *learnt = InferredSchema::default();
     }
     inferred
-}
-
-impl fmt::Debug for Snapshot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Survey").field("table", &self.table.name).finish_non_exhaustive()
-    }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Schema};
 
 use super::partitions::{Keys, parse, same_name};
+use crate::format::Partition;
 use crate::format::parquet::{ColumnMap, ColumnSource, OpenFile, RowGroupStatistics};
-use crate::storage::{Partition, partitions};
+use crate::table::Table;
 use crate::table::schema::{UnitedSchema, table_fields};
 
 /// How a table takes its files' columns.
@@ -20,6 +21,14 @@ pub struct Reading {
 }
 
 impl Reading {
+    pub fn of(table: &Table) -> Self {
+        Self {
+            uses_ids: !table.options.matches_by_name,
+            is_declared: table.declared.is_some(),
+            has_nanoseconds: table.reader.has_nanoseconds(),
+        }
+    }
+
     pub fn columns_of(self, open: &OpenFile) -> UnitedSchema {
         let mut fields = match self.has_nanoseconds {
             true => table_fields(&open.footer.fields_in_nanoseconds(), self.uses_ids),
@@ -28,7 +37,7 @@ impl Reading {
         if self.is_declared {
             fields.iter_mut().for_each(|field| Arc::make_mut(field).set_data_type(DataType::Null));
         }
-        UnitedSchema::of_file(&open.file, fields)
+        UnitedSchema::of_file(&open.task.file, fields)
     }
 }
 
@@ -40,9 +49,10 @@ pub struct InferredSchema {
 
 impl InferredSchema {
     pub fn add_folders_of(&mut self, open: &OpenFile) {
-        let path = open.file.partition_path();
-        self.keys.add_path(path);
-        partitions(path).filter(|folder| is_doubted(open, folder)).for_each(|folder| self.keys.doubt(&folder.key));
+        self.keys.add_path(open.task.file.partition_path());
+        for folder in open.task.partition_values.iter().filter(|folder| is_doubted(open, folder)) {
+            self.keys.doubt(&folder.key);
+        }
     }
 
     /// Returns whether all types have united, as `add_all` does.

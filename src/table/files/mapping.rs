@@ -10,8 +10,7 @@ use super::inferred::{InferredSchema, Reading, is_doubted};
 use super::partitions::{Kind, parse};
 use crate::error::{ErrorKind, Result};
 use crate::format::parquet::{ColumnMap, ColumnSource, OpenFile};
-use crate::format::{id_of, live, live_positions, locate, pair, with_id, without_ids};
-use crate::storage::{Partition, partitions};
+use crate::format::{Partition, id_of, live, live_positions, locate, pair, with_id, without_ids};
 use crate::table::schema::{holds, table_type};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -105,14 +104,14 @@ impl SchemaMapping {
     pub fn drifts(&self, open: &OpenFile) -> Vec<SchemaDrift> {
         let mut drifts = Vec::new();
         let mut from_folders = Vec::new();
-        for folder in partitions(open.file.partition_path()) {
-            let (column, key) = (self.column_of(&folder), &folder.key);
+        for folder in open.task.partition_values.iter() {
+            let (column, key) = (self.column_of(folder), &folder.key);
             let what = match column.map(|column| self.origins[column]) {
                 None if !self.reading.is_declared => format!("the partition '{key}'"),
                 Some(Origin::Folders(Some(kind))) if !kind.holds(folder.value.as_deref()) => {
                     format!("'{}' as its partition '{key}'", folder.value.as_deref().unwrap_or_default())
                 }
-                Some(Origin::Folders(_)) if is_doubted(open, &folder) => {
+                Some(Origin::Folders(_)) if is_doubted(open, folder) => {
                     format!("its own values of the partition '{key}'")
                 }
                 origin => {
@@ -154,9 +153,8 @@ impl SchemaMapping {
     pub fn map(&self, open: &OpenFile, columns: &[usize], wanted: &SchemaRef) -> Result<ColumnMap> {
         let stored = open.footer.schema().fields();
         let indices = if columns.is_empty() { Vec::new() } else { locate(&self.identified, stored) };
-        let folders: Vec<_> = partitions(open.file.partition_path())
-            .filter_map(|folder| Some((self.column_of(&folder)?, folder)))
-            .collect();
+        let folders: Vec<_> =
+            open.task.partition_values.iter().filter_map(|folder| Some((self.column_of(folder)?, folder))).collect();
         let source = |column: &usize| {
             let field = self.schema.field(*column);
             let mut own = folders.iter().filter(|(of, _)| of == column).map(|(_, folder)| folder);
@@ -180,7 +178,7 @@ impl SchemaMapping {
             })
         };
         let sources =
-            columns.iter().map(source).collect::<Result<_>>().map_err(|error| error.about(open.file.url()))?;
+            columns.iter().map(source).collect::<Result<_>>().map_err(|error| error.about(open.task.file.url()))?;
         let identified = columns.iter().map(|column| Arc::clone(&self.identified[*column])).collect();
         Ok(ColumnMap::new(Arc::clone(&open.footer), Arc::clone(wanted), sources, identified, self.reading.is_declared))
     }

@@ -6,8 +6,8 @@ mod mapping;
 mod partitions;
 mod prune;
 mod serialize;
+mod source;
 
-pub use inference::{SchemaNeeds, Snapshot, Wildcard};
+pub use inference::{SchemaNeeds, Wildcard, take_snapshot};
 pub use inferred::{InferredSchema, Reading};
-pub use prune::FolderPruner;
 pub use serialize::FileAccess;

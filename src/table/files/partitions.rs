@@ -1,5 +1,7 @@
 //! The types of partition columns, which only the names of folders can tell.
 
+use std::borrow::Cow;
+
 use arrow::array::StringArray;
 use arrow::compute::cast_with_options;
 use arrow::datatypes::DataType;
@@ -7,8 +9,18 @@ use chrono::NaiveDate;
 use datafusion::common::ScalarValue;
 
 use crate::error::{ErrorKind, Result};
+use crate::format::Partition;
 use crate::kernels::casts::EXACT;
-use crate::storage::{Partition, partitions};
+
+const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// The partitions among some folders, from the outermost in.
+pub fn partitions(folders: &str) -> impl Iterator<Item = Partition<'_>> {
+    // What does not decode to text was never encoded: a writer that escapes would have escaped the `%` too.
+    let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8().unwrap_or(Cow::Borrowed(text));
+    let pairs = folders.split('/').filter_map(|folder| folder.split_once('=')).filter(|(key, _)| !key.is_empty());
+    pairs.map(move |(key, value)| Partition { key: decode(key), value: (value != HIVE_NULL).then(|| decode(value)) })
+}
 
 /// The narrowest type that gives back every value as it was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, NullArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{Field, Schema};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExprRef;
@@ -13,34 +13,37 @@ use datafusion::physical_expr::expressions::{BinaryExpr, NotExpr};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::{is_volatile, snapshot_physical_expr};
 
-use super::inference::Snapshot;
+use super::mapping::SchemaMapping;
+use super::partitions::partitions;
 use crate::error::Result;
+use crate::format::Partition;
 use crate::runtime::{checkpoint, new_batch};
-use crate::scan::Output;
-use crate::storage::{FolderFilter, Partition, partitions};
+use crate::storage::FolderFilter;
+use crate::table::TaskFilter;
 
 pub struct FolderPruner {
-    snapshot: Arc<Snapshot>,
-    output: Arc<Output>,
+    mapping: Arc<SchemaMapping>,
+    /// The columns that the filter numbers.
+    columns: SchemaRef,
     filter: PhysicalExprRef,
     /// The partition columns that the filter uses: each one's position in the table, and among the scan's wanted.
     keys: Vec<(usize, usize)>,
 }
 
 impl FolderPruner {
-    pub fn new(snapshot: &Arc<Snapshot>, output: &Arc<Output>, filter: &PhysicalExprRef) -> Option<Self> {
-        let used = collect_columns(filter).into_iter();
-        let keys =
-            used.filter_map(|column| Some((snapshot.mapping.schema.index_of(column.name()).ok()?, column.index())));
-        let keys: Vec<_> = keys.filter(|(column, _)| snapshot.mapping.is_partition(*column)).collect();
+    /// `None` if the filter uses no partition column.
+    pub fn new(mapping: &Arc<SchemaMapping>, TaskFilter { condition, columns }: TaskFilter<'_>) -> Option<Self> {
+        let used = collect_columns(condition).into_iter();
+        let keys = used.filter_map(|column| Some((mapping.schema.index_of(column.name()).ok()?, column.index())));
+        let keys: Vec<_> = keys.filter(|(column, _)| mapping.is_partition(*column)).collect();
         let pruner =
-            Self { snapshot: Arc::clone(snapshot), output: Arc::clone(output), filter: Arc::clone(filter), keys };
+            Self { mapping: Arc::clone(mapping), columns: Arc::clone(columns), filter: Arc::clone(condition), keys };
         (!pruner.keys.is_empty()).then_some(pruner)
     }
 
     /// A value that does not fit its column is not known. The scan reports it, if the rest of the filter lets it.
     fn values(&self, path: &str) -> Vec<Option<ScalarValue>> {
-        let mapping = &self.snapshot.mapping;
+        let mapping = &self.mapping;
         let folders: Vec<_> = partitions(path).map(|folder| (mapping.column_of(&folder), folder)).collect();
         let value = |(column, _): &(usize, usize)| {
             let mut own = folders.iter().filter(|(of, _)| *of == Some(*column)).map(|(_, folder)| folder);
@@ -52,7 +55,7 @@ impl FolderPruner {
 
     /// The scan's columns for paths that know the same keys, with the null type in all other columns.
     fn batch(&self, rows: &[(usize, Vec<Option<ScalarValue>>)]) -> Result<RecordBatch> {
-        let fields = self.output.wanted.fields();
+        let fields = self.columns.fields();
         let mut columns = vec![Arc::new(NullArray::new(rows.len())) as ArrayRef; fields.len()];
         for (key, (_, index)) in self.keys.iter().enumerate().filter(|(key, _)| rows[0].1[*key].is_some()) {
             columns[*index] = ScalarValue::iter_to_array(rows.iter().filter_map(|(_, values)| values[key].clone()))?;
@@ -67,7 +70,7 @@ impl FolderPruner {
 
 impl FolderFilter for FolderPruner {
     fn uses(&self, name: &str) -> bool {
-        let column = partitions(name).next().and_then(|folder| self.snapshot.mapping.column_of(&folder));
+        let column = partitions(name).next().and_then(|folder| self.mapping.column_of(&folder));
         self.keys.iter().any(|(key, _)| Some(*key) == column)
     }
 

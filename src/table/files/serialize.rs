@@ -5,45 +5,32 @@ use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 
-use super::inference::{Snapshot, Wildcard};
-use super::inferred::InferredSchema;
+use super::inference::Wildcard;
+use super::inferred::{InferredSchema, Reading};
 use super::mapping::SchemaMapping;
 use super::partitions::{Key, Keys, Kind};
+use super::source::FolderSource;
 use crate::config::TableOptions;
 use crate::error::Result;
 use crate::messages::{self, given, schema_bytes, schema_of};
-use crate::runtime::ScanBudget;
-use crate::storage::{AllowList, Lake, Location, RequestBound, TableUrls};
+use crate::storage::{AllowList, Location, RequestBound, TableUrls};
 use crate::table::definition::Table;
+use crate::table::lake::Lake;
 use crate::table::schema::UnitedSchema;
+use crate::table::snapshot::Snapshot;
 
 /// How a worker gets at files.
 #[derive(Clone)]
 pub struct FileAccess {
     pub lake: Arc<Lake>,
-    pub budget: Arc<ScanBudget>,
     /// Without one, it reads whatever its coordinator names.
     pub allow_list: Option<Arc<AllowList>>,
 }
 
 impl Snapshot {
-    pub fn to_message(&self) -> Result<messages::Table> {
-        let Self { table, mapping, .. } = self;
-        Ok(messages::Table {
-            name: table.name.clone(),
-            urls: table.locations.iter().map(ToString::to_string).collect(),
-            declared: table.declared.as_deref().map(schema_bytes).transpose()?,
-            uses_ids: mapping.reading.uses_ids,
-            has_nanoseconds: mapping.reading.has_nanoseconds,
-            inferred: Some(mapping.inferred.to_message()?),
-            sampled: mapping.sampled.iter().map(|schema| schema_bytes(schema)).collect::<Result<_>>()?,
-            wildcard: self.wildcard as u32,
-        })
-    }
-
     /// It has no sample, and lists nothing.
     pub fn from_message(message: messages::Table, access: &FileAccess, bound: &RequestBound) -> Result<Self> {
-        let FileAccess { lake, budget, allow_list } = access;
+        let FileAccess { lake, allow_list } = access;
         let locate = |url: &String| match allow_list {
             Some(allow_list) => allow_list.admit(url),
             None => Location::parse(url, Path::new("/")),
@@ -51,24 +38,19 @@ impl Snapshot {
         let locations = message.urls.iter().map(locate).collect::<Result<_>>()?;
         let declared = message.declared.as_deref().map(schema_of).transpose()?;
         let options = TableOptions { matches_by_name: !message.uses_ids, ..TableOptions::default() };
-        let table = Arc::new(Table::new(message.name, (lake, budget), locations, declared, options));
-        if message.has_nanoseconds {
-            table.learn_nanoseconds();
-        }
+        let table = Arc::new(Table::new(message.name, lake, locations, declared, options));
+        table.reader.set_nanoseconds(message.has_nanoseconds);
         let (inferred, traffic) = (InferredSchema::from_message(given(message.inferred)?)?, bound.for_table());
         let sampled = message.sampled.iter().map(|schema| schema_of(schema)).collect::<Result<_>>()?;
         let mut wildcards = [Wildcard::Absent, Wildcard::Plain, Wildcard::Hidden].into_iter();
-        Ok(Self {
-            mapping: SchemaMapping::new(inferred, table.declared.as_ref(), table.reading(), sampled),
-            sources: TableUrls::new(lake, &table.locations, &traffic),
+        let source = FolderSource {
+            mapping: Arc::new(SchemaMapping::new(inferred, table.declared.as_ref(), Reading::of(&table), sampled)),
+            urls: TableUrls::new(&lake.storage, &table.locations, &traffic),
             wildcard: given(wildcards.find(|wildcard| *wildcard as u32 == message.wildcard))?,
-            order: Default::default(),
-            sample: Vec::new(),
-            is_complete: false,
-            scale: 0.0,
+            is_wholly_sampled: false,
             table,
-            traffic,
-        })
+        };
+        Ok(source.into_snapshot(&traffic))
     }
 }
 

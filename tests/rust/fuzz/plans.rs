@@ -13,8 +13,9 @@ use super::session::{FLAGS, Session};
 use crate::cluster::codec::{BuiltinCodec, read_all};
 use crate::error::Result;
 use crate::messages::{self, malformed};
-use crate::scan::{AssignedSplits, FileFeed, ScanExec};
+use crate::scan::{FileFeed, ScanExec};
 use crate::sql::Planner;
+use crate::table::AssignedSplits;
 use crate::tests::decoding::random_rows;
 use crate::tests::server::TestServer;
 

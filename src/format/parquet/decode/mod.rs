@@ -31,11 +31,11 @@ pub use pages::Scratch;
 pub use values::int96_timestamps;
 
 use super::morsel::Morsel;
+use super::request::ReadRequest;
 use super::row_group::Loaded;
 use crate::batch::BATCH_BYTES;
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{Holding, meter, new_batch};
-use crate::scan::ScanRequest;
 use crate::types::slot_bytes;
 use row_filter::RowSelector;
 
@@ -60,7 +60,7 @@ fn decoded_bytes(chunk: &ColumnChunkMetaData, is_flat: bool) -> i64 {
 }
 
 pub struct Decoder {
-    request: Arc<ScanRequest>,
+    request: Arc<ReadRequest>,
     morsel: Arc<Morsel>,
     loaded: Arc<Loaded>,
     columns: Vec<Column>,
@@ -71,7 +71,7 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub async fn start(request: &Arc<ScanRequest>, morsel: Arc<Morsel>) -> Result<Self> {
+    pub async fn start(request: &Arc<ReadRequest>, morsel: Arc<Morsel>) -> Result<Self> {
         let row_group = &morsel.row_group;
         let loaded = row_group.loaded().await?;
         let (map, metadata) = (&row_group.columns, row_group.metadata());
@@ -86,7 +86,7 @@ impl Decoder {
         let wanted = 0..map.wanted.fields().len();
         // Wide rows make for shorter batches, which bounds both a batch's memory and the time to decode it.
         let row_bytes = wanted.clone().map(decoded_bytes_of).fold(1, usize::saturating_add);
-        let cache = request.is_lookup().then(|| request.snapshot.table.lake.cached_pages(&row_group.file)).flatten();
+        let cache = request.is_lookup().then(|| request.reader.cached_pages(&row_group.file)).flatten();
         let rows = loaded.rows.iter().map(|rows| rows.len()).sum();
         Ok(Self {
             request: Arc::clone(request),
@@ -115,7 +115,7 @@ impl Decoder {
         decoded.map_err(|error| match error.kind {
             ErrorKind::BadData => row_group.file.damaged(error),
             ErrorKind::Changed if error.message == values::HAS_NANOSECONDS => {
-                self.request.snapshot.table.learn_nanoseconds();
+                self.request.reader.set_nanoseconds(true);
                 let advice = "the table's timestamps now have them, so run the query again";
                 error.kind.because(format!("{}: {error}; {advice}", row_group.file.url()))
             }
@@ -146,10 +146,10 @@ impl Decoder {
         columns.iter_mut().for_each(|column| column.enter(&window));
         selector.select(&window, columns, map, scratch)?;
 
-        let (picks, output) = (selector.selection.picks(), &request.output);
+        let picks = selector.selection.picks();
         request.counters.rows_decoded.add(window.len());
         let batch = if picks.len() == 0 {
-            RecordBatch::new_empty(Arc::clone(&output.decoded))
+            RecordBatch::new_empty(Arc::clone(&request.decoded))
         } else {
             let read = |column: &usize| {
                 let values = columns[*column].read(&window, picks, scratch)?;
@@ -159,7 +159,7 @@ impl Decoder {
                     _ => error.about(row_group.file.url()),
                 })
             };
-            new_batch(&output.decoded, output.projection.iter().map(read).collect::<Result<_>>()?, picks.len())?
+            new_batch(&request.decoded, request.projection.iter().map(read).collect::<Result<_>>()?, picks.len())?
         };
         self.holding.resize(self.columns.iter().map(Column::held_bytes).sum());
         Ok(Some(batch))

@@ -20,6 +20,7 @@ use parquet::file::metadata::FooterTail;
 use parquet::file::reader::ChunkReader;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::task::{FileTask, Split};
 use crate::runtime::{self, meter};
 use crate::storage::store::Version;
 use crate::storage::{DataFile, FileBytes};
@@ -37,9 +38,10 @@ const LOCAL_TAIL_BYTES: u64 = 16 << 10;
 const ENTRY_BYTES: usize = 1024;
 const FIELD_BYTES: usize = 384;
 
+/// A file task whose footer has been read.
 #[derive(Clone)]
 pub struct OpenFile {
-    pub file: Arc<DataFile>,
+    pub task: FileTask,
     pub footer: Arc<Footer>,
     pub footer_bytes: u64,
     /// The end of the file, if it has just been downloaded for the footer. Of a small file that is all.
@@ -47,10 +49,10 @@ pub struct OpenFile {
 }
 
 impl OpenFile {
-    /// For each row group, whether it is in the file's `part`. Each goes to the part that has least so far, so that the
+    /// For each row group, whether it is in the task's split. Each goes to the part that has least so far, so that the
     /// parts are alike in size, and a range of rows is spread over all.
     pub fn own_row_groups(&self) -> impl Iterator<Item = bool> {
-        let (own, parts) = self.file.part;
+        let Split { index: own, count: parts } = self.task.split;
         let mut sizes: BinaryHeap<_> = (0..parts).map(|part| Reverse((0_i64, part))).collect();
         self.footer.metadata().row_groups().iter().map(move |row_group| {
             let Some(mut least) = sizes.peek_mut().filter(|_| parts > 1) else { return true };
@@ -133,27 +135,28 @@ impl FooterCache {
         schema
     }
 
-    pub fn set_aside(&self, OpenFile { file, tail, .. }: &OpenFile) {
+    pub fn set_aside(&self, OpenFile { task: FileTask { file, .. }, tail, .. }: &OpenFile) {
         if let Some(tail) = tail {
             self.set_aside.insert((file.url(), file.version.clone()), tail.clone());
         }
     }
 
-    pub async fn open(&self, file: Arc<DataFile>, tail_bytes: u64) -> Result<OpenFile> {
+    pub async fn open(&self, task: FileTask, tail_bytes: u64) -> Result<OpenFile> {
+        let file = &task.file;
         let key = (file.url(), file.version.clone());
         if let Some((footer, footer_bytes)) = self.footers.get(&key) {
             let tail = self.set_aside.contains_key(&key).then(|| self.set_aside.remove(&key)).flatten();
-            return Ok(OpenFile { file, footer, footer_bytes, tail });
+            return Ok(OpenFile { task, footer, footer_bytes, tail });
         }
         if file.is_local() {
-            let (tail, length) = fetch(&file, LOCAL_TAIL_BYTES, |length| read_local_end(&file, length)).await?;
-            return self.keep(&key, &file, &tail, length).map(|open| OpenFile { tail: None, ..open });
+            let (tail, length) = fetch(file, LOCAL_TAIL_BYTES, |length| read_local_end(file, length)).await?;
+            return self.keep(&key, task, &tail, length).map(|open| OpenFile { tail: None, ..open });
         }
-        let waiter = self.join(key, &file, tail_bytes);
+        let waiter = self.join(key, file, tail_bytes);
         // The task holds the waiter, so that a stop ends the request at once. It then comes back, so that the load
         // can be found until the cache has the footer.
         let (waiter, (tail, length)) = runtime::spawn_io(waiter.wait()).await?;
-        self.keep(&waiter.key, &file, &tail, length)
+        self.keep(&waiter.key, task, &tail, length)
     }
 
     fn join(&self, key: Key, file: &Arc<DataFile>, tail_bytes: u64) -> LoadWaiter {
@@ -169,7 +172,8 @@ impl FooterCache {
         LoadWaiter { loads: Arc::clone(&self.loads), key, load: Some(load) }
     }
 
-    fn keep(&self, key: &Key, file: &Arc<DataFile>, tail: &Bytes, length: usize) -> Result<OpenFile> {
+    fn keep(&self, key: &Key, task: FileTask, tail: &Bytes, length: usize) -> Result<OpenFile> {
+        let file = &task.file;
         let (footer, footer_bytes) = match self.footers.get(key) {
             Some(known) => known,
             None => {
@@ -186,7 +190,7 @@ impl FooterCache {
             }
         };
         let tail = FileBytes::downloaded(file.size(), vec![(file.size() - tail.len() as u64, tail.clone())]);
-        Ok(OpenFile { file: Arc::clone(file), footer, footer_bytes, tail: Some(tail) })
+        Ok(OpenFile { task, footer, footer_bytes, tail: Some(tail) })
     }
 }
 

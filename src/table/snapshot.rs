@@ -1,0 +1,119 @@
+//! The seam between tables and scans: a table gives a snapshot, and a snapshot gives a stream of file tasks.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::physical_expr::PhysicalExprRef;
+use futures::stream::BoxStream;
+
+use super::Lake;
+use crate::error::Result;
+use crate::format::FileTask;
+use crate::format::parquet::{ColumnMap, OpenFile, ParquetReader};
+use crate::messages::{self, FilePart, ScanReport};
+use crate::storage::{DataFile, Traffic};
+
+/// A table as one statement sees it, however often the statement names it.
+pub struct Snapshot {
+    pub name: String,
+    pub schema: SchemaRef,
+    pub sort_order: SortOrder,
+    pub sample: Sample,
+    pub source: Box<dyn FileSource>,
+    pub reader: Arc<ParquetReader>,
+    pub lake: Arc<Lake>,
+    /// Counts and bounds the statement's requests for this table.
+    pub traffic: Arc<Traffic>,
+}
+
+/// The columns by which each file is sorted, if any.
+#[derive(Default)]
+pub struct SortOrder {
+    pub keys: Vec<usize>,
+    /// Of the rows with one key, only the one with the highest value in this column counts.
+    pub version: Option<usize>,
+}
+
+/// The files whose footers were read before planning. All estimates start from them.
+#[derive(Default)]
+pub struct Sample {
+    /// In the order of their keys.
+    pub files: Vec<OpenFile>,
+    /// The sample is the whole table.
+    pub is_complete: bool,
+    /// About how many times larger than the sample the table is.
+    pub scale: f64,
+}
+
+/// File tasks in pages, as they are found. A page may be empty. Dropping the stream stops the search.
+pub type FileTasks = BoxStream<'static, Result<Vec<FileTask>>>;
+
+/// The files and parts of files that a coordinator has assigned to this worker, in pages.
+pub type AssignedSplits = BoxStream<'static, Result<Vec<FilePart>>>;
+
+/// A scan's condition, by which a source may leave out files.
+#[derive(Clone, Copy)]
+pub struct TaskFilter<'a> {
+    pub condition: &'a PhysicalExprRef,
+    /// The columns that the condition numbers: some of the table's, by name.
+    pub columns: &'a SchemaRef,
+}
+
+/// What differs between kinds of table: which files there are, and how their columns make up the table's.
+pub trait FileSource: Send + Sync {
+    /// Starts to find the files that may have rows that pass the filter. Unless `is_eager`, it looks beyond the first
+    /// page only when the reader asks for more.
+    fn tasks(&self, filter: Option<TaskFilter<'_>>, is_eager: bool) -> FileTasks;
+
+    /// Whether every file has one value in this column, which its task gives.
+    fn is_partition(&self, column: usize) -> bool;
+
+    /// Whether files beyond the sample may have columns that the schema lacks.
+    fn may_lack_columns(&self) -> bool;
+
+    /// Fails if a file has more than the schema allows for, in the `columns` that are read.
+    fn check_schema(&self, open: &OpenFile, columns: &[usize]) -> Result<()>;
+
+    /// Where a file has each of the table's `columns`, whose schema is `wanted`.
+    fn map_columns(&self, open: &OpenFile, columns: &[usize], wanted: &SchemaRef) -> Result<ColumnMap>;
+
+    /// All that a worker needs in order to read the files exactly as this process would.
+    fn to_message(&self) -> Result<messages::Table>;
+
+    /// On a worker, `tasks` for the files that the coordinator has found.
+    fn assigned_tasks(&self, splits: AssignedSplits, filter: Option<TaskFilter<'_>>) -> FileTasks;
+
+    /// On a worker, what `check_schema` has found.
+    fn report_drift(&self) -> Result<ScanReport>;
+
+    /// Takes in a worker's report, so that the next snapshot allows for it.
+    fn learn_drift(&self, report: &ScanReport) -> Result<()>;
+}
+
+impl Snapshot {
+    pub fn has_versions(&self) -> bool {
+        self.sort_order.version.is_some()
+    }
+
+    pub fn sampled(&self, file: &DataFile) -> Option<&OpenFile> {
+        let files = &self.sample.files;
+        let found = &files[files.binary_search_by(|open| open.task.file.key().cmp(file.key())).ok()?];
+        let is_same = found.task.file.version == file.version && found.task.file.url() == file.url();
+        is_same.then_some(found)
+    }
+
+    /// Reads a file's footer. A sampled file needs no request for that, and if it came whole, none for its rows.
+    pub async fn open(&self, task: FileTask, wants_rows: bool) -> Result<OpenFile> {
+        match self.sampled(&task.file) {
+            Some(open) => Ok(open.clone()),
+            None => self.reader.open(task, wants_rows).await,
+        }
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Snapshot").field("table", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,6 +1,7 @@
 //! From the credentials of one call to its user and session.
 
 mod password;
+mod signer;
 mod throttle;
 mod token;
 mod users;
@@ -11,13 +12,13 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use ring::hmac;
 use uuid::Uuid;
 
 use crate::config::Config;
 use crate::error::Result;
 use crate::query::Caller;
 pub use password::hash_password;
+pub use signer::HandleSigner;
 use token::Claim;
 use users::{User, Users, refused};
 
@@ -54,16 +55,17 @@ impl Credentials<'_> {
     }
 }
 
-pub(super) struct Identity {
+/// Who makes a call, and in which session.
+pub struct Identity {
     pub caller: Arc<Caller>,
     pub session: Uuid,
     /// A first token, or one that expires later than the client's.
     pub new_token: Option<String>,
-    pub signing_key: Option<hmac::Key>,
+    pub signer: HandleSigner,
 }
 
-pub(super) struct Authenticator {
-    pub users: Users,
+pub struct Authenticator {
+    users: Users,
     token_lifetime: Duration,
 }
 
@@ -72,7 +74,15 @@ impl Authenticator {
         Self { users: Users::new(config), token_lifetime: config.token_lifetime }
     }
 
-    pub async fn admit(&self, given: &Credentials<'_>) -> Result<Identity> {
+    pub fn needs_login(&self) -> bool {
+        !self.users.is_empty()
+    }
+
+    pub fn failed_logins(&self) -> u64 {
+        self.users.failed_logins()
+    }
+
+    pub async fn authenticate(&self, given: &Credentials<'_>) -> Result<Identity> {
         let tokens = [given.of_scheme("Bearer"), Vec::from_iter(given.cookie)].concat();
         if self.users.is_empty() {
             let resumed = tokens.into_iter().find_map(token::anonymous_session).filter(|_| !given.starts_session);
@@ -82,7 +92,7 @@ impl Authenticator {
                 caller: given.caller(ANONYMOUS.into(), true),
                 session,
                 new_token,
-                signing_key: None,
+                signer: HandleSigner::default(),
             });
         }
         let (user, is_by_signed_token) = self.identify(given).await?;
@@ -102,7 +112,7 @@ impl Authenticator {
             caller: given.caller(Arc::clone(&user.name), user.config.is_admin),
             session,
             new_token: (!is_fresh).then(|| token::signed(&user.name, session, self.token_lifetime, key)),
-            signing_key: Some(key.clone()),
+            signer: HandleSigner(Some(key.clone())),
         })
     }
 

@@ -17,19 +17,19 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{Instrument, Span, field, info_span};
 
-use super::dispatch::{Dispatcher, find_schema};
+use super::dispatch::Dispatcher;
 use super::monitor::{History, Monitor};
 use super::observe::SystemTables;
 use super::supervise::Supervisor;
 use super::workspace::Workspace;
-use super::{Admission, Attachment, Caller, Effect, Query, Registry, Request, ResultSink, Submitted};
+use super::{Admission, Answer, Attachment, Caller, Outcome, Query, Registry, Request, ResultSink};
 use crate::catalog::{Catalog, RowMemory};
 use crate::cluster::{Links, Members, Replicas};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::{SpillFolder, SpillSpace};
 use crate::runtime::{self, CpuPool, MemoryAccount, Scope, Task};
-use crate::sql::{Description, Insert, Listed, Planned, Planner, is_kill};
+use crate::sql::{BoundStatement, Description, Insert, InsertSource, Listed, Planner, is_kill};
 use crate::table::Lake;
 
 const INSPECTION_SLOTS: usize = 8;
@@ -138,11 +138,7 @@ impl Engine {
 
     /// Finds a statement's columns and parameters without running it.
     pub async fn describe(&self, request: Request) -> Result<Description> {
-        let describe = |work: Dispatcher| async move {
-            find_schema(work.shared.idle_timeout, work.planning(work.planner.describe(Arc::clone(&work.request.sql))))
-                .await
-        };
-        self.run(request, true, describe).await
+        self.inspect(request, |dispatcher| async move { dispatcher.describe().await }).await
     }
 
     /// The columns that a statement would give, if it gives rows. Bound values settle types, and may name the files.
@@ -150,14 +146,13 @@ impl Engine {
         if request.parameters.batches().is_empty() {
             return Ok(self.describe(request).await?.columns);
         }
-        let plan = |work: Dispatcher| async move {
-            let values = work.request.parameters.first()?;
-            match find_schema(work.shared.idle_timeout, work.plan(values)).await? {
-                Planned::Rows(statement) => Ok(Some(Arc::clone(&statement.schema))),
+        let bind = |dispatcher: Dispatcher| async move {
+            match dispatcher.bind_first_row().await? {
+                BoundStatement::Query(plan) => Ok(Some(Arc::clone(&plan.schema))),
                 _ => Ok(None),
             }
         };
-        self.run(request, true, plan).await
+        self.inspect(request, bind).await
     }
 
     /// The tables that `choose` keeps. Only with `wants_columns` are they opened.
@@ -167,7 +162,7 @@ impl Engine {
         choose: impl FnOnce(Vec<Listed>) -> Result<Vec<Listed>> + Send + 'static,
         wants_columns: bool,
     ) -> Result<Vec<(Listed, Option<Result<SchemaRef>>)>> {
-        self.run(request, true, |Dispatcher { planner, .. }| async move {
+        self.inspect(request, |Dispatcher { planner, .. }| async move {
             let tables = choose(planner.list().await?)?;
             Ok(match wants_columns {
                 true => planner.with_columns(tables).map(|(table, columns)| (table, Some(columns))).collect().await,
@@ -177,47 +172,59 @@ impl Engine {
         .await
     }
 
+    /// Runs a step that only looks at tables. It lasts no longer than its call, and is remembered only if it fails.
+    async fn inspect<T: Send + 'static, Step: Future<Output = Result<T>> + Send + 'static>(
+        &self,
+        request: Request,
+        start: impl FnOnce(Dispatcher) -> Step,
+    ) -> Result<T> {
+        let (call, dispatcher) = self.register(request)?;
+        let (reply, answer) = oneshot::channel();
+        let span = dispatcher.span.clone();
+        let step = start(dispatcher);
+        self.supervise(&call.query, span, true, async move {
+            let _ = reply.send(step.await?);
+            Ok(())
+        });
+        call.query.ended().await?;
+        answer.await.map_err(|_| no_answer())
+    }
+
+    /// Binds a query, which then waits for `fetch`. Any other statement is carried out.
+    pub async fn submit(&self, request: Request) -> Result<(Arc<Query>, Answer)> {
+        self.dispatch(request, Dispatcher::run).await
+    }
+
     /// Collects an upload for one of the session's tables.
     pub async fn ingest(
         &self,
         request: Request,
         insert: Insert,
         batches: BoxStream<'static, Result<RecordBatch>>,
-    ) -> Result<Effect> {
-        self.run(request, false, |work| work.ingest(insert, batches)).await
+    ) -> Result<Answer> {
+        let statement = BoundStatement::Insert(insert, InsertSource::Upload(batches));
+        let run = |dispatcher: Dispatcher, reply| async move { dispatcher.run_bound(statement, reply).await };
+        Ok(self.dispatch(request, run).await?.1)
     }
 
-    /// Runs a query that lasts no longer than its call.
-    async fn run<T: Send + 'static, Running: Future<Output = Result<T>> + Send + 'static>(
+    async fn dispatch<Run: Future<Output = Result<()>> + Send + 'static>(
         &self,
         request: Request,
-        forget_success: bool,
-        start: impl FnOnce(Dispatcher) -> Running,
-    ) -> Result<T> {
-        let ((call, work), (answer, answered)) = (self.register(request)?, oneshot::channel());
-        let (span, running) = (work.span.clone(), start(work));
-        self.supervise(&call.query, span, forget_success, async move {
-            let _ = answer.send(running.await?);
-            Ok(())
-        });
-        call.query.ended().await?;
-        answered.await.map_err(|_| no_answer())
-    }
-
-    /// Plans a statement, or carries it out if it only has an effect.
-    pub async fn submit(&self, request: Request) -> Result<(Arc<Query>, Submitted)> {
-        let ((call, work), (answer, submitted)) = (self.register(request)?, oneshot::channel());
-        self.supervise(&call.query, work.span.clone(), false, work.run(answer));
-        let submitted = tokio::select! {
+        run: impl FnOnce(Dispatcher, oneshot::Sender<Answer>) -> Run,
+    ) -> Result<(Arc<Query>, Answer)> {
+        let (call, dispatcher) = self.register(request)?;
+        let (reply, answer) = oneshot::channel();
+        self.supervise(&call.query, dispatcher.span.clone(), false, run(dispatcher, reply));
+        let answer = tokio::select! {
             biased;
             Err(error) = call.query.ended() => return Err(error),
-            Ok(submitted) = submitted => submitted,
+            Ok(answer) = answer => answer,
             else => return Err(no_answer()),
         };
-        if !matches!(submitted, Submitted::Rows(_)) {
+        if let Outcome::Done(_) = answer.outcome {
             call.query.ended().await?;
         }
-        Ok((call.detach(), submitted))
+        Ok((call.detach(), answer))
     }
 
     /// Runs a submitted query into `sink`. Dropping the result cancels it.

@@ -15,7 +15,7 @@ impl Engine {
     pub fn run_fragment(&self, fragments: &Fragments, order: Fragment) -> Result<(Attachment, mpsc::Receiver<Report>)> {
         let mut options = Options::default();
         options.apply(Change::parse("timezone", order.time_zone.as_deref())?);
-        let (call, work) = self.register(Request {
+        let (call, dispatcher) = self.register(Request {
             sql: format!("-- a share of the query {}", order.query_id).into(),
             parameters: Default::default(),
             caller: Arc::new(Caller::named(&order.user, false)),
@@ -28,8 +28,8 @@ impl Engine {
         let (scope, spills) = (Arc::clone(&call.query.scope), Arc::clone(&call.query.spills));
         let (sender, reports) = mpsc::channel(1);
         let running =
-            work.context().map(|context| fragments.take_on(order, Resources { scope, context, spills }, sender));
-        self.supervise(&call.query, work.span, false, async { running?.await });
+            dispatcher.context().map(|context| fragments.take_on(order, Resources { scope, context, spills }, sender));
+        self.supervise(&call.query, dispatcher.span, false, async { running?.await });
         Ok((call, reports))
     }
 

@@ -56,7 +56,7 @@ pub(super) struct Verdict {
 
 /// The slot is kept here and not in a task, so that it comes back at the stop and does not wait for the reaper.
 #[derive(Default)]
-pub(super) struct Admitted {
+pub(super) struct AdmissionState {
     pub slot: Option<Slot>,
     /// Its part of the `Workspace`, which it holds only beside a slot.
     pub workspace: Option<OwnedSemaphorePermit>,
@@ -76,7 +76,7 @@ pub struct Query {
     pub spills: Arc<SpillFolder>,
     pub(super) rows: AtomicU64,
     pub(super) progress: Mutex<Progress>,
-    pub(super) admitted: Mutex<Admitted>,
+    pub(super) admission: Mutex<AdmissionState>,
     /// Becomes final only when no task is left.
     pub(super) state: watch::Sender<State>,
     pub(super) verdict: OnceLock<Verdict>,
@@ -97,7 +97,7 @@ impl Query {
             sql: without_secrets(&abridge(&request.sql, SHOWN_SQL_BYTES)),
             session: Arc::clone(&request.session),
             caller: Arc::clone(&request.caller),
-            admitted: Mutex::default(),
+            admission: Mutex::default(),
             started_at: SystemTime::now(),
             began: Instant::now(),
             memory: Arc::clone(&scope.memory),
@@ -129,8 +129,8 @@ impl Query {
 
     /// How long it has waited for a slot.
     pub(super) fn time_queued(&self) -> Duration {
-        let admitted = self.admitted.lock();
-        admitted.waited + admitted.waits_since.map_or(Duration::ZERO, |since| self.last_moment() - since)
+        let admission = self.admission.lock();
+        admission.waited + admission.waits_since.map_or(Duration::ZERO, |since| self.last_moment() - since)
     }
 
     /// Stops the query for someone who may see it, and says who if that is not its own user.

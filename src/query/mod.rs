@@ -21,4 +21,4 @@ pub use lifecycle::{Attachment, Query, State};
 pub use observe::{Histogram, Report, Totals};
 pub use parameters::Parameters;
 pub use registry::Registry;
-pub use request::{Effect, Request, ResultSink, Submitted};
+pub use request::{Answer, Outcome, Request, ResultSink};

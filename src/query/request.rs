@@ -8,9 +8,9 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 use super::{Caller, Parameters};
-use crate::catalog::{Edit, Temporary, UndoLog};
+use crate::catalog::{Temporary, UndoLog};
 use crate::error::Result;
-use crate::sql::{Change, Options, TransactionStep};
+use crate::sql::{Options, SessionChange};
 
 /// A statement, with what its session hands down.
 pub struct Request {
@@ -26,20 +26,27 @@ pub struct Request {
     pub deadline: Option<Instant>,
 }
 
-pub enum Submitted {
-    /// The query waits for `fetch`.
-    Rows(SchemaRef),
-    Effect(Effect),
+/// What the engine answers.
+pub struct Answer {
+    pub outcome: Outcome,
+    /// What is left for the session to commit.
+    pub change: Option<SessionChange>,
 }
 
-/// What is left for the session to do when a statement without rows has run.
-pub enum Effect {
-    None,
-    Set(Change),
-    /// With the number of rows that it adds.
-    EditOwn(Edit, u64),
-    EditedShared,
-    Transaction(TransactionStep),
+/// What a protocol learns of a statement.
+pub enum Outcome {
+    /// The result's columns. The query waits for `Engine::fetch`.
+    Rows(SchemaRef),
+    /// The statement is over, and has added this many rows.
+    Done(u64),
+}
+
+impl Answer {
+    pub(super) const DONE: Self = Self { outcome: Outcome::Done(0), change: None };
+
+    pub(super) fn changing(change: SessionChange) -> Self {
+        Self { outcome: Outcome::Done(0), change: Some(change) }
+    }
 }
 
 /// Where a result goes. It is called on the CPU pool, and holds the query back while the client is behind.

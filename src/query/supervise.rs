@@ -38,7 +38,7 @@ impl Supervisor {
         };
         query.end(outcome);
         query.scope.idle().await;
-        drop(query.admitted.lock().slot.take());
+        drop(query.admission.lock().slot.take());
 
         let since_verdict = || query.verdict.get().map_or(Duration::ZERO, |verdict| verdict.at.elapsed());
         query.time_to_stop.get_or_init(since_verdict);
@@ -68,7 +68,7 @@ impl Supervisor {
             query.scope.trim();
         }
         query.scope.released().await;
-        drop(query.admitted.lock().workspace.take());
+        drop(query.admission.lock().workspace.take());
         query.time_to_release.get_or_init(since_verdict);
     }
 

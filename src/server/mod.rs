@@ -16,6 +16,7 @@ use tonic::service::Routes;
 use tonic::transport::server::TcpIncoming;
 use tonic_health::ServingStatus;
 
+use crate::auth::Authenticator;
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{flight, peer};
@@ -88,11 +89,13 @@ impl Server {
         Ok(Self { engine, config: config.clone(), tls })
     }
 
-    fn grpc_routes(&self, sessions: &Arc<Sessions>) -> Result<Routes> {
+    fn grpc_routes(&self, authenticator: &Arc<Authenticator>, sessions: &Arc<Sessions>) -> Result<Routes> {
         let Self { engine, config, .. } = self;
         let own = match config.is_worker {
             true => Routes::default().into_axum_router().merge(peer::worker_routes(engine, config)),
-            false => flight::routes(Arc::clone(engine), Arc::clone(sessions))?.into_axum_router(),
+            false => {
+                flight::routes(Arc::clone(engine), Arc::clone(authenticator), Arc::clone(sessions))?.into_axum_router()
+            }
         };
         let has_replicas = !config.is_worker && config.cluster_secret.is_some();
         Ok(if has_replicas { own.merge(peer::server_routes(engine)) } else { own }.into())
@@ -103,7 +106,9 @@ impl Server {
         let Self { engine, config, tls } = &self;
         let broken =
             |error: &dyn std::fmt::Display| ErrorKind::Unavailable.because(format!("the listener failed: {error}"));
-        let (sessions, closing) = (Arc::new(Sessions::new(Arc::clone(engine), config)), CancellationToken::new());
+        let authenticator = Arc::new(Authenticator::new(config));
+        let sessions = Arc::new(Sessions::new(Arc::clone(engine), config));
+        let closing = CancellationToken::new();
         let (health, health_service) = tonic_health::server::health_reporter();
         let report = async |status| {
             for name in HEALTH_NAMES {
@@ -125,14 +130,14 @@ impl Server {
             .http2_keepalive_timeout(Some(config.keep_alive))
             .initial_stream_window_size(4 << 20)
             .initial_connection_window_size(16 << 20)
-            .add_routes(self.grpc_routes(&sessions)?.add_service(health_service))
+            .add_routes(self.grpc_routes(&authenticator, &sessions)?.add_service(health_service))
             .serve_with_incoming_shutdown(
                 TcpIncoming::from(listeners.flight).with_nodelay(Some(true)).map_ok(Corked::new),
                 closing.cancelled(),
             );
         let http = http::serve(
             HttpListener::new(listeners.http, tls.as_ref().map(|tls| tls.http.clone())),
-            crate::protocol::http::routes(Arc::clone(engine), sessions, config),
+            crate::protocol::http::routes(Arc::clone(engine), authenticator, sessions, config),
         );
         let wind_down = async {
             shutdown.drain.cancelled().await;

@@ -8,21 +8,21 @@ mod state;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::datatypes::SchemaRef;
+use arrow::array::RecordBatch;
+use futures::stream::BoxStream;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use parking_lot::Mutex;
-use ring::hmac;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use crate::auth::{Authenticator, Credentials, Identity};
+use crate::auth::{HandleSigner, Identity};
 use crate::catalog::{Temporary, UndoLog};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::query::{Caller, Effect, Engine, Parameters, Query, Request, Submitted};
+use crate::query::{Caller, Engine, Outcome, Parameters, Query, Request};
 use crate::runtime::{self, Task};
-use crate::sql::{Change, Options, TransactionStep};
+use crate::sql::{Change, Insert, Options, SessionChange, TransactionStep};
 use state::{Own, State, Transaction};
 
 const MAX_SESSIONS: u64 = 100_000;
@@ -34,7 +34,6 @@ type States = Cache<Arc<str>, Arc<Mutex<State>>>;
 
 pub struct Sessions {
     engine: Arc<Engine>,
-    access: Authenticator,
     states: States,
     /// Tells this process's transactions from those of a replica, or from before a restart.
     server_id: Uuid,
@@ -47,23 +46,15 @@ impl Sessions {
         let states = Cache::builder().max_capacity(MAX_SESSIONS).time_to_idle(lifetime);
         let states = states.eviction_policy(EvictionPolicy::lru()).build();
         let _sweeper = runtime::spawn(sweep(Arc::clone(&engine), states.clone(), config.session_timeout));
-        Self { engine, access: Authenticator::new(config), states, server_id: Uuid::new_v4(), _sweeper }
+        Self { engine, states, server_id: Uuid::new_v4(), _sweeper }
     }
 
-    pub fn needs_login(&self) -> bool {
-        !self.access.users.is_empty()
-    }
-
-    pub fn failed_logins(&self) -> u64 {
-        self.access.users.failed_logins()
-    }
-
-    /// The session that the credentials name, or a new one.
-    pub async fn open(self: &Arc<Self>, credentials: &Credentials<'_>) -> Result<Session> {
-        let Identity { caller, session, new_token, signing_key } = self.access.admit(credentials).await?;
+    /// The session that an authenticated call names, or a new one.
+    pub fn open(self: &Arc<Self>, identity: Identity) -> Session {
+        let Identity { caller, session, new_token, signer } = identity;
         let key: Arc<str> = format!("{}:{session}", caller.user).into();
         self.states.get(&key).inspect(|state| state.lock().last_used = Instant::now());
-        Ok(Session { sessions: Arc::clone(self), key, caller, new_token, signing_key })
+        Session { sessions: Arc::clone(self), key, caller, new_token, signer }
     }
 }
 
@@ -91,29 +82,10 @@ pub struct Session {
     pub caller: Arc<Caller>,
     /// For the client to send from now on.
     pub new_token: Option<String>,
-    signing_key: Option<hmac::Key>,
-}
-
-pub enum Outcome {
-    /// They wait to be fetched.
-    Rows(SchemaRef),
-    /// The statement has had its effect, on so many rows.
-    Done(u64),
+    pub signer: HandleSigner,
 }
 
 impl Session {
-    /// Marks a prepared statement as this user's, on any replica.
-    pub fn seal(&self, sql: &str) -> Vec<u8> {
-        self.signing_key.as_ref().map_or_else(Vec::new, |key| hmac::sign(key, &as_statement(sql)).as_ref().to_vec())
-    }
-
-    pub fn check_seal(&self, sql: &str, seal: &[u8]) -> Result<()> {
-        let check = |key| hmac::verify(key, &as_statement(sql), seal);
-        let not_own =
-            |_| ErrorKind::Denied.because("the handle was not given to this user; prepare the statement again");
-        self.signing_key.as_ref().map_or(Ok(()), check).map_err(not_own)
-    }
-
     /// A statement, with a snapshot of the session.
     pub fn request(&self, sql: &str, deadline: Option<Instant>) -> Request {
         let stored = self.sessions.states.get(&self.key).map(|state| {
@@ -161,27 +133,43 @@ impl Session {
 
     pub async fn submit(&self, request: Request) -> Result<(Arc<Query>, Outcome)> {
         let undo = request.undo.clone();
-        Ok(match self.sessions.engine.submit(request).await? {
-            (query, Submitted::Rows(schema)) => (query, Outcome::Rows(schema)),
-            (query, Submitted::Effect(effect)) => (query, Outcome::Done(self.apply(effect, undo).await?)),
-        })
+        let (query, answer) = self.sessions.engine.submit(request).await?;
+        if let Some(change) = answer.change {
+            self.apply(change, undo).await?;
+        }
+        Ok((query, answer.outcome))
     }
 
-    /// `undo` is that of the statement's request. Returns how many rows the effect has added.
-    pub async fn apply(&self, effect: Effect, undo: Option<Arc<UndoLog>>) -> Result<u64> {
-        match effect {
-            Effect::None => {}
-            Effect::Set(change) if undo.is_none() => self.set_for_good(&change),
-            Effect::Set(change) => self.change(|state| state.own.options.apply(change)),
-            Effect::EditedShared => self.change(|state| state.has_lasting_change = state.transaction.is_none()),
-            Effect::EditOwn(edit, rows) => return self.change(|state| state.edit(&edit, undo.as_ref())).map(|()| rows),
-            Effect::Transaction(TransactionStep::Begin) => {
+    /// Fills one of the session's tables from an upload, and returns the number of rows.
+    pub async fn ingest(
+        &self,
+        insert: Insert,
+        batches: BoxStream<'static, Result<RecordBatch>>,
+        deadline: Option<Instant>,
+    ) -> Result<u64> {
+        let request = self.request(&format!("-- an upload to \"{}\"", insert.name), deadline);
+        let undo = request.undo.clone();
+        let answer = self.sessions.engine.ingest(request, insert, batches).await?;
+        if let Some(change) = answer.change {
+            self.apply(change, undo).await?;
+        }
+        Ok(if let Outcome::Done(rows) = answer.outcome { rows } else { 0 })
+    }
+
+    /// Commits what a statement has left for its session. `undo` is that of the statement's request.
+    async fn apply(&self, change: SessionChange, undo: Option<Arc<UndoLog>>) -> Result<()> {
+        match change {
+            SessionChange::Set(option) if undo.is_none() => self.set_for_good(&option),
+            SessionChange::Set(option) => self.change(|state| state.own.options.apply(option)),
+            SessionChange::EditedShared => self.change(|state| state.has_lasting_change = state.transaction.is_none()),
+            SessionChange::EditTemporary(edit) => self.change(|state| state.edit(&edit, undo.as_ref()))?,
+            SessionChange::Transaction(TransactionStep::Begin) => {
                 self.change(|state| _ = state.begin(self.sessions.server_id, false));
             }
-            Effect::Transaction(TransactionStep::Commit) => self.commit(None)?,
-            Effect::Transaction(TransactionStep::Rollback) => self.roll_back(None).await?,
+            SessionChange::Transaction(TransactionStep::Commit) => self.commit(None)?,
+            SessionChange::Transaction(TransactionStep::Rollback) => self.roll_back(None).await?,
         }
-        Ok(0)
+        Ok(())
     }
 
     pub fn options(&self) -> Options {
@@ -244,8 +232,4 @@ impl Session {
 
 fn no_such_transaction() -> Error {
     ErrorKind::NotFound.because("the transaction has ended, or is another session's or server's")
-}
-
-fn as_statement(sql: &str) -> Vec<u8> {
-    format!("statement:{sql}").into_bytes()
 }

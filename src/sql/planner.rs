@@ -12,13 +12,13 @@ use futures::executor::block_on;
 use futures::future::try_join_all;
 
 use super::parse::{Body, Parsed, parameters, parse};
+use super::query_plan::{QueryPlan, explained};
 use super::resolve::Expansion;
-use super::statement::{QueryPlan, explained};
-use super::{Change, Insert, InsertSource, Options, TransactionStep};
+use super::{BoundStatement, Options, SessionChange, session_template};
 use crate::algebra::Rel;
 use crate::catalog::{Catalog, Edit, Freshness, Temporary};
 use crate::error::{Error, Result};
-use crate::optimizer::{self, Distributor, RuleOptions, physical};
+use crate::optimizer::{self, Distributor, RuleOptions};
 use crate::runtime::spawn_blocking;
 use crate::scan::OpenTable;
 use crate::sql::{BindError, Missing, Placeholders};
@@ -38,18 +38,6 @@ pub struct Planner {
     catalog: Arc<Catalog>,
 }
 
-/// A statement that is ready to be carried out.
-pub enum Planned {
-    Rows(Box<QueryPlan>),
-    Insert(Insert, InsertSource),
-    Edit { edit: Edit, is_temporary: bool },
-    Set(Change),
-    Transaction(TransactionStep),
-    Kill(String),
-    Refresh(Arc<Table>),
-    Nothing,
-}
-
 impl Planner {
     pub fn new(catalog: Arc<Catalog>, threads: usize) -> Self {
         Self { template: OnceLock::new(), threads, catalog }
@@ -61,7 +49,7 @@ impl Planner {
         temporary: Temporary,
         system: Arc<dyn SchemaProvider>,
     ) -> Result<QueryPlanner> {
-        let template = self.template.get_or_init(|| physical::template(self.threads));
+        let template = self.template.get_or_init(|| session_template(self.threads));
         let mut state = template.clone();
         let extensions = &mut state.config_mut().options_mut().extensions;
         extensions.insert(options.clone());
@@ -105,14 +93,28 @@ pub struct QueryPlanner {
 impl QueryPlanner {
     /// Does only what the result's schema needs, since some clients cannot cancel this step.
     /// Each call opens the tables anew.
-    pub async fn plan(&self, sql: Arc<str>, values: Vec<ScalarValue>) -> Result<Planned> {
+    pub async fn bind(&self, sql: Arc<str>, values: Vec<ScalarValue>) -> Result<BoundStatement> {
         self.is_tiny.store(sql.len() <= TINY_STATEMENT_BYTES, Relaxed);
         let (parsed, count) = self.parse(sql).await?;
         parameters::check_count(count, &values)?;
-        self.plan_parsed(parsed, values).await
+        match parsed {
+            Parsed::Query(body) => Ok(BoundStatement::Query(self.bind_query(body, values).await?)),
+            Parsed::Insert(insert, body) => self.bind_insert(insert, body, values).await,
+            Parsed::Define { name, source, is_temporary, if_exists } => {
+                self.bind_definition(name, source, is_temporary, if_exists).await
+            }
+            Parsed::Drop { name, kind, may_be_absent, only_temporary } => {
+                let is_temporary = only_temporary || self.temporary.find(&name).is_some();
+                Ok(BoundStatement::edit(Edit::Drop { name, kind, may_be_absent }, is_temporary))
+            }
+            Parsed::Refresh(name) => self.bind_refresh(&name).await,
+            Parsed::Set(change) => Ok(BoundStatement::ChangeSession(SessionChange::Set(change))),
+            Parsed::Transaction(step) => Ok(BoundStatement::ChangeSession(SessionChange::Transaction(step))),
+            Parsed::Kill(query_id) => Ok(BoundStatement::Kill(query_id)),
+        }
     }
 
-    pub(super) async fn plan_rows(&self, body: Body, values: Vec<ScalarValue>) -> Result<Box<QueryPlan>> {
+    pub(super) async fn bind_query(&self, body: Body, values: Vec<ScalarValue>) -> Result<Box<QueryPlan>> {
         let expansion = Expansion::of_statement(self, body, &values).await?;
         self.with_open_tables(expansion, SchemaNeeds::default(), move |planner, expansion, opened| {
             expansion.bind(planner, opened, Placeholders::Values(&values)).map(Box::new)

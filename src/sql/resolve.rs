@@ -6,7 +6,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::{ScalarValue, TableReference};
 
 use super::parse::{Body, Parsed, Url};
-use super::statement::{QueryPlan, description_of};
+use super::query_plan::{QueryPlan, description_of};
 use super::{QueryPlanner, information_schema};
 use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA, Entry, INFORMATION_SCHEMA, Relation, SYSTEM_SCHEMA};
 use crate::error::{Error, ErrorKind, Result};

@@ -20,9 +20,9 @@ use tokio_util::sync::CancellationToken;
 use crate::error::Result;
 use crate::exec::SpillFolder;
 use crate::exec::join::{Algorithm, Condition, JoinExec};
-use crate::optimizer::{self, RuleOptions, Settings, physical};
+use crate::optimizer::{self, RuleOptions, Settings};
 use crate::runtime::{CpuPool, MemoryAccount, Scope, Task};
-use crate::sql::{BindContext, Binder, Placeholders, SqlDialect, TableBinding};
+use crate::sql::{BindContext, Binder, Placeholders, SqlDialect, TableBinding, session_template};
 
 pub const THREADS: usize = 3;
 pub const JOIN_TYPES: [JoinType; 10] = {
@@ -40,7 +40,7 @@ fn context(mut state: SessionState) -> SessionContext {
 }
 
 pub fn ours(algorithm: Algorithm) -> SessionContext {
-    let mut state = physical::template(THREADS);
+    let mut state = session_template(THREADS);
     let settings = Settings { join: algorithm, ..Settings::default() };
     state.config_mut().options_mut().extensions.insert(RuleOptions { settings, ..RuleOptions::default() });
     let mut rules = state.physical_optimizers().to_vec();

@@ -26,7 +26,6 @@ mod top_k;
 
 use std::sync::Arc;
 
-use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -34,13 +33,8 @@ use datafusion::physical_optimizer::combine_partial_final_agg::CombinePartialFin
 use datafusion::physical_optimizer::limit_pushdown::LimitPushdown;
 use datafusion::physical_optimizer::limited_distinct_aggregation::LimitedDistinctAggregation;
 use datafusion::physical_optimizer::pushdown_sort::PushdownSort;
-use datafusion::prelude::SessionConfig;
 
 use super::join_order::OrderJoins;
-use crate::catalog::{CATALOG_NAME, DEFAULT_TIME_ZONE};
-use crate::exec::aggregate::aggregate_functions;
-use crate::exec::window_functions;
-use crate::sql::functions::scalar_functions;
 use checked::Checked;
 use operators::{AddCheckpoints, UseOurAggregates};
 
@@ -48,29 +42,14 @@ pub use distribute::finish;
 pub use key_filters::{Offers, StageBoundaries};
 pub use rebuild::{is_movable, map_columns, map_inputs};
 
-/// The state that every query's own is copied from.
-pub fn template(threads: usize) -> SessionState {
-    let mut config = SessionConfig::new().with_target_partitions(threads).with_create_default_catalog_and_schema(false);
-    config.options_mut().catalog.default_catalog = CATALOG_NAME.to_owned();
-    config.options_mut().execution.time_zone = Some(DEFAULT_TIME_ZONE.to_owned());
-    config.options_mut().optimizer.max_passes = 1;
-    // It takes a column that is nullable only in the physical plan for a fault.
-    config.options_mut().execution.skip_physical_aggregate_schema_check = true;
-
+/// Of DataFusion's logical rules, only the elimination of common subexpressions is used.
+pub fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     let only_rule: Arc<dyn OptimizerRule + Send + Sync> = Arc::new(CommonSubexprEliminate::new());
-    SessionStateBuilder::new()
-        .with_config(config)
-        .with_default_features()
-        .with_scalar_functions(scalar_functions())
-        .with_aggregate_functions(aggregate_functions())
-        .with_window_functions(window_functions())
-        .with_optimizer_rules(vec![Arc::new(Checked(only_rule))])
-        .with_physical_optimizer_rules(physical_rules())
-        .build()
+    vec![Arc::new(Checked(only_rule))]
 }
 
 /// DataFusion's rules are named one by one, so that an upgrade brings in none unread.
-fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = vec![
         Arc::new(LimitedDistinctAggregation::new()),
         Arc::new(pushdown::HandFiltersToScans),

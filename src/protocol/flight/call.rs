@@ -13,7 +13,7 @@ use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo};
 
 use super::relay::RELAYED_HEADER;
 use super::wire::Wire;
-use crate::auth::Credentials;
+use crate::auth::{Authenticator, Credentials};
 use crate::error::{Error, Result};
 use crate::session::{Session, Sessions};
 
@@ -35,7 +35,11 @@ impl Call {
 }
 
 /// Stands before every call of the Flight service, so that no stranger's message is even read.
-pub(super) async fn admit(State(sessions): State<Arc<Sessions>>, request: Request, next: Next) -> Response {
+pub(super) async fn admit(
+    State((authenticator, sessions)): State<(Arc<Authenticator>, Arc<Sessions>)>,
+    request: Request,
+    next: Next,
+) -> Response {
     let (mut head, body) = request.into_parts();
     let timeout = values(&head.headers, "grpc-timeout").find_map(parse_timeout);
     let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout - HEAD_START.min(timeout / 4)));
@@ -51,10 +55,11 @@ pub(super) async fn admit(State(sessions): State<Arc<Sessions>>, request: Reques
             .unwrap_or_default(),
         starts_session: head.uri.path().ends_with("/Handshake"),
     };
-    let (mut session, wire) = match sessions.open(&credentials).await {
-        Ok(session) => (session, Wire::of(credentials.agent)),
+    let mut session = match authenticator.authenticate(&credentials).await {
+        Ok(identity) => sessions.open(identity),
         Err(error) => return Status::from(error).into_http(),
     };
+    let wire = Wire::of(credentials.agent);
     let new_token = session.new_token.take();
     head.extensions.insert(Call { session, wire, deadline });
     let mut response = next.run(Request::from_parts(head, body)).await;

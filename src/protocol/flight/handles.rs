@@ -67,7 +67,7 @@ impl PreparedStatement {
     }
 
     pub fn sealed(self, session: &Session) -> Self {
-        Self { seal: session.seal(&self.sql).into(), ..self }
+        Self { seal: session.signer.sign(&self.sql).into(), ..self }
     }
 
     /// What the engine is to be asked, with the values that are bound.
@@ -83,7 +83,7 @@ impl PreparedStatement {
 
     pub fn from_handle(handle: Bytes, session: &Session) -> Result<Self> {
         let statement: Self = decode(handle, "prepared statement's handle")?;
-        session.check_seal(&statement.sql, &statement.seal).map(|()| statement)
+        session.signer.verify(&statement.sql, &statement.seal).map(|()| statement)
     }
 
     pub fn to_handle(&self) -> Bytes {

@@ -21,6 +21,7 @@ use arrow_flight::flight_service_server::FlightServiceServer;
 use axum::middleware::from_fn_with_state;
 use tonic::service::Routes;
 
+use crate::auth::Authenticator;
 use crate::error::{Error, Result};
 use crate::query::Engine;
 use crate::session::Sessions;
@@ -33,9 +34,10 @@ const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/flight_desc
 
 /// The Flight service, and both versions of the reflection service through which `grpcurl` finds it. Those tell only
 /// what the protocol is, and need no log-in.
-pub fn routes(engine: Arc<Engine>, sessions: Arc<Sessions>) -> Result<Routes> {
+pub fn routes(engine: Arc<Engine>, authenticator: Arc<Authenticator>, sessions: Arc<Sessions>) -> Result<Routes> {
     let flight = FlightServiceServer::new(service::Service::new(engine)).max_decoding_message_size(MAX_REQUEST_BYTES);
-    let flight = Routes::new(flight).into_axum_router().route_layer(from_fn_with_state(sessions, call::admit));
+    let flight =
+        Routes::new(flight).into_axum_router().route_layer(from_fn_with_state((authenticator, sessions), call::admit));
     let reflection =
         || tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);
     let broken = |error| Error::internal(format!("cannot serve reflection: {error}"));

@@ -28,8 +28,7 @@ use super::upload::{Upload, ingest};
 use super::wire::Wire;
 use crate::cluster::Replicas;
 use crate::error::{Error, Result};
-use crate::query::{Engine, Query};
-use crate::session::Outcome;
+use crate::query::{Engine, Outcome, Query};
 
 type Reply<T> = Result<Response<T>, Status>;
 type Replies<T> = BoxStream<'static, Result<T, Status>>;
@@ -227,7 +226,7 @@ impl FlightService for Service {
                     PreparedStatement::unbound(command.query, command.transaction_id.as_deref(), &call.session)?;
                 self.update(&call, statement).await?
             }
-            Command::CommandStatementIngest(command) => ingest(command, upload, &call, &self.engine).await?,
+            Command::CommandStatementIngest(command) => ingest(command, upload, &call).await?,
             other => return Err(unsupported(&other).into()),
         };
         // Never -1, on which JDBC runs the statement again.

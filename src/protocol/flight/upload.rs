@@ -23,7 +23,6 @@ use super::call::Call;
 use crate::batch::array_bytes;
 use crate::catalog::IfExists;
 use crate::error::{Error, ErrorKind, Result};
-use crate::query::Engine;
 use crate::runtime::{checkpoint, meter};
 use crate::sql::{Columns, Insert, name_to_create};
 use crate::types::{check_schema, ipc_header};
@@ -157,17 +156,10 @@ fn check_claims(batch: &arrow::ipc::RecordBatch<'_>, body: &[u8], held_bytes: u6
 }
 
 /// Fills one of the session's tables, and returns the number of rows.
-pub(super) async fn ingest(
-    command: CommandStatementIngest,
-    mut upload: Upload,
-    call: &Call,
-    engine: &Engine,
-) -> Result<u64> {
+pub(super) async fn ingest(command: CommandStatementIngest, mut upload: Upload, call: &Call) -> Result<u64> {
     // ADBC names no transaction here, so an upload is part of the open one either way.
     call.session.names_transaction(command.transaction_id.as_deref())?;
     let insert = insert_of(command)?;
-    let request = call.session.request(&format!("-- an upload to \"{}\"", insert.name), call.deadline);
-    let undo = request.undo.clone();
     let (sender, messages) = mpsc::channel::<Result<Option<FlightData>>>(1);
     let forward = async {
         loop {
@@ -188,11 +180,10 @@ pub(super) async fn ingest(
             Ok(batch.map(|batch| (batch, (messages, decoder))))
         },
     );
-    let effect = tokio::select! {
-        effect = engine.ingest(request, insert, batches.boxed()) => effect?,
+    tokio::select! {
+        rows = call.session.ingest(insert, batches.boxed(), call.deadline) => rows,
         never = forward => never,
-    };
-    call.session.apply(effect, undo).await
+    }
 }
 
 fn insert_of(command: CommandStatementIngest) -> Result<Insert> {

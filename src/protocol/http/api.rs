@@ -20,7 +20,7 @@ const LISTED_ENDED: usize = 50;
 const LISTED_SQL_BYTES: usize = 300;
 
 pub(super) async fn overview(State(site): State<Arc<Site>>, Extension(session): Extension<Session>) -> Json<Value> {
-    let Site { engine, sessions, config } = &*site;
+    let Site { engine, authenticator, config, .. } = &*site;
     let workers = engine.shared.workers.all().await;
     let queries = engine.registry().queries_for(&session.caller);
     let (mut ended, mut live): (Vec<_>, Vec<_>) = queries.iter().partition(|query| query.state().is_final());
@@ -41,7 +41,7 @@ pub(super) async fn overview(State(site): State<Arc<Site>>, Extension(session): 
     };
     Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
-        "user": sessions.needs_login().then_some(&*session.caller.user),
+        "user": authenticator.needs_login().then_some(&*session.caller.user),
         "is_ready": engine.is_ready(),
         "threads": config.threads,
         "max_queries": config.max_queries,

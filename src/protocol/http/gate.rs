@@ -43,7 +43,7 @@ pub(super) async fn check_connection(
     response
 }
 
-fn refusal(Site { config, sessions, .. }: &Site, peer: Peer, headers: &HeaderMap) -> Option<&'static str> {
+fn refusal(Site { config, authenticator, .. }: &Site, peer: Peer, headers: &HeaderMap) -> Option<&'static str> {
     // Another site can make its own name lead here, but it owns no address and no name without a dot.
     let is_local_name = |host: Authority| !host.host().contains('.') || host.host().parse::<IpAddr>().is_ok();
     let is_local = text(headers, "host").parse().is_ok_and(is_local_name);
@@ -51,7 +51,7 @@ fn refusal(Site { config, sessions, .. }: &Site, peer: Peer, headers: &HeaderMap
         Some(_) if !peer.is_encrypted => Some("the page is served over TLS; use https://"),
         Some(tls) if tls.client_ca.is_some() && !peer.has_certificate => Some("the page needs a client certificate"),
         _ if !config.may_serve(config.http) => Some("beyond loopback, the page needs a user or --allow-anonymous"),
-        _ if !sessions.needs_login() && !is_local => {
+        _ if !authenticator.needs_login() && !is_local => {
             Some("while nobody logs in, the page is served only by its address or a name without a dot")
         }
         _ => None,
@@ -87,7 +87,7 @@ async fn open_session(site: &Site, head: &Parts) -> Result<Session> {
         agent: text(&head.headers, "user-agent"),
         ..Credentials::default()
     };
-    site.sessions.open(&credentials).await
+    Ok(site.sessions.open(site.authenticator.authenticate(&credentials).await?))
 }
 
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {

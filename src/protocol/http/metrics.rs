@@ -6,7 +6,7 @@ use super::Site;
 use crate::machine::Usage;
 use crate::query::{Histogram, Query, Shared, State};
 
-pub(super) fn render(Site { engine, sessions, config }: &Site) -> String {
+pub(super) fn render(Site { engine, authenticator, config, .. }: &Site) -> String {
     let Shared { registry, admission, row_memory, spill_space, .. } = &*engine.shared;
     let (queries, totals, (running, queued)) = (registry.queries(), registry.totals(), admission.load());
     let sum = |of: fn(&Query) -> usize| queries.iter().map(|query| of(query)).sum::<usize>();
@@ -38,7 +38,7 @@ pub(super) fn render(Site { engine, sessions, config }: &Site) -> String {
         ("alula_queries_total", "Queries that have ended", by_state.into()),
         ("alula_rows_total", "Rows that those have sent", only(&totals.rows)),
         ("alula_spilled_bytes_total", "Bytes that those have spilled", only(&totals.spilled_bytes)),
-        ("alula_failed_logins_total", "Wrong user names and passwords", only(&sessions.failed_logins())),
+        ("alula_failed_logins_total", "Wrong user names and passwords", only(&authenticator.failed_logins())),
         ("process_cpu_seconds_total", "CPU time", only(&cpu.as_secs_f64())),
     ] {
         family(name, "counter", help, samples);

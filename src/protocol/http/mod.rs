@@ -19,6 +19,7 @@ use axum::response::Html;
 use axum::routing::{get, post};
 use futures::StreamExt;
 
+use crate::auth::Authenticator;
 use crate::config::Config;
 use crate::query::Engine;
 use crate::session::Sessions;
@@ -53,12 +54,18 @@ impl Peer {
 
 struct Site {
     engine: Arc<Engine>,
+    authenticator: Arc<Authenticator>,
     sessions: Arc<Sessions>,
     config: Config,
 }
 
-pub fn routes(engine: Arc<Engine>, sessions: Arc<Sessions>, config: &Config) -> Router {
-    let site = Arc::new(Site { engine, sessions, config: config.clone() });
+pub fn routes(
+    engine: Arc<Engine>,
+    authenticator: Arc<Authenticator>,
+    sessions: Arc<Sessions>,
+    config: &Config,
+) -> Router {
+    let site = Arc::new(Site { engine, authenticator, sessions, config: config.clone() });
     let api = Router::new()
         .route("/api/overview", get(api::overview))
         .route("/api/queries/{id}", get(api::query))

@@ -14,9 +14,10 @@ use serde_json::{Value, json};
 
 use super::Site;
 use crate::error::{Error, ErrorKind, Result};
+use crate::query::Outcome;
 use crate::query::ResultSink;
 use crate::runtime::checkpoint;
-use crate::session::{Outcome, Session};
+use crate::session::Session;
 
 const MOST_ROWS: usize = 1000;
 const MOST_BYTES: usize = 4 << 20;

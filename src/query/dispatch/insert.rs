@@ -1,17 +1,18 @@
 //! Collects the rows for a session's table. The session gets them only if all have come.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use futures::TryStreamExt;
-use futures::stream::BoxStream;
 
-use super::{Dispatcher, Effect, ResultSink};
+use super::Authorized;
 use crate::catalog::{Edit, Entry, IfExists, Relation, RowMemory, RowsBuilder};
 use crate::error::{Error, Result};
-use crate::sql::{Insert, InsertSource};
+use crate::query::{Answer, Outcome, ResultSink};
+use crate::sql::{Insert, InsertSource, SessionChange};
 
 #[async_trait]
 impl ResultSink for RowsBuilder {
@@ -24,44 +25,37 @@ impl ResultSink for RowsBuilder {
     }
 }
 
-impl Dispatcher {
-    pub(super) async fn insert(&self, insert: Insert, source: InsertSource) -> Result<Effect> {
+impl Authorized<'_> {
+    pub(super) async fn insert(self, insert: Insert, mut source: InsertSource) -> Result<Answer> {
         let bound = self.request.parameters.batches();
-        let columns = match &source {
+        let mut uploaded = None;
+        let columns = match &mut source {
             InsertSource::Query(plan) => Arc::clone(&plan.schema),
             InsertSource::Parameters(indices) => Arc::new(bound[0].schema().project(indices)?),
+            InsertSource::Upload(batches) => {
+                let first = batches.try_next().await?.ok_or_else(|| Error::invalid("the upload has no schema"))?;
+                uploaded.insert(first).schema()
+            }
             InsertSource::Nothing => insert.declared.clone().unwrap_or_else(|| Schema::empty().into()),
         };
         let Some(mut rows) = self.planner.start_insert(&insert, &columns, self.row_memory()).await? else {
-            return Ok(Effect::None);
+            return Ok(Answer::DONE);
         };
         match source {
-            InsertSource::Query(plan) => self.execute(plan, &mut rows, false).await?,
+            InsertSource::Query(plan) => self.admit(&plan, &mut rows).await?.execute(plan).await?,
             InsertSource::Parameters(indices) => {
                 for batch in bound {
                     rows.push(&batch.project(&indices)?).await?;
                 }
             }
+            InsertSource::Upload(mut batches) => {
+                while let Some(batch) = uploaded {
+                    rows.push(&batch).await?;
+                    self.query.rows.store(rows.count, Relaxed);
+                    uploaded = batches.try_next().await?;
+                }
+            }
             InsertSource::Nothing => {}
-        }
-        Ok(self.uncommitted(insert, rows))
-    }
-
-    /// The first batch gives the columns, even if it is empty.
-    pub(super) async fn ingest(
-        self,
-        insert: Insert,
-        mut batches: BoxStream<'static, Result<RecordBatch>>,
-    ) -> Result<Effect> {
-        let first = batches.try_next().await?.ok_or_else(|| Error::invalid("the upload has no schema"))?;
-        let Some(mut rows) = self.planner.start_insert(&insert, first.schema_ref(), self.row_memory()).await? else {
-            return Ok(Effect::None);
-        };
-        let mut next = Some(first);
-        while let Some(batch) = next {
-            rows.push(&batch).await?;
-            self.query.rows.store(rows.count, std::sync::atomic::Ordering::Relaxed);
-            next = batches.try_next().await?;
         }
         Ok(self.uncommitted(insert, rows))
     }
@@ -70,7 +64,7 @@ impl Dispatcher {
         self.shared.row_shares.get(&*self.request.caller.user).unwrap_or(&self.shared.row_memory)
     }
 
-    fn uncommitted(&self, Insert { name, if_exists, .. }: Insert, rows: RowsBuilder) -> Effect {
+    fn uncommitted(&self, Insert { name, if_exists, .. }: Insert, rows: RowsBuilder) -> Answer {
         let count = rows.count;
         let rows = Arc::new(rows.finish());
         let edit = match self.request.temporary.find(&name).map(|found| &found.relation) {
@@ -82,6 +76,6 @@ impl Dispatcher {
                 Edit::Put { entry: Arc::new(entry), if_exists }
             }
         };
-        Effect::EditOwn(edit, count)
+        Answer { outcome: Outcome::Done(count), change: Some(SessionChange::EditTemporary(edit)) }
     }
 }

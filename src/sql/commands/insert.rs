@@ -1,26 +1,16 @@
-//! Plans the statements that only have an effect. They are checked here, and carried out by the caller.
+//! Binds `INSERT`, `CREATE TEMP TABLE` and uploads: which table the rows go to, and which columns they fill.
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
+use futures::stream::BoxStream;
 
-use crate::catalog::{
-    CATALOG_NAME, DEFAULT_SCHEMA, Edit, Entry, Freshness, IfExists, Kind, Relation, RowMemory, RowsBuilder,
-    column_named,
-};
+use crate::catalog::{Entry, IfExists, Kind, Relation, RowMemory, RowsBuilder, column_named};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sql::parse::{Body, Parsed};
-use crate::sql::planner::{Planned, QueryPlanner};
-use crate::sql::resolve::Found;
-use crate::sql::statement::QueryPlan;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum TransactionStep {
-    Begin,
-    Commit,
-    Rollback,
-}
+use crate::sql::parse::Body;
+use crate::sql::{BoundStatement, QueryPlan, QueryPlanner};
 
 /// Puts rows into a session's table: `CREATE TEMP TABLE`, `INSERT` or an upload.
 #[derive(Clone, Debug)]
@@ -47,63 +37,27 @@ pub enum InsertSource {
     Query(Box<QueryPlan>),
     /// The rows of parameters themselves, by their positions, so that many need no plan each.
     Parameters(Vec<usize>),
-}
-
-/// The name within the one schema that can be changed.
-pub fn name_to_create(catalog: Option<&str>, schema: Option<&str>, table: &str) -> Result<String> {
-    match [(catalog, CATALOG_NAME), (schema, DEFAULT_SCHEMA)]
-        .into_iter()
-        .find_map(|(given, only)| given.filter(|given| !given.is_empty() && !given.eq_ignore_ascii_case(only)))
-    {
-        Some(other) => Err(ErrorKind::NotFound
-            .because(format!("tables and views are defined in {CATALOG_NAME}.{DEFAULT_SCHEMA}, not in '{other}'"))),
-        None => Ok(table.to_owned()),
-    }
+    /// A client's batches. The first gives the columns, even if it is empty.
+    Upload(BoxStream<'static, Result<RecordBatch>>),
 }
 
 impl QueryPlanner {
-    pub(super) async fn plan_parsed(&self, parsed: Parsed, values: Vec<ScalarValue>) -> Result<Planned> {
-        Ok(match parsed {
-            Parsed::Query(body) => Planned::Rows(self.plan_rows(body, values).await?),
-            Parsed::Set(change) => Planned::Set(change),
-            Parsed::Transaction(step) => Planned::Transaction(step),
-            Parsed::Kill(id) => Planned::Kill(id),
-            Parsed::Refresh(name) => match self.find(&name, None).await? {
-                Some(found) => match &found {
-                    Found::Entry(entry) if let Relation::Files(table) = &entry.relation => {
-                        Planned::Refresh(Arc::clone(table))
-                    }
-                    _ => return Err(Error::invalid(format!("'{name}' is not a table of files"))),
-                },
-                None => return Err(self.no_such_table(&name.to_string()).await),
-            },
-            Parsed::Insert(insert, None) => Planned::Insert(insert, InsertSource::Nothing),
-            Parsed::Insert(insert, Some(mut body)) => {
-                body.is_inserted = !insert.may_create;
-                let only_row = body.parameters_as_values().filter(|rows| rows.len() == 1 && !insert.may_create);
-                match only_row.and_then(|rows| rows.concat().into_iter().collect()) {
-                    Some(indices) => Planned::Insert(insert, InsertSource::Parameters(indices)),
-                    None => Planned::Insert(insert, InsertSource::Query(self.plan_rows(body, values).await?)),
-                }
-            }
-            Parsed::Define { name, source, is_temporary, if_exists } => {
-                let entry = Arc::new(self.catalog.draft(name, source, is_temporary)?);
-                let old = match is_temporary {
-                    true => self.temporary.find(&entry.name).cloned(),
-                    false => self.catalog.find(&entry.name, Freshness::Latest).await?,
-                };
-                if !if_exists.admits(entry.kind(), old.as_deref())? {
-                    return Ok(Planned::Nothing);
-                }
-                // A wrong path or query is refused now, and not at the first use.
-                self.columns_of(&entry).await?;
-                Planned::Edit { edit: Edit::Put { entry, if_exists }, is_temporary }
-            }
-            Parsed::Drop { name, kind, may_be_absent, only_temporary } => {
-                let is_temporary = only_temporary || self.temporary.find(&name).is_some();
-                Planned::Edit { edit: Edit::Drop { name, kind, may_be_absent }, is_temporary }
-            }
-        })
+    /// Without a `body`, the table starts empty.
+    pub(in crate::sql) async fn bind_insert(
+        &self,
+        insert: Insert,
+        body: Option<Body>,
+        values: Vec<ScalarValue>,
+    ) -> Result<BoundStatement> {
+        let Some(mut body) = body else {
+            return Ok(BoundStatement::Insert(insert, InsertSource::Nothing));
+        };
+        body.is_inserted = !insert.may_create;
+        let source = match body.only_row_of_parameters() {
+            Some(indices) if !insert.may_create => InsertSource::Parameters(indices),
+            _ => InsertSource::Query(self.bind_query(body, values).await?),
+        };
+        Ok(BoundStatement::Insert(insert, source))
     }
 
     /// Where rows with the `source` columns are collected, unless the table is to be left as it is.
@@ -162,7 +116,7 @@ impl QueryPlanner {
     }
 
     /// A parameter that stands alone in `VALUES` has the type of the column that it fills.
-    pub(super) async fn type_by_columns(
+    pub(in crate::sql) async fn type_by_columns(
         &self,
         insert: &Insert,
         body: &Body,

@@ -64,6 +64,12 @@ impl Body {
         Ok(body)
     }
 
+    /// If this is `VALUES (?, ?, …)` with one row and nothing but parameters: their positions.
+    pub fn only_row_of_parameters(&self) -> Option<Vec<usize>> {
+        let [row] = <[_; 1]>::try_from(self.parameters_as_values()?).ok()?;
+        row.into_iter().collect()
+    }
+
     /// If this is a plain `VALUES`: for each of its values, the parameter that it is, if it is one.
     pub fn parameters_as_values(&self) -> Option<Vec<Vec<Option<usize>>>> {
         let query = &self.query;

@@ -21,8 +21,8 @@ pub use budget::{check_stack, check_tree_depth, copy_of, take_steps, within_pars
 pub use limits::MAX_STATEMENT_BYTES;
 pub(super) use tables::Url;
 
-use super::commands::{Change, Insert, TransactionStep};
 use super::dialect::{blank_out_materialized, bracket_nested_joins};
+use super::{Change, Insert, TransactionStep};
 use crate::catalog::{IfExists, Kind, Source};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::checkpoint;

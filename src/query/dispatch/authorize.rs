@@ -1,0 +1,31 @@
+//! The second stage: whether this caller may run this statement.
+
+use std::ops::Deref;
+
+use super::Dispatcher;
+use crate::error::{ErrorKind, Result};
+use crate::sql::BoundStatement;
+
+/// A dispatcher whose statement has passed `authorize`, which is the only way to get one.
+#[derive(Clone, Copy)]
+pub(super) struct Authorized<'a>(&'a Dispatcher);
+
+impl Dispatcher {
+    /// Every user reads every table. Whose queries a user may kill is checked by the server that runs them.
+    pub(super) fn authorize(&self, statement: &BoundStatement) -> Result<Authorized<'_>> {
+        if matches!(statement, BoundStatement::EditShared(_)) && !self.request.caller.is_admin {
+            return Err(ErrorKind::Denied.because(
+                "only an administrator changes the tables and views that all share; write TEMP for your own",
+            ));
+        }
+        Ok(Authorized(self))
+    }
+}
+
+impl Deref for Authorized<'_> {
+    type Target = Dispatcher;
+
+    fn deref(&self) -> &Dispatcher {
+        self.0
+    }
+}

@@ -1,0 +1,31 @@
+//! DataFusion as Alula configures it: its options, and our functions and rules.
+
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::prelude::SessionConfig;
+
+use super::functions::scalar_functions;
+use crate::catalog::{CATALOG_NAME, DEFAULT_TIME_ZONE};
+use crate::exec::aggregate::aggregate_functions;
+use crate::exec::window_functions;
+use crate::optimizer::physical::{logical_rules, physical_rules};
+
+/// The state that every query's own is copied from.
+pub fn session_template(threads: usize) -> SessionState {
+    let mut config = SessionConfig::new().with_target_partitions(threads).with_create_default_catalog_and_schema(false);
+    let options = config.options_mut();
+    options.catalog.default_catalog = CATALOG_NAME.to_owned();
+    options.execution.time_zone = Some(DEFAULT_TIME_ZONE.to_owned());
+    options.optimizer.max_passes = 1;
+    // The check takes a column that is nullable only in the physical plan for a fault.
+    options.execution.skip_physical_aggregate_schema_check = true;
+
+    SessionStateBuilder::new()
+        .with_config(config)
+        .with_default_features()
+        .with_scalar_functions(scalar_functions())
+        .with_aggregate_functions(aggregate_functions())
+        .with_window_functions(window_functions())
+        .with_optimizer_rules(logical_rules())
+        .with_physical_optimizer_rules(physical_rules())
+        .build()
+}

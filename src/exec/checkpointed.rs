@@ -22,7 +22,7 @@ use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{Stream, StreamExt};
 
-use super::bounded;
+use super::{WindowExec, bounded};
 use crate::batch::{BATCH_BYTES, Footprint, batch_bytes, cut, widest_row_bound};
 use crate::error::ErrorKind;
 use crate::runtime::Pace;
@@ -49,10 +49,12 @@ impl Consumer {
             Ok(TreeNodeRecursion::Continue)
         })?;
         footprint.add_bytes(row_slot_bytes(&plan.schema()));
-        let repeats_values = plan.downcast_ref::<BoundedWindowAggExec>().is_some_and(|window| {
-            let results = window.window_expr().iter().filter_map(|function| function.field().ok());
-            results.into_iter().any(|result| fixed_bytes(result.data_type()).is_none())
-        });
+        let windows = match plan.downcast_ref::<BoundedWindowAggExec>() {
+            Some(builtin) => builtin.window_expr(),
+            None => plan.downcast_ref::<WindowExec>().map_or(&[][..], WindowExec::windows),
+        };
+        let mut results = windows.iter().filter_map(|window| window.field().ok());
+        let repeats_values = results.any(|result| fixed_bytes(result.data_type()).is_none());
         Ok(Self { footprint, repeats_values })
     }
 }

@@ -71,6 +71,10 @@ impl ExecutionPlan for SortExec {
         apply_expression_roots(self.order.iter().map(|key| &key.expr), f)
     }
 
+    fn fetch(&self) -> Option<usize> {
+        self.fetch
+    }
+
     fn metrics(&self) -> Option<MetricsSet> {
         Some(self.metrics.clone_inner())
     }

@@ -57,6 +57,10 @@ impl WindowExec {
             metrics: ExecutionPlanMetricsSet::new(),
         })
     }
+
+    pub fn windows(&self) -> &[Arc<dyn WindowExpr>] {
+        &self.windows
+    }
 }
 
 fn running(windows: &[Arc<dyn WindowExpr>]) -> Option<Vec<Running>> {

@@ -7,8 +7,9 @@ use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 
+use super::checkpoints::AddCheckpoints;
 use super::key_filters::{Offers, StageBoundaries, offer};
-use super::operators::AddCheckpoints;
+use super::operators::UseOurSortsAndWindows;
 use crate::optimizer::RuleOptions;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -40,5 +41,7 @@ pub fn finish(
     boundaries: &mut dyn StageBoundaries,
     config: &ConfigOptions,
 ) -> Result<Plan> {
-    AddCheckpoints { shows_subplans: false }.optimize(offer(stage, offers, boundaries)?, config)
+    let stage = offer(stage, offers, boundaries)?;
+    let stage = UseOurSortsAndWindows.optimize(stage, config)?;
+    AddCheckpoints { shows_subplans: false }.optimize(stage, config)
 }

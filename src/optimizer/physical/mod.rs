@@ -13,6 +13,7 @@
 
 mod bounds;
 mod checked;
+mod checkpoints;
 mod distribute;
 mod key_filters;
 mod limits;
@@ -36,7 +37,8 @@ use datafusion::physical_optimizer::pushdown_sort::PushdownSort;
 
 use super::join_order::OrderJoins;
 use checked::Checked;
-use operators::{AddCheckpoints, UseOurAggregates};
+use checkpoints::AddCheckpoints;
+use operators::{UseOurAggregates, UseOurSortsAndWindows};
 
 pub use distribute::finish;
 pub use key_filters::{Offers, StageBoundaries};
@@ -70,6 +72,7 @@ pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
         Arc::new(limits::DropStaleLimits),
         Arc::new(distribute::Distribute),
         Arc::new(key_filters::PassKeyFilters),
+        Arc::new(UseOurSortsAndWindows),
         Arc::new(AddCheckpoints { shows_subplans: true }),
     ];
     rules.into_iter().map(|rule| Arc::new(Checked(rule)) as _).collect()

@@ -1,4 +1,11 @@
-//! The physical rules that put our operators and the checkpoints into a plan.
+//! Puts our aggregate, sort and window in the place of DataFusion's, which can work for long between two batches and
+//! hold more memory than they report.
+//!
+//! `SELECT k, sum(v) FROM t GROUP BY k ORDER BY 2` is planned as `AggregateExec` (partial), `AggregateExec` (final) and
+//! `SortExec`. It becomes one `HashAggregateExec` under a `MergeSortExec`.
+//!
+//! DataFusion's operator stays where it holds little: under a small `LIMIT`, on input that is already in order, and for
+//! a window that needs only the rows near the current one.
 
 use std::sync::Arc;
 
@@ -13,9 +20,8 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrd
 use super::rebuild::map_inputs;
 use super::sortedness::is_doubtful;
 use crate::exec::aggregate::HashAggregateExec;
-use crate::exec::{CheckpointedExec, Consumer, SharedExec, SortExec, WindowExec};
-use crate::optimizer::RuleOptions;
-use crate::optimizer::cost::Estimator;
+use crate::exec::{SortExec, WindowExec};
+use crate::scan::ScanExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -67,27 +73,22 @@ fn streams(aggregate: &AggregateExec) -> bool {
         input = only;
     }
     *aggregate.input_order_mode() == InputOrderMode::Sorted
-        && input.name() == "ScanExec"
+        && input.is::<ScanExec>()
         && input.output_ordering().is_some()
         && !aggregate.group_expr().expr().iter().any(|(key, _)| is_doubtful(aggregate.input(), key))
 }
 
-/// Wraps every operator in checkpoints, whoever wrote it. Sorts and windows, which can work for long between two
-/// batches, are first replaced by ours: only now, since the rules that place them know only DataFusion's.
+/// Runs last but for the checkpoints, since the rules that place sorts and windows know only DataFusion's.
 #[derive(Debug)]
-pub struct AddCheckpoints {
-    /// Not within a distributed plan, whose library would take a subplan's stages for its own.
-    pub shows_subplans: bool,
-}
+pub struct UseOurSortsAndWindows;
 
-impl PhysicalOptimizerRule for AddCheckpoints {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let mut estimator = RuleOptions::of(config).shows_estimates.then(Estimator::default);
-        add_checkpoints(&plan, &Arc::default(), self.shows_subplans, &mut estimator)
+impl PhysicalOptimizerRule for UseOurSortsAndWindows {
+    fn optimize(&self, plan: Plan, _config: &ConfigOptions) -> Result<Plan> {
+        with_our_sorts_and_windows(&plan)
     }
 
     fn name(&self) -> &str {
-        "AddCheckpoints"
+        "UseOurSortsAndWindows"
     }
 
     fn schema_check(&self) -> bool {
@@ -95,26 +96,13 @@ impl PhysicalOptimizerRule for AddCheckpoints {
     }
 }
 
-fn add_checkpoints(
-    plan: &Plan,
-    consumer: &Arc<Consumer>,
-    shows_subplans: bool,
-    estimator: &mut Option<Estimator>,
-) -> Result<Plan> {
-    let estimated_rows = estimator.as_mut().map(|estimator| estimator.of(plan).rows as usize);
-    let own = Arc::new(Consumer::of(plan)?);
-    let plan = map_inputs(plan, |_, input| add_checkpoints(input, &own, shows_subplans, estimator))?;
-    let properties = Arc::clone(plan.properties());
-    if let Some(shared) =
-        plan.downcast_ref::<SharedExec>().filter(|shared| shows_subplans && shared.hidden_input().is_some())
-    {
-        return CheckpointedExec::wrap(Arc::new(shared.shown_if_first()), properties, consumer, estimated_rows);
-    }
+fn with_our_sorts_and_windows(plan: &Plan) -> Result<Plan> {
+    let plan = map_inputs(plan, |_, input| with_our_sorts_and_windows(input))?;
     let ours = match plan.downcast_ref::<builtin::SortExec>() {
         Some(sort) if needs_merge_sort(sort)? => Some(Arc::new(SortExec::replacing(sort)) as Plan),
         _ => WindowExec::replacing(&plan).map(|window| Arc::new(window) as Plan),
     };
-    CheckpointedExec::wrap(ours.unwrap_or(plan), properties, consumer, estimated_rows)
+    Ok(ours.unwrap_or(plan))
 }
 
 fn needs_merge_sort(sort: &builtin::SortExec) -> Result<bool> {

@@ -19,6 +19,7 @@ use datafusion::physical_plan::projection::{
 use super::rebuild::{is_movable, map_inputs};
 use crate::optimizer::MOST_NESTED_CASES_AND_CASTS;
 use crate::runtime::checkpoint;
+use crate::scan::ScanExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -57,7 +58,7 @@ impl PhysicalOptimizerRule for HandFiltersToScans {
 fn is_scan(plan: &Plan) -> bool {
     match plan.downcast_ref::<ProjectionExec>() {
         Some(projection) => projection.expr().iter().all(|item| is_movable(&item.expr)) && is_scan(projection.input()),
-        None => plan.name() == "ScanExec",
+        None => plan.is::<ScanExec>(),
     }
 }
 

@@ -12,6 +12,8 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 
+use crate::scan::ScanExec;
+
 type Plan = Arc<dyn ExecutionPlan>;
 
 /// A larger heap takes in so many rows that one thread would fall behind.
@@ -29,7 +31,7 @@ impl PhysicalOptimizerRule for ShareTopK {
                 let sort = merge.input().downcast_ref::<SortExec>()?;
                 let is_small = sort.fetch() == merge.fetch() && sort.fetch()? <= SHARED_HEAP_ROWS;
                 let is_on_columns = sort.expr().iter().all(|key| key.expr.is::<Column>());
-                (is_small && is_on_columns && sort.input().name() == "ScanExec").then_some(sort)
+                (is_small && is_on_columns && sort.input().is::<ScanExec>()).then_some(sort)
             });
             Ok(match sort {
                 Some(sort) => {

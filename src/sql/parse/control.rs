@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::{Parsed, dotted_name, table_name, word_or_string};
 use crate::error::{Error, Result};
-use crate::sql::commands::{Change, TransactionStep};
+use crate::sql::{Change, TransactionStep};
 
 /// The parser stands behind the `first` word.
 pub(super) fn parse(first: Keyword, parser: &mut Parser<'_>) -> Result<Parsed> {

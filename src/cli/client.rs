@@ -43,19 +43,17 @@ impl Client {
             return Err(Error::invalid("--url takes no user name or password"));
         }
         let bad_url = || Error::invalid(format!("--url: '{url}' is not of the form grpc://HOST:PORT"));
-        let endpoint = match scheme {
-            "grpc" | "grpc+tcp" | "http" => Endpoint::from_shared(format!("http://{address}")),
-            "grpc+tls" | "https" => {
-                Endpoint::from_shared(format!("https://{address}")).and_then(|endpoint| endpoint.tls_config(tls))
-            }
+        let is_encrypted = match scheme {
+            "grpc" | "grpc+tcp" | "http" => false,
+            "grpc+tls" | "https" => true,
             _ => return Err(bad_url()),
         };
-        let endpoint = endpoint
-            .map_err(|error| match root_cause(&error) {
-                cause if cause.contains("URI") || cause.contains("uri") || cause.contains("authority") => bad_url(),
-                cause => Error::invalid(format!("cannot use {url}: {cause}")),
-            })?
-            .connect_timeout(CONNECT_TIMEOUT);
+        let uri = format!("{}://{address}", if is_encrypted { "https" } else { "http" });
+        let mut endpoint = Endpoint::from_shared(uri).map_err(|_| bad_url())?.connect_timeout(CONNECT_TIMEOUT);
+        if is_encrypted {
+            let unusable = |error| Error::invalid(format!("cannot use {url}: {}", root_cause(&error)));
+            endpoint = endpoint.tls_config(tls).map_err(unusable)?;
+        }
         let channel = endpoint.connect().await.map_err(|error| {
             let cause = root_cause(&error);
             ErrorKind::Unavailable.because(format!("cannot connect to {url}: {cause}; is `alula serve` running there?"))

@@ -1,8 +1,9 @@
 //! The formats in which `alula sql` writes a result.
 
 use std::borrow::Cow;
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
@@ -19,7 +20,33 @@ use crate::text::printable;
 const TABLE_PAGE_ROWS: usize = 10_000;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
-type Out = BufWriter<Stdout>;
+type Out = BufWriter<StandardOutput>;
+
+static HAS_LOST_READER: AtomicBool = AtomicBool::new(false);
+
+/// Notes when its reader has left. The writers of the formats keep only the text of that error.
+pub struct StandardOutput;
+
+impl StandardOutput {
+    /// Whether whoever reads our output, such as `head`, has had enough.
+    pub fn has_lost_reader() -> bool {
+        HAS_LOST_READER.load(Relaxed)
+    }
+
+    fn note(error: &io::Error) {
+        HAS_LOST_READER.fetch_or(error.kind() == io::ErrorKind::BrokenPipe, Relaxed);
+    }
+}
+
+impl Write for StandardOutput {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        io::stdout().write(bytes).inspect_err(Self::note)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush().inspect_err(Self::note)
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -38,7 +65,7 @@ pub enum Output {
 
 impl Output {
     pub fn start(format: Format, verbatim: bool, schema: SchemaRef) -> Result<Self> {
-        let out = BufWriter::new(io::stdout());
+        let out = BufWriter::new(StandardOutput);
         Ok(match format {
             Format::Table => Self::Table { schema, page: Vec::new(), rows: 0, has_drawn: false },
             Format::Csv => Self::Csv { writer: Box::new(arrow::csv::Writer::new(out)), schema, verbatim },
@@ -96,7 +123,7 @@ fn draw(schema: &SchemaRef, page: &[RecordBatch]) -> Result<()> {
     let empty = RecordBatch::new_empty(Arc::clone(schema));
     let header = shown(&empty)?.schema();
     let page = page.iter().map(shown).collect::<Result<Vec<_>>>()?;
-    Ok(writeln!(io::stdout(), "{}", pretty_format_batches_with_schema(header, &page)?)?)
+    Ok(writeln!(StandardOutput, "{}", pretty_format_batches_with_schema(header, &page)?)?)
 }
 
 /// A spreadsheet runs a cell that starts like a formula, unless an apostrophe marks it as text.

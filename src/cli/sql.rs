@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use tokio::runtime::Runtime;
 
 use super::client::{Client, ResultRows};
-use super::output::{Format, Output};
+use super::output::{Format, Output, StandardOutput};
 use super::progress::Bar;
 use super::{Doing, interrupted, login, script, shell};
 use crate::error::{Error, Result};
@@ -49,12 +49,7 @@ pub fn run(flags: &SqlFlags) -> Result<()> {
     let statements = script::split(&text);
     for statement in &statements {
         match connection.execute(statement.sql) {
-            // Whoever reads our output, such as `head`, has had enough.
-            Err(error)
-                if error.message.starts_with(&format!("cannot {WRITING}")) && error.message.contains("Broken pipe") =>
-            {
-                break;
-            }
+            Err(_) if StandardOutput::has_lost_reader() => break,
             Err(error) if error != interrupted() && (statements.len() > 1 || statement.line > 1) => {
                 return Err(error.about(format_args!("in the statement that starts on line {}", statement.line)));
             }

@@ -88,15 +88,21 @@ fn names_in_brackets(parser: &mut Parser<'_>) -> Result<Vec<String>> {
     in_brackets(parser, |parser| Ok(parser.parse_identifier()?.value))
 }
 
-fn rest(mut parser: Parser<'_>) -> Vec<TokenWithSpan> {
-    std::iter::from_fn(|| Some(parser.next_token()).filter(|next| next.token != Token::EOF)).collect()
+/// The tokens that are left, up to and including the marks of their end.
+fn rest(parser: Parser<'_>) -> Vec<TokenWithSpan> {
+    let parsed = parser.index();
+    let rest = parser.into_tokens().into_iter().skip(parsed);
+    rest.filter(|next| !matches!(next.token, Token::Whitespace(_))).collect()
 }
 
 fn view(mut parser: Parser<'_>, sql: &str) -> Result<Source> {
     let columns = names_in_brackets(&mut parser)?;
     parser.expect_keyword(AS)?;
     let tokens = rest(parser);
-    let ends = tokens.first().zip(tokens.last()).map(|(first, last)| (first.span.start, last.span.end));
+    let ends = tokens
+        .first()
+        .zip(tokens.iter().rfind(|last| last.token != Token::EOF))
+        .map(|(first, last)| (first.span.start, last.span.end));
     Body::parse_query(tokens)?;
     // The text as it was typed, which printing the parsed query would not give back.
     let text = ends.map_or("", |(start, end)| &sql[offset(sql, start)..offset(sql, end)]);

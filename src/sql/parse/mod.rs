@@ -68,8 +68,9 @@ pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
     if tokens.iter().any(|token| token.token == Token::SemiColon) {
         return Err(Error::invalid("send one statement at a time"));
     }
-    let (count, end) = (parameters::number(&mut tokens)?, tokens[last - first].span.end);
+    let count = parameters::number(&mut tokens)?;
     blank_out_materialized(&mut tokens);
+    mark_end(&mut tokens);
 
     let keyword = if let Token::Word(word) = &tokens[0].token { word.keyword } else { NoKeyword };
     let parser = |tokens| {
@@ -90,10 +91,16 @@ pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
         _ => Body::parse(tokens).map(Parsed::Query),
     });
     match parsed {
-        // The parser gives no position for the end of the text.
-        Err(error) if error.message.ends_with("found: EOF") => Err(Error::invalid(format!("{error}{end}"))),
         Ok(Parsed::Define { .. }) if count > 0 => Err(Error::invalid("a definition cannot have parameters")),
         parsed => Ok((parsed?, count)),
+    }
+}
+
+/// The parser gives no position for the end of its tokens, so we supply an end that has one. It stands there several
+/// times, since the parser may step over it before it finds something missing.
+fn mark_end(tokens: &mut Vec<TokenWithSpan>) {
+    if let Some(end) = tokens.last().map(|last| last.span.end) {
+        tokens.extend(std::iter::repeat_n(TokenWithSpan::at(Token::EOF, end, end), 4));
     }
 }
 

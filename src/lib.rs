@@ -5,7 +5,7 @@
 
 #![cfg_attr(all(test, feature = "fuzz"), no_main)]
 
-// Each module uses only those below it.
+// Each module uses only those below it, which `tests/rust/layout.rs` checks. The blank lines keep rustfmt from sorting.
 mod cli;
 
 mod server;

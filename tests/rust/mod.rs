@@ -6,6 +6,7 @@ mod function_rows;
 mod functions;
 mod fuzz;
 mod lakes;
+mod layout;
 mod listing;
 mod long_lists;
 mod operators;

@@ -1,4 +1,8 @@
-//! From the credentials of one call to its user and session.
+//! Authentication: finds the user and the session of a call from its credentials.
+//!
+//! The [`Authenticator`] here checks each call. `users` holds the configured users with their passwords and static
+//! tokens, `password` makes password hashes, and `throttle` limits the rate of wrong passwords. `token` has the bearer
+//! tokens that the server gives out, and `signer` signs the handles of a user's prepared statements.
 
 mod password;
 mod signer;

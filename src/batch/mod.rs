@@ -1,8 +1,8 @@
 //! Keeps batches bounded in bytes as well as rows.
 //!
-//! `size` says what rows take, and cuts batches by that. `coalesce` gathers small batches, `concat` joins arrays, and
-//! `compact` lets go of buffers that are hardly used. `evaluate` runs expressions on as many rows as they have room for.
-//! `steps` sorts what cannot be cut into batches.
+//! `size` measures rows in bytes, and cuts batches by size. `coalesce` gathers small batches, `concat` concatenates
+//! arrays, and `compact` releases buffers that are hardly used. `evaluate` runs expressions on as many rows at a time
+//! as there is room for. `steps` sorts arrays that cannot be cut into batches.
 
 mod coalesce;
 mod compact;

@@ -1,5 +1,9 @@
-//! Which tables and views exist: those that are configured, those that SQL has defined for all sessions (`shared`),
-//! and a session's own (`temporary`).
+//! Which tables and views exist, and what each name refers to.
+//!
+//! The [`Catalog`] here holds the configured tables. `shared` adds those that SQL has defined for all sessions, and
+//! `definition` is the form in which they are stored. `temporary` has one session's own tables and views, and `rows`
+//! keeps the rows of those tables in memory. `relation` is what a name refers to, with the edits that change it.
+//! `columns` parses the columns that a table declares, and `types` maps between SQL's types and Arrow's.
 
 mod columns;
 mod definition;

@@ -1,8 +1,9 @@
-//! Queries across machines. `datafusion-distributed` starts stages and carries rows between them.
+//! Runs queries across machines. The `datafusion-distributed` library starts stages and carries rows between them.
 //!
-//! On a server, `members` watches the workers. For one `attempt` at a query, `position` decides where each operator runs and
-//! `exchange` cuts the plan into stages; `dispatch` then runs it, and `view` shows it. On a worker, an `fragment` runs
-//! its tasks. `codec` carries plans, over the `channels` and `links` between processes. `replicas` finds a query's server.
+//! `membership` knows which workers and replicas there are. `placement` decides where each operator runs and cuts the
+//! plan into stages, adding the plan nodes of `operators`. `coordinator` runs that plan from the server's side, and
+//! `worker` runs one worker's fragment of it. `codec` serializes plans, and `transport` carries the calls between
+//! processes.
 
 pub(crate) mod codec;
 mod coordinator;

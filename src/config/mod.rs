@@ -1,4 +1,8 @@
 //! The server's settings, from flags, `ALULA_*` variables and a TOML file, in that order of precedence.
+//!
+//! `settings` lists every setting. `file` reads the TOML file, `sources` picks the source that gives each setting, and
+//! `values` parses the values. `access` has the settings for users and TLS, and `cluster` those by which processes find
+//! and trust each other. This file builds the [`Config`] from them.
 
 mod access;
 mod cluster;

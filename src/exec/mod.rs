@@ -1,5 +1,12 @@
-//! Our operators. Most replace one of DataFusion's that is slower, cannot spill, or works for too long without returning
-//! to the runtime.
+//! Alula's physical operators. Most replace one of DataFusion's that is slower, cannot spill, or works for too long
+//! without returning to the runtime.
+//!
+//! `join`, `aggregate`, `sort` and `window` are the main operators. `recursive` runs `WITH RECURSIVE`, and `shared`
+//! computes a subplan once for several uses. `spill` keeps an operator's rows in memory or on disk.
+//!
+//! `checkpointed` wraps every operator so that a cancel is seen between batches, and `bounded` limits the bytes in the
+//! batches of DataFusion's own operators. `pushdown` lets filters pass through our operators, and `outline` walks a
+//! plan to display it.
 
 pub mod aggregate;
 mod bounded;

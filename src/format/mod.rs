@@ -1,4 +1,8 @@
-//! From one file to batches.
+//! File formats: turns one file into batches.
+//!
+//! A `task` names the file to read, and `parquet` reads it. `matching` pairs the file's fields with the table's, and
+//! `conform` converts its values to the table's types. A scan's conditions apply twice: `prune` skips row groups by
+//! their statistics, and `row_filter` drops rows while they are decoded.
 
 mod conform;
 mod matching;

@@ -1,7 +1,9 @@
-//! From a bound query to DataFusion's plan of it.
+//! Turns a bound query into a physical plan.
 //!
-//! `logical` rewrites the algebra, and `lower` makes a `LogicalPlan` of the result. Of DataFusion's own logical rules
-//! only one is used: the elimination of common subexpressions.
+//! `logical` rewrites the relational algebra, and `lower` makes DataFusion's `LogicalPlan` of the result. Of
+//! DataFusion's own logical rules only one is used: the elimination of common subexpressions. DataFusion then makes a
+//! physical plan, which the rules of `physical` rewrite. One of them is `join_order`, which chooses by the estimates of
+//! `cost`. `settings` carries a session's options to the rules.
 
 mod cost;
 mod join_order;

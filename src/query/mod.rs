@@ -1,4 +1,12 @@
-//! A query's lifecycle: it is submitted, planned, fetched and ended, and the registry shows it throughout.
+//! One statement from its arrival to its end: it is submitted, planned, fetched and ended.
+//!
+//! The `engine` takes a `request`, which names its `caller` and holds its `parameters`. It makes a query, whose state
+//! is in `lifecycle`, and lists it in the `registry`. One task, in `supervise`, owns the query and enforces its
+//! deadline, while `dispatch` binds, authorizes, admits and executes the statement. `admission` bounds how many queries
+//! run at once, and `workspace` sets memory aside for the large ones.
+//!
+//! `fragment` runs a worker's part of another process's query. `monitor` watches the process's load and memory, and
+//! `observe` reports on queries.
 
 mod admission;
 mod caller;

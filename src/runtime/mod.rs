@@ -1,4 +1,14 @@
-//! What all work runs under: the two thread pools, and each query's scope, checkpoints and accounts.
+//! What all work runs under: thread pools, cancellation and memory accounts.
+//!
+//! `pools` has the two Tokio runtimes, one for CPU work and one for I/O. Every `task` belongs to its query's `scope`,
+//! which can stop them all. Running work learns of a stop at a `checkpoint`, and `pace` sizes the work between two of
+//! those. `tripwire` lets a test act at a chosen checkpoint.
+//!
+//! `memory` is a query's account in the server's memory pool, and `meter` charges to it what functions and decoders
+//! allocate. `scan_budget` bounds the read-ahead of all scans. The `reaper` thread frees what ended queries leave, and
+//! returns memory to the kernel through `allocator`.
+//!
+//! `execution` has the building blocks for an operator's streams and shared state.
 
 pub mod allocator;
 pub mod checkpoint;

@@ -1,8 +1,14 @@
-//! From files to record batches.
+//! Runs a scan: turns the file tasks of a table's snapshot into record batches.
 //!
-//! `snapshot` opens a `table` for one query and settles its `mapping`. `exec` is the plan's node. In an unordered scan,
-//! `feed` turns files into pruned row groups, and each `partition` takes its next from the `queue` and has `decode`
-//! read it. `ordered` merges the files of a sorted table instead. For workers, `travel` and `deal` carry a table and its files.
+//! `provider` presents the snapshot to DataFusion, and makes the plan node in `exec`. `estimate` gives that node its
+//! statistics. Each execution has a `request`, which says what to read.
+//!
+//! `opener` reads the files' footers as the files are found. `scheduler` prunes their row groups and starts to download
+//! the rest into a `queue`, from which each `partition` takes the next one to decode. For a top-k, `ranking` puts the
+//! most promising row groups first. `ordered` merges the files of a sorted table instead.
+//!
+//! `key_filter` brings a join's keys to the scan, `summary` answers `count`, `min` and `max` from footers, and `splits`
+//! assigns files to workers.
 
 mod estimate;
 mod exec;

@@ -1,4 +1,8 @@
-//! Start-up, listeners and shutdown.
+//! The server process: start-up, listeners and shutdown.
+//!
+//! This file builds the engine and the services, serves the gRPC port, and shuts down gracefully. `tls` loads the
+//! certificates. `listener` accepts the connections of the HTTP port, and `http` serves them. `cork` joins HTTP/2
+//! frames into fewer writes.
 
 mod cork;
 mod http;

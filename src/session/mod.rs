@@ -1,7 +1,9 @@
-//! Who is asking, with which options and tables of their own.
+//! Sessions: a client's options, temporary tables and open transaction, kept between its calls.
 //!
-//! A session is named by a token that the client sends back. The server stores nothing for it until it changes
-//! something, so clients that never return their token cost nothing.
+//! `auth` finds which session a call belongs to, by a token that the client sends back. The [`Session`] here turns each
+//! statement into a request for the engine, and commits the statement's change once it has succeeded. `state` is what
+//! the server stores for one session. It stores nothing until the session changes something, so clients that never
+//! return their token cost nothing.
 
 mod state;
 

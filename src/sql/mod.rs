@@ -1,7 +1,12 @@
-//! What SQL means.
+//! Turns SQL text into a bound statement.
 //!
-//! `dialect` and `tokens` help `sqlparser` to read it, within a `parse_budget`. `bind` turns the syntax tree into
-//! relational algebra, and `functions` has what we add to DataFusion's functions.
+//! `planner` runs the steps, with DataFusion configured by `template`. `parse` reads the text in Alula's `dialect`,
+//! `resolve` finds the tables and views that it names, and `bind` turns the syntax tree into relational algebra.
+//! `commands` binds the statements that give no rows. The result is a `statement`, whose part that reads rows is a
+//! `query_plan`. `prepare` finds the types of a statement's parameters and columns without running it.
+//!
+//! `functions` has what we add to DataFusion's functions. `browse` lists the tables that a session can see, and
+//! `information_schema` offers them to SQL.
 
 mod bind;
 mod browse;

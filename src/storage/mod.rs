@@ -1,4 +1,9 @@
-//! From URLs to files: stores, listing, partitions, footers, and their caches.
+//! From URLs to bytes: finds files on the disk or in a bucket, and reads them.
+//!
+//! `location` parses a URL, `glob` matches its wildcards, and `allow_list` decides whether a statement may name it.
+//! `listing` finds the files under a URL, and `names` tells data files from the others. Each is a `file`, whose `bytes`
+//! a decoder reads. `store` makes the requests to the disk or the bucket. `document` is a small file that several
+//! servers replace atomically, such as the stored catalog.
 
 mod allow_list;
 mod bytes;

@@ -1,4 +1,9 @@
-//! What a table is.
+//! Tables: a table gives a snapshot, and a snapshot gives a stream of file tasks.
+//!
+//! `definition` is a table as the catalog holds it, and `snapshot` is the table as one statement sees it. `files` makes
+//! the snapshots of folders and globs. `schema` unites the files' columns into the table's, and `statistics` estimates
+//! each column's values from sampled footers. `lake` holds the stores, caches and read-ahead budget that all tables
+//! share.
 
 mod definition;
 mod files;

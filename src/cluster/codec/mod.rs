@@ -1,7 +1,10 @@
-//! Plans as messages. Our operators are written here, and DataFusion's by `builtin`.
+//! Serializes plans for workers, and reads them back.
 //!
-//! The library sees only a `SerializedPlan`. Its own way to write a plan would lose our guards on functions, and could not put in
-//! the values of subqueries.
+//! This file handles Alula's operators, and `builtin` handles DataFusion's. `round_trip` checks that an operator
+//! survives serialization unchanged.
+//!
+//! `datafusion-distributed` sees only a `SerializedPlan`. Its own serialization would lose our guards on functions, and
+//! could not put in the values of subqueries.
 
 mod builtin;
 mod round_trip;

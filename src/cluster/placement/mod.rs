@@ -1,7 +1,10 @@
 //! Decides where each operator of a finished plan runs, from the leaves up.
 //!
-//! A scan is spread over the workers, and so is each operator above it that needs to see only its own worker's rows. For
-//! any other, the rows are first exchanged. An operator that is not known here gets all its rows in one place.
+//! A scan is spread over the workers, and so is each operator above it that needs only its own worker's rows. For any
+//! other operator, the rows are first exchanged. An operator that is not known here gets all its rows in one process.
+//!
+//! `joins` chooses between a broadcast and a shuffle for each join. `partitioning` tells whether an earlier shuffle
+//! makes another needless. `stages` adds the exchanges, which cut the plan into stages.
 
 mod joins;
 mod partitioning;

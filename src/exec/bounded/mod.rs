@@ -1,6 +1,9 @@
-//! Our streams for those of DataFusion's operators that would gather or make 8,192 rows, however wide.
+//! Streams that bound batches in bytes, for those of DataFusion's operators that would gather or make 8,192 rows,
+//! however wide.
 //!
-//! The plan keeps DataFusion's nodes, which its rules and codecs know. `CheckpointedExec` starts them here.
+//! The plan keeps DataFusion's nodes, which its rules and codecs know, and `CheckpointedExec` starts them here.
+//! `filter`, `project` and `unnest` replace the streams of those operators. `top_k` and `window` still run DataFusion's
+//! operator, but control its input through `relay`.
 
 mod filter;
 mod project;

@@ -1,9 +1,13 @@
-//! Joins.
+//! Joins. `exec` is the plan node of them all, and picks the algorithm: `hash`, `nested_loop`, `sort_merge` or
+//! `symmetric_hash`.
 //!
-//! An algorithm only finds candidate pairs of rows. What the join type makes of them is shared: `spec` checks pairs
-//! and writes output, `store` keeps a side's rows, and `probe` works through a batch's candidates a chunk at a time.
-//! The left input is the build side. For the hash and nested-loop joins, `build` gathers it into a `table` that each
+//! An algorithm only finds candidate pairs of rows. What the join type makes of them is shared: `spec` checks pairs and
+//! writes output, `store` keeps a side's rows, and `probe` works through a batch's candidates a chunk at a time. The
+//! left input is the build side. For the hash and nested-loop joins, `build` gathers it into a `table` that each
 //! `partition` probes, or leaves both sides on disk for `spilled`.
+//!
+//! `keys` turns a row's keys into a 64-bit code, and `index` finds the build rows that have a code. `key_set`
+//! summarizes the build side's keys for the scans of the probe side.
 
 mod build;
 mod exec;

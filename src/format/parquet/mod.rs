@@ -1,4 +1,12 @@
-//! Parquet.
+//! Reads Parquet files.
+//!
+//! A table's `reader` opens each file by reading its `footer`. A `request` says what the scan wants of every file, and
+//! `columns` finds the wanted columns in one file. Row groups are skipped by the footer's `statistics` and by `bloom`
+//! filters, and pages by the `page_index`. `row_group` fetches the bytes that are left, and `decode` turns them into
+//! batches, one `morsel` for each thread. `page_cache` keeps decompressed pages of local files.
+//!
+//! `thrift` walks the encoding of Parquet's metadata, and `shapes` validates that metadata before the `parquet` crate
+//! reads it.
 
 mod bloom;
 mod columns;

@@ -1,4 +1,8 @@
-//! Estimates of what each operator delivers. They start from the footers that schema inference has already read.
+//! Cardinality estimation: how many rows each operator of a physical plan gives, and what its columns hold.
+//!
+//! The [`Estimator`] here works up from the scans, whose figures come from the footers that schema inference has
+//! already read. `selectivity` estimates the fraction of rows that a condition keeps, and `matching` the rows that a
+//! join gives.
 
 mod matching;
 mod selectivity;

@@ -1,4 +1,28 @@
-//! The rules that rewrite a bound query, in the order in which they run. Each goes through the query once.
+//! The rules that rewrite a bound query's relational algebra. Each goes through the query once, in this order:
+//!
+//! - `scalars` merges equal scalar subqueries.
+//! - `inline` inlines views and common table expressions. Required.
+//! - `simplify` folds constants and normalizes conditions. Required.
+//! - `unnest` turns correlated subqueries into ordinary joins. Required.
+//! - `nulls` turns null-safe join keys into equalities, and outer joins into inner ones.
+//! - `filters` pushes conditions down.
+//! - `extremes` compares with a subquery's `min` or `max` instead of with all its rows.
+//! - `not_in` splits a correlated `IN` or `NOT IN` into two hash joins.
+//! - `limits` drops needless sorts and pushes limits down.
+//! - `prune` drops unused columns and joins.
+//! - `first_rows` turns `row_number() = 1` into an aggregate.
+//! - `keys` drops grouping keys that follow from the others.
+//! - `eager` aggregates below a join that has no equality.
+//! - `distinct` turns `DISTINCT` aggregates into grouping.
+//! - `sums` computes `sum(x + 1), sum(x + 2)` from one sum and one count.
+//! - `summaries` answers `count`, `min` and `max` from footers.
+//! - `alike` makes near copies of a join equal, so that they can be computed once.
+//! - `exact` checks overflow and gives comparisons SQL's meaning. Required.
+//! - `windows` computes window keys first, and moves `FILTER` into the argument. Required.
+//! - `seal` compiles the expressions that DataFusion cannot plan. Required.
+//!
+//! The rules that are not required only make a query faster, and the option `alula.optimizer` turns them off. `partial`
+//! is no rule: it splits an aggregate in two for `eager` and `distinct`.
 
 mod alike;
 mod distinct;

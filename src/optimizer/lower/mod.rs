@@ -1,7 +1,7 @@
 //! Makes DataFusion's `LogicalPlan` of the algebra. Each node gives just the columns that those above it use.
 //!
-//! `grouping` has aggregates and windows, `join` finds a join's keys, and `node` has the operators that DataFusion's
-//! plan lacks.
+//! `grouping` lowers aggregates and windows, `join` finds a join's keys, and `conditions` keeps very long filters cheap
+//! to plan. `node` has the operators that DataFusion's plan lacks.
 
 mod conditions;
 mod grouping;

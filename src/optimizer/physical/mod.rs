@@ -1,4 +1,19 @@
-//! DataFusion as Alula configures it: its rules, and where ours go among them.
+//! The rules that rewrite a physical plan. [`physical_rules`] gives their order, among those taken from DataFusion.
+//!
+//! - `pushdown` hands filters to scans, and merges and pushes down projections.
+//! - `operators` replaces DataFusion's aggregates, sorts and windows with ours.
+//! - `repeats` computes a repeated subplan once.
+//! - `optimizer::join_order` orders joins and picks their build sides.
+//! - `requirements` adds the repartitions and sorts that operators need.
+//! - `limits` passes a limit through a window to its sort, and drops limits that an aggregate can no longer use.
+//! - `top_k` gives a small `ORDER BY … LIMIT` one heap for all threads.
+//! - `bounds` lets a top-k, a `min` or a `max` prune its scans.
+//! - `distribute` hands the plan to the cluster.
+//! - `key_filters` lets a hash join filter the scans of its probe side.
+//! - `checkpoints` makes every operator cancellable.
+//!
+//! `checked` puts a checkpoint before each rule, `sortedness` says which orders can be believed, and `rebuild` replaces
+//! a node's inputs or an expression's columns.
 //!
 //! These physical rules of DataFusion are left out:
 //! - `JoinSelection`, `EnsureRequirements`, `ProjectionPushdown`, `LimitPushPastWindows` and `EnsureCooperative`, for
@@ -6,8 +21,8 @@
 //! - `OptimizeAggregateOrder`, which believes every order that DataFusion infers.
 //! - `OutputRequirements` and `SanityCheckPlan`, which only guard against `EnsureRequirements`. The check also fails on
 //!   some plans that are in order.
-//! - `AggregateStatistics`, which passes over a `FILTER`, and gives a constant a sum even where there are no rows. Our
-//!   `summaries` answers from footers.
+//! - `AggregateStatistics`, which ignores a `FILTER`, and gives a constant a sum even where there are no rows. Our
+//!   `logical::summaries` answers from footers.
 //! - `TopKAggregation` and `TopKRepartition`, which take rows away from a window above.
 //! - `WindowTopN` and `HashJoinBuffering`, which are off by default.
 

@@ -1,4 +1,13 @@
-//! The Flight SQL protocol, and nothing else.
+//! The Arrow Flight SQL service.
+//!
+//! `service` implements the gRPC calls. `call` authenticates each one and reads its headers, and `handles` decodes its
+//! command, ticket or statement handle. `results` streams the rows for `DoGet`, `polls` answers `PollFlightInfo`,
+//! `upload` reads the data of `DoPut`, and `actions` answers `DoAction`. `relay` forwards a call to the replica that
+//! owns its query.
+//!
+//! `metadata`, `sql_info` and `type_info` describe the catalog, the server and its types. On the way out, `wire`
+//! converts columns to types that every driver reads, `encode` turns batches into messages, and `status` gives errors
+//! their gRPC codes.
 
 mod actions;
 mod call;

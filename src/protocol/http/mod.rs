@@ -1,4 +1,8 @@
-//! Health checks and metrics, which are open to all, and the page with its API, which are not.
+//! The HTTP routes: health checks and metrics, which are open to all, and the web page with its API, which are not.
+//!
+//! `metrics` renders the metrics for Prometheus. `gate` authenticates the page's requests and keeps other sites out.
+//! `api` answers the page's questions about queries and tables, and `preview` runs its SQL. The page's own files are in
+//! `page/`.
 
 mod api;
 mod gate;

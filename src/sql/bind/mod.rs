@@ -10,8 +10,9 @@
 //! | `from`, `join` | Its tables |
 //! | `scope`, `names`, `repeats` | Which column a name means, and the names of results |
 //! | `expr`, `literal`, `operator`, `quantifier`, `access`, `call`, `window` | Expressions |
-//! | `coerce`, `floats`, `layouts`, `times`, `zones` | Their types and casts |
+//! | `coerce`, `decimals`, `floats`, `layouts`, `times`, `zones` | Their types and casts |
 //! | `subquery`, `deferred` | Subqueries, as dependent joins |
+//! | `error` | What is wrong with a statement, and where |
 
 mod access;
 mod call;

@@ -1,4 +1,7 @@
 //! The syntax that Alula reads: `sqlparser`'s generic dialect, with PostgreSQL's precedence of operators.
+//!
+//! This file implements the dialect, whose hooks also correct the parser where it misreads an expression. `tokens`
+//! rewrites the token stream before parsing, for syntax that no dialect can add.
 
 mod tokens;
 

@@ -1,5 +1,12 @@
-//! From text to one statement. Queries go to DataFusion's parser. The few other statements are read here, word by
-//! word, so that no clause is accepted and then ignored.
+//! Parses text into one statement.
+//!
+//! `limits` first refuses text that is too long or too deep, and `parameters` numbers each `?`. The parser then runs
+//! within a `budget` of steps and stack.
+//!
+//! `body` parses a query with the library's parser. `balance` regroups its long chains of `AND`, `OR` and `UNION`, and
+//! `tables` finds the tables that it names. The few other statements are read word by word, so that no clause is
+//! accepted and then ignored: `define` reads `CREATE`, `INSERT` and `DROP`, `control` reads `SET`, `KILL`, transactions
+//! and the like, and `show` rewrites `SHOW` as a query.
 
 mod balance;
 mod body;

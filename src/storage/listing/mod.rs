@@ -1,7 +1,9 @@
-//! Finds a table's files.
+//! Finds a table's files, and passes them on a page at a time.
 //!
-//! A `Listing` is what is known of one URL; queries share it for a short while. `walk` decides which of its spans one
-//! query needs, `sequence` loads a span's pages for all who read it, and `ranges` cuts a long span into parts.
+//! A [`Listing`] is what is known of one URL, and the `cache` lets queries share it for a short while. `files` lists
+//! all of a table's URLs for one query. For each URL, `walk` decides which spans of names the query needs, guided by
+//! the `shape` of the first page. `sequence` loads a span's pages for all who read it. `ranges` cuts a long span into
+//! key ranges that are listed in parallel, at names that `splitter` guesses.
 
 mod cache;
 mod files;

@@ -1,4 +1,8 @@
-//! Where files are kept: the disk, or a bucket. Both are listed a page at a time and read by byte range.
+//! Where files are kept: the disk, or a bucket. Both are listed a `page` at a time and read by byte range.
+//!
+//! `disk` lists local folders. `remote` makes and retries the requests to a bucket, with the `object_store` client that
+//! `client` builds on our HTTP `transport`. `gate` bounds the requests in flight, and `failure` says why one failed and
+//! whether to retry it. `download` fetches one byte range, and `list_reply` parses the reply to a listing.
 
 mod client;
 mod disk;

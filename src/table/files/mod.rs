@@ -1,4 +1,11 @@
 //! Tables that are folders and globs of files.
+//!
+//! `inference` infers a table's schema from the start of its listing and a sample of its footers. It collects what they
+//! show in `inferred`, and `partitions` types the partition columns by the folders' names. `mapping` is the result: the
+//! table's columns, and where each file has them.
+//!
+//! `source` streams the files as file tasks, less the partition folders that `prune` rules out. `serialize` sends a
+//! worker what it needs to read the files as the coordinator would.
 
 mod inference;
 mod inferred;

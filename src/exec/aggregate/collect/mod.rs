@@ -1,7 +1,8 @@
 //! `array_agg`, `string_agg` and `nth_value`, with states whose size is known.
 //!
-//! DataFusion's accumulators leave out the text of views, or count their values anew at every batch, so `weighed`
-//! counts for them. With `ORDER BY` they make allocations for each value, so `ordered` takes their place.
+//! DataFusion's accumulators leave the text of string views out of their size, or measure all their values again at
+//! every batch, so `weighed` measures for them. With `ORDER BY` they allocate for each value, so `ordered` replaces
+//! them.
 
 mod ordered;
 mod weighed;

@@ -1,9 +1,10 @@
 //! `sum` and `avg`, in place of DataFusion's.
 //!
-//! Its sums wrap around, it averages integers as floats, and in a sliding frame it subtracts the floats that leave,
-//! so that one large value or NaN spoils all later sums. Ours have the same result types.
+//! DataFusion's sums wrap around, it averages integers as floats, and in a sliding frame it subtracts the floats that
+//! leave, so that one large value or NaN spoils all later sums. Ours have the same result types.
 //!
-//! `exact` adds up all but floats, `distinct` leaves out repeats for it, and `floats` is for sliding frames.
+//! `exact` adds up all types but floats, with the overflow-detecting steps of `carry`. `distinct` leaves out repeated
+//! values for it. `floats` sums floats over a sliding frame.
 
 mod carry;
 mod distinct;

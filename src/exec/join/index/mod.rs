@@ -1,6 +1,8 @@
-//! From a code to the build rows that have it. All threads build the index, a block at a time.
+//! The hash join's index, from a key's 64-bit code to the build rows that have it. All threads build the index, a block
+//! at a time.
 //!
-//! The rows of one code lie side by side in one list, so a probe never follows a chain.
+//! The rows of one code lie side by side in one list, so a probe never follows a chain. A directory finds a code's part
+//! of that list: `dense` for integer keys in a modest range, and `hashed` for all others.
 
 mod dense;
 mod hashed;

@@ -1,7 +1,14 @@
-//! Decodes a morsel of one row group.
+//! Decodes a morsel of one row group into batches.
 //!
-//! Rows are taken in windows that end where a page of any column does. The `selector` picks a window's rows, and only
-//! those are then read from each `column`: by `flat` for the common kinds, and by the library for the rest.
+//! Rows are taken in windows that end where a page of any column does. `row_filter` picks a window's rows, and only
+//! those are then read from each `column`.
+//!
+//! `flat` reads the common kinds of column. It takes a chunk's `pages`, each of which has a `header` and is
+//! decompressed by `codecs` or `snappy`. `hybrid` and `unpack` decode levels and the indices into a `dictionary`,
+//! `values` decodes plain values, and `positions` maps rows to values where there are NULLs.
+//!
+//! `general` reads all other columns with the `parquet` crate, to which `library_pages` gives pages that it has
+//! checked.
 
 mod codecs;
 mod column;

@@ -1,4 +1,7 @@
 //! Parquet footers: fetched with one request where they fit, and cached by the file's version.
+//!
+//! This file fetches and caches them. `decode` checks a footer against the limits and decodes it, and `contents` holds
+//! the result. `types` chooses each column's Arrow type, and `trust` decides which statistics can be believed.
 
 mod contents;
 mod decode;

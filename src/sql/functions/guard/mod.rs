@@ -4,6 +4,9 @@
 //! slice, and to charge its result to the query beforehand. Each function declares its `growth`, from which `cost`
 //! judges each row, and limits what a single one may ask for. This is done in the logical plan, so that it holds in
 //! every operator and in constant folding.
+//!
+//! `operator` restates costly operators as functions, with `like` for `LIKE` and `similar` for `SIMILAR TO`. `patterns`
+//! estimates the cost of matching a pattern, and `series` the length of a generated series.
 
 mod cost;
 mod growth;

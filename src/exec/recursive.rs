@@ -1,6 +1,12 @@
-//! `WITH RECURSIVE`: the anchor's rows, and then the step's, round after round until one gives none.
+//! The operator for `WITH RECURSIVE`, whose step reads its own earlier output and so must run round after round.
 //!
-//! The step reads the last round's rows through any number of work tables. Those rows spill like any others.
+//! ```sql
+//! WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 10) SELECT * FROM r
+//! ```
+//!
+//! [`RecursiveExec`] gives the anchor's rows, and then runs the step until a round gives none. The step reads the last
+//! round's rows through any number of [`WorkTableExec`]s, and those rows can spill. `UNION` without `ALL` also keeps
+//! every row seen in memory, to drop repeats. It runs every common table expression that names itself.
 
 use std::collections::HashMap;
 use std::fmt;

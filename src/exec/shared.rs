@@ -1,4 +1,15 @@
-//! A subplan that a query uses several times. The first use that is asked for rows computes it for all.
+//! The operator that computes a subplan once for several uses. A plan is a tree, so each use would otherwise run a
+//! copy.
+//!
+//! ```sql
+//! WITH c AS (SELECT k, sum(a) AS s FROM t GROUP BY k) SELECT * FROM c x JOIN c y ON x.s = y.s + 1
+//! ```
+//!
+//! The first use that is asked for rows computes all of them, and keeps them in memory or on disk for every use to
+//! read.
+//!
+//! It is chosen for a subplan that must run only once, such as a common table expression that calls `random()`, and for
+//! the repeated aggregates and joins that `optimizer::physical::repeats` finds worth sharing.
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,7 +1,8 @@
-//! Semi and anti joins that give rows of a broadcast build side.
+//! Distributed semi and anti joins that give rows of a broadcast build side.
 //!
-//! Each worker sees only a part of the probe side, so what it gives is a vote. The rows are numbered before they are
-//! broadcast. A row is in a semi join at its first vote, and in an anti join once all have voted for it.
+//! Each worker sees only a part of the probe side, so its result is partial. [`NumberRows`] numbers the build rows
+//! before they are broadcast, and [`Tally`] counts how many workers give each. A row is in a semi join once any worker
+//! has given it, and in an anti join once all have.
 
 use std::fmt;
 use std::sync::Arc;

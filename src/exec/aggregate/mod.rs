@@ -1,7 +1,19 @@
-//! The hash aggregate. No table in it grows large, so neither growing nor emitting one takes long.
+//! The hash aggregate. Growing or emitting one large hash table cannot be interrupted, so no table here grows large.
 //!
-//! First each thread aggregates its input in a table of bounded size (`partial`), and empties that into buckets by
-//! hash, which may spill. Then the threads take buckets in turn, and merge and emit each (`merge`).
+//! ```sql
+//! SELECT k, count(*), sum(a) FROM t GROUP BY k
+//! ```
+//!
+//! It is chosen for aggregates with keys or with a quantile. DataFusion's stays under a small `LIMIT` that lets it stop
+//! early, and where an ordered scan already brings each group's rows together.
+//!
+//! `exec` is the plan node. In `partial`, each thread aggregates its input in a `table` of bounded size, and empties
+//! that into buckets by hash, which may spill. In `merge`, the threads take one bucket after another, and merge and
+//! emit it. `keys` numbers the groups, packing the keys that `numbers` turns into integers, and `sets` computes
+//! grouping sets.
+//!
+//! `state` declares how each function's state grows. `sum`, `collect`, `quantile`, `per_group` and `top` are the
+//! functions that we replace or add.
 
 mod collect;
 mod exec;

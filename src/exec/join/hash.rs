@@ -1,4 +1,14 @@
-//! The hash join: the candidates are the build rows with the probe row's code.
+//! The hash join, which avoids comparing every pair of rows by indexing the build side on its keys.
+//!
+//! ```sql
+//! SELECT * FROM orders JOIN customer ON o_custkey = c_custkey
+//! ```
+//!
+//! A probe row's candidates are the build rows whose keys have the same 64-bit code. The build side's keys also filter
+//! the scans of the probe side. If the build side does not fit in memory, both sides spill.
+//!
+//! It is chosen for every join with an equality between its sides, unless `alula.join` asks for another algorithm that
+//! can run the join.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};

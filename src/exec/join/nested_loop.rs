@@ -1,4 +1,11 @@
-//! The nested-loop and cross join: every build row is a candidate for every probe row.
+//! The nested-loop join and the cross join, for joins that have no key to hash or sort by.
+//!
+//! ```sql
+//! SELECT * FROM events e JOIN periods p ON e.time >= p.first AND e.time < p.last
+//! ```
+//!
+//! Every build row is a candidate for every probe row, and the join's filter decides which pairs match. It is chosen
+//! for every join without an equality between its sides, and for all joins under `SET alula.join = 'nested_loop'`.
 
 use std::sync::Arc;
 

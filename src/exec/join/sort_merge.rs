@@ -1,4 +1,13 @@
-//! The sort-merge join. Both sides arrive in key order, and only a window of the left side is held.
+//! The sort-merge join, which joins sorted inputs without holding either in full. Both sides arrive in key order, and
+//! only a window of the left side is in memory. That window cannot spill.
+//!
+//! ```sql
+//! SET alula.join = 'sort_merge';
+//! SELECT * FROM t JOIN u ON t.k = u.k
+//! ```
+//!
+//! It is chosen only under that setting, and a side that is not in key order is sorted first. The hash join still takes
+//! float, nested and dictionary keys, single joins, and joins in which a NULL makes a match unknown, as in `NOT IN`.
 
 use std::sync::Arc;
 

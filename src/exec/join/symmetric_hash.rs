@@ -1,5 +1,13 @@
-//! The symmetric hash join. Each batch is matched with what the other side has sent so far, so matches come out
-//! while both sides are still arriving.
+//! The symmetric hash join, which gives its first rows without waiting for a whole build side. Each batch is matched
+//! with what the other side has sent so far. Both sides stay in memory, and cannot spill.
+//!
+//! ```sql
+//! SET alula.join = 'symmetric_hash';
+//! SELECT * FROM t JOIN u ON t.k = u.k LIMIT 10
+//! ```
+//!
+//! It is chosen only under that setting, for joins with an equality. The hash join still takes single joins, and joins
+//! in which a NULL makes a match unknown, as in `NOT IN`.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,7 +1,15 @@
-//! An external merge sort whose every step is one batch long.
+//! An external merge sort. DataFusion's sort can work for long without seeing a cancel; here every step is one batch
+//! long.
 //!
-//! `sorter` sorts each batch alone into a run. `merge` unites runs a few at a time, and they are written to disk when
-//! memory runs out. `exec` is the plan node.
+//! ```sql
+//! SELECT * FROM t ORDER BY a, b
+//! ```
+//!
+//! It is chosen for every sort, except where the input is already in order, or where a small `LIMIT` suits DataFusion's
+//! top-k heap.
+//!
+//! `exec` is the plan node. `sorter` sorts each batch alone into a run, and writes runs to disk when memory runs out.
+//! `merge` merges runs a few at a time.
 
 mod exec;
 mod merge;

@@ -1,8 +1,17 @@
-//! Window functions over whole partitions, driven by us so that a partition of any size passes checkpoints.
+//! The window operator. DataFusion's can compute a whole partition in one call; ours passes checkpoints within a
+//! partition of any size. A partition that is held must fit in memory.
 //!
-//! `exec` cuts the sorted input into partitions, `frames` and `ranges` find each row's frame, and `functions`
-//! feeds DataFusion's evaluators and accumulators. `picks` has those that skip NULLs, and `running` those that need no
-//! partition to be held.
+//! ```sql
+//! SELECT a / sum(a) OVER (PARTITION BY k) FROM t
+//! ```
+//!
+//! It is chosen for windows over sorted input. DataFusion's streaming operator stays where each value needs only a few
+//! nearby rows, unless `running` has all the functions. DataFusion also keeps a call that still has a `FILTER`.
+//!
+//! `exec` cuts the input into partitions, `frames` and `ranges` find each row's frame, and `functions` feeds
+//! DataFusion's evaluators and accumulators. `sliding` moves a frame for aggregates that cannot remove a row, `picks`
+//! has the functions with `IGNORE NULLS`, and `running` has the ranks and running totals that need no partition to be
+//! held.
 
 mod exec;
 mod frames;

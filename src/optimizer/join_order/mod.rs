@@ -1,7 +1,16 @@
-//! The order of joins, and which side of each is built.
+//! Chooses the order of joins, and the build side of each, by estimated cost. The order in which a query names its
+//! tables may make huge intermediate results.
 //!
-//! `flatten` takes adjacent joins apart into a `graph` of relations and conditions, `search` finds the cheapest tree
-//! for it, and `assemble` makes that a plan again.
+//! ```text
+//! Join(Join(lineitem, orders), Filter(customer))    before: the left input is the build side
+//! Join(Join(Filter(customer), orders), lineitem)    after, if the filter keeps few customers
+//! ```
+//!
+//! It applies to each tree of adjacent joins. Inner joins move freely. An outer, semi, anti or mark join may come at
+//! any point after the relations that it needs, and a full join only has its sides chosen.
+//!
+//! `flatten` takes the joins apart into a `graph` of relations and conditions, `search` finds the cheapest tree for it,
+//! and `assemble` makes that a plan again.
 
 mod assemble;
 mod flatten;

@@ -1,11 +1,15 @@
-//! Makes joins that differ only in the columns they give equal, so that the physical plan can compute them once.
+//! Makes joins equal that differ only in the columns that they give. The physical plan computes a repeated join once,
+//! but only if the copies are exactly alike.
 //!
 //! ```sql
 //! SELECT k, sum(a) FROM t JOIN u USING (j) WHERE u.b = 1 GROUP BY k
 //! HAVING sum(a) > (SELECT sum(a) / 100 FROM t JOIN u USING (j) WHERE u.b = 1)
+//! -- before: one join gives (k, a), and the subquery's gives (a)
+//! -- after: both give (k, a)
 //! ```
 //!
-//! Here the subquery's join gives `k` too.
+//! It applies to small trees of inner joins over tables of which at least one is filtered, since those may give few
+//! rows.
 
 use std::collections::{BTreeSet, HashMap};
 

@@ -1,7 +1,14 @@
-//! Puts views and common table expressions in where they are used, so that filters and joins can reach into them.
+//! Inlines views and common table expressions. Each is bound as a subplan of its own, which filter pushdown and join
+//! ordering cannot reach into.
 //!
-//! A common table expression stays a subplan, and is run once, if it is used several times and two runs of it could
-//! give different rows.
+//! ```sql
+//! WITH c AS (SELECT k, a FROM t) SELECT a FROM c WHERE k = 1
+//! -- becomes
+//! SELECT a FROM (SELECT k, a FROM t) WHERE k = 1
+//! ```
+//!
+//! It applies to every use, with one exception. A common table expression stays a subplan, and is run once, if it is
+//! used several times and two runs of it could give different rows, as with `random()`.
 
 use std::collections::HashMap;
 

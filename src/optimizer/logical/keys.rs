@@ -5,6 +5,8 @@
 //! -- becomes
 //! SELECT a, a + 1, n FROM (SELECT a, count(*) AS n FROM t GROUP BY a)
 //! ```
+//!
+//! It applies to an aggregate without grouping sets, as long as one of its keys is a plain column.
 
 use crate::algebra::expr::{any_column, columns_of};
 use crate::algebra::{Aggregate, ColumnTable, Id, Item, Rel};

@@ -1,4 +1,14 @@
-//! Drops the sorts whose order nothing sees, and hands a limit down to the inputs that need give no more rows than it.
+//! Drops the sorts whose order nothing sees, and pushes limits down, so that fewer rows are sorted or read.
+//!
+//! ```sql
+//! SELECT * FROM (SELECT * FROM t ORDER BY a) t LEFT JOIN u USING (k) LIMIT 10
+//! -- becomes
+//! SELECT * FROM (SELECT * FROM t LIMIT 10) t LEFT JOIN u USING (k) LIMIT 10
+//! ```
+//!
+//! A sort stays only if its order reaches the result or a limit. A limit is copied into the branches of a `UNION ALL`,
+//! the left side of a left, single or mark join, and both sides of a cross join. Under `ORDER BY … LIMIT`, computed
+//! columns that the sort does not use move above the limit.
 
 use crate::algebra::expr::columns_of;
 use crate::algebra::{BoundQuery, Item, Join, JoinKind, Rel};

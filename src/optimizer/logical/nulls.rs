@@ -1,4 +1,15 @@
-//! Makes joins simpler by what is known of NULLs.
+//! Simplifies joins by what is known of NULLs. An outer join restricts the join order, and a null-safe key cannot
+//! filter a scan.
+//!
+//! ```sql
+//! SELECT * FROM t LEFT JOIN u USING (k) WHERE u.b > 0
+//! -- becomes
+//! SELECT * FROM t JOIN u USING (k) WHERE u.b > 0
+//! ```
+//!
+//! That applies where a condition above the join rejects the rows that it pads with NULLs. A full join likewise becomes
+//! a left or an inner join. A join condition `a IS NOT DISTINCT FROM b` becomes `a = b` if either operand is never
+//! NULL.
 
 use std::collections::HashSet;
 
@@ -28,12 +39,6 @@ pub(super) fn make_keys_strict(node: &mut Rel, columns: &mut ColumnTable) -> Res
 }
 
 /// An outer join need not pad rows that a condition above it drops.
-///
-/// ```sql
-/// SELECT * FROM t LEFT JOIN u USING (k) WHERE u.b > 0
-/// -- becomes
-/// SELECT * FROM t JOIN u USING (k) WHERE u.b > 0
-/// ```
 pub(super) fn reduce_outer_joins(tree: &mut Rel) -> Result<()> {
     reduce(tree, &mut HashSet::new())
 }

@@ -1,4 +1,13 @@
-//! Computes an aggregate in two steps: for finer groups first, and then from their results.
+//! Splits an aggregate into two steps, for `eager` and `distinct`, which need to group by more keys first.
+//!
+//! ```sql
+//! SELECT k, count(a), max(b) FROM t GROUP BY k
+//! -- becomes
+//! SELECT k, coalesce(sum(n), 0), max(m) FROM (SELECT k, count(a) AS n, max(b) AS m FROM t GROUP BY k, j) GROUP BY k
+//! ```
+//!
+//! It applies to `count`, `sum`, `min` and `max` without `DISTINCT`. A partial sum gets a wider type where it could
+//! overflow although the whole sum does not.
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType};
 use datafusion::logical_expr::expr::AggregateFunction;

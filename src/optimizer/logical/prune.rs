@@ -1,4 +1,15 @@
-//! Drops the columns that nothing uses, and the operators that only give such columns.
+//! Drops the computed columns that nothing uses, and the operators that give only such columns. Views often have many.
+//!
+//! ```sql
+//! SELECT k FROM (SELECT t.k, rank() OVER (ORDER BY a), n FROM t
+//!                LEFT JOIN (SELECT k, count(*) AS n FROM u GROUP BY k) USING (k))
+//! -- becomes
+//! SELECT k FROM t
+//! ```
+//!
+//! It applies to expressions, window functions, aggregate calls, and the columns of unions and subplans. A join goes if
+//! none of its new columns is used and it gives each left row once: a mark join, a single join, or a left join whose
+//! right side is unique on the keys. Nested unions are flattened on the way.
 
 use std::collections::HashSet;
 

@@ -1,4 +1,13 @@
-//! A scalar subquery that a statement has several times is run once.
+//! Merges equal scalar subqueries. Each is bound as a subplan of its own, and so would be run once for each mention.
+//!
+//! ```sql
+//! SELECT a - (SELECT avg(a) FROM t) FROM t WHERE a > (SELECT avg(a) FROM t)
+//! -- becomes
+//! SELECT a - v FROM t WHERE a > v    -- where v is the value of the one subplan SELECT avg(a) FROM t
+//! ```
+//!
+//! It applies to uncorrelated subqueries that differ only in their column ids, unless the statement calls a volatile
+//! function anywhere.
 
 use std::collections::HashMap;
 

@@ -1,9 +1,16 @@
 //! Compiles the parts of an expression that DataFusion cannot run, or would take exponential time to plan.
 //!
-//! Such a part becomes one call of a function whose arguments are the columns that the part uses. It holds the compiled
-//! part, so DataFusion types it in one step, and its branches are still evaluated only for the rows that take them.
-//! That is done with `$let`, with a `$coalesce` that has an argument that can fail, and with `CASE`s and casts where
-//! they nest. An operator with such a function is not sent to workers.
+//! ```sql
+//! SELECT CASE WHEN a > 0 THEN CAST(CASE WHEN b > 0 THEN … END AS INT) END FROM t    -- nested six deep
+//! -- becomes
+//! SELECT $compiled(a, b) FROM t
+//! ```
+//!
+//! The function holds the compiled part, and its arguments are the columns that the part uses. So DataFusion types it
+//! in one step, and its branches are still evaluated only for the rows that take them.
+//!
+//! It applies to `$let`, to a `$coalesce` with a later argument that can fail, and to `CASE`s and casts nested
+//! [`MOST_NESTED_CASES_AND_CASTS`] deep. An operator with such a function is not sent to workers.
 
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};

@@ -1,6 +1,13 @@
-//! Computes `sum(x + 1), sum(x + 2), …` from one sum and one count. Only for integers, which do not round.
+//! Computes sums that differ only by a constant from one sum and one count, instead of with an accumulator for each.
 //!
-//! The steps are taken in decimals, since `sum(x)` may overflow where `sum(x - 1)` does not.
+//! ```sql
+//! SELECT sum(x + 1), sum(x + 2) FROM t
+//! -- becomes
+//! SELECT s + 1 * n, s + 2 * n FROM (SELECT sum(x) AS s, count(x) AS n FROM t)
+//! ```
+//!
+//! It applies where two or more such sums, without `DISTINCT` or `FILTER`, have the same integer `x`. Floats would
+//! round differently. The arithmetic is done in decimals, since `sum(x)` may overflow where `sum(x + -1)` does not.
 
 use std::collections::HashMap;
 

@@ -1,7 +1,15 @@
-//! Brings window functions into the form that the operators handle: keys are columns, and no function has a filter.
+//! Brings window functions into the form that the operators handle: keys are columns, and filters are in the arguments.
 //!
-//! A key that is an expression would be computed three times, to partition, sort and compare. DataFusion may also
-//! fail to see that the rows are sorted by it.
+//! A key that is an expression would be computed three times, to partition, sort and compare. DataFusion may also fail
+//! to see that the rows are sorted by it. And our window operator cannot run a call that has a `FILTER`.
+//!
+//! ```sql
+//! SELECT sum(x) FILTER (WHERE p) OVER (PARTITION BY a + b) FROM t
+//! -- becomes
+//! SELECT sum(CASE WHEN p THEN x END) OVER (PARTITION BY k) FROM (SELECT *, a + b AS k FROM t)
+//! ```
+//!
+//! It applies to every window. A filter moves only for the aggregates that skip NULLs, and for `array_agg`.
 
 use datafusion::functions::core::expr_fn::r#struct;
 use datafusion::logical_expr::Expr;

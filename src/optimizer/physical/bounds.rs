@@ -1,4 +1,15 @@
-//! Lets a top-k sort, or a `min` or `max`, prune its scans by the best value so far.
+//! Lets a top-k sort, or a `min` or `max`, prune its scans by the best value so far. Without that,
+//! `SELECT * FROM t ORDER BY a LIMIT 10` would decode every row.
+//!
+//! ```text
+//! before                  after
+//! SortExec: a, fetch=10   SortExec: a, fetch=10
+//!   ScanExec: t             ScanExec: t, prune=(a < the tenth least value so far)
+//! ```
+//!
+//! The bound is one of DataFusion's dynamic filters, and its rule pushes it down. This rule keeps the bound from
+//! passing a limit, and turns off the aggregates' bounds in a plan where one aggregate has several `min` or `max`
+//! calls.
 
 use std::sync::Arc;
 

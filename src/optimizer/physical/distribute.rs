@@ -1,4 +1,13 @@
-//! Where a cluster takes a plan over.
+//! Hands a plan to the cluster, when it reads too much for one process. The cluster cuts it into stages:
+//!
+//! ```text
+//! Aggregate(Scan)                                          before
+//! final Aggregate(exchange(partial Aggregate(Scan)))       after: workers run what is below the exchange
+//! ```
+//!
+//! It applies where there are workers and the session's `Distributor` takes the plan: because its scans read enough
+//! bytes, or because `alula.distribute` is `always`. The rules after this one work only within a process, so [`finish`]
+//! runs them on each stage.
 
 use std::sync::Arc;
 

@@ -1,7 +1,15 @@
-//! Connects each hash join with the scans that its probe side's keys come from.
+//! Lets each hash join filter the scans of its probe side by the keys of its build side. Those scans would otherwise
+//! decode many rows that match nothing.
 //!
-//! A row whose key is not on the build side cannot affect the join. So any operator below may lose such rows, or what
-//! they are made from, as long as that changes only rows with such keys or with NULL.
+//! ```text
+//! HashJoin(d.k = f.k, Filter(Scan(d)), Scan(f))                     before
+//! HashJoin(d.k = f.k, Filter(Scan(d)), Scan(f, key_filters=[k]))    after
+//! ```
+//!
+//! It applies where the join drops unmatched probe rows, NULL keys match nothing, and the key comes from a scan's
+//! column. A row whose key is not on the build side cannot affect such a join. So any operator below may lose those
+//! rows, or what they are made from, as long as that changes only rows with such keys or with NULL. A key filter never
+//! passes a limit.
 
 use std::sync::Arc;
 

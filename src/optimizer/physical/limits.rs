@@ -1,4 +1,15 @@
-//! What a `LIMIT` means for the windows and the aggregates below it.
+//! Two rules for a `LIMIT` above a window or an aggregate.
+//!
+//! A window sorts all its input, even for `SELECT rank() OVER (ORDER BY a) FROM t LIMIT 10`. [`LimitWindowSorts`] makes
+//! that sort a top-k:
+//!
+//! ```text
+//! Limit(10, Window(Sort(t)))              before
+//! Limit(10, Window(Sort(t, fetch=10)))    after
+//! ```
+//!
+//! It applies where the window runs as one stream, and each value depends on a known number of later rows at most.
+//! [`DropStaleLimits`] takes the limit off a `DISTINCT` aggregate that can no longer stop early.
 
 use std::sync::Arc;
 

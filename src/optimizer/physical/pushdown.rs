@@ -1,4 +1,14 @@
-//! DataFusion's pushdown of filters and projections, where it is valid.
+//! Pushes filters and projections into scans, which then decode only the rows and columns that are needed.
+//!
+//! ```text
+//! Projection(a, Filter(b > 0, Scan(columns=[a, b])))    before
+//! Scan(columns=[a], filter=b > 0)                       after
+//! ```
+//!
+//! DataFusion's rules do the work, but on a whole plan they can change results or raise errors. So
+//! [`HandFiltersToScans`] applies only to a filter that stands on a scan, with at most projections between.
+//! [`PushProjections`] never moves a computation below a filter or a limit. Neither merges projections into an
+//! expression that would be very large.
 
 use std::sync::Arc;
 

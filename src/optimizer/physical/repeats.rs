@@ -1,4 +1,13 @@
-//! Finds the subplans that a query has more than once, as a common table expression gives them, to compute each once.
+//! Computes a subplan once if the query has it several times, as it does after a common table expression is inlined.
+//!
+//! ```text
+//! Join(Aggregate(t), Filter(Aggregate(t)))                          before
+//! Join(Shared#1(Aggregate(t)), Filter(Shared#1(Aggregate(t))))      after: only one of the copies runs
+//! ```
+//!
+//! It applies to equal hash aggregates, and to equal joins that are estimated to give far fewer rows than they read.
+//! Their subplans must give the same rows each time, and so have no limit or volatile function. Nothing is shared in
+//! this way within a recursive query or a distributed plan.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,7 +1,13 @@
 //! Gives each operator the partitioning and the order that it requires of its inputs, from the leaves up.
 //!
-//! This takes the place of DataFusion's `EnsureRequirements`, which also moves and drops sorts, and loses rows and orders
-//! around `OFFSET`, unions and constant keys. Here a sort stays where the query has it, unless its input is in order.
+//! ```text
+//! Window(PARTITION BY k ORDER BY a, Scan)                                      before
+//! Window(PARTITION BY k ORDER BY a, Sort(k, a, Repartition(hash(k), Scan)))    after
+//! ```
+//!
+//! It applies to every plan, and also spreads a large input over idle threads. It replaces DataFusion's
+//! `EnsureRequirements`, which also moves and drops sorts, and loses rows and orders around `OFFSET`, unions and
+//! constant keys. Here a sort stays where the query has it, unless its input is already in order.
 
 use std::sync::Arc;
 

@@ -1,4 +1,13 @@
-//! `ORDER BY … LIMIT` straight over a scan.
+//! Gives `ORDER BY … LIMIT` one heap instead of one for each thread. A thread's own heap sees only some of the rows, so
+//! the bound by which it prunes the scan tightens slowly.
+//!
+//! ```text
+//! SortPreservingMerge(Sort(Scan, fetch=10), fetch=10)    before: a heap for each partition
+//! Sort(CoalescePartitions(Scan), fetch=10)               after
+//! ```
+//!
+//! It applies where the sort stands directly on a scan, its keys are plain columns, and the limit is at most
+//! [`SHARED_HEAP_ROWS`].
 
 use std::sync::Arc;
 
@@ -19,8 +28,8 @@ type Plan = Arc<dyn ExecutionPlan>;
 /// A larger heap takes in so many rows that one thread would fall behind.
 const SHARED_HEAP_ROWS: usize = 1000;
 
-/// Gives it one heap in place of one for each thread. The bound that it hands down then
-/// tightens as fast as rows arrive, and the scan, which applies it on all threads, lets few of them through.
+/// Gives a top-k one heap. Its bound then tightens as fast as rows arrive, and the scan, which applies the bound on all
+/// threads, lets few rows through.
 #[derive(Debug)]
 pub struct ShareTopK;
 

@@ -1,4 +1,15 @@
-//! The scan's plan node: what it takes over from the operators above it, and how it is started.
+//! The scan's plan node, which reads a table's files and skips as much of them as the query allows.
+//!
+//! ```sql
+//! SELECT a FROM t WHERE b > 0    -- one ScanExec reads a and b, applies the filter, and gives a
+//! ```
+//!
+//! Every read of a table of files is a [`ScanExec`]. It takes over the cheap filters above it, and prunes by the other
+//! filters, by a top-k's bound and by the keys of joins. Its partitions share one queue of row groups, unless the table
+//! is sorted and the scan is ordered.
+//!
+//! This file implements DataFusion's `ExecutionPlan`. `planning` has what our own rules ask of a scan, and `remote` has
+//! what a scan needs to run on workers.
 
 mod planning;
 mod remote;

@@ -1,8 +1,15 @@
-//! The scan of a table whose files are all sorted by the same key.
+//! The ordered scan, for a table whose files are all sorted by the same key. It merges the files, so that a query needs
+//! no sort by that key. If the table has a `version` column, it keeps only each key's newest row.
+//!
+//! ```sql
+//! SELECT * FROM metrics ORDER BY host, ts    -- with sorted_by = ["host", "ts"]
+//! ```
+//!
+//! It is chosen for every scan of a table that declares `sorted_by`, except one that is answered from footers.
 //!
 //! Each file is a `run`, decoded ahead by tasks of its own. `cutter` cuts the key space into ranges: statistics say
-//! when a file joins in, and the keys decoded so far where a range ends. Tasks `merge` the ranges side by side, and
-//! their results leave in order.
+//! when a file joins in, and the keys decoded so far say where a range ends. Tasks `merge` the ranges in parallel,
+//! comparing the integer `codes` of the keys, and their results leave in order.
 
 mod codes;
 mod cutter;

@@ -1,8 +1,15 @@
-//! Gives DataFusion's operators and expressions SQL's meaning, where their own would be wrong.
+//! Gives DataFusion's operators and expressions SQL's meaning where their own would be wrong: its integers wrap around,
+//! for example, and it tells `0.0` from `-0.0`.
 //!
-//! This is required, and comes after all other rules, which know only the plain operators. `overflow` checks
-//! arithmetic, `equality` compares floats and intervals, `guards` keeps a failing expression from rows that are
-//! ruled out, and `sorted_sets` orders distinct values.
+//! ```sql
+//! SELECT i + j FROM t WHERE x = y    -- integers i and j, floats x and y
+//! -- becomes
+//! SELECT (i + j, failing on overflow) FROM t WHERE $canonical(x) = $canonical(y)
+//! ```
+//!
+//! It applies to every query, after the rules that optimize, which know only the plain operators. `overflow` checks
+//! arithmetic, `equality` compares floats and intervals, `guards` keeps a failing expression from rows that are ruled
+//! out, and `sorted_sets` orders distinct values.
 
 mod equality;
 mod guards;

@@ -7,6 +7,7 @@
 //! ```
 //!
 //! DataFusion reverses a call's order to share a sort of the input, and forgets to turn distinct values round again.
+//! So the rewrite applies to the calls that have both `DISTINCT` and `ORDER BY`.
 
 use datafusion::functions_nested::expr_fn::{array_sort, array_to_string};
 use datafusion::logical_expr::expr::NullTreatment;

@@ -1,7 +1,14 @@
-//! Moves each condition down as far as it holds, so that it prunes scans and becomes the key of a join.
+//! Filter pushdown: moves each condition down as far as it holds, so that it prunes a scan or becomes a join's key.
 //!
-//! A volatile condition stays where it is. `joins` has the cases of joins, and `derive` the conditions that follow
-//! from others.
+//! ```sql
+//! SELECT * FROM t, u WHERE t.k = u.k AND t.k > 5
+//! -- becomes
+//! SELECT * FROM (SELECT * FROM t WHERE k > 5) t JOIN (SELECT * FROM u WHERE k > 5) u ON t.k = u.k
+//! ```
+//!
+//! A condition passes an aggregate only if it uses just the grouping keys, and a window only if it uses just the
+//! partition keys. It never passes a limit, and a volatile condition stays where it is. `joins` has the cases of joins,
+//! and `derive` finds the conditions that follow from others.
 
 mod derive;
 mod joins;

@@ -1,6 +1,14 @@
 //! Folds constants, and puts conditions into the forms that joins and pruning recognise.
 //!
-//! This is not optional: some functions, such as `now` and `coalesce`, exist only as what they are simplified to.
+//! ```sql
+//! SELECT * FROM t WHERE date_part('year', d) = 2000 + 24 AND (k = 1 AND a > 0 OR k = 1 AND b > 0)
+//! -- becomes
+//! SELECT * FROM t WHERE d >= '2024-01-01' AND d < '2025-01-01' AND k = 1 AND (a > 0 OR b > 0)
+//! ```
+//!
+//! It applies to every expression, and is required: some functions, such as `now` and `coalesce`, exist only as what
+//! they are simplified to. `comparisons` isolates the column in a comparison, and `logic` has `AND`, `OR`, `NOT` and
+//! `CASE`.
 //!
 //! DataFusion's simplifier is not used. It takes NULL for false between two `IN` lists, unwraps casts that round, has
 //! `x % 1` be zero for decimals, and evaluates both branches of a `CASE`. A rewrite here gives the same value for every

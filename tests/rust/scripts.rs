@@ -1,4 +1,7 @@
 //! Runs the `sqllogictest` scripts in `tests/sql` against the server.
+//!
+//! `EXPLAIN SELECT` gives a script the logical plan, and `EXPLAIN /* physical */ SELECT` the physical one. Each script
+//! runs twice, and can keep a record to one run with `onlyif single_server` or `onlyif workers`.
 
 use async_trait::async_trait;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
@@ -16,9 +19,10 @@ impl AsyncDB for Connection {
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
         let mut rows = rows(&mut self.0, sql).await?;
-        // Of a plan, a script has the logical one, which is the same on workers. The runner would ignore indents.
         if sql.starts_with("EXPLAIN SELECT") {
-            rows = rows[0][1].lines().map(|line| vec![line.replace("  ", "| ")]).collect();
+            rows = plan_lines(&rows[0][1]);
+        } else if sql.starts_with("EXPLAIN /* physical */ SELECT") {
+            rows = plan_lines(&rows[1][1]);
         }
         Ok(DBOutput::Rows { types: vec![DefaultColumnType::Any; rows.first().map_or(0, Vec::len)], rows })
     }
@@ -26,19 +30,24 @@ impl AsyncDB for Connection {
     async fn shutdown(&mut self) {}
 }
 
+/// A row for each line. Bars stand for the indents, which the runner would ignore.
+fn plan_lines(plan: &str) -> Vec<Vec<String>> {
+    plan.lines().map(|line| vec![line.replace("  ", "| ")]).collect()
+}
+
 const NUMBERS: [(&str, &str); 1] = [("table", "Numbers=s3://test/numbers/")];
 
 #[tokio::test]
 async fn sql_scripts() {
-    run_scripts(TestServer::start(&NUMBERS).await, "auto").await;
+    run_scripts(TestServer::start(&NUMBERS).await, "single_server", "auto").await;
 }
 
 #[tokio::test]
 async fn sql_scripts_on_workers() {
-    run_scripts(TestServer::with_workers(&NUMBERS).await, "always").await;
+    run_scripts(TestServer::with_workers(&NUMBERS).await, "workers", "always").await;
 }
 
-async fn run_scripts(server: TestServer, distribute: &str) {
+async fn run_scripts(server: TestServer, label: &str, distribute: &str) {
     server.store.put_numbers("numbers/a.parquet", 0..100, 10).await;
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sql")).unwrap();
     let scripts: Vec<_> =
@@ -51,6 +60,7 @@ async fn run_scripts(server: TestServer, distribute: &str) {
             rows(&mut client, &format!("SET alula.distribute = '{distribute}'")).await?;
             Ok(Connection(client))
         });
+        runner.add_label(label);
         for record in sqllogictest::parse_file(script).unwrap() {
             failures.extend(runner.run_async(record).await.err().map(|error| error.display(false).to_string()));
         }

@@ -1,5 +1,8 @@
 //! Our operators and rewrites give DataFusion's answers, on seeded random tables.
+//!
+//! Each test also checks that our plan has the code under test, since two runs of DataFusion's would agree as well.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Float64Array, Int64Array, RecordBatch, StringViewArray};
@@ -8,13 +11,25 @@ use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 use datafusion::catalog::MemTable;
 use datafusion::common::NullEquality;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlanBuilder, col, lit};
+use datafusion::physical_expr::expressions::BinaryExpr;
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use rand::prelude::*;
 
 use super::operators::*;
-use crate::exec::join::Algorithm;
+use crate::exec::aggregate::{HashAggregateExec, position_of};
+use crate::exec::join::{Algorithm, JoinExec};
+use crate::exec::{SortExec, WindowExec, walk};
 use crate::runtime::CpuPool;
+use crate::sql::functions::Guard;
+use crate::sql::session_template;
+
+type Plan = Arc<dyn ExecutionPlan>;
 
 /// Columns of many types, each with up to `keys` values and some NULLs, in uneven batches and partitions.
 fn random_table(random: &mut StdRng, rows: usize, keys: i64) -> Arc<MemTable> {
@@ -63,16 +78,68 @@ fn sorted(batches: &[RecordBatch]) -> Vec<Vec<u8>> {
     rows
 }
 
+/// The plan's operators of one type.
+fn operators<T: ExecutionPlan>(plan: &Plan) -> Vec<&T> {
+    walk(plan, |_| true).filter_map(|(_, node)| node.downcast_ref::<T>()).collect()
+}
+
+fn has<T: ExecutionPlan>(plan: &Plan) -> bool {
+    !operators::<T>(plan).is_empty()
+}
+
+/// Whether an operator of this type has spilled. A sort or a repartition beside it does not count.
+fn has_spilled<T: ExecutionPlan>(plan: &Plan) -> bool {
+    operators::<T>(plan).into_iter().filter_map(|operator| operator.metrics()?.spill_count()).any(|files| files > 0)
+}
+
+/// Every part of every expression in the plan.
+fn expression_parts(plan: &Plan) -> Vec<PhysicalExprRef> {
+    let mut pending = Vec::new();
+    for (_, node) in walk(plan, |_| true) {
+        let mut add = |root: &PhysicalExprRef| -> datafusion::error::Result<TreeNodeRecursion> {
+            pending.push(Arc::clone(root));
+            Ok(TreeNodeRecursion::Continue)
+        };
+        node.apply_expressions(&mut add).unwrap();
+    }
+    let mut parts = Vec::new();
+    while let Some(part) = pending.pop() {
+        pending.extend(part.children().into_iter().cloned());
+        parts.push(part);
+    }
+    parts
+}
+
+fn calls(parts: &[PhysicalExprRef]) -> Vec<&ScalarFunctionExpr> {
+    parts.iter().filter_map(|part| part.downcast_ref::<ScalarFunctionExpr>()).collect()
+}
+
+/// Checks that the plan's one join has the `wanted` algorithm, unless that cannot join `on` these keys. Returns the one
+/// that it has.
+fn checked_algorithm(plan: &Plan, wanted: Algorithm, on: &[&str]) -> Algorithm {
+    let expected = match (wanted, on) {
+        (_, []) => Algorithm::NestedLoop,
+        (Algorithm::SortMerge, ["float"]) => Algorithm::Hash,
+        _ => wanted,
+    };
+    let planned: Vec<_> = operators::<JoinExec>(plan).into_iter().map(JoinExec::algorithm).collect();
+    assert_eq!(planned, [expected], "{wanted:?} on {on:?}\n{}", explain(plan));
+    expected
+}
+
 #[tokio::test]
 async fn joins() {
     let cpu = CpuPool::start(THREADS).unwrap();
-    let (builtin, ours) = (builtin(), Algorithm::NAMED.map(|(name, algorithm)| (name, ours(algorithm))));
+    let builtin = builtin();
+    let ours = Algorithm::NAMED.map(|(name, algorithm)| (name, algorithm, ours(algorithm)));
     let keys: [&[&str]; 9] =
         [&["dense"], &["sparse"], &["text"], &["long"], &["plain"], &["money"], &["float"], &["dense", "few"], &[]];
     // The rows of each side and the number of key values: empty, tiny, skewed, several blocks, and built in parallel.
     let sizes =
         [(0, 5, 3), (5, 0, 3), (1, 1, 1), (40, 60, 30), (300, 200, 2), (20_000, 40, 200), (70_000, 9000, 60_000)];
     let (mut rows_compared, mut spilled) = (0, 0);
+    // How often each algorithm ran when it was asked for.
+    let mut runs = HashMap::from(Algorithm::NAMED.map(|(name, _)| (name, 0_usize)));
     for seed in 0..140 {
         let mut random = StdRng::seed_from_u64(seed);
         let (join_type, (left_rows, right_rows, values)) = (JOIN_TYPES[seed as usize % 10], sizes[seed as usize % 7]);
@@ -96,15 +163,20 @@ async fn joins() {
         let join = join.unwrap().build().unwrap();
 
         let expected = sorted(&run(&cpu, &builtin, plan_as_written(&builtin, &join).await).await.unwrap());
-        for (name, context) in ours.iter().filter(|(name, _)| *name != "nested_loop" || !is_large) {
-            let actual = sorted(&run(&cpu, context, plan_as_written(context, &join).await).await.unwrap());
+        for (name, algorithm, context) in ours.iter().filter(|(name, ..)| *name != "nested_loop" || !is_large) {
+            let plan = plan_as_written(context, &join).await;
+            if checked_algorithm(&plan, *algorithm, on) == *algorithm {
+                *runs.entry(*name).or_default() += 1;
+            }
+            let actual = sorted(&run(&cpu, context, plan).await.unwrap());
             assert!(actual == expected, "{name} gave {} rows, not {}; {case}", actual.len(), expected.len());
         }
         // The other two hold their rows in memory.
         let can_spill = |name| (name == "hash" && (!is_large || seed < 70)) || (name == "nested_loop" && !is_large);
-        for (name, context) in ours.iter().filter(|(name, _)| can_spill(*name)) {
+        for (name, algorithm, context) in ours.iter().filter(|(name, ..)| can_spill(*name)) {
             let (plan, limit) =
                 (plan_as_written(context, &join).await, *[1, 3000, 400_000].choose(&mut random).unwrap());
+            checked_algorithm(&plan, *algorithm, on);
             let execution = Execution::new(&cpu, if is_large { 400_000 } else { limit });
             let actual = sorted(&execution.start(context, Arc::clone(&plan)).await.unwrap());
             assert!(
@@ -113,15 +185,16 @@ async fn joins() {
                 actual.len(),
                 expected.len()
             );
-            spilled += usize::from(spills(&plan) > 0);
+            spilled += usize::from(has_spilled::<JoinExec>(&plan));
         }
         rows_compared += expected.len();
     }
     assert!(rows_compared > 500_000 && spilled > 100, "{rows_compared} rows, {spilled} spilled");
+    assert!(runs.values().all(|count| *count >= 90), "{runs:?}");
 }
 
-/// Runs each query on tables `t` of the given rows and key values. `operator` must be in our plan.
-async fn compare(sizes: &[(usize, i64)], operator: &str, queries: &[String]) {
+/// Runs each query on tables `t` of the given rows and key values. Our plan of it must pass `takes_our_path`.
+async fn compare(sizes: &[(usize, i64)], takes_our_path: impl Fn(&Plan) -> bool, queries: &[String]) {
     let cpu = CpuPool::start(THREADS).unwrap();
     for (seed, (rows, values)) in sizes.iter().enumerate() {
         let table = random_table(&mut StdRng::seed_from_u64(seed as u64), *rows, *values);
@@ -131,13 +204,21 @@ async fn compare(sizes: &[(usize, i64)], operator: &str, queries: &[String]) {
         }
         for sql in queries {
             let plan = plan_sql(&ours, sql).await;
-            assert!(*rows == 0 || explain(&plan).contains(operator), "{sql}\n{}", explain(&plan));
+            assert!(*rows == 0 || takes_our_path(&plan), "{sql}\n{}", explain(&plan));
             let actual = run(&cpu, &ours, plan).await.unwrap_or_else(|error| panic!("{sql}: {error}"));
             let expected = run(&cpu, &builtin, plan_sql(&builtin, sql).await).await.unwrap();
             let rows_of = if sql.ends_with("/* in order */") { encoded } else { sorted };
             assert!(rows_of(&actual) == rows_of(&expected), "{sql}, on {rows} rows with {values} values");
         }
     }
+}
+
+/// Whether only our aggregate groups rows, and each `DISTINCT` in its calls has become a grouping.
+fn groups_by_ours(plan: &Plan) -> bool {
+    let ours = operators::<HashAggregateExec>(plan);
+    let has_distinct = ours.iter().flat_map(|aggregate| aggregate.functions()).any(|(call, _)| call.is_distinct());
+    let builtin_groups = operators::<AggregateExec>(plan).iter().any(|it| it.group_expr().num_group_exprs() > 0);
+    !ours.is_empty() && !has_distinct && !builtin_groups
 }
 
 #[tokio::test]
@@ -154,7 +235,7 @@ async fn aggregates() {
         "SELECT count(DISTINCT dense), count(DISTINCT v) FROM t",
         "SELECT few + 1, count(DISTINCT few), count(DISTINCT plain), min(text), count(v) FROM t GROUP BY 1",
     ];
-    compare(&[(0, 1), (1, 1), (500, 7), (30_000, 20_000)], "HashAggregateExec", &queries.map(str::to_owned)).await;
+    compare(&[(0, 1), (1, 1), (500, 7), (30_000, 20_000)], groups_by_ours, &queries.map(str::to_owned)).await;
 }
 
 /// Enough groups to fill the first phase's table, give it up, and split the buckets again.
@@ -167,7 +248,7 @@ async fn large_aggregates() {
         )
     };
     let queries = [check("count(*)", 1_000_000, 900_001), check("median(value)", 1_200_000, 9001)];
-    compare(&[(1, 1)], "HashAggregateExec", &queries).await;
+    compare(&[(1, 1)], groups_by_ours, &queries).await;
 }
 
 #[tokio::test]
@@ -185,8 +266,18 @@ async fn aggregates_that_spill() {
         let plan = plan_sql(&ours, sql).await;
         let actual = Execution::new(&cpu, 2 << 20).start(&ours, Arc::clone(&plan)).await.unwrap();
         assert!(sorted(&actual) == sorted(&run(&cpu, &builtin, plan_sql(&builtin, sql).await).await.unwrap()), "{sql}");
-        assert!(spills(&plan) > 0, "{sql}");
+        assert!(has_spilled::<HashAggregateExec>(&plan), "{sql}\n{}", explain(&plan));
     }
+}
+
+/// Whether our aggregate's keys all have types that its table packs into one word, as long as their values fit.
+fn has_packable_keys(plan: &Plan) -> bool {
+    use DataType::*;
+    let aggregates = operators::<HashAggregateExec>(plan);
+    let mut keys = aggregates.iter().flat_map(|aggregate| aggregate.key_schema().fields().iter());
+    keys.all(|key| {
+        matches!(key.data_type(), Int16 | Int64 | Boolean | Date32 | Timestamp(..) | Decimal128(..) | Utf8View)
+    })
 }
 
 /// Keys that rise, fall, spread out or grow long make the packed table change its form with groups in it.
@@ -203,7 +294,17 @@ async fn aggregates_whose_keys_outgrow_their_range() {
         "arrow_cast(value % 77, 'Timestamp(Second, Some(\"+05:00\"))')",
     ];
     let query = |keys| format!("SELECT {keys}, sum(value) FROM generate_series(1, 60000) GROUP BY {keys}");
-    compare(&[(1, 1)], "HashAggregateExec", &keys.map(query)).await;
+    compare(&[(1, 1)], |plan| groups_by_ours(plan) && has_packable_keys(plan), &keys.map(query)).await;
+}
+
+/// Whether our kernels subtract and multiply decimals, and none of DataFusion's arithmetic is left.
+fn computes_by_kernels(plan: &Plan) -> bool {
+    let parts = expression_parts(plan);
+    let calls = calls(&parts);
+    let gives_decimals = |kernel: &str| {
+        calls.iter().any(|call| call.name() == kernel && matches!(call.return_type(), DataType::Decimal128(..)))
+    };
+    gives_decimals("$subtract") && gives_decimals("$multiply") && !parts.iter().any(|part| part.is::<BinaryExpr>())
 }
 
 #[tokio::test]
@@ -212,7 +313,14 @@ async fn arithmetic_on_decimals() {
                 money * 900000000000000000.5 + money, -9223372036854775808 * money * money";
     let queries =
         [format!("SELECT id, {list} FROM t"), "SELECT few, sum(money * (1 - money)) FROM t GROUP BY 1".to_owned()];
-    compare(&[(0, 1), (3000, 300)], "", &queries).await;
+    compare(&[(0, 1), (3000, 300)], computes_by_kernels, &queries).await;
+}
+
+/// Whether every call is in our aggregate and has a position, which is what gives it our accumulator for quantiles.
+fn merges_quantiles(plan: &Plan) -> bool {
+    let aggregates = operators::<HashAggregateExec>(plan);
+    let mut functions = aggregates.iter().flat_map(|aggregate| aggregate.functions());
+    groups_by_ours(plan) && !has::<AggregateExec>(plan) && functions.all(|(call, _)| position_of(call).is_some())
 }
 
 /// Groups large enough to be narrowed down, with few values and with many. These positions weigh exactly.
@@ -224,7 +332,13 @@ async fn quantiles() {
         percentiles.join(", percentile_cont")
     );
     let queries = [format!("SELECT {list} FROM t"), format!("SELECT id % 2, {list} FROM t GROUP BY 1")];
-    compare(&[(0, 1), (2, 5), (70_001, 2), (90_002, 50_000)], "HashAggregateExec", &queries).await;
+    compare(&[(0, 1), (2, 5), (70_001, 2), (90_002, 50_000)], merges_quantiles, &queries).await;
+}
+
+/// Whether our operator computes every window. For ranks and running totals that also shows that it does not hold the
+/// partition: it takes their place only if it can compute them in one pass.
+fn has_only_our_windows(plan: &Plan) -> bool {
+    has::<WindowExec>(plan) && !has::<BoundedWindowAggExec>(plan) && !has::<WindowAggExec>(plan)
 }
 
 #[tokio::test]
@@ -253,7 +367,7 @@ async fn windows() {
         queries.push(format!("SELECT id, {by_peers} FROM t WINDOW w AS ({partition} ORDER BY v)"));
         queries.push(format!("SELECT id, {by_rows} FROM t WINDOW w AS ({partition} ORDER BY id)"));
     }
-    compare(&[(0, 1), (1, 1), (300, 20), (301, 20), (9000, 50), (9001, 50)], "WindowExec", &queries).await;
+    compare(&[(0, 1), (1, 1), (300, 20), (301, 20), (9000, 50), (9001, 50)], has_only_our_windows, &queries).await;
 }
 
 #[tokio::test]
@@ -263,8 +377,8 @@ async fn sorts() {
         "SELECT id FROM t ORDER BY v, id DESC LIMIT 10001 OFFSET 3 /* in order */",
         "SELECT value FROM generate_series(1, 1700000) ORDER BY value * 7919 % 1700003 LIMIT 1700000 /* in order */",
     ];
-    compare(&[(0, 1), (150_000, 1000)], "MergeSortExec", &queries.map(str::to_owned)[..2]).await;
-    compare(&[(1, 1)], "MergeSortExec", &queries.map(str::to_owned)[2..]).await;
+    compare(&[(0, 1), (150_000, 1000)], has::<SortExec>, &queries.map(str::to_owned)[..2]).await;
+    compare(&[(1, 1)], has::<SortExec>, &queries.map(str::to_owned)[2..]).await;
 }
 
 #[tokio::test]
@@ -272,6 +386,7 @@ async fn a_sort_that_spills_in_several_passes() {
     let (cpu, ours) = (CpuPool::start(THREADS).unwrap(), ours(Algorithm::Hash));
     ours.sql("SET datafusion.execution.target_partitions = 1").await.unwrap();
     let plan = plan_sql(&ours, "SELECT value * 7919 % 500009 AS n FROM generate_series(0, 500008) ORDER BY n").await;
+    assert!(plan.is::<SortExec>(), "{}", explain(&plan));
     let batches = Execution::new(&cpu, 100_000).start(&ours, Arc::clone(&plan)).await.unwrap();
     let numbers = concat_batches(&plan.schema(), &batches).unwrap();
     assert_eq!(numbers.column(0).as_ref(), &Int64Array::from_iter_values(0..500_009) as &dyn Array);
@@ -279,14 +394,43 @@ async fn a_sort_that_spills_in_several_passes() {
     assert!(spills > 62, "{spills}");
 }
 
+/// The names of the functions and operators that the plan calls a slice at a time, sorted, once for each call.
+fn sliced_calls(plan: &Plan) -> String {
+    let functions = session_template(THREADS);
+    let is_sliced = |call: &ScalarFunctionExpr| {
+        let guards = [Guard::OfOperator, Guard::OfFunction];
+        guards.into_iter().filter_map(|guard| guard.make(call.name(), &functions)).any(|made| *made == *call.fun())
+    };
+    let parts = expression_parts(plan);
+    let mut names: Vec<_> = calls(&parts).into_iter().filter(|call| is_sliced(call)).map(|call| call.name()).collect();
+    names.sort_unstable();
+    names.join(" ")
+}
+
+/// Each list comes with its sliced calls. `text || NULL` is folded, and `starts_with` becomes a plain `LIKE`.
 #[tokio::test]
 async fn sliced_expressions() {
-    let expressions = [
-        "text ~ '0[1-5]$', text !~* plain, regexp_like(long, '7.*7'), regexp_replace(long, '0+', plain)",
-        "text LIKE '%1%2%', text NOT LIKE '0%0%1', text LIKE '-%%0%', plain::TEXT LIKE '1%1', text LIKE '%1_%2', long LIKE '%00%00'",
-        "text LIKE '%' || plain, text NOT ILIKE plain, text || NULL",
-        "levenshtein(text, plain), repeat(plain, v), lpad(text, v + 50, 'x'), concat(long, '-', text), md5(long)",
-        "string_to_array(text, '0'), range(v), substr(long, 120), replace(long, '0', 'oo'), starts_with(text, '-')",
+    let cases = [
+        (
+            "text ~ '0[1-5]$', text !~* plain, regexp_like(long, '7.*7'), regexp_replace(long, '0+', plain)",
+            "regexp_fails_ignoring_case regexp_like regexp_matches regexp_replace",
+        ),
+        (
+            "text LIKE '%1%2%', text NOT LIKE '0%0%1', text LIKE '-%%0%', plain::TEXT LIKE '1%1', text LIKE '%1_%2', long LIKE '%00%00'",
+            "like like like like like not_like",
+        ),
+        ("text LIKE '%' || plain, text NOT ILIKE plain, text || NULL", "concatenate like not_ilike"),
+        (
+            "levenshtein(text, plain), repeat(plain, v), lpad(text, v + 50, 'x'), concat(long, '-', text), md5(long)",
+            "concat levenshtein lpad md5 repeat",
+        ),
+        (
+            "string_to_array(text, '0'), range(v), substr(long, 120), replace(long, '0', 'oo'), starts_with(text, '-')",
+            "range replace string_to_array substr",
+        ),
     ];
-    compare(&[(0, 1), (3000, 30)], "", &expressions.map(|list| format!("SELECT id, {list} FROM t"))).await;
+    for (list, sliced) in cases {
+        let query = format!("SELECT id, {list} FROM t");
+        compare(&[(0, 1), (3000, 30)], |plan| sliced_calls(plan) == sliced, &[query]).await;
+    }
 }

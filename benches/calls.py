@@ -32,7 +32,7 @@ OPERATORS = ["+", "-", "*", "/", "%", "^", "&", "|", "<<", "||", "=", "<", "~", 
 
 
 def calls(functions: list[str], triples: int, draw: random.Random) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each is a pattern, and the values for its places."""
+    """Each is a pattern, and the values for its placeholders."""
     for operator in OPERATORS:
         yield from ((f"{{}} {operator} {{}}", pair) for pair in itertools.product(VALUES, repeat=2))
     for function in functions:

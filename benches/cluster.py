@@ -84,7 +84,7 @@ def capped_scan(args: Any) -> bool:
     ) as store:
         for count in [1, 4]:
             with ExitStack() as stack:
-                keys = [store.variables | {"AWS_ACCESS_KEY_ID": f"worker-{place}"} for place in range(count)]
+                keys = [store.variables | {"AWS_ACCESS_KEY_ID": f"worker-{index}"} for index in range(count)]
                 workers = [stack.enter_context(worker(ONE_THREAD, variables=key, program=args.program)) for key in keys]
                 flags, tables = (
                     [ONE_THREAD, f"--workers={','.join(map(address, workers))}"],

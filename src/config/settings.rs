@@ -76,7 +76,7 @@ pub const SETTINGS: &[Setting] = &[
     Setting::new("cluster-tls-name", "NAME", "The name in those certificates [default: the host that is called]"),
     Setting::new("threads", "N", "Threads that run queries [default: one for each core that the cgroup allows]"),
     Setting::new("max-queries", "N", "Queries that run at once [default: four for each thread, and at least 32]"),
-    Setting::new("max-queued", "N", "Queries that may wait for their turn").or("256"),
+    Setting::new("max-queued", "N", "Queries that may wait in the queue").or("256"),
     Setting::new(
         "memory-limit",
         "SIZE",

@@ -134,8 +134,8 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    /// Leave to go on living without the slot, and where to ask for one again.
-    pub fn leave_to_stall(&self) -> Option<(OwnedSemaphorePermit, Arc<Admission>)> {
+    /// A permit to stall without the slot, and the queue in which to ask for one again.
+    pub fn permit_to_stall(&self) -> Option<(OwnedSemaphorePermit, Arc<Admission>)> {
         let (state, most) = (&mut *self.admission.state.lock(), self.admission.slots.max(LEAST_STALLED));
         let stalled = state.users.get_mut(&self.user)?.stalled.get_or_insert_with(|| Arc::new(Semaphore::new(most)));
         Some((Arc::clone(stalled).try_acquire_owned().ok()?, Arc::clone(&self.admission)))

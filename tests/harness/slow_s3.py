@@ -66,25 +66,25 @@ class Bucket:
 
     def page(self, query: Mapping[str, str]) -> Reply:
         prefix, is_encoded = query.get("prefix", ""), "encoding-type" in query
-        place, end = bisect_left(self.keys, prefix), bisect_left(self.keys, prefix + "\U0010ffff")
-        place = int(query.get("continuation-token", max(place, bisect_right(self.keys, query.get("start-after", "")))))
+        index, end = bisect_left(self.keys, prefix), bisect_left(self.keys, prefix + "\U0010ffff")
+        index = int(query.get("continuation-token", max(index, bisect_right(self.keys, query.get("start-after", "")))))
         room = min(PAGE_KEYS, int(query.get("max-keys", PAGE_KEYS)))
         lines: list[bytes] = []
         folders: list[bytes] = []
         if not query.get("delimiter"):
-            lines = self.listed[is_encoded][place : min(end, place + room)]
-            place += len(lines)
-        while place < end and len(lines) + len(folders) < room:
-            if (slash := self.keys[place].find("/", len(prefix))) < 0:
-                lines.append(self.listed[is_encoded][place])
-                place += 1
+            lines = self.listed[is_encoded][index : min(end, index + room)]
+            index += len(lines)
+        while index < end and len(lines) + len(folders) < room:
+            if (slash := self.keys[index].find("/", len(prefix))) < 0:
+                lines.append(self.listed[is_encoded][index])
+                index += 1
             else:
-                folder = self.keys[place][: slash + 1]
+                folder = self.keys[index][: slash + 1]
                 shown = escape(quote(folder) if is_encoded else folder)
                 folders.append(f"<CommonPrefixes><Prefix>{shown}</Prefix></CommonPrefixes>".encode())
-                place = bisect_left(self.keys, folder[:-1] + "0")
-        more = f"<NextContinuationToken>{place}</NextContinuationToken>" if place < end else ""
-        head = f"<ListBucketResult><IsTruncated>{str(place < end).lower()}</IsTruncated>{more}"
+                index = bisect_left(self.keys, folder[:-1] + "0")
+        more = f"<NextContinuationToken>{index}</NextContinuationToken>" if index < end else ""
+        head = f"<ListBucketResult><IsTruncated>{str(index < end).lower()}</IsTruncated>{more}"
         return "200 OK", {}, b"".join([head.encode(), *lines, *folders, b"</ListBucketResult>"])
 
     def get(self, key: str, headers: Mapping[str, str]) -> Reply:

@@ -37,11 +37,11 @@ def difference(actual: Sequence[Sequence[Any]], expected: Sequence[Sequence[Any]
         return f"{len(actual)} rows, not {len(expected)}"
     unmatched = list(expected)
     for row in actual:
-        twins = (place for place, other in enumerate(unmatched) if same_row(row, other))
-        place = next(twins, None)
-        if place is None:
+        twins = (index for index, other in enumerate(unmatched) if same_row(row, other))
+        index = next(twins, None)
+        if index is None:
             return f"{row} is not expected; the next that is, is {unmatched[0]}"
-        del unmatched[place]
+        del unmatched[index]
     return None
 
 

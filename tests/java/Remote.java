@@ -61,14 +61,14 @@ public class Remote {
     static boolean fits(Executable method, Object[] arguments) {
         Class<?>[] types = method.getParameterTypes();
         boolean fits = types.length == arguments.length;
-        for (int place = 0; fits && place < types.length; place++) {
-            Object value = arguments[place];
-            fits = !types[place].isPrimitive()
-                    ? value == null || types[place].isInstance(value)
-                    : value instanceof Boolean ? types[place] == boolean.class
-                    : value instanceof Double ? types[place] == double.class
-                    : value instanceof Number && types[place] == long.class
-                            || value instanceof Integer && types[place] == int.class;
+        for (int index = 0; fits && index < types.length; index++) {
+            Object value = arguments[index];
+            fits = !types[index].isPrimitive()
+                    ? value == null || types[index].isInstance(value)
+                    : value instanceof Boolean ? types[index] == boolean.class
+                    : value instanceof Double ? types[index] == double.class
+                    : value instanceof Number && types[index] == long.class
+                            || value instanceof Integer && types[index] == int.class;
         }
         return fits;
     }

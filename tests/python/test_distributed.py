@@ -113,7 +113,7 @@ def test_the_same_answer(three, sql):
     assert expected and tpch.difference(on_workers(three, sql), expected) is None
 
 
-def test_what_cannot_travel_still_gets_its_answer(three):
+def test_what_cannot_be_serialized_still_gets_its_answer(three):
     sql = "WITH RECURSIVE r AS (SELECT 1 AS k UNION ALL SELECT k + 1 FROM r WHERE k < 5) SELECT sum(n) FROM r JOIN one USING (k)"  # noqa: E501
     assert on_workers(three, sql) == alone(three, sql)
 
@@ -195,7 +195,7 @@ def test_a_partition_that_is_not_read_holds_up_no_other(three):
     assert on_workers(three, sql, "SET alula.join = 'sort_merge'") == [(6,)]
 
 
-def test_a_file_beyond_the_survey_widens_the_table(three, folder):
+def test_a_file_beyond_the_sample_widens_the_table(three, folder):
     for number in range(400):
         write(folder / f"wide/{number:03}.parquet", n=pa.array([number], pa.int32()))
     write(folder / "wide/200.parquet", n=pa.array([2**40], pa.int64()))

@@ -76,7 +76,7 @@ def test_columns_are_matched_and_pruned_by_id(folder, tmp_path, store_schema):
         assert server.rows("SELECT a, b FROM moved ORDER BY a") == [(1, 2), (10, 20)]
 
 
-def test_a_column_added_again_beyond_the_survey_is_not_mixed_with_the_old_one(tmp_path):
+def test_a_column_added_again_beyond_the_sample_is_not_mixed_with_the_old_one(tmp_path):
     for n in range(300):
         (tmp_path / f"{n:03}.parquet").write_bytes(with_ids([field("x", 2 if n == 5 else 1)], (n,)))
     with Server(tables={"t": tmp_path}) as server:

@@ -100,8 +100,8 @@ def test_every_common_type_is_bound_in_batches_and_found_again(java, jdbc):
     update(jdbc, f"CREATE TEMP TABLE t ({', '.join(f'c{n} {kind}' for n, kind in enumerate(values))})")
     with jdbc.prepareStatement(f"INSERT INTO t VALUES ({', '.join('?' * len(values))})") as insert:
         for row in (values.values(), [None] * len(values)):
-            for place, value in enumerate(row, 1):
-                insert.setObject(place, value)
+            for index, value in enumerate(row, 1):
+                insert.setObject(index, value)
             insert.addBatch()
         insert.executeBatch()
     shown = tuple(str(value) if isinstance(value, JavaObject) else value for value in values.values())
@@ -133,8 +133,8 @@ def test_every_common_type_is_bound_in_batches_and_found_again(java, jdbc):
 )
 def test_each_parameter_has_the_type_that_its_place_suggests(jdbc, sql, values, answer):
     with jdbc.prepareStatement(sql) as statement:
-        for place, value in enumerate(values, 1):
-            statement.setObject(place, value)
+        for index, value in enumerate(values, 1):
+            statement.setObject(index, value)
         assert statement.executeQuery().rows() == [(answer,)]
 
 

@@ -40,7 +40,7 @@ def test_system_queries_tells_what_was_read(tmp_path):
         "files_pruned": 2,
         "row_groups_read": 2,
         "row_groups_pruned": 10,
-        "bytes_read": sum(groups(place).column(0).total_compressed_size for place in (0, 1)),
+        "bytes_read": sum(groups(index).column(0).total_compressed_size for index in (0, 1)),
     }
     assert {name: query[name] for name in expected} == expected
     assert query["client"].startswith("127.0.0.1:") and "ADBC" in query["client_agent"]

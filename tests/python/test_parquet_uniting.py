@@ -147,7 +147,7 @@ def test_a_clash_fails_only_the_queries_that_use_the_column(file_server, tmp_pat
             file_server.rows(f"SELECT {select} FROM {source} {rest}")
 
 
-def test_a_clash_beyond_the_survey_fails_only_the_queries_that_use_the_column(tmp_path):
+def test_a_clash_beyond_the_sample_fails_only_the_queries_that_use_the_column(tmp_path):
     for number in range(300):
         pq.write_table(pa.table({"clash": ["x" if number == 5 else 1], "id": [1]}), tmp_path / f"{number:03}.parquet")
     with Server(tables={"t": tmp_path}) as server:

@@ -153,7 +153,7 @@ def test_a_full_disk_fails_the_query_alone(tmp_path):
 
 
 def test_a_sort_key_within_another_leaves_the_first_rows_right(tmp_path):
-    """The bound of the sort reaches the scan, whose columns stand in other places."""
+    """The bound of the sort reaches the scan, whose columns have other positions."""
     ids = range(40_000)
     columns = {"a": [0] * len(ids), "id": ids, "b": [2 * n for n in ids]}
     pq.write_table(pa.table(columns), tmp_path / "t.parquet", row_group_size=500)

@@ -91,7 +91,7 @@ async fn listing_and_pruning_match_a_naive_walk() {
         let root = if seed % 8 == 7 { disk.path().to_str().unwrap() } else { "s3://test" };
         let urls = format!("{root}/t/{}", glob.replace("{root}", root)).replace(',', "', '");
         let config = disk.path().join("alula.toml");
-        // Declared columns, or schema inference of part of the tree would rightly refuse some first queries.
+        // The columns are declared, since a schema inferred from part of the tree would refuse some first queries.
         let columns = if files.len() > 200 { "columns = 'n BIGINT, a BIGINT, b TEXT'" } else { "" };
         std::fs::write(&config, format!("[tables.t]\npaths = ['{urls}']\n{columns}")).unwrap();
         let server = TestServer::start(&[("config", config.to_str().unwrap())]).await;

@@ -1,4 +1,4 @@
-//! In a table too large to survey whole, no column is lost in silence and no partition's value misread.
+//! In a table whose schema is inferred from a sample, no column is lost in silence and no partition's value misread.
 
 use std::sync::Arc;
 

@@ -57,7 +57,7 @@ impl Operator for NumberRows {
     }
 }
 
-/// Gives a row, without its number, when it has come so many times. All its votes must come to one partition.
+/// Gives a row, without its number, when it has come so many times. All its copies must come to one partition.
 #[derive(Debug)]
 pub struct Tally(pub u16);
 
@@ -73,7 +73,7 @@ impl Operator for Tally {
     const NAME: &str = "TallyExec";
 
     fn caption(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: votes={}", Self::NAME, self.0)
+        write!(f, "{}: copies={}", Self::NAME, self.0)
     }
 
     fn execute(node: &Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {

@@ -54,7 +54,7 @@ impl Part {
     }
 }
 
-/// From the graph's numbers to the places among `columns`, which must have all that the expression uses.
+/// From the graph's numbers to positions in `columns`, which must have all that the expression uses.
 fn renumber(expr: &PhysicalExprRef, columns: &[usize], schema: &Schema) -> Result<PhysicalExprRef> {
     map_columns(expr, |column| {
         let index = columns.iter().take_while(|own| **own != column).count();

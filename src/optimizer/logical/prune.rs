@@ -22,7 +22,7 @@ use crate::runtime::checkpoint;
 
 pub(super) fn prune_columns(query: &mut BoundQuery) -> Result<()> {
     let outputs = query.subplans.iter().map(|subplan| subplan.columns.clone()).collect();
-    let mut pruner = Pruner { used: query.outputs.iter().cloned().collect(), outputs };
+    let mut pruner = ColumnPruner { used: query.outputs.iter().cloned().collect(), outputs };
     let users_first = query.used_subplans().into_iter().rev();
     pruner.visit(&mut query.root)?;
     // A subplan gives what any of its users needs.
@@ -49,14 +49,14 @@ fn keep_where(ids: &mut Vec<Id>, is_kept: &[bool]) {
     ids.retain(|_| is_kept.next() == Some(&true));
 }
 
-struct Pruner {
+struct ColumnPruner {
     /// By the nodes visited so far. Of a node's own columns, those are just the ones that are used above it.
     used: HashSet<Id>,
     /// Of each subplan.
     outputs: Vec<Vec<Id>>,
 }
 
-impl Pruner {
+impl ColumnPruner {
     fn visit(&mut self, node: &mut Rel) -> Result<()> {
         checkpoint::check()?;
         while let Some(replacement) = self.prune(node) {

@@ -52,8 +52,8 @@ impl Admitted<'_> {
         if let Ok(sent) = timeout(STALL, &mut sending).await {
             return sent;
         }
-        let leave = held.lock().slot.as_ref().and_then(Slot::leave_to_stall);
-        let Some((_leave, lane)) = leave else { return sending.await };
+        let stalling = held.lock().slot.as_ref().and_then(Slot::permit_to_stall);
+        let Some((_permit, lane)) = stalling else { return sending.await };
         drop(held.lock().slot.take());
         let units = held.lock().workspace.take().map_or(0, |workspace| workspace.num_permits());
         sending.await?;

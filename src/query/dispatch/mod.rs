@@ -5,7 +5,7 @@
 //! | parse and bind | `bind` | a `BoundStatement` |
 //! | authorize | `authorize` | `Authorized`, which alone can carry a statement out |
 //! | admit | `admit` | `Admitted`, which alone can execute a query |
-//! | execute | `execute`, `insert` | rows in a sink, and an `Answer` |
+//! | execute | `execute`, `insert` | rows in a sink, or an `INSERT`'s `Answer` |
 //!
 //! The session commits: it applies the answer's change once the statement has succeeded. A statement that fails or is
 //! cancelled before that leaves its session as it was.

@@ -73,7 +73,7 @@ impl ScanExec {
         Self { properties: properties(&self.output, self.order.as_deref(), partitions), ..self.clone() }
     }
 
-    /// Lists the table, and gives each file or part of one to the place of one of the `workers`.
+    /// Lists the table, and calls `give` with each split and the index of its worker in `workers`.
     pub async fn assign_splits(&self, workers: &[&str], give: impl FnMut(usize, FilePart)) -> Result<()> {
         let Self { snapshot, output, .. } = self;
         let condition = conjunction_opt(self.all_conditions().cloned());

@@ -22,7 +22,7 @@ use crate::storage::store::{Entries, Traffic};
 const PAGES_AHEAD: usize = 64;
 /// The requests that a table's listing may bet before it has earned any.
 const SPARE_REQUESTS: usize = 24;
-/// Of the URLs that schema inference does not list to their end, it looks around in this many.
+/// Schema inference looks beyond the first page of at most this many URLs.
 const MOST_LOOKED_AROUND: usize = 16;
 
 /// Rules out partition folders before they are listed.

@@ -17,7 +17,7 @@ use crate::table::schema::{holds, table_type};
 enum Origin {
     /// A folder's value fills it only in a file that does not store it, and prunes nothing.
     Files,
-    /// With the kind that its type was inferred as, unless a file or a declaration gives the type.
+    /// With the kind inferred for it, unless a file or a declaration gives the type.
     Folders(Option<Kind>),
 }
 

@@ -12,7 +12,7 @@ use Growth::*;
 pub enum Growth {
     /// It only chooses, moves or describes values, or is rewritten before it runs. It is never wrapped.
     Passive,
-    /// The result takes at most so many times the bytes of the arguments.
+    /// The result takes at most so many times the bytes of the arguments, plus `ROW_BYTES` for each row.
     Linear(u64),
     /// Likewise, but each argument may cause a pass over the largest.
     Rescanning(u64),

@@ -50,6 +50,8 @@ mod messages;
 
 mod machine;
 
+mod tree;
+
 mod types;
 
 mod text;

@@ -2,7 +2,9 @@
 //!
 //! Types are walked by recursion. Their fields may be shared, so a few bytes can stand for a huge one.
 
-use arrow::datatypes::{DataType, Schema};
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use arrow::ipc::Message;
 use flatbuffers::VerifierOptions;
 

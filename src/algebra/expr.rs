@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use arrow::datatypes::{DataType, FieldRef};
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
@@ -14,6 +14,7 @@ use datafusion::logical_expr::{
 
 use super::{ColumnTable, Id, Item};
 use crate::kernels::equality::has_equal_forms;
+use crate::tree::Tree;
 
 /// An expression that uses a computed column twice doubles with each one that is written out in it.
 const MOST_INLINED_PARTS: usize = 1000;

@@ -11,11 +11,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use arrow::datatypes::FieldRef;
 use datafusion::common::ExprSchema;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::expr::Placeholder;
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, lit, try_cast};
 
 use crate::kernels::LET;
+use crate::tree::Tree;
 
 /// A rule may copy an operand of so many parts.
 pub const MOST_COPIED_PARTS: usize = 32;

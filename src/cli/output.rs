@@ -56,14 +56,14 @@ pub enum Format {
     Parquet,
 }
 
-pub enum Output {
+pub enum Printer {
     Table { schema: SchemaRef, page: Vec<RecordBatch>, rows: usize, has_drawn: bool },
     Csv { writer: Box<arrow::csv::Writer<Out>>, schema: SchemaRef, verbatim: bool },
     Json(Box<arrow::json::Writer<Out, JsonArray>>),
     Parquet(Box<ArrowWriter<Out>>),
 }
 
-impl Output {
+impl Printer {
     pub fn start(format: Format, verbatim: bool, schema: SchemaRef) -> Result<Self> {
         let out = BufWriter::new(StandardOutput);
         Ok(match format {

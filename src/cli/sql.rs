@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use tokio::runtime::Runtime;
 
 use super::client::{Client, ResultRows};
-use super::output::{Format, Output, StandardOutput};
+use super::output::{Format, Printer, StandardOutput};
 use super::progress::Bar;
 use super::{Doing, interrupted, login, script, shell};
 use crate::error::{Error, Result};
@@ -79,7 +79,7 @@ impl Connection<'_> {
             if std::mem::replace(has_written, true) && flags.format == Format::Parquet {
                 return Err(Error::invalid("a Parquet file holds one result, and this is a second"));
             }
-            let mut output = Output::start(flags.format, flags.verbatim, schema).doing(WRITING)?;
+            let mut output = Printer::start(flags.format, flags.verbatim, schema).doing(WRITING)?;
             let (bar, shares_terminal) = (Bar::default(), stdout().is_terminal());
             let write = async {
                 let mut rows = 0;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::pruning::PruningStatistics;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_expr::expressions::{CastExpr, DynamicFilterPhysicalExpr, TryCastExpr};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExprRef, conjunction, split_conjunction};
@@ -14,6 +13,7 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 
 use crate::kernels::casts::never_decreases;
+use crate::tree::Tree;
 
 /// Of one condition. DataFusion's pruning takes time by their square.
 const MOST_COLUMNS: usize = 256;

@@ -9,7 +9,7 @@ use arrow::array::{Array, ArrayRef};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::cast::as_boolean_array;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{
     BinaryExpr, Column, DynamicFilterPhysicalExpr, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, Literal, NotExpr,
@@ -23,6 +23,7 @@ use crate::error::{Error, Result};
 use crate::kernels::equality::CANONICAL;
 use crate::kernels::short_circuit::Purpose;
 use crate::runtime::new_batch;
+use crate::tree::Tree;
 
 /// The keys of a join's build side, against which a scan tests its rows.
 pub trait KeySet: Send + Sync {

@@ -9,13 +9,14 @@ use std::sync::Arc;
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::{and_kleene, cast, or_kleene};
 use arrow::datatypes::{DataType, Schema};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, Operator};
 use datafusion::physical_expr::expressions::{BinaryExpr, lit};
 use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef, split_conjunction};
 
 use crate::runtime::checkpoint;
+use crate::tree::Tree;
 
 /// What an expression's values are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -28,7 +28,7 @@ const TRIM_PAUSE: Duration = Duration::from_millis(100);
 const RELEASE_PATIENCE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Sample {
+pub struct LoadSample {
     running: usize,
     queued: usize,
     busy_cores: f64,
@@ -36,11 +36,11 @@ pub struct Sample {
 }
 
 #[derive(Default)]
-pub struct History(Mutex<VecDeque<Sample>>);
+pub struct History(Mutex<VecDeque<LoadSample>>);
 
 impl History {
     /// One for each second, oldest first.
-    pub fn samples(&self) -> Vec<Sample> {
+    pub fn samples(&self) -> Vec<LoadSample> {
         self.0.lock().iter().copied().collect()
     }
 }
@@ -82,7 +82,7 @@ impl Monitor {
                 let busy_cores = cpu.saturating_sub(sampled.1).div_duration_f64(sampled.0.elapsed());
                 let samples = &mut *self.history.0.lock();
                 samples.drain(..samples.len().saturating_sub(KEPT_SAMPLES - 1));
-                samples.push_back(Sample { running, queued, busy_cores, resident_bytes });
+                samples.push_back(LoadSample { running, queued, busy_cores, resident_bytes });
                 sampled = (Instant::now(), cpu);
             }
         }

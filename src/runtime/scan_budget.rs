@@ -20,7 +20,7 @@ impl ScanBudget {
         Self { limit: memory_limit.map_or(MOST_BYTES, |limit| (limit / 8).min(MOST_BYTES)), held: AtomicUsize::new(0) }
     }
 
-    pub(super) fn has_room(&self) -> bool {
+    pub fn has_room(&self) -> bool {
         self.held.load(Relaxed) < self.limit
     }
 }

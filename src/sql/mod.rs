@@ -25,10 +25,8 @@ mod template;
 pub use bind::{BindContext, BindError, Binder, BoundSelect, BoundView, Missing, Placeholders, TableBinding};
 pub use browse::{Listed, TableType};
 pub use commands::{Change, Columns, Insert, InsertSource, Options, name_to_create};
-pub use dialect::{
-    SqlDialect, blank_out_materialized, bracket_nested_joins, normalized, parameter_index, table_reference,
-};
-pub use parse::{MAX_STATEMENT_BYTES, check_tree_depth, is_kill, within_parse_budget};
+pub use dialect::{SqlDialect, normalized, parameter_index, table_reference};
+pub use parse::{MAX_STATEMENT_BYTES, check_tree_depth, is_kill};
 pub use planner::{Planner, QueryPlanner};
 pub use prepare::Description;
 pub use query_plan::QueryPlan;

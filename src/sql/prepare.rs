@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::logical_expr::LogicalPlan;
 
 use super::QueryPlanner;
-use super::parse::{Parsed, Url};
+use super::parse::{Parsed, UrlArgument};
 use super::resolve::Expansion;
 use crate::error::Result;
 use crate::sql::{BindError, Placeholders};
@@ -44,7 +44,7 @@ impl QueryPlanner {
         if count == 0 && body.explain.is_some() {
             return Ok(describe(LogicalPlan::explain_schema(), &types));
         }
-        if body.tables.url_lists.iter().flat_map(|(_, urls)| urls).any(|url| matches!(url, Url::Parameter(_))) {
+        if body.tables.url_lists.iter().flat_map(|(_, urls)| urls).any(|url| matches!(url, UrlArgument::Parameter(_))) {
             return Ok(describe(Schema::empty().into(), &types));
         }
         let (expansion, needs) = (

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{ScalarValue, TableReference};
 
-use super::parse::{Body, Parsed, Url};
+use super::parse::{Body, Parsed, UrlArgument};
 use super::query_plan::{QueryPlan, description_of};
 use super::{QueryPlanner, information_schema};
 use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA, Entry, INFORMATION_SCHEMA, Relation, SYSTEM_SCHEMA};
@@ -195,10 +195,10 @@ fn in_view(error: Error, view: &Entry) -> Error {
     error.about(format_args!("view '{}'", view.name))
 }
 
-fn url_text(url: &Url, values: &[ScalarValue]) -> Result<String> {
+fn url_text(url: &UrlArgument, values: &[ScalarValue]) -> Result<String> {
     let text = match url {
-        Url::Text(text) => Some(text.as_str()),
-        Url::Parameter(index) => values.get(*index).and_then(|value| value.try_as_str()?),
+        UrlArgument::Text(text) => Some(text.as_str()),
+        UrlArgument::Parameter(index) => values.get(*index).and_then(|value| value.try_as_str()?),
     };
     text.map(str::to_owned).ok_or_else(|| Error::invalid("a URL of read_parquet must be a string"))
 }

@@ -31,7 +31,7 @@ impl FileBytes {
     }
 
     /// Takes each part with its offset in the file.
-    pub(super) fn downloaded(size: u64, mut parts: Vec<(u64, Bytes)>) -> Self {
+    pub fn downloaded(size: u64, mut parts: Vec<(u64, Bytes)>) -> Self {
         parts.sort_by_key(|(start, _)| *start);
         Self { size, source: Source::Downloaded(parts.into()) }
     }

@@ -141,7 +141,7 @@ impl DataFile {
     }
 
     /// One request to a bucket. It must be polled on the I/O runtime.
-    pub(super) async fn request(&self, range: Range<u64>) -> Result<Bytes> {
+    pub async fn request(&self, range: Range<u64>) -> Result<Bytes> {
         match &self.source.listing.store {
             Store::Remote(remote) => {
                 let read = remote.read(&self.key, &self.version, range, &self.source.traffic);

@@ -43,7 +43,7 @@ impl ColumnStats {
     }
 
     /// `files` are a sample of a table with `rows` in all, which is `scale` times as large.
-    pub(super) fn of(files: &[ColumnMap], column: usize, data_type: &DataType, rows: f64, scale: f64) -> Self {
+    pub fn of(files: &[ColumnMap], column: usize, data_type: &DataType, rows: f64, scale: f64) -> Self {
         let mut column_stats = Self::unknown(data_type, rows);
         if data_type.is_nested() {
             return column_stats;

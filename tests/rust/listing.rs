@@ -201,7 +201,7 @@ async fn a_listing_lasts_until_a_refresh_or_a_changed_file() {
 #[tokio::test(start_paused = true)]
 async fn a_listing_ends_with_its_lifetime() {
     use crate::config::{Config, Given};
-    use crate::storage::{Location, RequestBound, Sources};
+    use crate::storage::{Location, RequestBound, TableUrls};
     use crate::table::Lake;
     let lake = Lake::new(&Config::load(&Given::default()).unwrap());
     let store = Arc::new(super::store::TestStore::default());
@@ -210,7 +210,8 @@ async fn a_listing_ends_with_its_lifetime() {
     let location = [Arc::new(Location::parse("s3://test/t/", "/".as_ref()).unwrap())];
     for (seconds, lists) in [(0, 1), (9, 0), (1, 1)] {
         tokio::time::advance(std::time::Duration::from_secs(seconds)).await;
-        let mut files = Sources::new(&lake, &location, &RequestBound::default().for_table()).files(None, true);
+        let mut files =
+            TableUrls::new(&lake.storage, &location, &RequestBound::default().for_table()).files(None, true);
         assert_eq!(files.next().await.unwrap().unwrap().len(), 1);
         assert_eq!(store.take_count("LIST"), lists);
     }

@@ -24,12 +24,12 @@ use crate::sql::{Options, QueryPlanner};
 
 pub struct Attempt {
     pub(super) members: Arc<Members>,
-    pub(super) workers: Vec<Peer>,
+    pub workers: Vec<Peer>,
     /// Of each task.
-    pub(super) partitions: usize,
-    pub(super) least_memory: u64,
+    pub partitions: usize,
+    pub least_memory: u64,
     /// By `SET alula.distribute = 'always'`.
-    pub(super) is_forced: bool,
+    pub is_forced: bool,
     /// What each worker is told, but for the ids.
     pub(super) fragment: Fragment,
     /// Why there are no workers, for a query that must have some.
@@ -82,11 +82,11 @@ impl Attempt {
         self.has_lost_worker.load(Relaxed)
     }
 
-    pub(super) fn addresses(&self) -> Vec<&str> {
+    pub fn addresses(&self) -> Vec<&str> {
         self.workers.iter().map(|worker| worker.address.as_str()).collect()
     }
 
-    pub(super) fn functions(&self) -> &Arc<TaskContext> {
+    pub fn functions(&self) -> &Arc<TaskContext> {
         self.functions.get_or_init(|| Arc::new(self.planner.functions()))
     }
 

@@ -1,8 +1,6 @@
 //! The coordinator's node for a distributed plan. It holds one call open to each worker: through that the worker reports,
 //! and when it ends for any reason, the worker stops.
 
-mod start;
-
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -20,6 +18,7 @@ use tonic::Streaming;
 use uuid::Uuid;
 
 use super::Attempt;
+use super::start;
 use super::view::View;
 use crate::cluster::Plan;
 use crate::cluster::operators::{FedScan, Node, Operator};
@@ -38,13 +37,13 @@ const LAST_REPORT_PATIENCE: Duration = Duration::from_secs(1);
 pub struct Dispatch {
     attempt: Arc<Attempt>,
     /// The coordinator's part, with the stages within it.
-    head: Plan,
-    fed: Vec<Arc<FedScan>>,
+    pub head: Plan,
+    pub fed: Vec<Arc<FedScan>>,
     /// Wherever they run. Each counts what all its tasks do.
     pub scans: Vec<ScanExec>,
     /// By scan, worker and name.
     counters: Mutex<HashMap<(u32, usize, String), Count>>,
-    view: View,
+    pub view: View,
     planned_view: Plan,
     final_view: OnceLock<Plan>,
 }

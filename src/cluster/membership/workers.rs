@@ -37,7 +37,7 @@ impl Member {
 
 pub struct Members {
     roll: Arc<Roll>,
-    pub(super) distribute_above: usize,
+    pub distribute_above: usize,
     _watchers: Vec<Task<()>>,
 }
 
@@ -59,7 +59,7 @@ impl Members {
         Self { roll, distribute_above: config.cluster.distribute_above, _watchers }
     }
 
-    pub(super) fn links(&self) -> &Arc<Links> {
+    pub fn links(&self) -> &Arc<Links> {
         &self.roll.links
     }
 
@@ -74,7 +74,7 @@ impl Members {
     }
 
     /// Each process once. With `insist`, if there is none, all are asked again first.
-    pub(super) async fn ready(&self, insist: bool) -> Vec<(Peer, WorkerStatus)> {
+    pub async fn ready(&self, insist: bool) -> Vec<(Peer, WorkerStatus)> {
         let ready = |all: Vec<Member>| {
             let mut seen = HashSet::new();
             let answering = all.into_iter().filter_map(|member| Some((member.peer, member.status.ok()?)));
@@ -90,7 +90,7 @@ impl Members {
     }
 
     /// Until it next answers.
-    pub(super) fn lose(&self, peer: &Peer, why: &Error) {
+    pub fn lose(&self, peer: &Peer, why: &Error) {
         (0..self.roll.hosts.len()).for_each(|host_index| self.roll.note(host_index, peer, Err(why.clone()), false));
     }
 }

@@ -194,7 +194,7 @@ impl Placer<'_> {
     }
 
     fn aggregate(&mut self, plan: &Plan, aggregate: &HashAggregateExec, input: Placed) -> Result<Placed> {
-        if partitions(plan) > 1 && split::keeps_groups_together(&input.plan, aggregate.group_by()) {
+        if partitions(plan) > 1 && partitioning::keeps_groups_together(&input.plan, aggregate.group_by()) {
             let whole = aggregate.in_phase(Phase::Both, input.plan, self.stages.attempt.partitions);
             return Ok(Placed { plan: Arc::new(whole), site: Site::Spread });
         }

@@ -32,10 +32,10 @@ const CONNECTION_WINDOW_BYTES: u32 = (1 << 31) - 1;
 const FRAME_BYTES: u32 = 1 << 20;
 
 pub struct Links {
-    pub(super) key: Option<hmac::Key>,
+    pub key: Option<hmac::Key>,
     pub(super) timeout: Duration,
     /// What HTTP/2 receives of one stream before anything reads it.
-    pub(super) window_bytes: usize,
+    pub window_bytes: usize,
     tls: ClientTlsConfig,
     tls_name: Option<String>,
     channels: Cache<Peer, Channel>,
@@ -71,7 +71,7 @@ impl Links {
     }
 
     /// `host`, at one of the addresses that its name has.
-    pub(super) fn peer(&self, host: &Host, address: String) -> Peer {
+    pub fn peer(&self, host: &Host, address: String) -> Peer {
         let own_name = || Some(host.address.parse::<Authority>().ok()?.host().trim_matches(['[', ']']).to_owned());
         Peer { address, tls_name: self.tls_name.clone().or_else(own_name).filter(|_| host.has_tls) }
     }
@@ -102,7 +102,7 @@ impl Links {
         ErrorKind::Unavailable.because(cause.to_string())
     }
 
-    pub(super) fn explain(status: Status) -> Error {
+    pub fn explain(status: Status) -> Error {
         match (std::error::Error::source(&status), status.code()) {
             (Some(cause), _) => Self::unreachable(cause),
             (None, Code::Unimplemented) => ErrorKind::Unavailable.because("it is not an `alula worker`"),
@@ -134,7 +134,7 @@ impl Links {
     }
 
     /// Returns once the other process has accepted the call. Every error is UNAVAILABLE.
-    pub(super) async fn call<Answer: Message + Default + 'static>(
+    pub async fn call<Answer: Message + Default + 'static>(
         &self,
         peer: &Peer,
         method: &str,
@@ -155,7 +155,7 @@ impl Links {
     }
 
     /// For a call with one answer, or none.
-    pub(super) async fn ask<Answer: Message + Default + 'static>(
+    pub async fn ask<Answer: Message + Default + 'static>(
         &self,
         peer: &Peer,
         method: &str,

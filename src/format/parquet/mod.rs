@@ -23,9 +23,8 @@ mod statistics;
 pub mod thrift;
 
 pub use columns::{ColumnMap, ColumnSource};
-pub use footer::{FooterCache, OpenFile};
+pub use footer::OpenFile;
 pub use morsel::Morsel;
-pub use page_cache::{CachedPages, PageCache};
 pub use reader::{ParquetCaches, ParquetReader, SMALL_FILE_BYTES};
 pub use request::{Counters, ReadRequest};
 pub use row_group::RowGroup;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{JoinSide, JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column, Literal};
@@ -18,6 +17,7 @@ use crate::optimizer::cost::Facts;
 use crate::optimizer::physical::{is_movable, map_columns};
 use crate::runtime::checkpoint;
 use crate::table::ColumnStats;
+use crate::tree::Tree;
 
 type Exprs = Vec<PhysicalExprRef>;
 

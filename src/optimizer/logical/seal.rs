@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{
@@ -35,6 +35,7 @@ use crate::kernels::LET;
 use crate::kernels::nulls::COALESCE;
 use crate::kernels::short_circuit::{self, Purpose};
 use crate::runtime::{checkpoint, new_batch};
+use crate::tree::Tree;
 
 /// DataFusion's work about doubles with each level of `CASE` and casts.
 pub const MOST_NESTED_CASES_AND_CASTS: usize = 6;

@@ -9,7 +9,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -22,6 +22,7 @@ use super::sortedness::is_doubtful;
 use crate::exec::aggregate::HashAggregateExec;
 use crate::exec::{SortExec, WindowExec};
 use crate::scan::ScanExec;
+use crate::tree::Tree;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

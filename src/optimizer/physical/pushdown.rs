@@ -12,7 +12,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExprRef;
@@ -30,6 +30,7 @@ use super::rebuild::{is_movable, map_inputs};
 use crate::optimizer::MOST_NESTED_CASES_AND_CASTS;
 use crate::runtime::checkpoint;
 use crate::scan::ScanExec;
+use crate::tree::Tree;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

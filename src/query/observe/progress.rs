@@ -25,12 +25,12 @@ pub struct Progress {
     running: Vec<Weak<dyn ExecutionPlan>>,
     highest: f64,
     /// Of the plans that are gone.
-    read: Reading,
-    pub operators: Vec<Operator>,
+    read: ReadCounts,
+    pub operators: Vec<OperatorReport>,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Reading {
+pub struct ReadCounts {
     pub files_read: usize,
     pub files_pruned: usize,
     pub row_groups_read: usize,
@@ -40,7 +40,7 @@ pub struct Reading {
 
 /// A plan is a list of these, each before its children.
 #[derive(Clone, Serialize)]
-pub struct Operator {
+pub struct OperatorReport {
     depth: usize,
     text: String,
     rows: Option<usize>,
@@ -65,7 +65,7 @@ impl Drop for Watched {
 }
 
 impl Query {
-    pub(super) fn watch(self: &Arc<Self>, plan: Plan) -> Watched {
+    pub fn watch(self: &Arc<Self>, plan: Plan) -> Watched {
         self.progress.lock().running.push(Arc::downgrade(&plan));
         Watched { query: Arc::clone(self), plan }
     }
@@ -83,7 +83,7 @@ impl Query {
         progress.highest
     }
 
-    pub fn reading(&self) -> Reading {
+    pub fn read_counts(&self) -> ReadCounts {
         let progress = self.progress.lock();
         let mut read = progress.read;
         progress.running.iter().filter_map(Weak::upgrade).for_each(|plan| read.add(&plan));
@@ -91,7 +91,7 @@ impl Query {
     }
 
     /// The latest plan, with its figures so far. Printing expressions takes a query thread's stack.
-    pub async fn operators(self: Arc<Self>) -> Result<Vec<Operator>> {
+    pub async fn operators(self: Arc<Self>) -> Result<Vec<OperatorReport>> {
         let cpu = self.scope.pools().cpu.clone();
         let describe = move || {
             let running = self.progress.lock().running.last().and_then(Weak::upgrade);
@@ -115,7 +115,7 @@ fn sum(metrics: &MetricsSet, name: &str) -> usize {
     metrics.sum_by_name(name).map_or(0, |value| value.as_usize())
 }
 
-impl Reading {
+impl ReadCounts {
     fn add(&mut self, plan: &Plan) {
         for metrics in scans(plan).filter_map(ScanExec::metrics) {
             let pruned = sum(&metrics, "files_pruned");
@@ -140,10 +140,10 @@ fn fraction_read(plan: &Plan) -> f64 {
     done / f64::max(all, 1.0) * MOST_BY_READING
 }
 
-fn operators_of(plan: &Plan) -> Vec<Operator> {
+fn operators_of(plan: &Plan) -> Vec<OperatorReport> {
     let describe = |depth: usize, node: &Plan| {
         let metrics = node.metrics().unwrap_or_default();
-        Operator {
+        OperatorReport {
             depth,
             text: caption(node),
             rows: metrics.output_rows(),

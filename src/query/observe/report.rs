@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use datafusion::execution::memory_pool::MemoryPool;
 use serde::Serialize;
 
-use super::progress::Reading;
+use super::progress::ReadCounts;
 use crate::query::lifecycle::Query;
 
 #[derive(Serialize)]
@@ -26,7 +26,7 @@ pub struct Report<'a> {
     pub progress: f64,
     pub rows: usize,
     #[serde(flatten)]
-    pub read: Reading,
+    pub read: ReadCounts,
     pub tasks: usize,
     pub memory_bytes: usize,
     pub peak_memory_bytes: usize,
@@ -58,7 +58,7 @@ impl Query {
             queued_ms: milliseconds(self.time_queued()),
             progress: self.progress(),
             rows: self.rows.load(Relaxed) as usize,
-            read: self.reading(),
+            read: self.read_counts(),
             tasks: self.scope.live_tasks(),
             memory_bytes: self.memory.reserved(),
             peak_memory_bytes: self.memory.peak(),

@@ -18,7 +18,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub(super) fn add(&mut self, query: &Query, state: State) {
+    pub fn add(&mut self, query: &Query, state: State) {
         *self.by_state.entry(state.name()).or_default() += 1;
         self.rows += query.rows.load(Relaxed);
         self.spilled_bytes += query.spills.written_bytes() as u64;

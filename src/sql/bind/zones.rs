@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::functions::datetime::expr_fn::to_local_time;
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, Operator, TryCast, cast, lit, try_cast};
 use datafusion::sql::sqlparser::ast::{self, Value, ValueWithSpan};
@@ -28,6 +28,7 @@ use crate::kernels::zones::{
     self, ADD_INTERVAL, CAST_IN_ZONE, PARSE_INSTANT, TO_INSTANT, TRY_PARSE_INSTANT, has_fixed_offset, is_utc,
     reads_clock,
 };
+use crate::tree::Tree;
 
 /// The key of the mark in a field's metadata. It does not outlast the binder.
 pub(super) const CLOCK_TIME: &str = "alula:clock_time";

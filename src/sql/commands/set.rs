@@ -114,7 +114,7 @@ impl Options {
         Settings { join: self.join.unwrap_or(Algorithm::Hash), is_optimizing: !self.skips_optimizer }
     }
 
-    pub(super) fn schema(&self) -> &'static str {
+    pub fn schema(&self) -> &'static str {
         self.schema.unwrap_or(DEFAULT_SCHEMA)
     }
 

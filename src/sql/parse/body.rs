@@ -85,10 +85,11 @@ fn as_query(statement: ast::Statement) -> Result<(Box<Query>, bool)> {
         ast::Statement::Query(query) => Ok((query, false)),
         ast::Statement::ExplainTable { describe_alias: _, hive_format: None, has_table_keyword: _, table_name } => {
             let mut query = Parser::new(&SqlDialect).try_with_sql("FROM t")?.parse_query()?;
-            let _ = ast::visit_relations_mut(&mut query, |name| {
-                name.clone_from(&table_name);
-                ControlFlow::<()>::Continue(())
-            });
+            if let SetExpr::Select(select) = query.body.as_mut()
+                && let ast::TableFactor::Table { name, .. } = &mut select.from[0].relation
+            {
+                *name = table_name;
+            }
             Ok((query, true))
         }
         ast::Statement::Explain { analyze: false, verbose: false, format: None, options: None, statement, .. } => {

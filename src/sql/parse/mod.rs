@@ -26,7 +26,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 pub use body::Body;
 pub use budget::{check_stack, check_tree_depth, copy_of, take_steps, within_parse_budget};
 pub use limits::MAX_STATEMENT_BYTES;
-pub(super) use tables::Url;
+pub(super) use tables::UrlArgument;
 
 use super::dialect::{blank_out_materialized, bracket_nested_joins};
 use super::{Change, Insert, TransactionStep};

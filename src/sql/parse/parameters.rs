@@ -29,7 +29,7 @@ pub(super) fn number(tokens: &mut [TokenWithSpan]) -> Result<usize> {
     Ok(unnumbered.max(highest))
 }
 
-pub(super) fn check_count(count: usize, values: &[ScalarValue]) -> Result<()> {
+pub fn check_count(count: usize, values: &[ScalarValue]) -> Result<()> {
     if values.len() == count {
         return Ok(());
     }

@@ -20,14 +20,14 @@ const READ_PARQUET: &str = "read_parquet";
 pub struct Tables {
     pub names: BTreeSet<TableReference>,
     /// Each call of `read_parquet`, by the name that has taken its place.
-    pub url_lists: Vec<(TableReference, Vec<Url>)>,
+    pub url_lists: Vec<(TableReference, Vec<UrlArgument>)>,
     pub wildcard: Wildcard,
     /// One for each query that is being visited, the innermost last.
     scopes: Vec<With>,
 }
 
 #[derive(Clone)]
-pub enum Url {
+pub enum UrlArgument {
     Text(String),
     Parameter(usize),
 }
@@ -143,12 +143,12 @@ pub(super) fn parameter(expr: &Expr) -> Option<usize> {
     if let Value::Placeholder(name) = literal(expr)? { parameter_index(name) } else { None }
 }
 
-fn urls(arguments: &[FunctionArg]) -> Option<Vec<Url>> {
+fn urls(arguments: &[FunctionArg]) -> Option<Vec<UrlArgument>> {
     let [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] = arguments else { return None };
     let items = if let Expr::Array(list) = argument { &list.elem[..] } else { std::slice::from_ref(argument) };
     let url = |item| match literal(item)? {
-        Value::SingleQuotedString(text) => Some(Url::Text(text.clone())),
-        _ => parameter(item).map(Url::Parameter),
+        Value::SingleQuotedString(text) => Some(UrlArgument::Text(text.clone())),
+        _ => parameter(item).map(UrlArgument::Parameter),
     };
     items.iter().map(url).collect::<Option<Vec<_>>>().filter(|urls| !urls.is_empty())
 }

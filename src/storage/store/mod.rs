@@ -29,9 +29,7 @@ pub use failure::Failure;
 #[cfg(test)]
 pub use list_reply::ListReply;
 pub use list_reply::endless_listing;
-#[cfg(test)]
-pub use page::ListEntry;
-pub use page::{Cursor, Entries, ListPage, PageRequest, Start, Version};
+pub use page::{Cursor, Entries, ListEntry, ListPage, PageRequest, Start, Version};
 pub(super) use remote::Remote;
 #[cfg(test)]
 pub use transport::Connector;

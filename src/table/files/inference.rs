@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
-use super::inferred::{InferredSchema, Reading};
+use super::inferred::{ColumnRules, InferredSchema};
 use super::mapping::SchemaMapping;
 use super::source::{FolderSource, tasks_of};
 use crate::error::{Error, ErrorKind, Result, suggest};
@@ -111,7 +111,7 @@ async fn infer(table: &Table, needs: SchemaNeeds, urls: &TableUrls) -> Result<(S
     let sample = stream::iter(tasks_of(chosen)).map(open).buffered(QUERY_REQUESTS).try_collect::<Vec<_>>();
     let (sample, folders) = tokio::try_join!(sample, listing.look_around(is_all_listed))?;
     folders.iter().for_each(|folder| inferred.keys.add_path(folder));
-    let (reading, mut schemas) = (Reading::of(table), Vec::new());
+    let (rules, mut schemas) = (ColumnRules::of(table), Vec::new());
     let mut are_united = true;
     for open in &sample {
         checkpoint::pass().await;
@@ -119,7 +119,7 @@ async fn infer(table: &Table, needs: SchemaNeeds, urls: &TableUrls) -> Result<(S
         schemas.extend((is_new && schemas.len() < REMEMBERED_SCHEMAS).then(|| Arc::clone(open.footer.schema())));
         // With field ids, which file is the newest matters too.
         if is_new || inferred.columns.recency.is_some() {
-            are_united &= inferred.add_file(open, reading);
+            are_united &= inferred.add_file(open, rules);
         } else {
             inferred.add_folders_of(open);
         }
@@ -129,7 +129,7 @@ async fn infer(table: &Table, needs: SchemaNeeds, urls: &TableUrls) -> Result<(S
         schemas.clear();
     }
     let mapping =
-        SchemaMapping::new(recall(table, inferred, is_complete, needs), table.declared.as_ref(), reading, schemas);
+        SchemaMapping::new(recall(table, inferred, is_complete, needs), table.declared.as_ref(), rules, schemas);
 
     // The files not listed are taken to be like those that were, and at least as many.
     let unlisted = if is_all_listed { 1.0 } else { (folders.len() as f64 / listed_folders as f64).max(2.0) };

@@ -12,7 +12,7 @@ use crate::table::schema::{UnitedSchema, table_fields};
 
 /// How a table takes its files' columns.
 #[derive(Clone, Copy, Debug)]
-pub struct Reading {
+pub struct ColumnRules {
     pub uses_ids: bool,
     /// Then the files give only names and ids, and no types.
     pub is_declared: bool,
@@ -20,7 +20,7 @@ pub struct Reading {
     pub has_nanoseconds: bool,
 }
 
-impl Reading {
+impl ColumnRules {
     pub fn of(table: &Table) -> Self {
         Self {
             uses_ids: !table.options.matches_by_name,
@@ -56,9 +56,9 @@ impl InferredSchema {
     }
 
     /// Returns whether all types have united, as `add_all` does.
-    pub fn add_file(&mut self, open: &OpenFile, reading: Reading) -> bool {
+    pub fn add_file(&mut self, open: &OpenFile, rules: ColumnRules) -> bool {
         self.add_folders_of(open);
-        self.columns.add(&reading.columns_of(open))
+        self.columns.add(&rules.columns_of(open))
     }
 
     pub fn add_all(&mut self, other: &Self) -> bool {

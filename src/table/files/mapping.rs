@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 
-use super::inferred::{InferredSchema, Reading, is_doubted};
+use super::inferred::{ColumnRules, InferredSchema, is_doubted};
 use super::partitions::{Kind, parse};
 use crate::error::{ErrorKind, Result};
 use crate::format::parquet::{ColumnMap, ColumnSource, OpenFile};
@@ -32,7 +32,7 @@ pub(super) struct SchemaDrift {
 pub(super) struct SchemaMapping {
     pub schema: SchemaRef,
     pub inferred: InferredSchema,
-    pub reading: Reading,
+    pub rules: ColumnRules,
     /// The schema's columns with their ids, which is what files are matched with.
     identified: Vec<FieldRef>,
     /// The same with the dropped fields of their structs, which old files may have.
@@ -47,7 +47,7 @@ impl SchemaMapping {
     pub fn new(
         inferred: InferredSchema,
         declared: Option<&SchemaRef>,
-        reading: Reading,
+        rules: ColumnRules,
         sampled: Vec<SchemaRef>,
     ) -> Self {
         let found = &inferred.columns.fields;
@@ -77,7 +77,7 @@ impl SchemaMapping {
         }
         let identified: Vec<_> = fields.iter().map(live).map(Arc::new).collect();
         let schema = Arc::new(Schema::new(identified.iter().map(without_ids).collect::<Vec<_>>()));
-        Self { schema, inferred, reading, identified, complete: fields, sampled, origins, by_folded_name }
+        Self { schema, inferred, rules, identified, complete: fields, sampled, origins, by_folded_name }
     }
 
     /// The column with this name, or else the one that differs only in case.
@@ -107,7 +107,7 @@ impl SchemaMapping {
         for folder in open.task.partition_values.iter() {
             let (column, key) = (self.column_of(folder), &folder.key);
             let what = match column.map(|column| self.origins[column]) {
-                None if !self.reading.is_declared => format!("the partition '{key}'"),
+                None if !self.rules.is_declared => format!("the partition '{key}'"),
                 Some(Origin::Folders(Some(kind))) if !kind.holds(folder.value.as_deref()) => {
                     format!("'{}' as its partition '{key}'", folder.value.as_deref().unwrap_or_default())
                 }
@@ -124,7 +124,7 @@ impl SchemaMapping {
         if self.sampled.contains(open.footer.schema()) {
             return drifts;
         }
-        let (stored, known) = (self.reading.columns_of(open), &self.inferred.columns);
+        let (stored, known) = (self.rules.columns_of(open), &self.inferred.columns);
         for (field, column) in stored.fields.iter().zip(pair(&self.complete, &stored.fields)) {
             let (namesake, id) = (self.schema.index_of(field.name()).ok(), id_of(field));
             let is_expected = match column {
@@ -134,12 +134,12 @@ impl SchemaMapping {
                 }
                 None => {
                     let is_known = id.is_some() && known.fields.iter().any(|known| id_of(known) == id);
-                    is_known || namesake.map_or(self.reading.is_declared, |live| id < id_of(&self.complete[live]))
+                    is_known || namesake.map_or(self.rules.is_declared, |live| id < id_of(&self.complete[live]))
                 }
             };
             if !is_expected {
                 let data_type =
-                    if self.reading.is_declared { String::new() } else { format!(" of type {}", field.data_type()) };
+                    if self.rules.is_declared { String::new() } else { format!(" of type {}", field.data_type()) };
                 drifts.push(SchemaDrift {
                     column: column.or(namesake),
                     what: format!("a column '{}'{data_type}", field.name()),
@@ -166,7 +166,7 @@ impl SchemaMapping {
                     ColumnSource::Constant(parse(folder, field.data_type())?)
                 }
                 (_, Some(index))
-                    if self.reading.is_declared && !converts(stored[index].data_type(), field.data_type()) =>
+                    if self.rules.is_declared && !converts(stored[index].data_type(), field.data_type()) =>
                 {
                     let (name, declared, found) = (field.name(), field.data_type(), stored[index].data_type());
                     return Err(
@@ -180,7 +180,7 @@ impl SchemaMapping {
         let sources =
             columns.iter().map(source).collect::<Result<_>>().map_err(|error| error.about(open.task.file.url()))?;
         let identified = columns.iter().map(|column| Arc::clone(&self.identified[*column])).collect();
-        Ok(ColumnMap::new(Arc::clone(&open.footer), Arc::clone(wanted), sources, identified, self.reading.is_declared))
+        Ok(ColumnMap::new(Arc::clone(&open.footer), Arc::clone(wanted), sources, identified, self.rules.is_declared))
     }
 }
 

@@ -16,5 +16,5 @@ mod serialize;
 mod source;
 
 pub use inference::{SchemaNeeds, Wildcard, take_snapshot};
-pub use inferred::{InferredSchema, Reading};
+pub use inferred::InferredSchema;
 pub use serialize::FileAccess;

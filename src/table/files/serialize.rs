@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 
 use super::inference::Wildcard;
-use super::inferred::{InferredSchema, Reading};
+use super::inferred::{ColumnRules, InferredSchema};
 use super::mapping::SchemaMapping;
 use super::partitions::{Key, Keys, Kind};
 use super::source::FolderSource;
@@ -44,7 +44,7 @@ impl Snapshot {
         let sampled = message.sampled.iter().map(|schema| schema_of(schema)).collect::<Result<_>>()?;
         let mut wildcards = [Wildcard::Absent, Wildcard::Plain, Wildcard::Hidden].into_iter();
         let source = FolderSource {
-            mapping: Arc::new(SchemaMapping::new(inferred, table.declared.as_ref(), Reading::of(&table), sampled)),
+            mapping: Arc::new(SchemaMapping::new(inferred, table.declared.as_ref(), ColumnRules::of(&table), sampled)),
             urls: TableUrls::new(&lake.storage, &table.locations, &traffic),
             wildcard: given(wildcards.find(|wildcard| *wildcard as u32 == message.wildcard))?,
             is_wholly_sampled: false,

@@ -84,7 +84,7 @@ impl FileSource for FolderSource {
     }
 
     fn may_lack_columns(&self) -> bool {
-        !self.is_wholly_sampled && !self.mapping.reading.is_declared
+        !self.is_wholly_sampled && !self.mapping.rules.is_declared
     }
 
     /// A file beyond the sample may have more than the query was planned for. That must never be lost in silence.
@@ -94,7 +94,7 @@ impl FileSource for FolderSource {
             return Ok(());
         }
         let mut found = InferredSchema::default();
-        found.add_file(open, self.mapping.reading);
+        found.add_file(open, self.mapping.rules);
         for (name, conflict) in found.columns.take_conflicts(&self.mapping.inferred.columns) {
             let column = self.mapping.column_named(&name);
             let is_this = |drift: &SchemaDrift| column.is_some() && drift.column == column;
@@ -129,8 +129,8 @@ impl FileSource for FolderSource {
             name: table.name.clone(),
             urls: table.locations.iter().map(ToString::to_string).collect(),
             declared: table.declared.as_deref().map(schema_bytes).transpose()?,
-            uses_ids: mapping.reading.uses_ids,
-            has_nanoseconds: mapping.reading.has_nanoseconds,
+            uses_ids: mapping.rules.uses_ids,
+            has_nanoseconds: mapping.rules.has_nanoseconds,
             inferred: Some(mapping.inferred.to_message()?),
             sampled: mapping.sampled.iter().map(|schema| schema_bytes(schema)).collect::<Result<_>>()?,
             wildcard: self.wildcard as u32,

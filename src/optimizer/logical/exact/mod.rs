@@ -17,7 +17,7 @@ mod overflow;
 mod sorted_sets;
 
 use arrow::datatypes::DataType::{Interval, Time32, Time64};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 
 use super::each_node;
@@ -28,6 +28,7 @@ use crate::kernels::intervals::{ADD_TO_TIME, SUBTRACT_FROM_TIME};
 use crate::kernels::nulls::MASK_FIELDS;
 use crate::kernels::zones::without_note;
 use crate::runtime::checkpoint;
+use crate::tree::Tree;
 pub(super) use overflow::WIDE_INTEGER;
 
 pub(super) fn make_exact(query: &mut BoundQuery) -> Result<()> {

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::common::metadata::FieldMetadata;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::execution_props::ExecutionProps;
@@ -44,6 +44,7 @@ use crate::kernels::LET;
 use crate::kernels::nulls::COALESCE;
 use crate::kernels::zones::with_zone_noted;
 use crate::runtime::{checkpoint, new_batch};
+use crate::tree::Tree;
 
 /// So many items of a constant list may each become a literal.
 const MOST_LISTED: usize = 100_000;

@@ -1,6 +1,6 @@
 //! Walks DataFusion's expressions and plans.
 //!
-//! `Tree` has the methods of DataFusion's `TreeNode`, and is imported in its place. Those are generic over their
+//! `TreeWalk` has the methods of DataFusion's `TreeNode`, and is imported instead. Those are generic over their
 //! closure, so each call would compile another copy of the whole walk, with a case for every kind of node. These pass
 //! the closure by reference, so all calls share one copy.
 
@@ -10,7 +10,7 @@ use datafusion::error::Result;
 type Visit<'a, 'n, T> = &'a mut dyn FnMut(&'n T) -> Result<TreeNodeRecursion>;
 type Rewrite<'a, T> = &'a mut dyn FnMut(T) -> Result<Transformed<T>>;
 
-pub trait Tree: TreeNode {
+pub trait TreeWalk: TreeNode {
     fn apply<'n>(&'n self, mut visit: impl FnMut(&'n Self) -> Result<TreeNodeRecursion>) -> Result<TreeNodeRecursion> {
         TreeNode::apply(self, &mut visit as Visit<'_, 'n, Self>)
     }
@@ -39,4 +39,4 @@ pub trait Tree: TreeNode {
     }
 }
 
-impl<T: TreeNode> Tree for T {}
+impl<T: TreeNode> TreeWalk for T {}

@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
 
 use super::{ColumnTable, Id, Item};
 use crate::kernels::equality::has_equal_forms;
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 
 /// An expression that uses a computed column twice doubles with each one that is written out in it.
 const MOST_INLINED_PARTS: usize = 1000;

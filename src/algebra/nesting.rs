@@ -16,7 +16,7 @@ use datafusion::logical_expr::expr::Placeholder;
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, lit, try_cast};
 
 use crate::kernels::LET;
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 
 /// A rule may copy an operand of so many parts.
 pub const MOST_COPIED_PARTS: usize = 32;

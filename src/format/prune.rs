@@ -13,7 +13,7 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 
 use crate::kernels::casts::never_decreases;
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 
 /// Of one condition. DataFusion's pruning takes time by their square.
 const MOST_COLUMNS: usize = 256;

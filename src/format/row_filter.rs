@@ -23,7 +23,7 @@ use crate::error::{Error, Result};
 use crate::kernels::equality::CANONICAL;
 use crate::kernels::short_circuit::Purpose;
 use crate::runtime::new_batch;
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 
 /// The keys of a join's build side, against which a scan tests its rows.
 pub trait KeySet: Send + Sync {
@@ -86,7 +86,7 @@ enum Test {
     Keys(Arc<dyn KeySet>),
 }
 
-pub(super) struct Step {
+pub struct Step {
     test: Test,
     /// Of the scan's wanted columns. The test sees only these.
     pub columns: Vec<usize>,

@@ -16,7 +16,7 @@ use datafusion::physical_expr::expressions::{BinaryExpr, lit};
 use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef, split_conjunction};
 
 use crate::runtime::checkpoint;
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 
 /// What an expression's values are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -19,7 +19,7 @@ use uuid::Uuid;
 
 use super::Attempt;
 use super::start;
-use super::view::View;
+use super::view::PlanView;
 use crate::cluster::Plan;
 use crate::cluster::operators::{FedScan, Node, Operator};
 use crate::cluster::placement::PlannedStage;
@@ -43,7 +43,7 @@ pub struct Dispatch {
     pub scans: Vec<ScanExec>,
     /// By scan, worker and name.
     counters: Mutex<HashMap<(u32, usize, String), Count>>,
-    pub view: View,
+    pub view: PlanView,
     planned_view: Plan,
     final_view: OnceLock<Plan>,
 }
@@ -57,7 +57,7 @@ impl Dispatch {
         fed: Vec<Arc<FedScan>>,
     ) -> Plan {
         let addresses = attempt.addresses().into_iter().map(str::to_owned).collect();
-        let view = View { addresses, stages, head: OnceLock::new(), reports: Mutex::default() };
+        let view = PlanView { addresses, stages, head: OnceLock::new(), reports: Mutex::default() };
         let dispatch = Self {
             scans: walk(local, |_| true).filter_map(|(_, node)| node.downcast_ref().cloned()).collect(),
             counters: Mutex::default(),

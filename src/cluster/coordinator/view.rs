@@ -45,7 +45,7 @@ pub fn outline(stage: &Plan) -> Outline {
 }
 
 #[derive(Debug)]
-pub(super) struct View {
+pub struct PlanView {
     pub addresses: Vec<String>,
     pub stages: Vec<PlannedStage>,
     /// The coordinator's part as it runs.
@@ -54,7 +54,7 @@ pub(super) struct View {
     pub reports: Mutex<HashMap<usize, Report>>,
 }
 
-impl View {
+impl PlanView {
     pub fn of(&self, head: &Plan) -> Plan {
         let head = outline(self.head.get().unwrap_or(head));
         self.trees(&mut head.lines.into_iter().peekable(), 0).swap_remove(0)

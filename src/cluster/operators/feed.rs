@@ -32,7 +32,7 @@ pub struct FedScan {
 
 /// What has been assigned to each task.
 #[derive(Debug)]
-pub(super) struct TaskSplits {
+pub struct TaskSplits {
     of_tasks: Mutex<Vec<Option<UnboundedReceiver<FilePart>>>>,
     partitions: usize,
 }

@@ -25,7 +25,7 @@ use crate::scan::{ScanExec, preference};
 
 /// Where the rows of a part of the plan are made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Site {
+pub enum Site {
     /// In one process, whichever needs them.
     Anywhere,
     /// On one worker, since there is much to read.
@@ -35,7 +35,7 @@ pub(super) enum Site {
     Spread,
 }
 
-pub(super) struct Placed {
+pub struct Placed {
     pub plan: Plan,
     pub site: Site,
 }

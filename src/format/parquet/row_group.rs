@@ -30,7 +30,7 @@ pub struct RowGroup {
     holding: Holding,
 }
 
-pub(super) struct Loaded {
+pub struct Loaded {
     pub bytes: FileBytes,
     /// The rows that the indexes have not ruled out, in ascending order.
     pub rows: Vec<Range<usize>>,

@@ -17,7 +17,7 @@ use crate::optimizer::cost::Facts;
 use crate::optimizer::physical::{is_movable, map_columns};
 use crate::runtime::checkpoint;
 use crate::table::ColumnStats;
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 
 type Exprs = Vec<PhysicalExprRef>;
 

@@ -35,7 +35,7 @@ use crate::kernels::LET;
 use crate::kernels::nulls::COALESCE;
 use crate::kernels::short_circuit::{self, Purpose};
 use crate::runtime::{checkpoint, new_batch};
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 
 /// DataFusion's work about doubles with each level of `CASE` and casts.
 pub const MOST_NESTED_CASES_AND_CASTS: usize = 6;

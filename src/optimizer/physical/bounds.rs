@@ -23,7 +23,7 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::LocalLimitExec;
 
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

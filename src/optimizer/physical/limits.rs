@@ -30,7 +30,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrd
 
 use super::rebuild::map_inputs;
 use crate::exec::WindowKind;
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

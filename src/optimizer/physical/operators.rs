@@ -22,7 +22,7 @@ use super::sortedness::is_doubtful;
 use crate::exec::aggregate::HashAggregateExec;
 use crate::exec::{SortExec, WindowExec};
 use crate::scan::ScanExec;
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

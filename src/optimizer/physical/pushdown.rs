@@ -30,7 +30,7 @@ use super::rebuild::{is_movable, map_inputs};
 use crate::optimizer::MOST_NESTED_CASES_AND_CASTS;
 use crate::runtime::checkpoint;
 use crate::scan::ScanExec;
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

@@ -11,7 +11,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 
 use crate::runtime::checkpoint;
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

@@ -22,7 +22,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 
 use crate::scan::ScanExec;
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

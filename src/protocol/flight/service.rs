@@ -1,5 +1,6 @@
 //! The calls of the Flight service. `arrow-flight`'s own SQL service hides some that Alula needs.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -37,7 +38,25 @@ fn replies<T: Send + 'static>(messages: impl IntoIterator<Item = T>) -> Replies<
     stream::iter(messages.into_iter().map(Ok).collect::<Vec<_>>()).boxed()
 }
 
-pub(super) struct Service {
+/// The `dyn` is for the compiler's sake. To prove that `Engine` is `Sync`, it walks every type of the SQL syntax tree,
+/// and it would do so anew for each method of the `async_trait`, at two seconds each.
+pub(super) struct Service(Box<dyn Deref<Target = Handler> + Send + Sync>);
+
+impl Service {
+    pub fn new(engine: Arc<Engine>) -> Self {
+        Self(Box::new(Box::new(Handler { engine, polls: Polls::default() })))
+    }
+}
+
+impl Deref for Service {
+    type Target = Handler;
+
+    fn deref(&self) -> &Handler {
+        &self.0
+    }
+}
+
+pub(super) struct Handler {
     engine: Arc<Engine>,
     polls: Polls,
 }
@@ -64,11 +83,7 @@ impl Wanted {
     }
 }
 
-impl Service {
-    pub fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, polls: Polls::default() }
-    }
-
+impl Handler {
     fn replicas(&self) -> &Replicas {
         &self.engine.shared.replicas
     }
@@ -153,7 +168,7 @@ impl FlightService for Service {
 
     async fn get_flight_info(&self, mut request: Request<FlightDescriptor>) -> Reply<FlightInfo> {
         let call = Call::of(&mut request)?;
-        Ok(Response::new(Self::info(&call, request.into_inner()).await?.0))
+        Ok(Response::new(Handler::info(&call, request.into_inner()).await?.0))
     }
 
     async fn poll_flight_info(&self, mut request: Request<FlightDescriptor>) -> Reply<PollInfo> {

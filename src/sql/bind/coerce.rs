@@ -6,7 +6,7 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
+use datafusion::common::tree_node::{Transformed, TreeNodeRewriter};
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::expr::{ScalarFunction, WindowFunctionDefinition};
 use datafusion::logical_expr::type_coercion::binary::type_union_coercion;
@@ -24,6 +24,7 @@ use crate::runtime::checkpoint;
 use crate::sql::functions::guard::guard;
 use crate::sql::parameter_index;
 use crate::text::type_name;
+use crate::tree::TreeWalk;
 use crate::types::check_type;
 
 /// A statement of the greatest length cannot reach this without copies.

@@ -28,7 +28,7 @@ use crate::kernels::zones::{
     self, ADD_INTERVAL, CAST_IN_ZONE, PARSE_INSTANT, TO_INSTANT, TRY_PARSE_INSTANT, has_fixed_offset, is_utc,
     reads_clock,
 };
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 
 /// The key of the mark in a field's metadata. It does not outlast the binder.
 pub(super) const CLOCK_TIME: &str = "alula:clock_time";

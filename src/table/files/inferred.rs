@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
 
-use super::partitions::{Keys, parse, same_name};
+use super::partitions::{PartitionKeys, parse, same_name};
 use crate::format::Partition;
 use crate::format::parquet::{ColumnMap, ColumnSource, OpenFile, RowGroupStatistics};
 use crate::table::Table;
@@ -44,7 +44,7 @@ impl ColumnRules {
 #[derive(Clone, Debug, Default)]
 pub struct InferredSchema {
     pub columns: UnitedSchema,
-    pub keys: Keys,
+    pub keys: PartitionKeys,
 }
 
 impl InferredSchema {

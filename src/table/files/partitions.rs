@@ -67,7 +67,7 @@ impl Kind {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Key {
+pub struct PartitionKey {
     pub name: String,
     pub kind: Kind,
     /// A file stores a column of this name, and its statistics do not show the folder's value in every row.
@@ -76,13 +76,13 @@ pub(super) struct Key {
 
 /// The partition keys that have been seen, in that order.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Keys(pub Vec<Key>);
+pub struct PartitionKeys(pub Vec<PartitionKey>);
 
 pub(super) fn same_name(a: &str, b: &str) -> bool {
     a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
 }
 
-impl Keys {
+impl PartitionKeys {
     pub fn add_path(&mut self, path: &str) {
         for Partition { key, value } in partitions(path) {
             self.add(&key, Kind::of(value.as_deref()), false);
@@ -100,7 +100,7 @@ impl Keys {
     fn add(&mut self, name: &str, kind: Kind, is_doubted: bool) {
         match self.0.iter_mut().find(|key| same_name(&key.name, name)) {
             Some(key) => (key.kind, key.is_doubted) = (key.kind.unite(kind), key.is_doubted || is_doubted),
-            None => self.0.push(Key { name: name.to_owned(), kind, is_doubted }),
+            None => self.0.push(PartitionKey { name: name.to_owned(), kind, is_doubted }),
         }
     }
 }

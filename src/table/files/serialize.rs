@@ -8,7 +8,7 @@ use arrow::datatypes::Schema;
 use super::inference::Wildcard;
 use super::inferred::{ColumnRules, InferredSchema};
 use super::mapping::SchemaMapping;
-use super::partitions::{Key, Keys, Kind};
+use super::partitions::{Kind, PartitionKey, PartitionKeys};
 use super::source::FolderSource;
 use crate::config::TableOptions;
 use crate::error::Result;
@@ -57,7 +57,7 @@ impl Snapshot {
 impl InferredSchema {
     pub fn to_message(&self) -> Result<messages::InferredSchema> {
         let UnitedSchema { fields, origins, recency } = &self.columns;
-        let key = |key: &Key| messages::PartitionKey {
+        let key = |key: &PartitionKey| messages::PartitionKey {
             name: key.name.clone(),
             kind: key.kind as u32,
             is_doubted: key.is_doubted,
@@ -77,13 +77,13 @@ impl InferredSchema {
     pub fn from_message(message: messages::InferredSchema) -> Result<Self> {
         let key = |messages::PartitionKey { name, kind, is_doubted }| {
             let mut kinds = [Kind::Null, Kind::Integer, Kind::Date, Kind::Text].into_iter();
-            Ok(Key { name, kind: given(kinds.find(|known| *known as u32 == kind))?, is_doubted })
+            Ok(PartitionKey { name, kind: given(kinds.find(|known| *known as u32 == kind))?, is_doubted })
         };
         let columns = UnitedSchema {
             fields: schema_of(&message.columns)?.fields().to_vec(),
             origins: message.origins.into_iter().map(Arc::from).collect(),
             recency: message.recency.map(|newest| (newest.highest_id, newest.modified_nanos, newest.url.into())),
         };
-        Ok(Self { columns, keys: Keys(message.keys.into_iter().map(key).collect::<Result<_>>()?) })
+        Ok(Self { columns, keys: PartitionKeys(message.keys.into_iter().map(key).collect::<Result<_>>()?) })
     }
 }

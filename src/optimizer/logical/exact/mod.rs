@@ -28,7 +28,7 @@ use crate::kernels::intervals::{ADD_TO_TIME, SUBTRACT_FROM_TIME};
 use crate::kernels::nulls::MASK_FIELDS;
 use crate::kernels::zones::without_note;
 use crate::runtime::checkpoint;
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 pub(super) use overflow::WIDE_INTEGER;
 
 pub(super) fn make_exact(query: &mut BoundQuery) -> Result<()> {

@@ -44,7 +44,7 @@ use crate::kernels::LET;
 use crate::kernels::nulls::COALESCE;
 use crate::kernels::zones::with_zone_noted;
 use crate::runtime::{checkpoint, new_batch};
-use crate::tree::Tree;
+use crate::tree::TreeWalk;
 
 /// So many items of a constant list may each become a literal.
 const MOST_LISTED: usize = 100_000;

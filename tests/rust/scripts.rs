@@ -4,6 +4,7 @@
 //! runs twice, and can keep a record to one run with `onlyif single_server` or `onlyif workers`.
 
 use async_trait::async_trait;
+use regex::Regex;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
 use super::server::{TestServer, rows};
@@ -30,8 +31,9 @@ impl AsyncDB for Connection {
     async fn shutdown(&mut self) {}
 }
 
-/// A row for each line. Bars stand for the indents, which the runner would ignore.
+/// A row for each line. Bars stand for the indents, which the runner would ignore, and `ADDRESS` for each worker's.
 fn plan_lines(plan: &str) -> Vec<Vec<String>> {
+    let plan = Regex::new(r"127\.0\.0\.1:\d+").unwrap().replace_all(plan, "ADDRESS");
     plan.lines().map(|line| vec![line.replace("  ", "| ")]).collect()
 }
 

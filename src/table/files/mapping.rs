@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 
 use super::inferred::{ColumnRules, InferredSchema, is_doubted};
-use super::partitions::{Kind, parse};
+use super::partitions::{PartitionKind, parse};
 use crate::error::{ErrorKind, Result};
 use crate::format::parquet::{ColumnMap, ColumnSource, OpenFile};
 use crate::format::{Partition, id_of, live, live_positions, locate, pair, with_id, without_ids};
@@ -18,7 +18,7 @@ enum Origin {
     /// A folder's value fills it only in a file that does not store it, and prunes nothing.
     Files,
     /// With the kind inferred for it, unless a file or a declaration gives the type.
-    Folders(Option<Kind>),
+    Folders(Option<PartitionKind>),
 }
 
 /// A file or folder that has more than the query was planned for.

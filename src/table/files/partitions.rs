@@ -24,14 +24,14 @@ pub fn partitions(folders: &str) -> impl Iterator<Item = Partition<'_>> {
 
 /// The narrowest type that gives back every value as it was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub enum PartitionKind {
     Null,
     Integer,
     Date,
     Text,
 }
 
-impl Kind {
+impl PartitionKind {
     fn of(value: Option<&str>) -> Self {
         let Some(text) = value else {
             return Self::Null;
@@ -69,7 +69,7 @@ impl Kind {
 #[derive(Clone, Debug)]
 pub struct PartitionKey {
     pub name: String,
-    pub kind: Kind,
+    pub kind: PartitionKind,
     /// A file stores a column of this name, and its statistics do not show the folder's value in every row.
     pub is_doubted: bool,
 }
@@ -85,7 +85,7 @@ pub(super) fn same_name(a: &str, b: &str) -> bool {
 impl PartitionKeys {
     pub fn add_path(&mut self, path: &str) {
         for Partition { key, value } in partitions(path) {
-            self.add(&key, Kind::of(value.as_deref()), false);
+            self.add(&key, PartitionKind::of(value.as_deref()), false);
         }
     }
 
@@ -94,10 +94,10 @@ impl PartitionKeys {
     }
 
     pub fn doubt(&mut self, name: &str) {
-        self.add(name, Kind::Null, true);
+        self.add(name, PartitionKind::Null, true);
     }
 
-    fn add(&mut self, name: &str, kind: Kind, is_doubted: bool) {
+    fn add(&mut self, name: &str, kind: PartitionKind, is_doubted: bool) {
         match self.0.iter_mut().find(|key| same_name(&key.name, name)) {
             Some(key) => (key.kind, key.is_doubted) = (key.kind.unite(kind), key.is_doubted || is_doubted),
             None => self.0.push(PartitionKey { name: name.to_owned(), kind, is_doubted }),

@@ -8,7 +8,7 @@ use arrow::datatypes::Schema;
 use super::inference::Wildcard;
 use super::inferred::{ColumnRules, InferredSchema};
 use super::mapping::SchemaMapping;
-use super::partitions::{Kind, PartitionKey, PartitionKeys};
+use super::partitions::{PartitionKey, PartitionKeys, PartitionKind};
 use super::source::FolderSource;
 use crate::config::TableOptions;
 use crate::error::Result;
@@ -76,7 +76,8 @@ impl InferredSchema {
 
     pub fn from_message(message: messages::InferredSchema) -> Result<Self> {
         let key = |messages::PartitionKey { name, kind, is_doubted }| {
-            let mut kinds = [Kind::Null, Kind::Integer, Kind::Date, Kind::Text].into_iter();
+            let mut kinds =
+                [PartitionKind::Null, PartitionKind::Integer, PartitionKind::Date, PartitionKind::Text].into_iter();
             Ok(PartitionKey { name, kind: given(kinds.find(|known| *known as u32 == kind))?, is_doubted })
         };
         let columns = UnitedSchema {

@@ -407,7 +407,7 @@ fn sliced_calls(plan: &Plan) -> String {
     names.join(" ")
 }
 
-/// Each list comes with its sliced calls. `text || NULL` is folded, and `starts_with` becomes a plain `LIKE`.
+/// Each list comes with its sliced calls. `starts_with` becomes a plain `LIKE`.
 #[tokio::test]
 async fn sliced_expressions() {
     let cases = [
@@ -419,7 +419,7 @@ async fn sliced_expressions() {
             "text LIKE '%1%2%', text NOT LIKE '0%0%1', text LIKE '-%%0%', plain::TEXT LIKE '1%1', text LIKE '%1_%2', long LIKE '%00%00'",
             "like like like like like not_like",
         ),
-        ("text LIKE '%' || plain, text NOT ILIKE plain, text || NULL", "concatenate like not_ilike"),
+        ("text LIKE '%' || plain, text NOT ILIKE plain, text || NULL", "concatenate concatenate like not_ilike"),
         (
             "levenshtein(text, plain), repeat(plain, v), lpad(text, v + 50, 'x'), concat(long, '-', text), md5(long)",
             "concat levenshtein lpad md5 repeat",

@@ -22,7 +22,7 @@ const USEFUL_PIECE_BYTES: usize = 32 << 10;
 
 /// How much one thread of a spilling operator works on at a time. No reservation covers it.
 pub fn step_bytes(memory_limit: usize, threads: usize) -> usize {
-    (memory_limit / 16 / threads).clamp(16 << 10, MOST_BUCKETS * USEFUL_PIECE_BYTES)
+    (memory_limit / 24 / threads).clamp(16 << 10, MOST_BUCKETS * USEFUL_PIECE_BYTES)
 }
 
 /// One operator's memory and disk.

@@ -27,6 +27,7 @@ use crate::types::fixed_bytes;
 /// A first slice is small, since a step may take a hundred times longer in one function than in another.
 const FIRST_SLICE_STEPS: usize = 16 << 10;
 pub(super) const MAX_SLICE_STEPS: usize = 4 << 20;
+const MAX_SLICE_BYTES: u64 = 2 * BATCH_BYTES as u64;
 
 /// A function that is in no registry is one of our kernels, each of which converts values.
 const KERNEL_GROWTH: Growth = Growth::Linear(8);
@@ -63,7 +64,7 @@ impl Sliced {
 
     /// Whether one call may cost this much, at a pace of so many steps.
     fn is_within_slice(cost: Cost, most_steps: u64) -> bool {
-        cost.steps <= most_steps && cost.bytes <= 2 * BATCH_BYTES as u64
+        cost.steps <= most_steps && cost.bytes <= MAX_SLICE_BYTES
     }
 
     /// The rows from `start` on that fill one slice: at least one.
@@ -76,6 +77,27 @@ impl Sliced {
             (total, end) = (larger, end + 1);
         }
         (start..end, total)
+    }
+
+    /// Likewise for a linear function, without the cost of each row: tries as many rows as fit on average, then fewer.
+    fn next_even_slice(
+        &self,
+        call: &ScalarFunctionArgs,
+        factor: u64,
+        whole: Cost,
+        start: usize,
+    ) -> (Range<usize>, Cost) {
+        let most_steps = self.pace.lock().size() as u64;
+        let slices = (whole.steps / most_steps).max(whole.bytes / MAX_SLICE_BYTES) + 1;
+        let mut length = (call.number_rows / slices as usize).clamp(1, call.number_rows - start);
+        loop {
+            let rows = start..start + length;
+            let cost = Cost::of_linear_call(factor, &slice_arguments(call, &rows), length);
+            if length == 1 || Self::is_within_slice(cost, most_steps) {
+                return (rows, cost);
+            }
+            length /= 2;
+        }
     }
 
     /// One call of the function itself.
@@ -133,16 +155,17 @@ impl Sliced {
         })
     }
 
-    fn call_in_slices(&self, call: &ScalarFunctionArgs, costs: &[Cost]) -> Result<ColumnarValue> {
+    /// `slice_from` gives the slice that starts at a row.
+    fn call_in_slices(
+        &self,
+        call: &ScalarFunctionArgs,
+        slice_from: &(dyn Fn(usize) -> (Range<usize>, Cost)),
+    ) -> Result<ColumnarValue> {
         let (mut parts, mut start) = (Vec::new(), 0);
-        while start < costs.len() {
-            let (rows, cost) = self.next_slice(costs, start);
-            let slice = |argument: &ColumnarValue| match argument {
-                ColumnarValue::Array(array) => ColumnarValue::Array(array.slice(rows.start, rows.len())),
-                constant => constant.clone(),
-            };
+        while start < call.number_rows {
+            let (rows, cost) = slice_from(start);
             let part = ScalarFunctionArgs {
-                args: call.args.iter().map(slice).collect(),
+                args: slice_arguments(call, &rows),
                 arg_fields: call.arg_fields.clone(),
                 number_rows: rows.len(),
                 return_field: Arc::clone(&call.return_field),
@@ -155,6 +178,14 @@ impl Sliced {
     }
 }
 
+fn slice_arguments(call: &ScalarFunctionArgs, rows: &Range<usize>) -> Vec<ColumnarValue> {
+    let slice = |argument: &ColumnarValue| match argument {
+        ColumnarValue::Array(array) => ColumnarValue::Array(array.slice(rows.start, rows.len())),
+        constant => constant.clone(),
+    };
+    call.args.iter().map(slice).collect()
+}
+
 impl ScalarUDFImpl for Sliced {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         if !call.args.is_empty() && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
@@ -164,17 +195,25 @@ impl ScalarUDFImpl for Sliced {
             return self.function.invoke_with_args(call);
         }
         let most_steps = self.pace.lock().size() as u64;
-        if let Some(cost) = Cost::of_whole_call(self.growth, &call.args, call.number_rows)
+        let whole = Cost::of_whole_call(self.growth, &call.args, call.number_rows);
+        if let Some(cost) = whole
             && Self::is_within_slice(cost, most_steps)
         {
             return self.call(call, cost);
         }
-        let costs = estimate(self.name(), self.growth, &call.args, call.number_rows)?;
-        // Handing over the thread is worth it only when other queries would wait long.
-        if costs.iter().fold(Cost::default(), |total, cost| total.plus(*cost)).steps < 4 * most_steps {
-            return self.call_in_slices(&call, &costs);
+        let run = |steps: u64, slice_from: &(dyn Fn(usize) -> (Range<usize>, Cost))| {
+            // Handing over the thread is worth it only when other queries would wait long.
+            if steps < 4 * most_steps {
+                return self.call_in_slices(&call, slice_from);
+            }
+            checkpoint::off_pool(|| self.call_in_slices(&call, slice_from))
+        };
+        if let (Growth::Linear(factor), Some(whole)) = (self.growth, whole) {
+            return run(whole.steps, &|start| self.next_even_slice(&call, factor, whole, start));
         }
-        checkpoint::off_pool(|| self.call_in_slices(&call, &costs))
+        let costs = estimate(self.name(), self.growth, &call.args, call.number_rows)?;
+        let total = costs.iter().fold(Cost::default(), |total, cost| total.plus(*cost));
+        run(total.steps, &|start| self.next_slice(&costs, start))
     }
 
     /// `regexp_like` would become a bare operator, and `concat` DataFusion's own function.

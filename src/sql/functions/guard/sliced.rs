@@ -159,7 +159,7 @@ impl Sliced {
     fn call_in_slices(
         &self,
         call: &ScalarFunctionArgs,
-        slice_from: &(dyn Fn(usize) -> (Range<usize>, Cost)),
+        slice_from: &dyn Fn(usize) -> (Range<usize>, Cost),
     ) -> Result<ColumnarValue> {
         let (mut parts, mut start) = (Vec::new(), 0);
         while start < call.number_rows {
@@ -201,7 +201,7 @@ impl ScalarUDFImpl for Sliced {
         {
             return self.call(call, cost);
         }
-        let run = |steps: u64, slice_from: &(dyn Fn(usize) -> (Range<usize>, Cost))| {
+        let run = |steps: u64, slice_from: &dyn Fn(usize) -> (Range<usize>, Cost)| {
             // Handing over the thread is worth it only when other queries would wait long.
             if steps < 4 * most_steps {
                 return self.call_in_slices(&call, slice_from);

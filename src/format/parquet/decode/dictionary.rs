@@ -1,12 +1,14 @@
 //! A column chunk's dictionary.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayData, ArrayRef, make_array};
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::ArrowNativeType;
 use bytes::Bytes;
 
 use super::cut_short;
-use super::values::{Picks, Values, find_strings};
+use super::values::{INLINE_BYTES, Picks, Values, find_strings};
 use crate::error::Result;
 
 pub struct Dictionary {
@@ -16,6 +18,17 @@ pub struct Dictionary {
     /// Absent for numbers that are looked up in the page itself. A decimal so stays 32 or 64 bits wide, and its
     /// dictionary within the cache, until a row is known to be wanted.
     decoded: Option<ArrayData>,
+    /// What the views of `decoded` point into.
+    string_buffers: Arc<[Buffer]>,
+}
+
+/// None if each value fits in its view. A batch of such strings is then measured without a pass over its rows.
+fn string_buffers(decoded: &ArrayData) -> Arc<[Buffer]> {
+    let is_long = |view: &u128| *view as u32 as usize > INLINE_BYTES;
+    match decoded.buffers() {
+        [_, buffers @ ..] if !buffers.is_empty() && decoded.buffer::<u128>(0).iter().any(is_long) => buffers.into(),
+        _ => Arc::default(),
+    }
 }
 
 impl Dictionary {
@@ -23,9 +36,12 @@ impl Dictionary {
         if count * values.width().unwrap_or(4) > page.len() {
             return Err(cut_short());
         }
-        let mut dictionary = Self { values: values.clone(), page, count, decoded: None };
+        let mut dictionary =
+            Self { values: values.clone(), page, count, decoded: None, string_buffers: Arc::default() };
         if !values.is_trivial() {
-            dictionary.decoded = Some(dictionary.to_array()?.to_data());
+            let decoded = dictionary.to_array()?.to_data();
+            dictionary.string_buffers = string_buffers(&decoded);
+            dictionary.decoded = Some(decoded);
         }
         Ok(dictionary)
     }
@@ -39,7 +55,7 @@ impl Dictionary {
     }
 
     pub fn to_array(&self) -> Result<ArrayRef> {
-        let Self { values, page, count, decoded } = self;
+        let Self { values, page, count, decoded, .. } = self;
         if let Some(decoded) = decoded {
             return Ok(make_array(decoded.clone()));
         }
@@ -64,16 +80,16 @@ impl Dictionary {
         let Some(decoded) = &self.decoded else {
             return self.values.fixed(&self.page, Picks::These(indices), nulls);
         };
-        fn gather<T: ArrowNativeType>(decoded: &ArrayData, indices: &[u32]) -> arrow::buffer::Buffer {
+        fn gather<T: ArrowNativeType>(decoded: &ArrayData, indices: &[u32]) -> Buffer {
             Picks::These(indices).map(decoded.buffer::<T>(0), |value| *value)
         }
         match self.values.data_type.primitive_width() {
             Some(8) => self.values.array(gather::<i64>(decoded, indices), indices.len(), nulls),
             Some(_) => self.values.array(gather::<i128>(decoded, indices), indices.len(), nulls),
-            // SAFETY: every view is one of the dictionary's, over the same buffers.
-            None => {
-                Ok(unsafe { self.values.views(gather::<u128>(decoded, indices), decoded.buffers()[1..].into(), nulls) })
-            }
+            // SAFETY: every view is one of the dictionary's, and its buffers are left out only if none points into them.
+            None => Ok(unsafe {
+                self.values.views(gather::<u128>(decoded, indices), Arc::clone(&self.string_buffers), nulls)
+            }),
         }
     }
 }

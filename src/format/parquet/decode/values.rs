@@ -17,7 +17,7 @@ use crate::error::{Error, ErrorKind, Result};
 
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 /// A view holds a value of up to this many bytes itself.
-const INLINE_BYTES: usize = 12;
+pub(super) const INLINE_BYTES: usize = 12;
 
 /// The message of the error for an INT96 that has more than microseconds.
 pub const HAS_NANOSECONDS: &str = "a timestamp has nanoseconds";

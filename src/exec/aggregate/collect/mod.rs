@@ -10,6 +10,7 @@ mod weighed;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::nth_value::nth_value_udaf;
@@ -19,6 +20,7 @@ use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_na
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, Documentation, GroupsAccumulator, ReversedUDAF, Signature,
 };
+use datafusion::physical_expr::expressions::Literal;
 
 use ordered::Ordered;
 use weighed::Weighed;
@@ -42,7 +44,12 @@ impl Collect {
 
 impl AggregateUDFImpl for Collect {
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        // It also checks the arguments.
+        let second = call.exprs.get(1).and_then(|it| it.downcast_ref::<Literal>()).map(Literal::value);
+        if self.name() == "nth_value" && second == Some(&ScalarValue::Int64(Some(0))) {
+            // DataFusion would call this an internal error.
+            return plan_err!("nth_value has no position 0; count from 1, or back from -1");
+        }
+        // It checks the other arguments.
         let builtin = self.0.accumulator(call.clone())?;
         if !self.keeps_rows(call.is_distinct, call.order_bys.len()) {
             return Ok(Box::new(Weighed::new(builtin, call.is_distinct)));

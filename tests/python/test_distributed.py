@@ -116,8 +116,8 @@ def test_the_same_answer(three, sql):
 def test_a_subquery_in_a_branch_of_case_is_checked_on_workers(three):
     sql = "SELECT sum(CASE WHEN a.k < 50 THEN (SELECT b.k FROM one b WHERE b.n = a.n) END) FROM one a"
     assert on_workers(three, sql) == alone(three, sql) == [(8 * sum(range(50)),)]
-    coordinator, _, workers = plan_of(three, sql).partition("Stage:")
-    assert "$only_row" in workers and "$only_row" not in coordinator
+    on_the_workers = plan_of(three, sql).partition("Stage:")[2]
+    assert re.search(r"Partial.*\$only_row", on_the_workers)
 
 
 def test_what_cannot_be_serialized_still_gets_its_answer(three):

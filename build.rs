@@ -2,7 +2,7 @@
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let messages = protox::compile(["handles.proto", "session.proto", "cluster.proto"], ["proto"])?;
+    let messages = protox::compile(["handles.proto", "session.proto"], ["proto"])?;
     prost_build::Config::new().bytes(["."]).compile_fds(messages)?;
 
     // What gRPC reflection serves.

@@ -2,6 +2,8 @@
 //!
 //! Its interface is the `alula` command and the protocols that it serves, so this library exposes only the
 //! command's entry point. `docs/architecture.md` follows a query through the modules.
+//!
+//! The modules here run once for each request or statement. `alula_core`, in `core/`, has what runs for each row.
 
 #![cfg_attr(all(test, feature = "fuzz"), no_main)]
 
@@ -25,38 +27,6 @@ mod sql;
 mod optimizer;
 
 mod catalog;
-
-mod exec;
-
-mod scan;
-
-mod table;
-
-mod format;
-
-mod storage;
-
-mod algebra;
-
-mod batch;
-
-mod kernels;
-
-mod runtime;
-
-mod config;
-
-mod messages;
-
-mod machine;
-
-mod tree;
-
-mod types;
-
-mod text;
-
-mod error;
 
 pub use cli::main;
 

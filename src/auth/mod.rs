@@ -18,9 +18,9 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use uuid::Uuid;
 
-use crate::config::Config;
-use crate::error::Result;
 use crate::query::Caller;
+use alula_core::config::Config;
+use alula_core::error::Result;
 pub use password::hash_password;
 pub use signer::HandleSigner;
 use token::Claim;
@@ -54,7 +54,7 @@ impl Credentials<'_> {
     }
 
     fn caller(&self, user: Arc<str>, is_admin: bool) -> Arc<Caller> {
-        let agent = crate::text::abridge(self.agent, SHOWN_AGENT_BYTES);
+        let agent = alula_core::text::abridge(self.agent, SHOWN_AGENT_BYTES);
         Arc::new(Caller { user, is_admin, address: self.address, agent })
     }
 }

@@ -2,7 +2,7 @@
 
 use argon2::{Argon2, PasswordHash, PasswordHasher, PasswordVerifier};
 
-use crate::error::{Error, Result};
+use alula_core::error::{Error, Result};
 
 /// With a random salt.
 pub fn hash_password(password: &str) -> Result<String> {

@@ -2,7 +2,7 @@
 
 use ring::hmac;
 
-use crate::error::{ErrorKind, Result};
+use alula_core::error::{ErrorKind, Result};
 
 /// It has no key where nobody logs in. Every handle then passes.
 #[derive(Clone, Default)]

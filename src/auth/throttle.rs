@@ -10,7 +10,7 @@ use std::time::Duration;
 use moka::sync::Cache;
 use tokio::time::Instant;
 
-use crate::error::{ErrorKind, Result};
+use alula_core::error::{ErrorKind, Result};
 
 /// So many failures are allowed at once, and then one for each such time.
 const OF_A_NAME: (u32, Duration) = (5, Duration::from_secs(10));
@@ -59,5 +59,5 @@ fn keys(address: Option<IpAddr>, name: &str) -> [(Key, (u32, Duration)); 2] {
         IpAddr::V6(address) => IpAddr::V6(Ipv6Addr::from_bits(address.to_bits() >> 64 << 64)),
         four => four,
     });
-    [((address, Some(crate::text::abridge(name, 256))), OF_A_NAME), ((address, None), OF_AN_ADDRESS)]
+    [((address, Some(alula_core::text::abridge(name, 256))), OF_A_NAME), ((address, None), OF_AN_ADDRESS)]
 }

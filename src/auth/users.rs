@@ -11,9 +11,9 @@ use tokio::sync::{OnceCell, Semaphore};
 
 use super::password::{self, hash_with_salt};
 use super::throttle::Throttle;
-use crate::config::{Config, Password, Secret, UserConfig};
-use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::spawn_blocking;
+use alula_core::config::{Config, Password, Secret, UserConfig};
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::runtime::spawn_blocking;
 
 const SALT_BYTES: usize = 16;
 

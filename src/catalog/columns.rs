@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::{DEFAULT_TIME_ZONE, arrow_type};
-use crate::error::{Error, Result, suggest};
+use alula_core::error::{Error, Result, suggest};
 
 /// Brackets in one definition. The parser follows a type's nesting by recursion, with no limit of its own.
 const MAX_BRACKETS: usize = 200;
@@ -45,7 +45,8 @@ pub(super) fn schema_of(texts: &[String]) -> Result<SchemaRef> {
     };
     for text in texts {
         let hint = |error: Error| Error::invalid(format!("{error}; write a name and a type, such as \"day DATE\""));
-        parse_one(text).map_err(|error| hint(error).about(format_args!("'{}'", crate::text::abridge(text, 80))))?;
+        parse_one(text)
+            .map_err(|error| hint(error).about(format_args!("'{}'", alula_core::text::abridge(text, 80))))?;
     }
     distinct(fields)
 }

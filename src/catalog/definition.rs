@@ -6,8 +6,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Relation, TableMaker, View};
-use crate::config::TableOptions;
-use crate::error::{Error, ErrorKind, Result};
+use alula_core::config::TableOptions;
+use alula_core::error::{Error, ErrorKind, Result};
 
 pub(super) const FILE_NAME: &str = "alula-catalog.json";
 const FORMAT: u64 = 1;
@@ -86,7 +86,7 @@ pub(super) fn decode(bytes: Bytes) -> Result<Vec<Definition>> {
         format: u64,
     }
     let damaged = |cause: &dyn std::fmt::Display| ErrorKind::BadData.because(format!("it is damaged: {cause}"));
-    let text = crate::text::decode(bytes.into()).map_err(|error| damaged(&error))?;
+    let text = alula_core::text::decode(bytes.into()).map_err(|error| damaged(&error))?;
     let Header { format } = serde_json::from_str(&text).map_err(|error| damaged(&error))?;
     if format != FORMAT {
         let message = format!("it has format {format}, and this release reads only format {FORMAT}; upgrade Alula");

@@ -26,10 +26,10 @@ pub use shared::{Freshness, UndoLog};
 pub use temporary::Temporary;
 pub use types::{DEFAULT_TIME_ZONE, arrow_type};
 
-use crate::config::{Config, TableConfig, TableOptions};
-use crate::error::{Error, ErrorKind, Result};
-use crate::storage::{AllowList, Document, Location};
-use crate::table::{FileAccess, Lake, Table};
+use alula_core::config::{Config, TableConfig, TableOptions};
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::storage::{AllowList, Document, Location};
+use alula_core::table::{FileAccess, Lake, Table};
 use shared::Shared;
 
 pub const CATALOG_NAME: &str = "alula";

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::{Definition, Entries, Rows, Source};
-use crate::error::{Error, ErrorKind, Result};
-use crate::table::Table;
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::table::Table;
 
 const MAX_NAME_BYTES: usize = 1024;
 

@@ -11,13 +11,13 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool
 use uuid::Uuid;
 
 use super::columns::{column_named, distinct};
-use crate::batch::{BATCH_BYTES, batch_bytes, compact_column, cut, slices};
-use crate::error::{Error, ErrorKind, Result};
-use crate::kernels::casts;
-use crate::kernels::equality::canonical;
-use crate::kernels::zones::cast_in_zone;
-use crate::runtime::{checkpoint, new_batch};
-use crate::types::row_slot_bytes;
+use alula_core::batch::{BATCH_BYTES, batch_bytes, compact_column, cut, slices};
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::kernels::casts;
+use alula_core::kernels::equality::canonical;
+use alula_core::kernels::zones::cast_in_zone;
+use alula_core::runtime::{checkpoint, new_batch};
+use alula_core::types::row_slot_bytes;
 
 const PIECE_ROWS: usize = 8192;
 /// Smaller pieces are joined, so that many small inserts do not make as many batches.

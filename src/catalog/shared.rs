@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Edit, Entries, Entry, TableMaker, definition};
-use crate::error::{ErrorKind, Result};
-use crate::runtime::spawn_blocking;
-use crate::storage::{Document, Edition, Fetched};
+use alula_core::error::{ErrorKind, Result};
+use alula_core::runtime::spawn_blocking;
+use alula_core::storage::{Document, Edition, Fetched};
 
 const MAX_DEFINITIONS: usize = 20_000;
 /// Asking a bucket takes a round trip, which not every statement should pay.

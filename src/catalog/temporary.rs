@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Edit, Entries, Entry};
-use crate::error::{ErrorKind, Result};
+use alula_core::error::{ErrorKind, Result};
 
 const MAX_ENTRIES: usize = 10_000;
 const MAX_DEFINITION_BYTES: usize = 16 << 20;

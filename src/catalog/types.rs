@@ -7,8 +7,8 @@ use arrow::datatypes::{
 };
 use datafusion::sql::sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, StructField, TimezoneInfo};
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::types::check_type;
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::types::check_type;
 
 pub const DEFAULT_TIME_ZONE: &str = "UTC";
 

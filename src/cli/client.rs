@@ -12,8 +12,8 @@ use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tonic::{Request, Status};
 
-use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::flight::QueryProgress;
+use alula_core::error::{Error, ErrorKind, Result};
 
 const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 
@@ -105,11 +105,9 @@ fn refusal(status: Status) -> Error {
     Error::invalid(status.message())
 }
 
-impl From<FlightError> for Error {
-    fn from(error: FlightError) -> Self {
-        match error {
-            FlightError::Tonic(status) => refusal(*status),
-            other => Self::internal(other.to_string()),
-        }
+pub fn broken_result(error: FlightError) -> Error {
+    match error {
+        FlightError::Tonic(status) => refusal(*status),
+        other => Error::internal(other.to_string()),
     }
 }

@@ -13,8 +13,8 @@ use tpchgen::generators as rows;
 use tpchgen_arrow as batches;
 
 use super::Doing;
-use crate::config::{TableConfig, TableOptions, parse_scale};
-use crate::error::{ErrorKind, Result};
+use alula_core::config::{TableConfig, TableOptions, parse_scale};
+use alula_core::error::{ErrorKind, Result};
 
 pub const COMMAND: &str = "generate-demo";
 const TABLES: [&str; 8] = ["lineitem", "orders", "partsupp", "part", "customer", "supplier", "nation", "region"];

@@ -8,8 +8,8 @@ use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
 use super::Doing;
 use super::client::Login;
-use crate::config::read_text;
-use crate::error::{Error, Result};
+use alula_core::config::read_text;
+use alula_core::error::{Error, Result};
 
 const MAX_PASSWORD_BYTES: usize = 1024;
 
@@ -66,7 +66,7 @@ pub fn print_hash() -> Result<()> {
     } else {
         let mut bytes = Vec::new();
         stdin().take(4 * MAX_PASSWORD_BYTES as u64).read_to_end(&mut bytes).doing("read standard input")?;
-        crate::text::decode(bytes)?.trim_end_matches(['\r', '\n']).to_owned()
+        alula_core::text::decode(bytes)?.trim_end_matches(['\r', '\n']).to_owned()
     };
     if password.is_empty() || password.len() > MAX_PASSWORD_BYTES || password.contains('\n') {
         return Err(Error::invalid(format!("a password is one line of 1 to {MAX_PASSWORD_BYTES} bytes")));

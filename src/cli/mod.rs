@@ -22,7 +22,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::error::{Error, ErrorKind, Result};
+use alula_core::error::{Error, ErrorKind, Result};
 
 /// SQL over Parquet files, served through Arrow Flight SQL.
 #[derive(Parser)]
@@ -69,7 +69,7 @@ pub fn main() -> ExitCode {
 }
 
 fn report(error: &Error) {
-    eprintln!("error: {}", crate::text::printable(&error.message));
+    eprintln!("error: {}", alula_core::text::printable(&error.message));
 }
 
 fn interrupted() -> Error {

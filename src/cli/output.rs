@@ -14,7 +14,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-use crate::text::printable;
+use alula_core::text::printable;
 
 /// A table's columns are as wide as their widest value, so this many rows are held and drawn together.
 const TABLE_PAGE_ROWS: usize = 10_000;

@@ -9,10 +9,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::Doing;
 use super::demo::Demo;
 use super::telemetry::Telemetry;
-use crate::config::{Config, Given, SETTINGS, Setting};
-use crate::error::Result;
 use crate::server::{Listeners, Server, Shutdown};
-use crate::table::Lake;
+use alula_core::config::{Config, Given, SETTINGS, Setting};
+use alula_core::error::Result;
+use alula_core::table::Lake;
 
 const SIGXFSZ: std::ffi::c_int = 25;
 
@@ -60,13 +60,13 @@ impl<const IS_WORKER: bool> FromArgMatches for ServeFlags<IS_WORKER> {
 }
 
 pub fn run<const IS_WORKER: bool>(flags: ServeFlags<IS_WORKER>) -> Result<()> {
-    crate::runtime::allocator::leave_trimming_to_the_reaper();
+    alula_core::runtime::allocator::leave_trimming_to_the_reaper();
     let variables =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let working_dir = std::env::current_dir().doing("find the working folder")?;
     let given = Given { flags: flags.0, variables: variables.collect(), working_dir };
     let config = if IS_WORKER { Config::load_for_worker(&given) } else { Config::load(&given) }?;
-    let runtime = crate::runtime::io_runtime().doing("start threads")?;
+    let runtime = alula_core::runtime::io_runtime().doing("start threads")?;
     let telemetry = runtime.block_on(async { Telemetry::start(&config) })?;
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     // Each scan of local files holds a few open, and the usual soft limit is 1,024.
@@ -81,7 +81,7 @@ pub fn run<const IS_WORKER: bool>(flags: ServeFlags<IS_WORKER>) -> Result<()> {
         // Past `ulimit -f`, a spill should fail as on a full disk, and not end the process.
         let _file_too_large = signal(SignalKind::from_raw(SIGXFSZ)).doing("handle signals")?;
         // On a worker, so that accepting a connection does not have to wake another thread.
-        let mut serving = crate::runtime::spawn(serve(config, shutdown.clone()));
+        let mut serving = alula_core::runtime::spawn(serve(config, shutdown.clone()));
         loop {
             tokio::select! {
                 outcome = &mut serving => return outcome,

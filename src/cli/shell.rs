@@ -8,7 +8,7 @@ use rustyline::error::ReadlineError;
 
 use super::sql::Connection;
 use super::{Doing, report, script};
-use crate::error::Result;
+use alula_core::error::Result;
 
 const HISTORY_ENTRIES: usize = 10_000;
 

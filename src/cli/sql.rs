@@ -9,7 +9,7 @@ use super::client::{Client, ResultRows};
 use super::output::{Format, Printer, StandardOutput};
 use super::progress::Bar;
 use super::{Doing, interrupted, login, script, shell};
-use crate::error::{Error, Result};
+use alula_core::error::{Error, Result};
 
 #[derive(clap::Args)]
 pub struct SqlFlags {
@@ -43,7 +43,7 @@ pub fn run(flags: &SqlFlags) -> Result<()> {
         None => {
             let mut bytes = Vec::new();
             stdin().read_to_end(&mut bytes).doing("read standard input")?;
-            crate::text::decode(bytes)?
+            alula_core::text::decode(bytes)?
         }
     };
     let statements = script::split(&text);
@@ -83,7 +83,7 @@ impl Connection<'_> {
             let (bar, shares_terminal) = (Bar::default(), stdout().is_terminal());
             let write = async {
                 let mut rows = 0;
-                while let Some(batch) = batches.try_next().await? {
+                while let Some(batch) = batches.try_next().await.map_err(super::client::broken_result)? {
                     rows += batch.num_rows();
                     if shares_terminal {
                         bar.erase();

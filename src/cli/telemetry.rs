@@ -15,8 +15,8 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::{EnvFilter, fmt};
 
 use super::Doing;
-use crate::config::Config;
-use crate::error::Result;
+use alula_core::config::Config;
+use alula_core::error::Result;
 
 /// Past this, lines are dropped. A log that nobody reads must not stop the server.
 const WAITING_LINES: usize = 8192;

@@ -13,13 +13,9 @@ mod placement;
 mod transport;
 mod worker;
 
-use std::sync::Arc;
-
-use datafusion::physical_plan::ExecutionPlan;
+use alula_core::tree::Plan;
 
 pub use coordinator::{Attempt, Dispatch};
 pub use membership::{Member, Members, Replicas};
 pub use transport::{Links, SERVICE};
 pub use worker::{Fragments, Resources};
-
-type Plan = Arc<dyn ExecutionPlan>;

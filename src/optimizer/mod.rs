@@ -19,9 +19,9 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
-use crate::algebra::BoundQuery;
-use crate::error::Result;
-use crate::exec::SharedExec;
+use alula_core::algebra::BoundQuery;
+use alula_core::error::Result;
+use alula_core::exec::SharedExec;
 pub use cost::Estimator;
 pub use logical::{MOST_NESTED_CASES_AND_CASTS, simplified_constant};
 pub use settings::{Distributor, RuleOptions, Settings};

@@ -6,11 +6,9 @@ use std::sync::Arc;
 use datafusion::common::not_impl_err;
 use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 use datafusion::error::Result;
-use datafusion::physical_plan::ExecutionPlan;
 
-use crate::exec::join::Algorithm;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use alula_core::exec::join::Algorithm;
+use alula_core::tree::Plan;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {

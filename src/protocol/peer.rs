@@ -1,4 +1,4 @@
-//! The services of `proto/cluster.proto`, and the library's for tasks and rows. Only other processes call them.
+//! The services of `core/proto/cluster.proto`, and the library's for tasks and rows. Only peers call them.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -18,10 +18,10 @@ use tonic_prost::ProstCodec;
 use tower::{ServiceExt, service_fn};
 
 use crate::cluster::{Fragments, SERVICE};
-use crate::config::Config;
-use crate::error::{Error, ErrorKind, Result};
-use crate::messages::{Failure, FragmentId, KillOrder, Nothing, Report, WorkerStatus};
 use crate::query::Engine;
+use alula_core::config::Config;
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::messages::{Failure, FragmentId, KillOrder, Nothing, Report, WorkerStatus};
 
 type Answers<T> = BoxStream<'static, T>;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use crate::error::{Error, ErrorKind, Result};
+use alula_core::error::{Error, ErrorKind, Result};
 
 /// A user may have as many stalled queries without a slot as there are slots, and at least this many. They hold memory.
 const LEAST_STALLED: usize = 16;

@@ -25,12 +25,12 @@ use super::workspace::Workspace;
 use super::{Admission, Answer, Attachment, Caller, Outcome, Query, Registry, Request, ResultSink};
 use crate::catalog::{Catalog, RowMemory};
 use crate::cluster::{Links, Members, Replicas};
-use crate::config::Config;
-use crate::error::{Error, ErrorKind, Result};
-use crate::exec::{SpillFolder, SpillSpace};
-use crate::runtime::{self, CpuPool, MemoryAccount, Scope, Task};
 use crate::sql::{BoundStatement, Description, Insert, InsertSource, Listed, Planner, is_kill};
-use crate::table::Lake;
+use alula_core::config::Config;
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::exec::{SpillFolder, SpillSpace};
+use alula_core::runtime::{self, CpuPool, MemoryAccount, Scope, Task};
+use alula_core::table::Lake;
 
 const INSPECTION_SLOTS: usize = 8;
 const INSPECTION_QUEUE: usize = 256;

@@ -6,9 +6,9 @@ use tokio::sync::mpsc;
 
 use super::{Attachment, Caller, Engine, Registry, Request};
 use crate::cluster::{Fragments, Resources};
-use crate::error::Result;
-use crate::messages::{Fragment, KillOrder, Report, WorkerStatus};
 use crate::sql::{Change, Options};
+use alula_core::error::Result;
+use alula_core::messages::{Fragment, KillOrder, Report, WorkerStatus};
 
 impl Engine {
     /// It takes no slot: its server has given it one, and it could wait for a fragment that waits for it.

@@ -11,10 +11,10 @@ use tokio::time::Instant;
 use super::admission::Slot;
 use super::observe::Progress;
 use super::{Caller, Request, ResultSink};
-use crate::error::{Error, ErrorKind, Result};
-use crate::exec::SpillFolder;
-use crate::runtime::{MemoryAccount, Scope};
-use crate::text::{abridge, without_secrets};
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::exec::SpillFolder;
+use alula_core::runtime::{MemoryAccount, Scope};
+use alula_core::text::{abridge, without_secrets};
 
 /// The registry keeps this much of each statement.
 const SHOWN_SQL_BYTES: usize = 16 << 10;

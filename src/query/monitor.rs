@@ -10,10 +10,10 @@ use serde::Serialize;
 use tokio::time::{Instant, timeout};
 
 use super::{Admission, Query, Registry, State};
-use crate::error::{ErrorKind, Result};
-use crate::machine::{self, Usage};
-use crate::runtime::Pools;
-use crate::table::Lake;
+use alula_core::error::{ErrorKind, Result};
+use alula_core::machine::{self, Usage};
+use alula_core::runtime::Pools;
+use alula_core::table::Lake;
 
 const SAMPLE_PAUSE: Duration = Duration::from_secs(1);
 const KEPT_SAMPLES: usize = 300;

@@ -3,7 +3,7 @@
 use arrow::array::{Array, RecordBatch};
 use datafusion::common::ScalarValue;
 
-use crate::error::Result;
+use alula_core::error::Result;
 
 /// With no batch, or none that has columns, nothing is bound.
 #[derive(Clone, Default)]

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{Caller, Query, State, Totals};
-use crate::error::{Error, ErrorKind, Result};
+use alula_core::error::{Error, ErrorKind, Result};
 
 const REMEMBERED_QUERIES: usize = 1000;
 const REMEMBERED_PLANS: usize = 200;

@@ -9,8 +9,8 @@ use tokio::time::Instant;
 
 use super::{Caller, Parameters};
 use crate::catalog::{Temporary, UndoLog};
-use crate::error::Result;
 use crate::sql::{Options, SessionChange};
+use alula_core::error::Result;
 
 /// A statement, with what its session hands down.
 pub struct Request {

@@ -10,8 +10,8 @@ use tracing::Span;
 use super::lifecycle::call_deadline_passed;
 use super::observe::milliseconds;
 use super::{Query, Registry, State};
-use crate::error::{Error, ErrorKind};
-use crate::runtime::Task;
+use alula_core::error::{Error, ErrorKind};
+use alula_core::runtime::Task;
 
 /// The memory of a smaller query is left for the next one to use, even if it was cancelled.
 const LARGE_QUERY_BYTES: usize = 64 << 20;

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use datafusion::physical_plan::ExecutionPlan;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::batch::BATCH_BYTES;
-use crate::exec::{step_bytes, walk};
 use crate::optimizer::Estimator;
+use alula_core::batch::BATCH_BYTES;
+use alula_core::exec::{step_bytes, walk};
 
 /// What the usual writers put in a page, and half as much for it as it is stored.
 const PAGE_BYTES: f64 = 1.5e6;

@@ -21,12 +21,12 @@ use tonic::transport::server::TcpIncoming;
 use tonic_health::ServingStatus;
 
 use crate::auth::Authenticator;
-use crate::config::Config;
-use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{flight, peer};
 use crate::query::Engine;
 use crate::session::Sessions;
-use crate::table::Lake;
+use alula_core::config::Config;
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::table::Lake;
 use cork::Corked;
 use listener::HttpListener;
 use tls::Tls;

@@ -11,8 +11,8 @@ use tokio_rustls::rustls::{self, RootCertStore, ServerConfig};
 use tonic::transport::{Certificate, Identity, ServerTlsConfig};
 
 use super::listener::HANDSHAKE_PATIENCE;
-use crate::config::{TlsFiles, read_pem};
-use crate::error::{Error, Result};
+use alula_core::config::{TlsFiles, read_pem};
+use alula_core::error::{Error, Result};
 
 pub(super) struct Tls {
     pub flight: ServerTlsConfig,

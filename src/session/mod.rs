@@ -20,11 +20,11 @@ use uuid::Uuid;
 
 use crate::auth::{HandleSigner, Identity};
 use crate::catalog::{Temporary, UndoLog};
-use crate::config::Config;
-use crate::error::{Error, ErrorKind, Result};
 use crate::query::{Caller, Engine, Outcome, Parameters, Query, Request};
-use crate::runtime::{self, Task};
 use crate::sql::{Change, Insert, Options, SessionChange, TransactionStep};
+use alula_core::config::Config;
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::runtime::{self, Task};
 use state::{Own, State, Transaction};
 
 const MAX_SESSIONS: u64 = 100_000;

@@ -6,8 +6,8 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use crate::catalog::{Edit, Temporary, UndoLog};
-use crate::error::{ErrorKind, Result};
 use crate::sql::Options;
+use alula_core::error::{ErrorKind, Result};
 
 /// What no other session sees.
 #[derive(Clone, Default)]

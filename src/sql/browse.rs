@@ -12,10 +12,10 @@ use futures::{Stream, StreamExt, stream};
 use super::QueryPlanner;
 use super::resolve::{Expansion, Found};
 use crate::catalog::{DEFAULT_SCHEMA, Entry, Freshness, INFORMATION_SCHEMA, Relation, SYSTEM_SCHEMA};
-use crate::error::{Error, ErrorKind, Result, suggest};
-use crate::runtime::checkpoint;
 use crate::sql::Placeholders;
-use crate::table::SchemaNeeds;
+use alula_core::error::{Error, ErrorKind, Result, suggest};
+use alula_core::runtime::checkpoint;
+use alula_core::table::SchemaNeeds;
 
 const TABLES_AT_ONCE: usize = 64;
 /// One store that hangs must not hide the tables in the others.

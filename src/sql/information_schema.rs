@@ -23,7 +23,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Listed, QueryPlanner, TableType};
 use crate::catalog::{CATALOG_NAME, Relation, SCHEMAS};
-use crate::error::Result;
+use alula_core::error::Result;
 
 const NAMES: [&str; 3] = ["table_catalog", "table_schema", "table_name"];
 

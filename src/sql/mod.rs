@@ -5,14 +5,12 @@
 //! `commands` binds the statements that give no rows. The result is a `statement`, whose part that reads rows is a
 //! `query_plan`. `prepare` finds the types of a statement's parameters and columns without running it.
 //!
-//! `functions` has what we add to DataFusion's functions. `browse` lists the tables that a session can see, and
-//! `information_schema` offers them to SQL.
+//! `browse` lists the tables that a session can see, and `information_schema` offers them to SQL.
 
 mod bind;
 mod browse;
 mod commands;
 mod dialect;
-pub mod functions;
 mod information_schema;
 mod parse;
 mod planner;

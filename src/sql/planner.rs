@@ -15,15 +15,15 @@ use super::parse::{Body, Parsed, parameters, parse};
 use super::query_plan::{QueryPlan, explained};
 use super::resolve::Expansion;
 use super::{BoundStatement, Options, SessionChange, session_template};
-use crate::algebra::Rel;
 use crate::catalog::{Catalog, Edit, Freshness, Temporary};
-use crate::error::{Error, Result};
 use crate::optimizer::{self, Distributor, RuleOptions};
-use crate::runtime::spawn_blocking;
-use crate::scan::OpenTable;
 use crate::sql::{BindError, Missing, Placeholders};
-use crate::storage::RequestBound;
-use crate::table::{SchemaNeeds, Table};
+use alula_core::algebra::Rel;
+use alula_core::error::{Error, Result};
+use alula_core::runtime::spawn_blocking;
+use alula_core::scan::OpenTable;
+use alula_core::storage::RequestBound;
+use alula_core::table::{SchemaNeeds, Table};
 
 /// Parsing this much takes well under a time slice, and less time than handing it to another thread.
 const SHORT_STATEMENT_BYTES: usize = 2048;

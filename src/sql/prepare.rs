@@ -8,9 +8,9 @@ use datafusion::logical_expr::LogicalPlan;
 use super::QueryPlanner;
 use super::parse::{Parsed, UrlArgument};
 use super::resolve::Expansion;
-use crate::error::Result;
 use crate::sql::{BindError, Placeholders};
-use crate::table::SchemaNeeds;
+use alula_core::error::Result;
+use alula_core::table::SchemaNeeds;
 
 type Types = Vec<Option<DataType>>;
 

@@ -9,10 +9,10 @@ use super::parse::{Body, Parsed, UrlArgument};
 use super::query_plan::{QueryPlan, description_of};
 use super::{QueryPlanner, information_schema};
 use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA, Entry, INFORMATION_SCHEMA, Relation, SYSTEM_SCHEMA};
-use crate::error::{Error, ErrorKind, Result};
-use crate::scan::OpenTable;
 use crate::sql::{BindContext, BindError, Binder, BoundView, Missing, Placeholders, TableBinding};
-use crate::table::{Table, Wildcard};
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::scan::OpenTable;
+use alula_core::table::{Table, Wildcard};
 
 const MAX_VIEW_DEPTH: usize = 64;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Change, Insert, InsertSource, QueryPlan};
 use crate::catalog::Edit;
-use crate::table::Table;
+use alula_core::table::Table;
 
 /// A statement whose names are resolved. Binding has changed nothing.
 pub enum BoundStatement {

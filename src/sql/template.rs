@@ -3,11 +3,11 @@
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 
-use super::functions::scalar_functions;
 use crate::catalog::{CATALOG_NAME, DEFAULT_TIME_ZONE};
-use crate::exec::aggregate::aggregate_functions;
-use crate::exec::window_functions;
 use crate::optimizer::physical::{logical_rules, physical_rules};
+use alula_core::exec::aggregate::aggregate_functions;
+use alula_core::exec::window_functions;
+use alula_core::functions::scalar_functions;
 
 /// The state that every query's own is copied from.
 pub fn session_template(threads: usize) -> SessionState {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::config::{Config, Given};
-use crate::error::Result;
-use crate::storage::Location;
+use alula_core::config::{Config, Given};
+use alula_core::error::Result;
+use alula_core::storage::Location;
 
 fn load(file: impl AsRef<[u8]>, variables: &[(&str, &str)], flags: &[(&'static str, &str)]) -> Result<Config> {
     let folder = tempfile::tempdir().unwrap();

@@ -13,7 +13,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersi
 use rand::prelude::*;
 
 use super::server::{TestServer, as_text};
-use crate::format::parquet::decode::snappy;
+use alula_core::format::parquet::decode::snappy;
 
 const COLUMNS: &str = "id, i, small, u, f, d, wide, s, long, b, day, list";
 
@@ -202,7 +202,7 @@ fn numbers_of_every_width_are_unpacked_from_any_bit() {
         let expected =
             (first..first + count).map(|value| (0..width).map(|at| bit(value * width + at) << at).sum::<u32>());
         let mut values = vec![u32::MAX; count];
-        crate::format::parquet::decode::unpack::unpack(&page, first * width, width, &mut values);
+        alula_core::format::parquet::decode::unpack::unpack(&page, first * width, width, &mut values);
         assert_eq!(values, expected.collect::<Vec<_>>(), "{width} bits from value {first}");
     }
 }

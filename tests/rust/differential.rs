@@ -22,12 +22,12 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use rand::prelude::*;
 
 use super::operators::*;
-use crate::exec::aggregate::{HashAggregateExec, position_of};
-use crate::exec::join::{Algorithm, JoinExec};
-use crate::exec::{SortExec, WindowExec, walk};
-use crate::runtime::CpuPool;
-use crate::sql::functions::Guard;
 use crate::sql::session_template;
+use alula_core::exec::aggregate::{HashAggregateExec, position_of};
+use alula_core::exec::join::{Algorithm, JoinExec};
+use alula_core::exec::{SortExec, WindowExec, walk};
+use alula_core::functions::Guard;
+use alula_core::runtime::CpuPool;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

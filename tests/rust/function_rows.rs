@@ -17,8 +17,8 @@ use datafusion::logical_expr::{ColumnarValue, ReturnFieldArgs, ScalarFunctionArg
 use rand::prelude::*;
 
 use super::functions::seeds;
-use crate::sql::functions::guard::guarded;
-use crate::sql::functions::scalar_functions;
+use alula_core::functions::guard::guarded;
+use alula_core::functions::scalar_functions;
 
 const SIGNATURES_OF_EACH_LENGTH: usize = 4;
 const ROWS: usize = 24;

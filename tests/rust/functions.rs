@@ -13,10 +13,10 @@ use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 
 use super::server::TestServer;
-use crate::error::ErrorKind;
-use crate::exec::aggregate::aggregate_functions;
-use crate::exec::window_functions;
-use crate::sql::functions::scalar_functions;
+use alula_core::error::ErrorKind;
+use alula_core::exec::aggregate::aggregate_functions;
+use alula_core::exec::window_functions;
+use alula_core::functions::scalar_functions;
 
 const MEMORY_LIMIT: usize = 64 << 20;
 /// One value of the greatest length may be made in one step, beside its arguments.

@@ -200,9 +200,9 @@ async fn a_listing_lasts_until_a_refresh_or_a_changed_file() {
 
 #[tokio::test(start_paused = true)]
 async fn a_listing_ends_with_its_lifetime() {
-    use crate::config::{Config, Given};
-    use crate::storage::{Location, RequestBound, TableUrls};
-    use crate::table::Lake;
+    use alula_core::config::{Config, Given};
+    use alula_core::storage::{Location, RequestBound, TableUrls};
+    use alula_core::table::Lake;
     let lake = Lake::new(&Config::load(&Given::default()).unwrap());
     let store = Arc::new(super::store::TestStore::default());
     lake.storage.stores.mount("test", store.clone());

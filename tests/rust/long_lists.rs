@@ -13,10 +13,10 @@ use rand::prelude::*;
 
 use super::function_rows::invoke;
 use super::operators::{Execution, THREADS};
-use crate::batch::sort_by;
-use crate::error::ErrorKind;
-use crate::runtime::CpuPool;
-use crate::sql::functions::scalar_functions;
+use alula_core::batch::sort_by;
+use alula_core::error::ErrorKind;
+use alula_core::functions::scalar_functions;
+use alula_core::runtime::CpuPool;
 
 const ROWS: usize = 5;
 

@@ -17,12 +17,12 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::sqlparser::parser::Parser;
 use tokio_util::sync::CancellationToken;
 
-use crate::error::Result;
-use crate::exec::SpillFolder;
-use crate::exec::join::{Algorithm, Condition, JoinExec};
 use crate::optimizer::{self, RuleOptions, Settings};
-use crate::runtime::{CpuPool, MemoryAccount, Scope, Task};
 use crate::sql::{BindContext, Binder, Placeholders, SqlDialect, TableBinding, session_template};
+use alula_core::error::Result;
+use alula_core::exec::SpillFolder;
+use alula_core::exec::join::{Algorithm, Condition, JoinExec};
+use alula_core::runtime::{CpuPool, MemoryAccount, Scope, Task};
 
 pub const THREADS: usize = 3;
 pub const JOIN_TYPES: [JoinType; 10] = {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::runtime::Pace;
+use alula_core::runtime::Pace;
 
 /// The size that pieces settle at, from `first`.
 fn settled(first: usize, overhead_micros: u64, nanos_per_row: u64) -> usize {

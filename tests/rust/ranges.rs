@@ -2,8 +2,8 @@
 
 use rand::prelude::*;
 
-use crate::storage::listing::ranges::{Credit, Landmarks, Ranges, Span};
-use crate::storage::store::{Cursor, ListEntry, ListPage, Start};
+use alula_core::storage::listing::ranges::{Credit, Landmarks, Ranges, Span};
+use alula_core::storage::store::{Cursor, ListEntry, ListPage, Start};
 
 /// Returns the rounds and the requests. The replies of a round come in a random order, and each is acted on at once.
 fn list(mut names: Vec<String>, page_keys: usize, random: &mut StdRng) -> (usize, usize) {

@@ -9,7 +9,7 @@ use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
 use super::server::{TestServer, rows};
 use crate::cli::client::Client;
-use crate::error::Error;
+use alula_core::error::Error;
 
 struct Connection(Client);
 

@@ -14,11 +14,11 @@ use tonic::{Status, Streaming};
 
 use super::store::TestStore;
 use crate::cli::client::{Client, Login};
-use crate::config::{Config, Given};
-use crate::error::Result;
 use crate::query::{Engine, Query};
 use crate::server::{Listeners, Server, Shutdown};
-use crate::table::Lake;
+use alula_core::config::{Config, Given};
+use alula_core::error::Result;
+use alula_core::table::Lake;
 
 pub struct TestServer {
     pub url: String,
@@ -94,7 +94,7 @@ pub async fn rows(client: &mut Client, sql: &str) -> Result<Vec<Vec<String>>> {
     let Some(rows) = client.execute(sql).await? else {
         return Ok(Vec::new());
     };
-    Ok(as_text(&rows.batches.try_collect::<Vec<_>>().await?))
+    Ok(as_text(&rows.batches.try_collect::<Vec<_>>().await.map_err(crate::cli::client::broken_result)?))
 }
 
 pub fn as_text(batches: &[RecordBatch]) -> Vec<Vec<String>> {

@@ -10,9 +10,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionContext;
 
 use super::operators::*;
-use crate::error::ErrorKind;
-use crate::exec::join::Algorithm;
-use crate::runtime::CpuPool;
+use alula_core::error::ErrorKind;
+use alula_core::exec::join::Algorithm;
+use alula_core::runtime::CpuPool;
 
 const ENDLESS: i64 = 1_000_000_000_000;
 const STOP_AFTER_ROWS: usize = 50_000;

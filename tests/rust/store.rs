@@ -15,7 +15,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use tokio::sync::watch;
 
-use crate::storage::store::{Failure, ListReply, StoreClient, Version};
+use alula_core::storage::store::{Failure, ListReply, StoreClient, Version};
 
 /// How a store falls short of S3.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -19,11 +19,11 @@ use object_store::{ClientConfigKey, ClientOptions, RetryConfig};
 use parquet::file::reader::ChunkReader;
 use tokio::sync::Semaphore;
 
-use crate::config::{Config, Given};
-use crate::error::{ErrorKind, Result};
-use crate::storage::store::{Connector, for_s3_bucket};
-use crate::storage::{Location, RequestBound, TableUrls};
-use crate::table::Lake;
+use alula_core::config::{Config, Given};
+use alula_core::error::{ErrorKind, Result};
+use alula_core::storage::store::{Connector, for_s3_bucket};
+use alula_core::storage::{Location, RequestBound, TableUrls};
+use alula_core::table::Lake;
 
 /// A reply brings this much in each second.
 const PIECE_BYTES: usize = 100_000;

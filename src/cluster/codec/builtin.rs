@@ -24,10 +24,10 @@ use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalExtensionNode, Physic
 use prost::Message;
 
 use crate::cluster::Plan;
-use crate::error;
-use crate::messages::{check_ipc_stream, given, malformed};
-use crate::runtime::checkpoint;
-use crate::sql::functions::Guard;
+use alula_core::error;
+use alula_core::functions::Guard;
+use alula_core::messages::{check_ipc_stream, given, malformed};
+use alula_core::runtime::checkpoint;
 
 /// For one plan.
 pub struct BuiltinCodec {

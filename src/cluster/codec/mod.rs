@@ -24,12 +24,12 @@ use prost::Message;
 
 use super::Plan;
 use super::operators::{BroadcastGuard, FedScan, Node, NumberRows, Operator, Tally};
-use crate::error::Result;
-use crate::exec::aggregate::{HashAggregateExec, Phase};
-use crate::exec::join::{Algorithm, Condition, JoinExec};
-use crate::messages::node::Operator as Kind;
-use crate::messages::{self, given, malformed, narrow, schema_bytes, schema_of, widen};
-use crate::runtime::checkpoint;
+use alula_core::error::Result;
+use alula_core::exec::aggregate::{HashAggregateExec, Phase};
+use alula_core::exec::join::{Algorithm, Condition, JoinExec};
+use alula_core::messages::node::Operator as Kind;
+use alula_core::messages::{self, given, malformed, narrow, schema_bytes, schema_of, widen};
+use alula_core::runtime::checkpoint;
 pub use builtin::BuiltinCodec;
 pub(super) use round_trip::{can_carry, can_carry_stage};
 

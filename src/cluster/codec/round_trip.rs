@@ -15,13 +15,13 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion_distributed::NetworkBoundaryExt;
 
 use super::{BuiltinCodec, read, read_all, write, write_all};
-use crate::batch::batch_bytes;
 use crate::cluster::Plan;
 use crate::cluster::operators::FedScan;
-use crate::error::Result;
-use crate::exec::walk;
-use crate::messages::{given, malformed};
-use crate::scan::ScanExec;
+use alula_core::batch::batch_bytes;
+use alula_core::error::Result;
+use alula_core::exec::walk;
+use alula_core::messages::{given, malformed};
+use alula_core::scan::ScanExec;
 
 /// The rows of a session's table are sent within the plan, in one step.
 const MOST_SENT_BYTES: usize = 64 << 20;

@@ -14,13 +14,13 @@ use super::Dispatch;
 use crate::cluster::Plan;
 use crate::cluster::membership::{Member, Members};
 use crate::cluster::placement::{Placer, Stages};
-use crate::error::{Error, ErrorKind};
-use crate::exec::walk;
-use crate::messages::{Failure, Fragment, Peer};
 use crate::optimizer::physical::map_inputs;
 use crate::optimizer::{Distributor, Estimator};
-use crate::scan::ScanExec;
 use crate::sql::{Options, QueryPlanner};
+use alula_core::error::{Error, ErrorKind};
+use alula_core::exec::walk;
+use alula_core::messages::{Failure, Fragment, Peer};
+use alula_core::scan::ScanExec;
 
 pub struct Attempt {
     pub(super) members: Arc<Members>,

@@ -24,11 +24,11 @@ use crate::cluster::Plan;
 use crate::cluster::operators::{FedScan, Node, Operator};
 use crate::cluster::placement::PlannedStage;
 use crate::cluster::transport::{Channels, Links, loss};
-use crate::error::{Error, ErrorKind, Result};
-use crate::exec::walk;
-use crate::messages::{Failure, Fragment, FragmentId, Nothing, Report};
-use crate::runtime::{self, BatchSource, Task};
-use crate::scan::ScanExec;
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::exec::walk;
+use alula_core::messages::{Failure, Fragment, FragmentId, Nothing, Report};
+use alula_core::runtime::{self, BatchSource, Task};
+use alula_core::scan::ScanExec;
 
 /// How long a complete result waits for the workers' last figures.
 const LAST_REPORT_PATIENCE: Duration = Duration::from_secs(1);

@@ -21,9 +21,9 @@ use crate::cluster::codec::SerializedPlan;
 use crate::cluster::operators::{FedScan, Node, Operator};
 use crate::cluster::placement::route;
 use crate::cluster::transport::{Channels, Resolver, url_of};
-use crate::error::{self, Error};
-use crate::messages::{given, malformed};
-use crate::runtime::{self, Task};
+use alula_core::error::{self, Error};
+use alula_core::messages::{given, malformed};
+use alula_core::runtime::{self, Task};
 
 pub(super) struct Started {
     pub batches: SendableRecordBatchStream,

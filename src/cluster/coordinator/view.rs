@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use crate::cluster::Plan;
 use crate::cluster::operators::{Node, Operator};
 use crate::cluster::placement::PlannedStage;
-use crate::exec::{caption, walk};
-use crate::messages::{Line, Outline, Report};
+use alula_core::exec::{caption, walk};
+use alula_core::messages::{Line, Outline, Report};
 
 /// The one time of which the greatest counts, and not the sum.
 const LONGEST: &str = "longest_stretch";

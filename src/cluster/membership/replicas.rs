@@ -7,9 +7,9 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use ring::hmac;
 
 use crate::cluster::transport::Links;
-use crate::config::{Config, Host};
-use crate::error::{Error, Result};
-use crate::messages::{Failure, KillOrder, Peer};
+use alula_core::config::{Config, Host};
+use alula_core::error::{Error, Result};
+use alula_core::messages::{Failure, KillOrder, Peer};
 
 pub struct Replicas {
     pub links: Arc<Links>,
@@ -67,7 +67,7 @@ fn as_home(address: &str) -> Vec<u8> {
 
 /// A container's name resolves to its address, which other containers can reach although they cannot resolve the name.
 async fn own_address(listening: SocketAddr) -> String {
-    let named = format!("{}:{}", crate::machine::host_name(), listening.port());
+    let named = format!("{}:{}", alula_core::machine::host_name(), listening.port());
     let found = tokio::net::lookup_host(&named).await.into_iter().flatten();
     let mut usable = found.filter(|found| !found.ip().is_loopback() && (found.is_ipv4() || listening.is_ipv6()));
     usable.next().map_or_else(|| named.clone(), |found| found.to_string())

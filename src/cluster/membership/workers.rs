@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::cluster::transport::Links;
-use crate::config::{Config, Host};
-use crate::error::{Error, ErrorKind, Result};
-use crate::messages::{Nothing, Peer, WorkerStatus, given};
-use crate::runtime::{self, Task};
+use alula_core::config::{Config, Host};
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::messages::{Nothing, Peer, WorkerStatus, given};
+use alula_core::runtime::{self, Task};
 
 const ROUND_PAUSE: Duration = Duration::from_secs(1);
 /// How long a query waits for the first answers after the start.

@@ -14,7 +14,7 @@ use futures::StreamExt;
 
 use super::node::{Node, Operator};
 use crate::cluster::Plan;
-use crate::error::Error;
+use alula_core::error::Error;
 
 #[derive(Debug)]
 pub struct BroadcastGuard;

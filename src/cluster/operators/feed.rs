@@ -11,10 +11,10 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
 use super::node::Operator;
-use crate::error::{Error, Result};
-use crate::messages::{FilePart, given};
-use crate::scan::{FileFeed, ScanExec};
-use crate::table::AssignedSplits;
+use alula_core::error::{Error, Result};
+use alula_core::messages::{FilePart, given};
+use alula_core::scan::{FileFeed, ScanExec};
+use alula_core::table::AssignedSplits;
 
 const PAGE_FILES: usize = 1000;
 

@@ -22,7 +22,7 @@ use futures::StreamExt;
 
 use super::node::{Node, Operator};
 use crate::cluster::Plan;
-use crate::runtime::new_batch;
+use alula_core::runtime::new_batch;
 
 /// A number has its task above these bits, and a count in them.
 const COUNT_BITS: u32 = 48;

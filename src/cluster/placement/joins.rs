@@ -11,9 +11,9 @@ use super::stages::{Placed, Site};
 use super::{Input, Placer, can_be_hashed, is_hashed, plans, rebuilt};
 use crate::cluster::Plan;
 use crate::cluster::operators::{NumberRows, Tally};
-use crate::exec::join::{Algorithm, JoinExec};
-use crate::messages::given;
 use crate::optimizer::physical::is_movable;
+use alula_core::exec::join::{Algorithm, JoinExec};
+use alula_core::messages::given;
 
 /// Its sender and each receiver hold a broadcast side, so it may take one part in so many of a worker's memory.
 const BROADCAST_FRACTION: f64 = 8.0;

@@ -31,12 +31,12 @@ use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 
 use super::{Plan, codec};
-use crate::exec::RecursiveExec;
-use crate::exec::aggregate::{HashAggregateExec, Phase};
 use crate::optimizer::Estimator;
 use crate::optimizer::physical::map_inputs;
-use crate::runtime::checkpoint;
-use crate::scan::ScanExec;
+use alula_core::exec::RecursiveExec;
+use alula_core::exec::aggregate::{HashAggregateExec, Phase};
+use alula_core::runtime::checkpoint;
+use alula_core::scan::ScanExec;
 use stages::{Placed, Site, as_one};
 pub use stages::{PlannedStage, Stages, route};
 

@@ -10,7 +10,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion_distributed::NetworkShuffleExec;
 
 use crate::cluster::Plan;
-use crate::exec::join::JoinExec;
+use alula_core::exec::join::JoinExec;
 
 pub(super) fn keeps_groups_together(input: &Plan, by: &PhysicalGroupBy) -> bool {
     !by.has_grouping_set() && is_split_by(input, by.expr().iter().filter_map(|(key, _)| column_of(key)).collect())

@@ -17,11 +17,11 @@ use uuid::Uuid;
 use super::{Plan, codec};
 use crate::cluster::coordinator::{Attempt, outline};
 use crate::cluster::operators::{FedScan, Node};
-use crate::error::Error;
-use crate::exec::walk;
-use crate::messages::Outline;
 use crate::optimizer::physical::map_inputs;
-use crate::scan::{ScanExec, preference};
+use alula_core::error::Error;
+use alula_core::exec::walk;
+use alula_core::messages::Outline;
+use alula_core::scan::{ScanExec, preference};
 
 /// Where the rows of a part of the plan are made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -23,15 +23,15 @@ use super::Links;
 use crate::cluster::codec;
 use crate::cluster::codec::SerializedPlan;
 use crate::cluster::operators::Node;
-use crate::error::{Error, ErrorKind};
-use crate::messages::{Failure, Peer, given, malformed};
+use alula_core::error::{Error, ErrorKind};
+use alula_core::messages::{Failure, Peer, given, malformed};
 
 pub const FRAGMENT_HEADER: &str = "x-alula-assignment";
 /// A worker that fails breaks its streams, and tells the coordinator why. Its readers leave it this long to do so.
 const TIME_TO_EXPLAIN: Duration = Duration::from_secs(1);
 
 /// Within a plan, a worker goes by its position among the query's.
-pub fn url_of(worker_index: usize) -> crate::error::Result<Url> {
+pub fn url_of(worker_index: usize) -> alula_core::error::Result<Url> {
     Url::parse(&format!("worker:{worker_index}")).map_err(malformed)
 }
 

@@ -13,9 +13,9 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity
 use tonic::{Code, Status, Streaming};
 use tonic_prost::ProstCodec;
 
-use crate::config::{Config, Host, Secret, read_pem};
-use crate::error::{Error, ErrorKind, Result};
-use crate::messages::Peer;
+use alula_core::config::{Config, Host, Secret, read_pem};
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::messages::Peer;
 
 pub const SERVICE: &str = "/alula.cluster.Cluster";
 const PASS_HEADER: &str = "x-alula-cluster";

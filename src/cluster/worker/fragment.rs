@@ -19,13 +19,13 @@ use tokio_util::sync::CancellationToken;
 use super::tasks::{StageTask, Unpack};
 use crate::cluster::coordinator::outline;
 use crate::cluster::transport::{Channels, FRAGMENT_HEADER, Links};
-use crate::error::{Error, ErrorKind, Result};
-use crate::exec::SpillFolder;
-use crate::messages::{self, Failure, Report, ScanReport};
-use crate::runtime::Scope;
-use crate::scan::ScanExec;
-use crate::storage::RequestBound;
-use crate::table::FileAccess;
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::exec::SpillFolder;
+use alula_core::messages::{self, Failure, Report, ScanReport};
+use alula_core::runtime::Scope;
+use alula_core::scan::ScanExec;
+use alula_core::storage::RequestBound;
+use alula_core::table::FileAccess;
 
 const REPORT_PAUSE: Duration = Duration::from_millis(200);
 /// The library forgets a task that nobody has asked for in ten minutes, as a probe side's may wait for a long build.

@@ -11,7 +11,7 @@ use datafusion_distributed::{BroadcastExec, NetworkBoundaryExt, NetworkBroadcast
 use crate::cluster::Plan;
 use crate::cluster::operators::{BroadcastGuard, Node};
 use crate::optimizer::physical::{Offers, StageBoundaries};
-use crate::scan::KeyFilter;
+use alula_core::scan::KeyFilter;
 
 #[derive(Debug, Default)]
 pub(super) struct CrossStageFilters {

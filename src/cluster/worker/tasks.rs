@@ -22,11 +22,11 @@ use crate::cluster::Plan;
 use crate::cluster::codec::{BuiltinCodec, read_all};
 use crate::cluster::operators::{Node, Operator, Received};
 use crate::cluster::transport::{Resolver, url_of};
-use crate::error::{Error, Result};
-use crate::exec::walk;
-use crate::messages::{self, Failure, given, malformed};
 use crate::optimizer::physical::Offers;
-use crate::scan::ScanExec;
+use alula_core::error::{Error, Result};
+use alula_core::exec::walk;
+use alula_core::messages::{self, Failure, given, malformed};
+use alula_core::scan::ScanExec;
 
 /// How long a task waits for its own worker's join, after another worker's has asked for its rows.
 const FILTER_PATIENCE: Duration = Duration::from_secs(2);

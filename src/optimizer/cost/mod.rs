@@ -24,18 +24,18 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::statistics::StatisticsArgs;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 
-use crate::exec::SharedExec;
-use crate::exec::aggregate::HashAggregateExec;
-use crate::exec::join::JoinExec;
-use crate::kernels::casts::CAST;
-use crate::kernels::equality::CANONICAL;
-use crate::scan::ScanExec;
-use crate::table::ColumnStats;
+use alula_core::exec::SharedExec;
+use alula_core::exec::aggregate::HashAggregateExec;
+use alula_core::exec::join::JoinExec;
+use alula_core::kernels::casts::CAST;
+use alula_core::kernels::equality::CANONICAL;
+use alula_core::scan::ScanExec;
+use alula_core::table::ColumnStats;
 use datafusion::physical_expr::ScalarFunctionExpr;
+
+use alula_core::tree::Plan;
 pub use matching::Matching;
 pub use selectivity::selectivity;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 const UNKNOWN_ROWS: f64 = 1000.0;
 

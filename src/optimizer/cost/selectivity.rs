@@ -7,8 +7,8 @@ use datafusion::physical_expr::expressions::{
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr, split_conjunction};
 
 use super::{Estimate, Facts};
-use crate::kernels::equality::CANONICAL;
-use crate::table::{ColumnStats, as_numbers};
+use alula_core::kernels::equality::CANONICAL;
+use alula_core::table::{ColumnStats, as_numbers};
 
 /// Of a condition that nothing is known about.
 const UNKNOWN: f64 = 0.3;

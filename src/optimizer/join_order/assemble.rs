@@ -16,8 +16,8 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use super::Plan;
 use super::graph::{Graph, Set, equality};
 use super::search::Tree;
-use crate::exec::join::{Algorithm, Condition, JoinExec};
 use crate::optimizer::physical::map_columns;
+use alula_core::exec::join::{Algorithm, Condition, JoinExec};
 
 type Columns = BTreeSet<usize>;
 

@@ -12,12 +12,12 @@ use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::graph::{AttachedJoin, Graph, JoinInput, Set, equality};
 use super::{Orderer, Plan};
-use crate::exec::join::{Condition, JoinExec};
 use crate::optimizer::cost::Facts;
 use crate::optimizer::physical::{is_movable, map_columns};
-use crate::runtime::checkpoint;
-use crate::table::ColumnStats;
-use crate::tree::TreeWalk;
+use alula_core::exec::join::{Condition, JoinExec};
+use alula_core::runtime::checkpoint;
+use alula_core::table::ColumnStats;
+use alula_core::tree::TreeWalk;
 
 type Exprs = Vec<PhysicalExprRef>;
 

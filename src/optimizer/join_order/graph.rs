@@ -8,8 +8,8 @@ use datafusion::physical_expr::expressions::BinaryExpr;
 use datafusion::physical_expr::utils::collect_columns;
 
 use super::Plan;
-use crate::exec::join::Condition;
 use crate::optimizer::cost::{Facts, selectivity};
+use alula_core::exec::join::Condition;
 
 /// A set of relations, as a bit for each.
 pub type Set = u64;

@@ -17,8 +17,6 @@ mod flatten;
 mod graph;
 mod search;
 
-use std::sync::Arc;
-
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -26,10 +24,9 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::cost::Estimator;
 use super::physical::map_inputs;
-use crate::exec::join::Algorithm;
 use crate::optimizer::RuleOptions;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use alula_core::exec::join::Algorithm;
+use alula_core::tree::Plan;
 
 #[derive(Debug)]
 pub struct OrderJoins;

@@ -7,9 +7,9 @@ use datafusion::error::Result;
 use datafusion::physical_expr::utils::collect_columns;
 
 use super::graph::{Graph, Set, Term, is_within};
-use crate::error::Error;
 use crate::optimizer::cost::{Facts, Matching, selectivity};
-use crate::runtime::checkpoint;
+use alula_core::error::Error;
+use alula_core::runtime::checkpoint;
 
 /// The exact search looks at up to three to this power pairs of sets.
 const EXACT_RELATIONS: usize = 12;

@@ -13,10 +13,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::algebra::{BoundQuery, Branch, Join, JoinKind, Rel, UseCounts};
-use crate::error::Result;
-use crate::runtime::checkpoint;
-use crate::scan::OpenTable;
+use alula_core::algebra::{BoundQuery, Branch, Join, JoinKind, Rel, UseCounts};
+use alula_core::error::Result;
+use alula_core::runtime::checkpoint;
+use alula_core::scan::OpenTable;
 
 /// Comparing is quadratic in the depth of a tree, so a longer chain is left alone.
 const MOST_STEPS: usize = 64;

@@ -16,10 +16,10 @@ use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr, lit};
 
 use super::each_node;
 use super::extremes::{extreme, has_extremes};
-use crate::algebra::expr::{self, as_column, choose, column};
-use crate::algebra::{BoundQuery, ColumnTable, Id, Item, Rel, UseCounts};
-use crate::error::Result;
-use crate::exec::aggregate::{MOST_TOP_KEYS, top};
+use alula_core::algebra::expr::{self, as_column, choose, column};
+use alula_core::algebra::{BoundQuery, ColumnTable, Id, Item, Rel, UseCounts};
+use alula_core::error::Result;
+use alula_core::exec::aggregate::{MOST_TOP_KEYS, top};
 
 /// Each column's call compares the keys anew.
 const MOST_COLUMNS: usize = 4;

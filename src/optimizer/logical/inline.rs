@@ -12,9 +12,9 @@
 
 use std::collections::HashMap;
 
-use crate::algebra::{BoundQuery, Branch, ColumnTable, Id, Rel};
-use crate::error::Result;
-use crate::runtime::checkpoint;
+use alula_core::algebra::{BoundQuery, Branch, ColumnTable, Id, Rel};
+use alula_core::error::Result;
+use alula_core::runtime::checkpoint;
 
 #[derive(Clone, Default)]
 struct Usage {

@@ -8,10 +8,10 @@
 //!
 //! It applies to an aggregate without grouping sets, as long as one of its keys is a plain column.
 
-use crate::algebra::expr::{any_column, columns_of};
-use crate::algebra::{Aggregate, ColumnTable, Id, Item, Rel};
-use crate::error::Result;
-use crate::kernels::equality::has_equal_forms;
+use alula_core::algebra::expr::{any_column, columns_of};
+use alula_core::algebra::{Aggregate, ColumnTable, Id, Item, Rel};
+use alula_core::error::Result;
+use alula_core::kernels::equality::has_equal_forms;
 
 pub(super) fn drop_derived_keys(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
     let Rel::Aggregate(Aggregate { input, keys, sets: None, calls }) = node else { return Ok(()) };

@@ -49,9 +49,9 @@ mod windows;
 use datafusion::execution::SessionState;
 
 use super::Settings;
-use crate::algebra::{BoundQuery, ColumnTable, Rel};
-use crate::error::{ErrorKind, Result};
-use crate::runtime::checkpoint;
+use alula_core::algebra::{BoundQuery, ColumnTable, Rel};
+use alula_core::error::{ErrorKind, Result};
+use alula_core::runtime::checkpoint;
 pub use seal::MOST_NESTED_CASES_AND_CASTS;
 use simplify::Simplifier;
 pub use simplify::simplified_constant;

@@ -15,10 +15,10 @@ use std::collections::HashSet;
 
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator};
 
-use crate::algebra::expr::{as_column, rejected_columns, strict_columns};
-use crate::algebra::{Aggregate, ColumnTable, Id, Join, JoinKind, Rel};
-use crate::error::Result;
-use crate::runtime::checkpoint;
+use alula_core::algebra::expr::{as_column, rejected_columns, strict_columns};
+use alula_core::algebra::{Aggregate, ColumnTable, Id, Join, JoinKind, Rel};
+use alula_core::error::Result;
+use alula_core::runtime::checkpoint;
 
 /// `a IS NOT DISTINCT FROM b` becomes `a = b` if either is never NULL. Only such a key can filter a scan.
 pub(super) fn make_keys_strict(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {

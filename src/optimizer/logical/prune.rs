@@ -15,10 +15,10 @@ use std::collections::HashSet;
 
 use datafusion::logical_expr::Operator;
 
-use crate::algebra::expr::{as_column, as_comparison};
-use crate::algebra::{Aggregate, BoundQuery, Branch, Id, Join, JoinKind, Rel};
-use crate::error::Result;
-use crate::runtime::checkpoint;
+use alula_core::algebra::expr::{as_column, as_comparison};
+use alula_core::algebra::{Aggregate, BoundQuery, Branch, Id, Join, JoinKind, Rel};
+use alula_core::error::Result;
+use alula_core::runtime::checkpoint;
 
 pub(super) fn prune_columns(query: &mut BoundQuery) -> Result<()> {
     let outputs = query.subplans.iter().map(|subplan| subplan.columns.clone()).collect();

@@ -13,9 +13,9 @@ use std::collections::HashMap;
 
 use datafusion::logical_expr::Expr;
 
-use crate::algebra::{BoundQuery, Rel, expr};
-use crate::error::Result;
-use crate::runtime::checkpoint;
+use alula_core::algebra::{BoundQuery, Rel, expr};
+use alula_core::error::Result;
+use alula_core::runtime::checkpoint;
 
 /// The binder has put each subplan before those that use it.
 pub(super) fn merge_equal_subqueries(query: &mut BoundQuery) -> Result<()> {

@@ -27,15 +27,15 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
 
-use crate::algebra::expr::{any_part, as_scalar_subquery, choose, column, may_fail, replace_parts};
-use crate::algebra::nesting::{as_variable, nesting_of, variable_for};
-use crate::algebra::{ColumnTable, Rel};
-use crate::error::Result;
-use crate::kernels::LET;
-use crate::kernels::nulls::COALESCE;
-use crate::kernels::short_circuit::{self, Purpose};
-use crate::runtime::{checkpoint, new_batch};
-use crate::tree::TreeWalk;
+use alula_core::algebra::expr::{any_part, as_scalar_subquery, choose, column, may_fail, replace_parts};
+use alula_core::algebra::nesting::{as_variable, nesting_of, variable_for};
+use alula_core::algebra::{ColumnTable, Rel};
+use alula_core::error::Result;
+use alula_core::kernels::LET;
+use alula_core::kernels::nulls::COALESCE;
+use alula_core::kernels::short_circuit::{self, Purpose};
+use alula_core::runtime::{checkpoint, new_batch};
+use alula_core::tree::TreeWalk;
 
 /// DataFusion's work about doubles with each level of `CASE` and casts.
 pub const MOST_NESTED_CASES_AND_CASTS: usize = 6;

@@ -11,12 +11,12 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::{Expr, lit};
 
-use crate::algebra::expr::{self, as_aggregate, choose, column};
-use crate::algebra::{Aggregate, ColumnTable, Id, Item, Rel, Scan};
-use crate::error::Result;
-use crate::exec::aggregate::sum;
-use crate::kernels::equality::has_equal_forms;
-use crate::scan::{OpenTable, Part};
+use alula_core::algebra::expr::{self, as_aggregate, choose, column};
+use alula_core::algebra::{Aggregate, ColumnTable, Id, Item, Rel, Scan};
+use alula_core::error::Result;
+use alula_core::exec::aggregate::sum;
+use alula_core::kernels::equality::has_equal_forms;
+use alula_core::scan::{OpenTable, Part};
 
 pub(super) fn use_summary(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
     let Rel::Aggregate(aggregate @ Aggregate { sets: None, .. }) = node else { return Ok(()) };

@@ -15,10 +15,10 @@ use datafusion::functions::core::expr_fn::r#struct;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::NullTreatment;
 
-use crate::algebra::expr::{choose, column, takes_filter_as_nulls};
-use crate::algebra::{ColumnTable, Item, Rel};
-use crate::error::Result;
-use crate::kernels::nulls::FIRST_FIELDS;
+use alula_core::algebra::expr::{choose, column, takes_filter_as_nulls};
+use alula_core::algebra::{ColumnTable, Item, Rel};
+use alula_core::error::Result;
+use alula_core::kernels::nulls::FIRST_FIELDS;
 
 pub(super) fn compute_keys_first(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
     let Rel::Window { input, calls } = node else { return Ok(()) };

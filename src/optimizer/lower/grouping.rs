@@ -14,10 +14,10 @@ use datafusion::logical_expr::{
 };
 
 use super::{Lowerer, is_wide, names_of, project, results_of, schema_of};
-use crate::algebra::expr::{as_aggregate, as_column, column, for_each_part};
-use crate::algebra::{Aggregate, Id, Item};
-use crate::error::Result;
-use crate::runtime::checkpoint;
+use alula_core::algebra::expr::{as_aggregate, as_column, column, for_each_part};
+use alula_core::algebra::{Aggregate, Id, Item};
+use alula_core::error::Result;
+use alula_core::runtime::checkpoint;
 
 fn is_call_of(call: &Item, function: &str) -> bool {
     as_aggregate(&call.expr).is_some_and(|call| call.func.name() == function)

@@ -20,10 +20,10 @@ use datafusion::logical_expr::{
 };
 
 use super::{LogicalPlans, Settings};
-use crate::algebra::expr::{self, column};
-use crate::algebra::{BoundQuery, Branch, Id, Item, Recursive, Rel, Scan};
-use crate::error::Result;
-use crate::runtime::checkpoint;
+use alula_core::algebra::expr::{self, column};
+use alula_core::algebra::{BoundQuery, Branch, Id, Item, Recursive, Rel, Scan};
+use alula_core::error::Result;
+use alula_core::runtime::checkpoint;
 use conditions::predicate;
 pub(super) use node::NodePlanner;
 use node::Operator;

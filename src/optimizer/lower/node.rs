@@ -19,11 +19,10 @@ use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
 use parking_lot::Mutex;
 
 use super::{names_of, schema_of};
-use crate::algebra::expr::columns_of;
-use crate::exec::join::{Algorithm, Condition, JoinExec};
-use crate::exec::{RecursiveExec, SharedExec, WorkTableExec};
-
-type Plan = Arc<dyn ExecutionPlan>;
+use alula_core::algebra::expr::columns_of;
+use alula_core::exec::join::{Algorithm, Condition, JoinExec};
+use alula_core::exec::{RecursiveExec, SharedExec, WorkTableExec};
+use alula_core::tree::Plan;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Operator {
@@ -137,7 +136,7 @@ impl ExtensionPlanner for NodePlanner {
         session: &dyn Session,
         context: &PhysicalPlanningContext,
     ) -> Result<Option<Plan>> {
-        crate::runtime::checkpoint::check()?;
+        alula_core::runtime::checkpoint::check()?;
         let Some(node) = node.as_any().downcast_ref::<Node>() else { return Ok(None) };
         let (schema, input) = (Arc::clone(node.schema.inner()), |position: usize| Arc::clone(&inputs[position]));
         Ok(Some(match &node.operator {

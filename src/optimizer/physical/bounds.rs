@@ -23,9 +23,7 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::LocalLimitExec;
 
-use crate::tree::TreeWalk;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use alula_core::tree::{Plan, TreeWalk};
 
 #[derive(Debug)]
 pub struct PassBounds;

@@ -10,7 +10,7 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 
-use crate::runtime::checkpoint::check;
+use alula_core::runtime::checkpoint::check;
 
 /// A rule that fails once its query is stopped.
 #[derive(Debug)]

@@ -11,11 +11,10 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::rebuild::map_inputs;
-use crate::exec::{CheckpointedExec, Consumer, SharedExec};
 use crate::optimizer::RuleOptions;
 use crate::optimizer::cost::Estimator;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use alula_core::exec::{CheckpointedExec, Consumer, SharedExec};
+use alula_core::tree::Plan;
 
 #[derive(Debug)]
 pub struct AddCheckpoints {

@@ -9,19 +9,15 @@
 //! bytes, or because `alula.distribute` is `always`. The rules after this one work only within a process, so [`finish`]
 //! runs them on each stage.
 
-use std::sync::Arc;
-
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
 
 use super::checkpoints::AddCheckpoints;
 use super::key_filters::{Offers, StageBoundaries, offer};
 use super::operators::UseOurSortsAndWindows;
 use crate::optimizer::RuleOptions;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use alula_core::tree::Plan;
 
 #[derive(Debug)]
 pub struct Distribute;

@@ -31,11 +31,11 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
 
 use super::rebuild::map_inputs;
-use crate::exec::aggregate::{HashAggregateExec, Phase};
-use crate::exec::join::JoinExec;
-use crate::scan::{KeyFilter, ScanExec};
+use alula_core::exec::aggregate::{HashAggregateExec, Phase};
+use alula_core::exec::join::JoinExec;
+use alula_core::scan::{KeyFilter, ScanExec};
+use alula_core::tree::Plan;
 
-type Plan = Arc<dyn ExecutionPlan>;
 /// Filters, each with the column that it is for.
 pub type Offers = Vec<(usize, Arc<KeyFilter>)>;
 

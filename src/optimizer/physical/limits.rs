@@ -29,10 +29,8 @@ use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 
 use super::rebuild::map_inputs;
-use crate::exec::WindowKind;
-use crate::tree::TreeWalk;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use alula_core::exec::WindowKind;
+use alula_core::tree::{Plan, TreeWalk};
 
 /// Makes a top-k of a window's sort, if the rows that are read depend only on the first few.
 ///

@@ -19,12 +19,10 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrd
 
 use super::rebuild::map_inputs;
 use super::sortedness::is_doubtful;
-use crate::exec::aggregate::HashAggregateExec;
-use crate::exec::{SortExec, WindowExec};
-use crate::scan::ScanExec;
-use crate::tree::TreeWalk;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use alula_core::exec::aggregate::HashAggregateExec;
+use alula_core::exec::{SortExec, WindowExec};
+use alula_core::scan::ScanExec;
+use alula_core::tree::{Plan, TreeWalk};
 
 /// DataFusion's operators that stop at a limit this small never hold much, and end early or prune the scan.
 const SMALL_LIMIT: usize = 10_000;

@@ -28,11 +28,9 @@ use datafusion::physical_plan::projection::{
 
 use super::rebuild::{is_movable, map_inputs};
 use crate::optimizer::MOST_NESTED_CASES_AND_CASTS;
-use crate::runtime::checkpoint;
-use crate::scan::ScanExec;
-use crate::tree::TreeWalk;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use alula_core::runtime::checkpoint;
+use alula_core::scan::ScanExec;
+use alula_core::tree::{Plan, TreeWalk};
 
 /// Written out, a chain of projections that each use a column twice would double with each.
 const MOST_ADDED_PARTS: usize = 1000;

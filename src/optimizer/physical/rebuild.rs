@@ -10,10 +10,8 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 
-use crate::runtime::checkpoint;
-use crate::tree::TreeWalk;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use alula_core::runtime::checkpoint;
+use alula_core::tree::{Plan, TreeWalk};
 
 /// `change` is given each input with its position.
 pub fn map_inputs(plan: &Plan, mut change: impl FnMut(usize, &Plan) -> Result<Plan>) -> Result<Plan> {

@@ -24,15 +24,14 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 
 use super::rebuild::{is_movable, map_columns, map_inputs};
-use crate::exec::aggregate::HashAggregateExec;
-use crate::exec::join::JoinExec;
-use crate::exec::{RecursiveExec, SharedExec};
 use crate::optimizer::RuleOptions;
 use crate::optimizer::cost::Estimator;
-use crate::runtime::checkpoint;
-use crate::scan::ScanExec;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use alula_core::exec::aggregate::HashAggregateExec;
+use alula_core::exec::join::JoinExec;
+use alula_core::exec::{RecursiveExec, SharedExec};
+use alula_core::runtime::checkpoint;
+use alula_core::scan::ScanExec;
+use alula_core::tree::Plan;
 
 /// Keeping a join's rows pays only if it reads this many times more than it gives: no key filter reaches a shared plan.
 const LEAST_REDUCTION: f64 = 8.0;

@@ -28,13 +28,12 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitio
 
 use super::rebuild::map_inputs;
 use super::sortedness::{has_doubtful_order, is_in_order, may_be_misjudged};
-use crate::exec::RecursiveExec;
 use crate::optimizer::cost::Estimator;
+use alula_core::exec::RecursiveExec;
+use alula_core::tree::Plan;
 
 /// A repartition that keeps an order merges 8,192 rows at a time, and cannot spill those. Wider rows are sorted anew.
 const MOST_MERGED_ROW_BYTES: f64 = 2048.0;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 #[derive(Debug)]
 pub struct MeetRequirements;

@@ -23,10 +23,9 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-use crate::exec::WindowKind;
-use crate::kernels::casts::never_decreases;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use alula_core::exec::WindowKind;
+use alula_core::kernels::casts::never_decreases;
+use alula_core::tree::Plan;
 
 pub(super) fn is_in_order(plan: &Plan, order: &LexOrdering) -> Result<bool> {
     Ok(plan.output_ordering().is_some()

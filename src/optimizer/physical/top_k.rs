@@ -21,10 +21,8 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 
-use crate::scan::ScanExec;
-use crate::tree::TreeWalk;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use alula_core::scan::ScanExec;
+use alula_core::tree::{Plan, TreeWalk};
 
 /// A larger heap takes in so many rows that one thread would fall behind.
 const SHARED_HEAP_ROWS: usize = 1000;

@@ -19,10 +19,10 @@ use super::proto::{
     SetSessionOptionsRequest, SetSessionOptionsResult, close_session_result,
 };
 use super::wire::Wire;
-use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::query::{Caller, Engine, Registry, State};
 use crate::session::Session;
 use crate::sql::{Change, Options};
+use alula_core::error::{Error, ErrorKind, Result, suggest};
 
 pub(super) const ACTIONS: [(&str, &str); 10] = [
     ("CreatePreparedStatement", "Finds a statement's columns and parameters, and returns a handle"),

@@ -14,8 +14,8 @@ use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo};
 use super::relay::RELAYED_HEADER;
 use super::wire::Wire;
 use crate::auth::{Authenticator, Credentials};
-use crate::error::{Error, Result};
 use crate::session::{Session, Sessions};
+use alula_core::error::{Error, Result};
 
 const COOKIE: &str = "arrow_flight_session_id";
 /// We end a call this much before its deadline: at the deadline, `tonic` would answer with a bare CANCELLED.

@@ -9,8 +9,8 @@ use arrow_flight::{FlightData, IpcMessage, SchemaAsIpc};
 use bytes::Bytes;
 
 use super::wire::{self, Wire};
-use crate::batch::batch_bytes;
-use crate::error::Result;
+use alula_core::batch::batch_bytes;
+use alula_core::error::Result;
 
 /// Well under the 16 MiB that ADBC accepts, and under gRPC's usual 4 MiB too.
 const MESSAGE_BYTES: usize = 2 << 20;

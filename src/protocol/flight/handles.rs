@@ -11,9 +11,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::call::Call;
 use super::proto::{PreparedStatement, QueryTicket};
 use super::upload::{Decoder, Upload, is_compressed};
-use crate::error::{Error, ErrorKind, Result};
 use crate::query::{Parameters, Request};
 use crate::session::Session;
+use alula_core::error::{Error, ErrorKind, Result};
 
 /// The handle carries them back to the client, whose messages may be limited to 16 MiB.
 pub(super) const MAX_QUERY_PARAMETER_BYTES: usize = 8 << 20;
@@ -21,8 +21,9 @@ pub(super) const MAX_UPDATE_PARAMETER_BYTES: usize = 64 << 20;
 const FEW_PARAMETER_BYTES: usize = 64 << 10;
 
 /// For all calls together. Parameters arrive before their query, and so are in no account.
-static PARAMETER_BYTES: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(MAX_UPDATE_PARAMETER_BYTES.max(crate::machine::largest_batch_bytes() as usize)));
+static PARAMETER_BYTES: LazyLock<Semaphore> = LazyLock::new(|| {
+    Semaphore::new(MAX_UPDATE_PARAMETER_BYTES.max(alula_core::machine::largest_batch_bytes() as usize))
+});
 
 pub(super) fn decode<M: Message + Default>(bytes: Bytes, what: &str) -> Result<M> {
     M::decode(bytes).map_err(|error| Error::invalid(format!("the {what} is malformed: {error}")))
@@ -112,7 +113,7 @@ impl PreparedStatement {
             return self.decode_values();
         }
         let statement = self.clone();
-        crate::runtime::spawn_blocking(move || statement.decode_values()).await
+        alula_core::runtime::spawn_blocking(move || statement.decode_values()).await
     }
 
     fn decode_values(&self) -> Result<Parameters> {
@@ -121,7 +122,7 @@ impl PreparedStatement {
         for message in &self.parameters {
             let batch = decoder.decode(decode(message.clone(), "handle")?)?;
             // They may have come compressed.
-            bytes += crate::batch::batch_bytes(&batch);
+            bytes += alula_core::batch::batch_bytes(&batch);
             check_size(bytes, 2 * MAX_UPDATE_PARAMETER_BYTES)?;
             batches.push(batch);
         }

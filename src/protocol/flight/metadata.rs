@@ -13,9 +13,9 @@ use super::call::Call;
 use super::handles::unsupported;
 use super::{sql_info, type_info};
 use crate::catalog::{CATALOG_NAME, SCHEMAS};
-use crate::error::{Error, ErrorKind, Result};
 use crate::query::Engine;
 use crate::sql::{Listed, TableType};
+use alula_core::error::{Error, ErrorKind, Result};
 
 const MAX_PATTERN_BYTES: usize = 4096;
 

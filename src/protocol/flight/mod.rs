@@ -6,8 +6,7 @@
 //! owns its query.
 //!
 //! `metadata`, `sql_info` and `type_info` describe the catalog, the server and its types. On the way out, `wire`
-//! converts columns to types that every driver reads, `encode` turns batches into messages, and `status` gives errors
-//! their gRPC codes.
+//! converts columns to types that every driver reads, and `encode` turns batches into messages.
 
 mod actions;
 mod call;
@@ -19,7 +18,6 @@ mod relay;
 mod results;
 mod service;
 mod sql_info;
-mod status;
 mod type_info;
 mod upload;
 mod wire;
@@ -31,9 +29,9 @@ use axum::middleware::from_fn_with_state;
 use tonic::service::Routes;
 
 use crate::auth::Authenticator;
-use crate::error::{Error, Result};
 use crate::query::Engine;
 use crate::session::Sessions;
+use alula_core::error::{Error, Result};
 pub use proto::QueryProgress;
 
 /// `tonic`'s default of 4 MiB would refuse most uploads.

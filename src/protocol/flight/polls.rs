@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::results::Response;
-use crate::error::{ErrorKind, Result};
-use crate::runtime::{self, Task};
+use alula_core::error::{ErrorKind, Result};
+use alula_core::runtime::{self, Task};
 
 /// How long one poll waits for rows.
 const WAIT: Duration = Duration::from_millis(250);
@@ -67,6 +67,6 @@ impl Polls {
     }
 }
 
-pub(super) fn not_polled() -> crate::error::Error {
+pub(super) fn not_polled() -> alula_core::error::Error {
     ErrorKind::NotFound.because("this query is not waiting for a poll; it was fetched, or another call is polling it")
 }

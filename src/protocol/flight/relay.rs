@@ -7,8 +7,8 @@ use tonic::transport::Channel;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::cluster::{Links, Replicas};
-use crate::error::Result;
-use crate::messages::Peer;
+use alula_core::error::Result;
+use alula_core::messages::Peer;
 
 /// Has the client's `user-agent`, and says that the call must not be passed on again.
 pub(super) const RELAYED_HEADER: &str = "x-alula-relayed";

@@ -17,9 +17,9 @@ use tonic::Status;
 use super::call::Call;
 use super::encode::{Messages, batch_message, schema_message};
 use super::wire::Wire;
-use crate::error::{ErrorKind, Result};
 use crate::query::{Attachment, Engine, Query, ResultSink};
-use crate::runtime::checkpoint;
+use alula_core::error::{ErrorKind, Result};
+use alula_core::runtime::checkpoint;
 
 /// All that a query may run ahead of its client, beyond what HTTP/2 has in flight.
 const BUFFERED_MESSAGES: usize = 2;

@@ -28,8 +28,8 @@ use super::results::{self, ResultStream};
 use super::upload::{Upload, ingest};
 use super::wire::Wire;
 use crate::cluster::Replicas;
-use crate::error::{Error, Result};
 use crate::query::{Engine, Outcome, Query};
+use alula_core::error::{Error, Result};
 
 type Reply<T> = Result<Response<T>, Status>;
 type Replies<T> = BoxStream<'static, Result<T, Status>>;

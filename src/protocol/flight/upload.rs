@@ -20,12 +20,12 @@ use tokio::sync::mpsc;
 use tonic::Streaming;
 
 use super::call::Call;
-use crate::batch::array_bytes;
 use crate::catalog::IfExists;
-use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::{checkpoint, meter};
 use crate::sql::{Columns, Insert, name_to_create};
-use crate::types::{check_schema, ipc_header};
+use alula_core::batch::array_bytes;
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::runtime::{checkpoint, meter};
+use alula_core::types::{check_schema, ipc_header};
 
 /// A few bytes can claim any size, and a failed allocation would end the process.
 const MAX_MESSAGE_ROWS: i64 = 1 << 30;
@@ -172,7 +172,7 @@ pub(super) async fn ingest(command: CommandStatementIngest, mut upload: Upload, 
     };
     // Polled by the query, so that decoding stays off the I/O threads.
     let batches = stream::try_unfold(
-        (messages, Decoder::new(crate::machine::largest_batch_bytes())),
+        (messages, Decoder::new(alula_core::machine::largest_batch_bytes())),
         |(mut messages, mut decoder)| async {
             let gone = || Err(ErrorKind::Cancelled.because("the upload was cancelled: the client went away"));
             let batch =

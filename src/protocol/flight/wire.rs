@@ -11,8 +11,8 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, Tim
 use arrow::error::ArrowError;
 
 use super::type_info;
-use crate::error::Result;
-use crate::runtime::new_batch;
+use alula_core::error::Result;
+use alula_core::runtime::new_batch;
 
 /// Which client the types are for. JDBC misreads some that other drivers read well.
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::Site;
 use crate::cluster::Member;
-use crate::error::{ErrorKind, Result};
 use crate::query::Query;
 use crate::session::Session;
 use crate::sql::{Listed, TableType};
-use crate::text::abridge;
+use alula_core::error::{ErrorKind, Result};
+use alula_core::text::abridge;
 
 const LISTED_LIVE: usize = 300;
 const LISTED_ENDED: usize = 50;

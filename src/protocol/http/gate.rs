@@ -15,8 +15,8 @@ use axum::response::{IntoResponse, Response};
 
 use super::{Peer, Site};
 use crate::auth::Credentials;
-use crate::error::{Error, ErrorKind, Result};
 use crate::session::Session;
+use alula_core::error::{ErrorKind, Result};
 
 /// Another origin may send it only after a preflight, which nothing here answers.
 const OWN_HEADER: &str = "x-alula-page";
@@ -64,7 +64,7 @@ pub(super) async fn mark_login(State(site): State<Arc<Site>>, request: Request, 
     let refusal = open_session(&site, &head).await.err();
     let page = next.run(Request::from_parts(head, body)).await;
     match refusal {
-        Some(error) => (status_of(error.kind), [(header::WWW_AUTHENTICATE, "Bearer")], page).into_response(),
+        Some(error) => (StatusCode::from(error.kind), [(header::WWW_AUTHENTICATE, "Bearer")], page).into_response(),
         None => page,
     }
 }
@@ -92,22 +92,4 @@ async fn open_session(site: &Site, head: &Parts) -> Result<Session> {
 
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
-}
-
-fn status_of(kind: ErrorKind) -> StatusCode {
-    match kind {
-        ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
-        ErrorKind::Denied => StatusCode::FORBIDDEN,
-        ErrorKind::NotFound => StatusCode::NOT_FOUND,
-        ErrorKind::Exhausted => StatusCode::TOO_MANY_REQUESTS,
-        ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-        ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-        _ => StatusCode::BAD_REQUEST,
-    }
-}
-
-impl IntoResponse for Error {
-    fn into_response(self) -> Response {
-        (status_of(self.kind), self.message).into_response()
-    }
 }

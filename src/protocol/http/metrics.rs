@@ -3,8 +3,8 @@
 use datafusion::execution::memory_pool::MemoryPool;
 
 use super::Site;
-use crate::machine::Usage;
 use crate::query::{Histogram, Query, Shared, State};
+use alula_core::machine::Usage;
 
 pub(super) fn render(Site { engine, authenticator, config, .. }: &Site) -> String {
     let Shared { registry, admission, row_memory, spill_space, .. } = &*engine.shared;

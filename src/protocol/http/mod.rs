@@ -24,9 +24,9 @@ use axum::routing::{get, post};
 use futures::StreamExt;
 
 use crate::auth::Authenticator;
-use crate::config::Config;
 use crate::query::Engine;
 use crate::session::Sessions;
+use alula_core::config::Config;
 
 /// The largest statement, with room for JSON's escapes.
 const MAX_BODY_BYTES: usize = 4 << 20;

@@ -13,11 +13,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Site;
-use crate::error::{Error, ErrorKind, Result};
 use crate::query::Outcome;
 use crate::query::ResultSink;
-use crate::runtime::checkpoint;
 use crate::session::Session;
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::runtime::checkpoint;
 
 const MOST_ROWS: usize = 1000;
 const MOST_BYTES: usize = 4 << 20;
@@ -85,7 +85,7 @@ impl ResultSink for Collector {
             let mut texts = Vec::new();
             for (values, nulls) in &columns {
                 let is_null = nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
-                let text = crate::text::abridge(&values.value(row).try_to_string()?, VALUE_BYTES);
+                let text = alula_core::text::abridge(&values.value(row).try_to_string()?, VALUE_BYTES);
                 preview.bytes += text.len() + size_of::<String>();
                 texts.push((!is_null).then_some(text));
             }

@@ -12,10 +12,10 @@ use tracing::{Instrument, info_span};
 
 use super::{Authorized, Dispatcher, State};
 use crate::catalog::SYSTEM_SCHEMA;
-use crate::error::Result;
 use crate::query::ResultSink;
 use crate::query::admission::{Admission, Slot};
 use crate::sql::QueryPlan;
+use alula_core::error::Result;
 
 /// A reader that takes nothing for this long has stalled.
 const STALL: Duration = Duration::from_millis(500);

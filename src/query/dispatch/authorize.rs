@@ -3,8 +3,8 @@
 use std::ops::Deref;
 
 use super::Dispatcher;
-use crate::error::{ErrorKind, Result};
 use crate::sql::BoundStatement;
+use alula_core::error::{ErrorKind, Result};
 
 /// A dispatcher whose statement has passed `authorize`, which is the only way to get one.
 #[derive(Clone, Copy)]

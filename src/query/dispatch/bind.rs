@@ -7,9 +7,9 @@ use datafusion::execution::memory_pool::MemoryConsumer;
 use tracing::{Instrument, info_span};
 
 use super::Dispatcher;
-use crate::error::{ErrorKind, Result};
-use crate::runtime::meter;
 use crate::sql::{BoundStatement, Description, MAX_STATEMENT_BYTES};
+use alula_core::error::{ErrorKind, Result};
+use alula_core::runtime::meter;
 
 /// About what a long list of numbers takes as tokens and trees, for each byte of its text.
 const PLAN_BYTES_PER_BYTE: usize = 150;

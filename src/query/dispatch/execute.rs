@@ -12,10 +12,10 @@ use tracing::{Instrument, info_span};
 
 use super::admit::Admitted;
 use crate::cluster::Attempt;
-use crate::error::{Error, ErrorKind, Result};
 use crate::query::observe::Watched;
-use crate::runtime::checkpoint;
 use crate::sql::QueryPlan;
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::runtime::checkpoint;
 
 const MAX_ATTEMPTS: usize = 4;
 

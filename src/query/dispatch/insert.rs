@@ -10,9 +10,9 @@ use futures::TryStreamExt;
 
 use super::Authorized;
 use crate::catalog::{Edit, Entry, IfExists, Relation, RowMemory, RowsBuilder};
-use crate::error::{Error, Result};
 use crate::query::{Answer, Outcome, ResultSink};
 use crate::sql::{Insert, InsertSource, SessionChange};
+use alula_core::error::{Error, Result};
 
 #[async_trait]
 impl ResultSink for RowsBuilder {

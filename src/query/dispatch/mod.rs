@@ -28,9 +28,9 @@ use tracing::Span;
 use super::lifecycle::{Query, State};
 use super::observe::SystemTables;
 use super::{Answer, Outcome, Request, Shared};
-use crate::error::{ErrorKind, Result};
-use crate::messages::KillOrder;
 use crate::sql::{BoundStatement, QueryPlan, QueryPlanner, SessionChange};
+use alula_core::error::{ErrorKind, Result};
+use alula_core::messages::KillOrder;
 use authorize::Authorized;
 
 /// Where the answer goes. A caller that is gone has cancelled the query, so a failure to send needs no handling.

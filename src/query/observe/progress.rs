@@ -8,16 +8,15 @@ use datafusion::physical_plan::metrics::MetricsSet;
 use serde::Serialize;
 
 use crate::cluster::Dispatch;
-use crate::error::Result;
-use crate::exec::{caption, walk};
 use crate::query::lifecycle::{Query, State};
-use crate::scan::ScanExec;
+use alula_core::error::Result;
+use alula_core::exec::{caption, walk};
+use alula_core::scan::ScanExec;
+use alula_core::tree::Plan;
 
 /// Sorts and joins may have much left to do when the last row has been read.
 const MOST_BY_READING: f64 = 0.99;
 const SHOWN_OPERATORS: usize = 500;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 #[derive(Default)]
 pub struct Progress {
@@ -97,7 +96,7 @@ impl Query {
             let running = self.progress.lock().running.last().and_then(Weak::upgrade);
             Ok(running.map_or_else(|| self.progress.lock().operators.clone(), |plan| operators_of(&plan)))
         };
-        crate::runtime::Task::from(cpu.spawn_blocking(describe)).await
+        alula_core::runtime::Task::from(cpu.spawn_blocking(describe)).await
     }
 }
 

@@ -11,9 +11,9 @@ use datafusion::error::Result;
 
 use super::report::Report;
 use crate::cluster::{Member, Members};
-use crate::messages::WorkerStatus;
 use crate::query::caller::Caller;
 use crate::query::registry::Registry;
+use alula_core::messages::WorkerStatus;
 
 const QUERIES: &str = "queries";
 const WORKERS: &str = "workers";

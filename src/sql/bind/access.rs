@@ -10,7 +10,7 @@ use super::coerce::Bound;
 use super::error::{Missing, Result, did_you_mean, invalid, quote};
 use super::names::Spelling;
 use crate::sql::normalized;
-use crate::text::type_name;
+use alula_core::text::type_name;
 
 fn as_string(expr: &ast::Expr) -> Option<Ident> {
     let ast::Expr::Value(literal) = expr else { return None };

@@ -19,11 +19,11 @@ use super::names::{allows_unnest, misplaced_aggregate, misplaced_unnest};
 use super::ordering::{Direction, direction_of};
 use super::scope::{Calls, Frame};
 use super::select_list::parts_of;
-use crate::algebra::expr::column;
-use crate::algebra::{Id, Item};
 use crate::catalog::CATALOG_NAME;
 use crate::sql::normalized;
-use crate::text::type_name;
+use alula_core::algebra::expr::column;
+use alula_core::algebra::{Id, Item};
+use alula_core::text::type_name;
 
 /// A name that holds its own arguments twice over doubles with each level, so a longer one holds them once.
 const LONG_NAME_BYTES: usize = 4096;
@@ -199,7 +199,7 @@ impl Binder<'_> {
         let names = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
         let mut names: Vec<_> = names.chain(state.window_functions().keys()).map(String::as_str).collect();
         names.sort_unstable();
-        let hint = match crate::error::nearest(name, names) {
+        let hint = match alula_core::error::nearest(name, names) {
             Some(nearest) => did_you_mean(name, &[nearest]),
             None => "; SHOW FUNCTIONS lists them".to_owned(),
         };

@@ -16,16 +16,16 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use super::error::{BindError, Result, invalid};
 use super::quantifier::without_unknown;
 use super::{Binder, Placeholders, decimals, floats, layouts, times, zones};
-use crate::algebra::expr::{self, column, compared_operands};
-use crate::algebra::nesting::{let_in, shield_operands, variable_for};
-use crate::error::ErrorKind;
-use crate::kernels::uuids::{PARSE_UUID, UUID, UUID_TEXT};
-use crate::runtime::checkpoint;
-use crate::sql::functions::guard::guard;
 use crate::sql::parameter_index;
-use crate::text::type_name;
-use crate::tree::TreeWalk;
-use crate::types::check_type;
+use alula_core::algebra::expr::{self, column, compared_operands};
+use alula_core::algebra::nesting::{let_in, shield_operands, variable_for};
+use alula_core::error::ErrorKind;
+use alula_core::functions::guard::guard;
+use alula_core::kernels::uuids::{PARSE_UUID, UUID, UUID_TEXT};
+use alula_core::runtime::checkpoint;
+use alula_core::text::type_name;
+use alula_core::tree::TreeWalk;
+use alula_core::types::check_type;
 
 /// A statement of the greatest length cannot reach this without copies.
 const MAX_PARTS: usize = 1_000_000;

@@ -6,7 +6,7 @@ use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::ast::Spanned;
 use datafusion::sql::sqlparser::tokenizer::{Location, Span};
 
-use crate::error::{Error, ErrorKind, nearest};
+use alula_core::error::{Error, ErrorKind, nearest};
 
 pub(super) type Result<T, E = BindError> = std::result::Result<T, E>;
 
@@ -98,11 +98,11 @@ pub(super) const LEAVE_OUT: &str = "leave it out";
 pub(super) fn did_you_mean(wrong: &str, candidates: &[&str]) -> String {
     match nearest(wrong, candidates.iter().copied()) {
         Some(name) => format!(". Did you mean '{name}'?"),
-        None => crate::error::suggest(wrong, candidates),
+        None => alula_core::error::suggest(wrong, candidates),
     }
 }
 
 /// The start of a node as it was written.
 pub(super) fn quote(node: &impl Display) -> String {
-    format!("'{}'", crate::text::abridge(&node.to_string(), 80))
+    format!("'{}'", alula_core::text::abridge(&node.to_string(), 80))
 }

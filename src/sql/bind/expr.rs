@@ -11,7 +11,7 @@ use super::coerce::Bound;
 use super::error::{LEAVE_OUT, Locate, Result, invalid, quote, refuse_any, unsupported};
 use super::quantifier::Quantifier;
 use crate::catalog::arrow_type;
-use crate::text::type_name;
+use alula_core::text::type_name;
 
 /// The whole years that a timestamp in nanoseconds can hold.
 const NANOSECOND_YEARS: std::ops::Range<u32> = 1678..2262;
@@ -25,7 +25,7 @@ pub(super) fn without_brackets(mut expr: &ast::Expr) -> &ast::Expr {
 
 impl Binder<'_> {
     pub(super) fn expr(&mut self, expr: &ast::Expr) -> Result<Bound> {
-        crate::runtime::checkpoint::check()?;
+        alula_core::runtime::checkpoint::check()?;
         let frame = self.frame();
         let may_be_known = !frame.is_in_aggregate && frame.clause != super::scope::Clause::Where;
         if may_be_known && let Some((_, known)) = frame.known.iter().find(|(known, _)| known == expr) {
@@ -200,7 +200,7 @@ impl Binder<'_> {
         let source = operand.data_type();
         // DataFusion has rules of its own for casts among structs.
         let is_possible = source.is_nested() && target.is_nested()
-            || *source == crate::kernels::uuids::UUID && target.is_string()
+            || *source == alula_core::kernels::uuids::UUID && target.is_string()
             || arrow::compute::can_cast_types(source, &target);
         if !gives_null && !is_possible {
             return Err(invalid(format!("{} cannot be cast to {}", type_name(source), type_name(&target))));

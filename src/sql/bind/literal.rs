@@ -11,8 +11,8 @@ use datafusion::sql::sqlparser::ast::{self, DictionaryField, Interval, UnaryOper
 use super::coerce::Bound;
 use super::error::{Result, invalid, quote, refuse_any, unsupported};
 use super::{Binder, Placeholders};
-use crate::kernels::casts::parse_interval;
 use crate::sql::parameter_index;
+use alula_core::kernels::casts::parse_interval;
 
 impl Binder<'_> {
     pub(super) fn literal(&mut self, value: &Value) -> Result<Bound> {

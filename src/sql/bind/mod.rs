@@ -53,9 +53,9 @@ use datafusion::common::{ScalarValue, TableReference};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast;
 
-use crate::algebra::{BoundQuery, Branch, ColumnTable, Id, Rel};
-use crate::error::{Error, ErrorKind};
-use crate::runtime::checkpoint;
+use alula_core::algebra::{BoundQuery, Branch, ColumnTable, Id, Rel};
+use alula_core::error::{Error, ErrorKind};
+use alula_core::runtime::checkpoint;
 use cte::Definition;
 use deferred::Deferrals;
 use error::Result;

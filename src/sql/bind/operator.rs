@@ -13,9 +13,9 @@ use super::coerce::Bound;
 use super::error::{Result, invalid, unsupported};
 use super::expr::without_brackets;
 use super::literal::number;
-use crate::algebra::expr::{all, any_column, any_part, as_column, as_scalar_subquery, chain};
-use crate::error::ErrorKind;
-use crate::text::type_name;
+use alula_core::algebra::expr::{all, any_column, any_part, as_column, as_scalar_subquery, chain};
+use alula_core::error::ErrorKind;
+use alula_core::text::type_name;
 
 /// A longer list in `(a, b) IN (…)` is looked up by a join, and not compared item by item.
 const MOST_COMPARED_ROWS: usize = 16;

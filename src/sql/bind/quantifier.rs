@@ -13,8 +13,8 @@ use super::coerce::Bound;
 use super::error::{Result, invalid};
 use super::expr::without_brackets;
 use super::operator::{comparison_operator, other_operator};
-use crate::algebra::expr::{chain, choose, column};
-use crate::text::type_name;
+use alula_core::algebra::expr::{chain, choose, column};
+use alula_core::text::type_name;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Quantifier {

@@ -12,9 +12,9 @@ use super::layouts::common_layout;
 use super::scope::{Clause, Frame, Scope, ScopeColumn};
 use super::select::Clauses;
 use super::{Binder, Source};
-use crate::algebra::expr::{any_column, any_part, as_scalar_subquery};
-use crate::algebra::{Branch, Item, Rel};
-use crate::text::type_name;
+use alula_core::algebra::expr::{any_column, any_part, as_scalar_subquery};
+use alula_core::algebra::{Branch, Item, Rel};
+use alula_core::text::type_name;
 
 impl Binder<'_> {
     /// Its scope has just the result's columns, each with an id of its own that the relation gives.

@@ -18,8 +18,8 @@ use super::error::{Locate, Missing, Result, did_you_mean, invalid, quote, refuse
 use super::expr::without_brackets;
 use super::names::Spelling;
 use super::scope::{Scope, ScopeColumn};
-use crate::algebra::expr::column;
 use crate::sql::normalized;
+use alula_core::algebra::expr::column;
 
 /// A column of a query's result.
 pub(super) struct Output {
@@ -133,7 +133,7 @@ impl Binder<'_> {
         if let Some(IlikeSelectItem { pattern }) = opt_ilike {
             let names = StringArray::from_iter_values(columns.iter().map(|column| &column.name));
             let pattern = Scalar::new(StringArray::from(vec![pattern.as_str()]));
-            let matches = arrow::compute::ilike(&names, &pattern).map_err(crate::error::Error::from)?;
+            let matches = arrow::compute::ilike(&names, &pattern).map_err(alula_core::error::Error::from)?;
             let mut matches = matches.values().iter();
             columns.retain(|_| matches.next() == Some(true));
         }

@@ -19,10 +19,10 @@ use super::quantifier::Quantifier;
 use super::query::widen;
 use super::scope::ScopeColumn;
 use super::{Binder, Source};
-use crate::algebra::expr::{self, choose, column};
-use crate::algebra::{Join, JoinKind, Rel};
-use crate::exec::aggregate::array_agg;
-use crate::sql::functions::only_row;
+use alula_core::algebra::expr::{self, choose, column};
+use alula_core::algebra::{Join, JoinKind, Rel};
+use alula_core::exec::aggregate::array_agg;
+use alula_core::functions::only_row;
 
 fn dependent_join(kind: JoinKind, subquery: Rel, comparison: Vec<Expr>) -> Work {
     let join = Join::new(Rel::default(), kind, subquery, Vec::new());

@@ -22,13 +22,13 @@ use super::Binder;
 use super::coerce::Bound;
 use super::error::{Result, unsupported};
 use super::floats::type_of;
-use crate::algebra::expr::{any_part, replace_parts};
 use crate::catalog::DEFAULT_TIME_ZONE;
-use crate::kernels::zones::{
+use alula_core::algebra::expr::{any_part, replace_parts};
+use alula_core::kernels::zones::{
     self, ADD_INTERVAL, CAST_IN_ZONE, PARSE_INSTANT, TO_INSTANT, TRY_PARSE_INSTANT, has_fixed_offset, is_utc,
     reads_clock,
 };
-use crate::tree::TreeWalk;
+use alula_core::tree::TreeWalk;
 
 /// The key of the mark in a field's metadata. It does not outlast the binder.
 pub(super) const CLOCK_TIME: &str = "alula:clock_time";
@@ -142,7 +142,7 @@ fn cast_in_zone(
     to: &DataType,
     zone: &Arc<str>,
     gives_null: bool,
-) -> crate::error::Result<Option<Expr>> {
+) -> alula_core::error::Result<Option<Expr>> {
     use DataType::*;
     if to.is_nested() && reads_clock(&type_of(operand), to, !gives_null) {
         let any_value = lit(ScalarValue::try_new_null(to)?);

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use datafusion::common::TableReference;
 
 use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA, Edit, Freshness, IfExists, Relation, Source};
-use crate::error::{Error, ErrorKind, Result};
 use crate::sql::resolve::Found;
 use crate::sql::{BoundStatement, QueryPlanner};
+use alula_core::error::{Error, ErrorKind, Result};
 
 /// The name within the one schema that can be changed.
 pub fn name_to_create(catalog: Option<&str>, schema: Option<&str>, table: &str) -> Result<String> {

@@ -8,9 +8,9 @@ use datafusion::common::ScalarValue;
 use futures::stream::BoxStream;
 
 use crate::catalog::{Entry, IfExists, Kind, Relation, RowMemory, RowsBuilder, column_named};
-use crate::error::{Error, ErrorKind, Result};
 use crate::sql::parse::Body;
 use crate::sql::{BoundStatement, QueryPlan, QueryPlanner};
+use alula_core::error::{Error, ErrorKind, Result};
 
 /// Puts rows into a session's table: `CREATE TEMP TABLE`, `INSERT` or an upload.
 #[derive(Clone, Debug)]

@@ -6,9 +6,9 @@ use arrow::array::timezone::Tz;
 use datafusion::config::{ConfigEntry, ConfigExtension, ExtensionOptions};
 
 use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA, DEFAULT_TIME_ZONE, SCHEMAS};
-use crate::error::{Error, Result, suggest};
-use crate::exec::join::Algorithm;
 use crate::optimizer::Settings;
+use alula_core::error::{Error, Result, suggest};
+use alula_core::exec::join::Algorithm;
 
 const JOIN: &str = "alula.join";
 const DISTRIBUTE: &str = "alula.distribute";

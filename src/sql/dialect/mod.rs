@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::parse::{check_stack, copy_of, take_steps};
-use crate::error::{Error, Result};
+use alula_core::error::{Error, Result};
 pub use tokens::{blank_out_materialized, bracket_nested_joins};
 
 #[derive(Debug)]

@@ -12,9 +12,9 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::balance::balance_chains;
 use super::tables::{Tables, parameter};
 use super::{limits, read_only};
-use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::checkpoint;
 use crate::sql::{SqlDialect, check_tree_depth};
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::runtime::checkpoint;
 
 #[derive(Clone)]
 pub struct Body {

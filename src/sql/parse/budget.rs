@@ -10,8 +10,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Visit, Visitor};
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::checkpoint;
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::runtime::checkpoint;
 
 const BASE_STEPS: usize = 100_000;
 const STEPS_PER_TOKEN: usize = 32;

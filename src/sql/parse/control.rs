@@ -5,8 +5,8 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::{Parsed, dotted_name, table_name, word_or_string};
-use crate::error::{Error, Result};
 use crate::sql::{Change, TransactionStep};
+use alula_core::error::{Error, Result};
 
 /// The parser stands behind the `first` word.
 pub(super) fn parse(first: Keyword, parser: &mut Parser<'_>) -> Result<Parsed> {

@@ -7,8 +7,8 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use super::{Body, Parsed, dotted_name, read_only, whole, word_or_string};
 use crate::catalog::{IfExists, Kind, Source, distinct, parse_column};
-use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::sql::commands::{Columns, Insert, name_to_create};
+use alula_core::error::{Error, ErrorKind, Result, suggest};
 
 const OPTIONS_OF_TABLES: [&str; 3] = ["sorted_by", "version", "match_by"];
 

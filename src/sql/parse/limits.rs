@@ -4,7 +4,7 @@
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use crate::error::{Error, ErrorKind, Result};
+use alula_core::error::{Error, ErrorKind, Result};
 
 pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
 /// Levels of brackets and `CASE`.

@@ -31,9 +31,9 @@ pub(super) use tables::UrlArgument;
 use super::dialect::{blank_out_materialized, bracket_nested_joins};
 use super::{Change, Insert, TransactionStep};
 use crate::catalog::{IfExists, Kind, Source};
-use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::checkpoint;
 use crate::sql::{SqlDialect, table_reference};
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::runtime::checkpoint;
 
 pub(super) enum Parsed {
     Query(Body),

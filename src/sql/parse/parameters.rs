@@ -3,7 +3,7 @@
 use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use crate::error::{Error, Result};
+use alula_core::error::{Error, Result};
 
 const MAX_PARAMETERS: usize = 65_535;
 

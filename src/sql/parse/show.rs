@@ -6,8 +6,8 @@ use datafusion::sql::sqlparser::parser::Parser;
 
 use super::control::option_name;
 use super::{read_only, table_name};
-use crate::error::Result;
 use crate::sql::commands::Options;
+use alula_core::error::Result;
 
 pub(super) fn as_query(parser: &mut Parser<'_>) -> Result<String> {
     let is_full = parser.parse_one_of_keywords(&[FULL, EXTENDED]).is_some();

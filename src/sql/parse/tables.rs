@@ -9,9 +9,9 @@ use datafusion::sql::sqlparser::ast::{
     TableAlias, TableFactor, TableWithJoins, Value, VisitorMut, WildcardAdditionalOptions,
 };
 
-use crate::error::{Error, Result};
 use crate::sql::{normalized, parameter_index, table_reference};
-use crate::table::Wildcard;
+use alula_core::error::{Error, Result};
+use alula_core::table::Wildcard;
 
 const READ_PARQUET: &str = "read_parquet";
 

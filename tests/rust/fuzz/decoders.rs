@@ -4,9 +4,9 @@ use rand::prelude::*;
 
 use super::Target;
 use super::files::good_files;
-use crate::format::parquet::decode::hybrid::Hybrid;
-use crate::format::parquet::decode::{header, snappy};
-use crate::format::parquet::thrift::varint;
+use alula_core::format::parquet::decode::hybrid::Hybrid;
+use alula_core::format::parquet::decode::{header, snappy};
+use alula_core::format::parquet::thrift::varint;
 
 const MOST_PLAIN_BYTES: usize = 1 << 20;
 const HYBRID_VALUES: usize = 600;

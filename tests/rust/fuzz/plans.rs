@@ -11,13 +11,13 @@ use rand::prelude::*;
 use super::Target;
 use super::session::{FLAGS, Session};
 use crate::cluster::codec::{BuiltinCodec, read_all};
-use crate::error::Result;
-use crate::messages::{self, malformed};
-use crate::scan::{FileFeed, ScanExec};
 use crate::sql::Planner;
-use crate::table::AssignedSplits;
 use crate::tests::decoding::random_rows;
 use crate::tests::server::TestServer;
+use alula_core::error::Result;
+use alula_core::messages::{self, malformed};
+use alula_core::scan::{FileFeed, ScanExec};
+use alula_core::table::AssignedSplits;
 
 const STATEMENTS: [&str; 7] = [
     "SET alula.distribute = 'always'",

@@ -12,10 +12,10 @@
 
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable};
 
-use crate::algebra::expr::{any_part, as_column, choose, column, may_fail};
-use crate::algebra::{ColumnTable, Item, Rel};
-use crate::error::Result;
-use crate::types::fixed_bytes;
+use alula_core::algebra::expr::{any_part, as_column, choose, column, may_fail};
+use alula_core::algebra::{ColumnTable, Item, Rel};
+use alula_core::error::Result;
+use alula_core::types::fixed_bytes;
 
 pub(super) fn guard_arguments(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
     if !matches!(node, Rel::Aggregate(_) | Rel::Window { .. } | Rel::Sort { .. }) {

@@ -21,14 +21,14 @@ use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 
 use super::each_node;
-use crate::algebra::{BoundQuery, ColumnTable, Rel};
-use crate::error::Result;
-use crate::exec::aggregate::check_state_size;
-use crate::kernels::intervals::{ADD_TO_TIME, SUBTRACT_FROM_TIME};
-use crate::kernels::nulls::MASK_FIELDS;
-use crate::kernels::zones::without_note;
-use crate::runtime::checkpoint;
-use crate::tree::TreeWalk;
+use alula_core::algebra::{BoundQuery, ColumnTable, Rel};
+use alula_core::error::Result;
+use alula_core::exec::aggregate::check_state_size;
+use alula_core::kernels::intervals::{ADD_TO_TIME, SUBTRACT_FROM_TIME};
+use alula_core::kernels::nulls::MASK_FIELDS;
+use alula_core::kernels::zones::without_note;
+use alula_core::runtime::checkpoint;
+use alula_core::tree::TreeWalk;
 pub(super) use overflow::WIDE_INTEGER;
 
 pub(super) fn make_exact(query: &mut BoundQuery) -> Result<()> {

@@ -13,11 +13,11 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, binary_expr, cast, lit};
 
-use crate::algebra::expr::{as_column, for_each_column};
-use crate::algebra::{BoundQuery, ColumnTable, Id, Rel};
-use crate::error::Result;
-use crate::kernels::casts::{self, CAST, TRY_CAST};
-use crate::kernels::numbers::{ADD, MULTIPLY, SHIFT_COUNT, SUBTRACT, scale_of, wide_decimal_for};
+use alula_core::algebra::expr::{as_column, for_each_column};
+use alula_core::algebra::{BoundQuery, ColumnTable, Id, Rel};
+use alula_core::error::Result;
+use alula_core::kernels::casts::{self, CAST, TRY_CAST};
+use alula_core::kernels::numbers::{ADD, MULTIPLY, SHIFT_COUNT, SUBTRACT, scale_of, wide_decimal_for};
 
 /// It holds any integer.
 pub(in crate::optimizer::logical) const WIDE_INTEGER: DataType = DataType::Decimal128(20, 0);

@@ -35,16 +35,16 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::create_physical_expr;
 
 use super::exact::exact_expr;
-use crate::algebra::expr::size_of;
-use crate::algebra::nesting::{MOST_COPIED_PARTS, as_variable, let_in, variable_for};
-use crate::algebra::{ColumnTable, Join, Rel, expr};
-use crate::batch::{BATCH_BYTES, scalar_bytes};
-use crate::error::{ErrorKind, Result};
-use crate::kernels::LET;
-use crate::kernels::nulls::COALESCE;
-use crate::kernels::zones::with_zone_noted;
-use crate::runtime::{checkpoint, new_batch};
-use crate::tree::TreeWalk;
+use alula_core::algebra::expr::size_of;
+use alula_core::algebra::nesting::{MOST_COPIED_PARTS, as_variable, let_in, variable_for};
+use alula_core::algebra::{ColumnTable, Join, Rel, expr};
+use alula_core::batch::{BATCH_BYTES, scalar_bytes};
+use alula_core::error::{ErrorKind, Result};
+use alula_core::kernels::LET;
+use alula_core::kernels::nulls::COALESCE;
+use alula_core::kernels::zones::with_zone_noted;
+use alula_core::runtime::{checkpoint, new_batch};
+use alula_core::tree::TreeWalk;
 
 /// So many items of a constant list may each become a literal.
 const MOST_LISTED: usize = 100_000;

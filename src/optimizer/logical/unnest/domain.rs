@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use datafusion::logical_expr::Expr;
 
 use super::Unnester;
-use crate::algebra::expr::{self, column, same};
-use crate::algebra::{Branch, ColumnTable, Id, Join, JoinKind, Rel};
-use crate::error::Result;
+use alula_core::algebra::expr::{self, column, same};
+use alula_core::algebra::{Branch, ColumnTable, Id, Join, JoinKind, Rel};
+use alula_core::error::Result;
 
 /// Copies of more would double the plan with each subquery.
 const MOST_COPIED_OPERATORS: usize = 24;

@@ -22,10 +22,10 @@ mod push;
 
 use datafusion::logical_expr::{Expr, Operator, lit};
 
-use crate::algebra::expr::{self, as_aggregate, choose, column};
-use crate::algebra::{Aggregate, BoundQuery, Branch, ColumnTable, Id, Item, Join, JoinKind, Rel};
-use crate::error::Result;
-use crate::runtime::checkpoint;
+use alula_core::algebra::expr::{self, as_aggregate, choose, column};
+use alula_core::algebra::{Aggregate, BoundQuery, Branch, ColumnTable, Id, Item, Join, JoinKind, Rel};
+use alula_core::error::Result;
+use alula_core::runtime::checkpoint;
 use domain::Domain;
 
 pub(super) fn unnest_subqueries(query: &mut BoundQuery) -> Result<()> {

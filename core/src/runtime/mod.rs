@@ -1,0 +1,33 @@
+//! What all work runs under: thread pools, cancellation and memory accounts.
+//!
+//! `pools` has the two Tokio runtimes, one for CPU work and one for I/O. Every `task` belongs to its query's `scope`,
+//! which can stop them all. Running work learns of a stop at a `checkpoint`, and `pace` sizes the work between two of
+//! those. `tripwire` lets a test act at a chosen checkpoint.
+//!
+//! `memory` is a query's account in the server's memory pool, and `meter` charges to it what functions and decoders
+//! allocate. `scan_budget` bounds the read-ahead of all scans. The `reaper` thread frees what ended queries leave, and
+//! returns memory to the kernel through `allocator`.
+//!
+//! `execution` has the building blocks for an operator's streams and shared state.
+
+pub mod allocator;
+pub mod checkpoint;
+mod execution;
+mod memory;
+pub mod meter;
+mod pace;
+mod pools;
+mod reaper;
+mod scan_budget;
+mod scope;
+mod task;
+#[cfg(feature = "testing")]
+mod tripwire;
+
+pub use execution::{BatchSource, PerExecution, new_batch};
+pub use memory::MemoryAccount;
+pub use pace::Pace;
+pub use pools::{CpuPool, Pools, io_runtime};
+pub use scan_budget::{Holding, ScanBudget};
+pub use scope::Scope;
+pub use task::{Task, spawn, spawn_blocking, spawn_io, spawn_request};

@@ -1,0 +1,120 @@
+//! Where files are kept: the disk, or a bucket. Both are listed a `page` at a time and read by byte range.
+//!
+//! `disk` lists local folders. `remote` makes and retries the requests to a bucket, with the `object_store` client that
+//! `client` builds on our HTTP `transport`. `gate` bounds the requests in flight, and `failure` says why one failed and
+//! whether to retry it. `download` fetches one byte range, and `list_reply` parses the reply to a listing.
+
+mod client;
+mod disk;
+mod download;
+mod failure;
+mod gate;
+mod list_reply;
+mod page;
+mod remote;
+mod transport;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::physical_plan::metrics::Count;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+#[cfg(feature = "testing")]
+pub use client::{StoreClient, for_s3_bucket};
+pub(super) use disk::{io_error, version_of};
+#[cfg(feature = "testing")]
+pub use failure::Failure;
+#[cfg(feature = "testing")]
+pub use list_reply::ListReply;
+pub use list_reply::endless_listing;
+pub use page::{Cursor, Entries, ListEntry, ListPage, PageRequest, Start, Version};
+pub(super) use remote::Remote;
+#[cfg(feature = "testing")]
+pub use transport::Connector;
+
+use super::location::Bucket;
+use crate::error::{Error, ErrorKind, Result};
+
+/// How many requests one query has in flight, over all its tables.
+pub const QUERY_REQUESTS: usize = 256;
+
+/// The requests that one query makes for one table. A load that queries share counts for the one that started it.
+#[derive(Debug)]
+pub struct Traffic {
+    slots: Arc<Semaphore>,
+    pub lists: Count,
+    pub gets: Count,
+    pub retries: Count,
+    pub bytes: Count,
+}
+
+/// One query's bound on its requests.
+#[derive(Debug)]
+pub struct RequestBound(Arc<Semaphore>);
+
+impl Default for RequestBound {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(QUERY_REQUESTS)))
+    }
+}
+
+impl RequestBound {
+    pub fn for_table(&self) -> Arc<Traffic> {
+        let [lists, gets, retries, bytes] = std::array::from_fn(|_| Count::new());
+        Arc::new(Traffic { slots: Arc::clone(&self.0), lists, gets, retries, bytes })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Store {
+    Disk,
+    Remote(Arc<Remote>),
+}
+
+impl Store {
+    pub async fn page(&self, request: PageRequest, traffic: &Traffic) -> Result<ListPage> {
+        match self {
+            Self::Disk => disk::page(request, traffic).await,
+            Self::Remote(remote) => remote.page(&request, traffic).await,
+        }
+    }
+
+    /// The version of the file at `key`, if there is one.
+    pub async fn find(&self, key: &str, traffic: &Traffic) -> Result<Option<Version>> {
+        match self {
+            Self::Disk => disk::find(key).await,
+            Self::Remote(remote) => remote.find(key, traffic).await,
+        }
+    }
+}
+
+/// One client for each bucket, which all queries share.
+#[derive(Debug, Default)]
+pub struct Stores(Mutex<HashMap<Bucket, Arc<Remote>>>);
+
+impl Stores {
+    pub(super) fn get(&self, bucket: &Bucket) -> Store {
+        if *bucket == Bucket::Local {
+            return Store::Disk;
+        }
+        let mut stores = self.0.lock();
+        Store::Remote(Arc::clone(stores.entry(bucket.clone()).or_insert_with(|| Arc::new(Remote::connect(bucket)))))
+    }
+
+    /// Serves `s3://name` from the given store.
+    #[cfg(feature = "testing")]
+    pub fn mount(&self, name: &str, client: Arc<dyn StoreClient>) {
+        let bucket = Bucket::S3(name.to_owned());
+        self.0.lock().insert(bucket.clone(), Arc::new(Remote::new(&bucket, futures::future::ok(client))));
+    }
+}
+
+pub(super) fn changed() -> Error {
+    ErrorKind::Changed.because("the file was changed or deleted during the query; run it again")
+}
+
+fn denied() -> Error {
+    ErrorKind::Denied.because("access is denied; check the server's credentials and permissions")
+}

@@ -28,6 +28,8 @@ mod optimizer;
 
 mod catalog;
 
+mod algebra;
+
 pub use cli::main;
 
 /// One test binary, since each would link DataFusion anew. Being part of the crate, it needs no public surface.

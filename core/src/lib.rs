@@ -16,8 +16,6 @@ pub mod format;
 
 pub mod storage;
 
-pub mod algebra;
-
 pub mod batch;
 
 pub mod kernels;

@@ -19,7 +19,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
-use alula_core::algebra::BoundQuery;
+use crate::algebra::BoundQuery;
 use alula_core::error::Result;
 use alula_core::exec::SharedExec;
 pub use cost::Estimator;

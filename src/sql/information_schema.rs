@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray, UInt64Array};
 use arrow::datatypes::{DataType, FieldRef, SchemaRef, TimeUnit};
-use async_trait::async_trait;
 use datafusion::catalog::information_schema::InformationSchemaProvider;
 use datafusion::catalog::{MemoryCatalogProviderList, SchemaProvider, Session, TableProvider};
 use datafusion::common::DFSchema;
@@ -19,6 +18,7 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Listed, QueryPlanner, TableType};
@@ -61,7 +61,6 @@ impl fmt::Debug for Information {
     }
 }
 
-#[async_trait]
 impl TableProvider for Information {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
@@ -79,25 +78,35 @@ impl TableProvider for Information {
         Ok(filters.iter().map(verdict).collect())
     }
 
-    async fn scan(
-        &self,
-        state: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
+    /// Not an `async fn`, for the reason that `OpenTable::scan` gives.
+    fn scan<'a, 'b, 'c, 'd, 'future>(
+        &'a self,
+        state: &'b dyn Session,
+        projection: Option<&'c Vec<usize>>,
+        filters: &'d [Expr],
         _limit: Option<usize>,
-    ) -> DfResult<Arc<dyn ExecutionPlan>> {
-        let names = DFSchema::try_from(tables(&[])?.schema())?;
-        let wanted = conjunction(filters.iter().cloned().map(unnormalize_col));
-        let wanted = wanted.map(|filter| state.create_physical_expr(filter, &names)).transpose()?;
-        let source = Arc::new(Self { wanted, ..self.clone() });
-        Ok(Arc::new(StreamingTableExec::try_new(
-            TableProvider::schema(self),
-            vec![source],
-            projection,
-            None,
-            false,
-            None,
-        )?))
+    ) -> BoxFuture<'future, DfResult<Arc<dyn ExecutionPlan>>>
+    where
+        'a: 'future,
+        'b: 'future,
+        'c: 'future,
+        'd: 'future,
+    {
+        let plan = || -> DfResult<Arc<dyn ExecutionPlan>> {
+            let names = DFSchema::try_from(tables(&[])?.schema())?;
+            let wanted = conjunction(filters.iter().cloned().map(unnormalize_col));
+            let wanted = wanted.map(|filter| state.create_physical_expr(filter, &names)).transpose()?;
+            let source = Arc::new(Self { wanted, ..self.clone() });
+            Ok(Arc::new(StreamingTableExec::try_new(
+                TableProvider::schema(self),
+                vec![source],
+                projection,
+                None,
+                false,
+                None,
+            )?))
+        };
+        Box::pin(std::future::ready(plan()))
     }
 }
 

@@ -9,8 +9,8 @@ use datafusion::common::{TableReference, ToDFSchema};
 use datafusion::datasource::MemTable;
 use datafusion::logical_expr::{Analyze, Explain, ExplainFormat, LogicalPlan};
 
+use crate::algebra::{BoundQuery, ColumnTable, Rel, Scan};
 use crate::sql::BoundSelect;
-use alula_core::algebra::{BoundQuery, ColumnTable, Rel, Scan};
 use alula_core::error::Result;
 
 pub struct QueryPlan {

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use futures::future::BoxFuture;
 
 use super::exec::ScanExec;
 use super::ordered::Order;
@@ -52,7 +52,6 @@ impl OpenTable {
     }
 }
 
-#[async_trait]
 impl TableProvider for OpenTable {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
@@ -63,54 +62,65 @@ impl TableProvider for OpenTable {
     }
 
     /// Filters reach the scan later, from the physical plan, together with the dynamic ones.
-    async fn scan(
-        &self,
-        state: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        _filters: &[Expr],
+    ///
+    /// Not an `async fn`: proving that a future which holds an `Expr` is `Send` takes the compiler five seconds.
+    fn scan<'a, 'b, 'c, 'd, 'future>(
+        &'a self,
+        state: &'b dyn Session,
+        projection: Option<&'c Vec<usize>>,
+        _filters: &'d [Expr],
         limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let mut columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
-        let schema = Arc::new(self.schema.project(&columns)?);
-        let parts = self.parts.as_ref().map(|parts| {
-            let parts: Vec<_> = columns.iter().map(|column| parts[*column]).collect();
-            columns = parts.iter().filter_map(|part| part.column()).collect();
-            columns.sort_unstable();
-            columns.dedup();
-            parts.into_iter().map(|part| part.renumber(|column| columns.partition_point(|c| *c < column))).collect()
-        });
-        let (projection, table) = ((0..columns.len()).collect(), &self.snapshot.schema);
-        let decoded = Arc::new(table.project(&columns)?);
-        // The merge needs its columns, whether or not the query does.
-        let mut position_of = |column: &usize| {
-            columns.iter().position(|read| read == column).unwrap_or_else(|| {
-                columns.push(*column);
-                columns.len() - 1
-            })
+    ) -> BoxFuture<'future, Result<Arc<dyn ExecutionPlan>>>
+    where
+        'a: 'future,
+        'b: 'future,
+        'c: 'future,
+        'd: 'future,
+    {
+        let plan = || -> Result<Arc<dyn ExecutionPlan>> {
+            let mut columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+            let schema = Arc::new(self.schema.project(&columns)?);
+            let parts = self.parts.as_ref().map(|parts| {
+                let parts: Vec<_> = columns.iter().map(|column| parts[*column]).collect();
+                columns = parts.iter().filter_map(|part| part.column()).collect();
+                columns.sort_unstable();
+                columns.dedup();
+                parts.into_iter().map(|part| part.renumber(|column| columns.partition_point(|c| *c < column))).collect()
+            });
+            let (projection, table) = ((0..columns.len()).collect(), &self.snapshot.schema);
+            let decoded = Arc::new(table.project(&columns)?);
+            // The merge needs its columns, whether or not the query does.
+            let mut position_of = |column: &usize| {
+                columns.iter().position(|read| read == column).unwrap_or_else(|| {
+                    columns.push(*column);
+                    columns.len() - 1
+                })
+            };
+            let SortOrder { keys, version } = &self.snapshot.sort_order;
+            let order = (self.is_ordered() && parts.is_none()).then(|| Order {
+                keys: keys.iter().map(&mut position_of).collect(),
+                version: version.as_ref().map(position_of),
+            });
+            let wanted = Arc::new(table.project(&columns)?);
+            let output = match order {
+                Some(_) => Output {
+                    projection: (0..columns.len()).collect(),
+                    decoded: Arc::clone(&wanted),
+                    schema,
+                    columns,
+                    wanted,
+                    parts,
+                },
+                None => Output { projection, decoded, schema, columns, wanted, parts },
+            };
+            Ok(Arc::new(ScanExec::new(
+                Arc::clone(&self.snapshot),
+                output,
+                order,
+                limit,
+                state.config().target_partitions(),
+            )))
         };
-        let SortOrder { keys, version } = &self.snapshot.sort_order;
-        let order = (self.is_ordered() && parts.is_none()).then(|| Order {
-            keys: keys.iter().map(&mut position_of).collect(),
-            version: version.as_ref().map(position_of),
-        });
-        let wanted = Arc::new(table.project(&columns)?);
-        let output = match order {
-            Some(_) => Output {
-                projection: (0..columns.len()).collect(),
-                decoded: Arc::clone(&wanted),
-                schema,
-                columns,
-                wanted,
-                parts,
-            },
-            None => Output { projection, decoded, schema, columns, wanted, parts },
-        };
-        Ok(Arc::new(ScanExec::new(
-            Arc::clone(&self.snapshot),
-            output,
-            order,
-            limit,
-            state.config().target_partitions(),
-        )))
+        Box::pin(std::future::ready(plan()))
     }
 }

@@ -20,7 +20,6 @@ mod search;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
 
 use super::cost::Estimator;
 use super::physical::map_inputs;

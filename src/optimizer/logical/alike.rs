@@ -13,7 +13,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use alula_core::algebra::{BoundQuery, Branch, Join, JoinKind, Rel, UseCounts};
+use crate::algebra::{BoundQuery, Branch, Join, JoinKind, Rel, UseCounts};
 use alula_core::error::Result;
 use alula_core::runtime::checkpoint;
 use alula_core::scan::OpenTable;

@@ -28,9 +28,10 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Expr, ExprFunctionExt, SortExpr, lit};
 
 use super::partial::{Steps, can_be_split};
-use alula_core::algebra::expr::{self, as_aggregate, choose, column, ignores_nulls};
-use alula_core::algebra::{Aggregate, ColumnTable, Id, Item, Rel};
+use crate::algebra::expr::{self, as_aggregate, choose, column};
+use crate::algebra::{Aggregate, ColumnTable, Id, Item, Rel};
 use alula_core::error::Result;
+use alula_core::exec::aggregate::ignores_nulls;
 
 /// A grouping set's id has one bit for each key.
 const MAX_KEYS: usize = 63;

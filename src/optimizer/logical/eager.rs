@@ -11,8 +11,8 @@
 use datafusion::logical_expr::Operator;
 
 use super::partial::{Steps, can_be_split};
-use alula_core::algebra::expr::{self, as_aggregate, as_comparison};
-use alula_core::algebra::{Aggregate, ColumnTable, Id, Item, Join, JoinKind, Rel};
+use crate::algebra::expr::{self, as_aggregate, as_comparison};
+use crate::algebra::{Aggregate, ColumnTable, Id, Item, Join, JoinKind, Rel};
 use alula_core::error::Result;
 
 pub(super) fn group_before_join(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {

@@ -13,8 +13,8 @@ use arrow::datatypes::DataType;
 use datafusion::functions_aggregate::expr_fn::{max, min};
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr};
 
-use alula_core::algebra::expr::{as_column, as_comparison, column};
-use alula_core::algebra::{ColumnTable, Rel};
+use crate::algebra::expr::{as_column, as_comparison, column};
+use crate::algebra::{ColumnTable, Rel};
 use alula_core::error::Result;
 
 pub(super) fn compare_with_extremes(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {

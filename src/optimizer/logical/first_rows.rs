@@ -16,8 +16,8 @@ use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr, lit};
 
 use super::each_node;
 use super::extremes::{extreme, has_extremes};
-use alula_core::algebra::expr::{self, as_column, choose, column};
-use alula_core::algebra::{BoundQuery, ColumnTable, Id, Item, Rel, UseCounts};
+use crate::algebra::expr::{self, as_column, choose, column};
+use crate::algebra::{BoundQuery, ColumnTable, Id, Item, Rel, UseCounts};
 use alula_core::error::Result;
 use alula_core::exec::aggregate::{MOST_TOP_KEYS, top};
 

@@ -12,7 +12,7 @@
 
 use std::collections::HashMap;
 
-use alula_core::algebra::{BoundQuery, Branch, ColumnTable, Id, Rel};
+use crate::algebra::{BoundQuery, Branch, ColumnTable, Id, Rel};
 use alula_core::error::Result;
 use alula_core::runtime::checkpoint;
 

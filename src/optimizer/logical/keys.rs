@@ -8,8 +8,8 @@
 //!
 //! It applies to an aggregate without grouping sets, as long as one of its keys is a plain column.
 
-use alula_core::algebra::expr::{any_column, columns_of};
-use alula_core::algebra::{Aggregate, ColumnTable, Id, Item, Rel};
+use crate::algebra::expr::{any_column, columns_of};
+use crate::algebra::{Aggregate, ColumnTable, Id, Item, Rel};
 use alula_core::error::Result;
 use alula_core::kernels::equality::has_equal_forms;
 

@@ -10,8 +10,8 @@
 //! the left side of a left, single or mark join, and both sides of a cross join. Under `ORDER BY … LIMIT`, computed
 //! columns that the sort does not use move above the limit.
 
-use alula_core::algebra::expr::columns_of;
-use alula_core::algebra::{BoundQuery, Item, Join, JoinKind, Rel};
+use crate::algebra::expr::columns_of;
+use crate::algebra::{BoundQuery, Item, Join, JoinKind, Rel};
 use alula_core::error::Result;
 use alula_core::runtime::checkpoint;
 

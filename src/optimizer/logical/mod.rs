@@ -49,7 +49,7 @@ mod windows;
 use datafusion::execution::SessionState;
 
 use super::Settings;
-use alula_core::algebra::{BoundQuery, ColumnTable, Rel};
+use crate::algebra::{BoundQuery, ColumnTable, Rel};
 use alula_core::error::{ErrorKind, Result};
 use alula_core::runtime::checkpoint;
 pub use seal::MOST_NESTED_CASES_AND_CASTS;

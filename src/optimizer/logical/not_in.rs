@@ -12,8 +12,8 @@
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Operator, binary_expr, lit};
 
-use alula_core::algebra::expr::{self, as_comparison, column};
-use alula_core::algebra::{ColumnTable, Item, JoinKind, Rel};
+use crate::algebra::expr::{self, as_comparison, column};
+use crate::algebra::{ColumnTable, Item, JoinKind, Rel};
 use alula_core::error::Result;
 
 /// The subquery is copied, with the copies within it.

@@ -15,8 +15,8 @@ use std::collections::HashSet;
 
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator};
 
-use alula_core::algebra::expr::{as_column, rejected_columns, strict_columns};
-use alula_core::algebra::{Aggregate, ColumnTable, Id, Join, JoinKind, Rel};
+use crate::algebra::expr::{as_column, rejected_columns, strict_columns};
+use crate::algebra::{Aggregate, ColumnTable, Id, Join, JoinKind, Rel};
 use alula_core::error::Result;
 use alula_core::runtime::checkpoint;
 

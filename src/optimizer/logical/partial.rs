@@ -14,8 +14,8 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 
 use super::exact::WIDE_INTEGER;
-use alula_core::algebra::expr::{choose, column};
-use alula_core::algebra::{ColumnTable, Item};
+use crate::algebra::expr::{choose, column};
+use crate::algebra::{ColumnTable, Item};
 use alula_core::error::Result;
 use alula_core::exec::aggregate::sum;
 

@@ -15,8 +15,8 @@ use std::collections::HashSet;
 
 use datafusion::logical_expr::Operator;
 
-use alula_core::algebra::expr::{as_column, as_comparison};
-use alula_core::algebra::{Aggregate, BoundQuery, Branch, Id, Join, JoinKind, Rel};
+use crate::algebra::expr::{as_column, as_comparison};
+use crate::algebra::{Aggregate, BoundQuery, Branch, Id, Join, JoinKind, Rel};
 use alula_core::error::Result;
 use alula_core::runtime::checkpoint;
 

@@ -13,7 +13,7 @@ use std::collections::HashMap;
 
 use datafusion::logical_expr::Expr;
 
-use alula_core::algebra::{BoundQuery, Rel, expr};
+use crate::algebra::{BoundQuery, Rel, expr};
 use alula_core::error::Result;
 use alula_core::runtime::checkpoint;
 

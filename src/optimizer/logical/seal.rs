@@ -27,9 +27,9 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
 
-use alula_core::algebra::expr::{any_part, as_scalar_subquery, choose, column, may_fail, replace_parts};
-use alula_core::algebra::nesting::{as_variable, nesting_of, variable_for};
-use alula_core::algebra::{ColumnTable, Rel};
+use crate::algebra::expr::{any_part, as_scalar_subquery, choose, column, may_fail, replace_parts};
+use crate::algebra::nesting::{as_variable, nesting_of, variable_for};
+use crate::algebra::{ColumnTable, Rel};
 use alula_core::error::Result;
 use alula_core::kernels::LET;
 use alula_core::kernels::nulls::COALESCE;

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::{Expr, lit};
 
-use alula_core::algebra::expr::{self, as_aggregate, choose, column};
-use alula_core::algebra::{Aggregate, ColumnTable, Id, Item, Rel, Scan};
+use crate::algebra::expr::{self, as_aggregate, choose, column};
+use crate::algebra::{Aggregate, ColumnTable, Id, Item, Rel, Scan};
 use alula_core::error::Result;
 use alula_core::exec::aggregate::sum;
 use alula_core::kernels::equality::has_equal_forms;

@@ -17,8 +17,8 @@ use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, cast, lit};
 
 use super::exact::WIDE_INTEGER;
-use alula_core::algebra::expr::{as_aggregate, column};
-use alula_core::algebra::{Aggregate, ColumnTable, Item, Rel};
+use crate::algebra::expr::{as_aggregate, column};
+use crate::algebra::{Aggregate, ColumnTable, Item, Rel};
 use alula_core::error::Result;
 use alula_core::exec::aggregate::sum;
 

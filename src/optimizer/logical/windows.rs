@@ -15,9 +15,10 @@ use datafusion::functions::core::expr_fn::r#struct;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::NullTreatment;
 
-use alula_core::algebra::expr::{choose, column, takes_filter_as_nulls};
-use alula_core::algebra::{ColumnTable, Item, Rel};
+use crate::algebra::expr::{choose, column};
+use crate::algebra::{ColumnTable, Item, Rel};
 use alula_core::error::Result;
+use alula_core::exec::aggregate::takes_filter_as_nulls;
 use alula_core::kernels::nulls::FIRST_FIELDS;
 
 pub(super) fn compute_keys_first(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {

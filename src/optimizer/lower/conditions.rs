@@ -11,7 +11,7 @@
 
 use datafusion::logical_expr::Expr;
 
-use alula_core::algebra::expr::{all, size_of};
+use crate::algebra::expr::{all, size_of};
 
 /// Only these can prune row groups.
 const MOST_TERMS: usize = 100;

@@ -14,8 +14,8 @@ use datafusion::logical_expr::{
 };
 
 use super::{Lowerer, is_wide, names_of, project, results_of, schema_of};
-use alula_core::algebra::expr::{as_aggregate, as_column, column, for_each_part};
-use alula_core::algebra::{Aggregate, Id, Item};
+use crate::algebra::expr::{as_aggregate, as_column, column, for_each_part};
+use crate::algebra::{Aggregate, Id, Item};
 use alula_core::error::Result;
 use alula_core::runtime::checkpoint;
 

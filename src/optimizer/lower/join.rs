@@ -11,8 +11,8 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Operato
 use super::conditions::predicate;
 use super::node::{self, JoinNode};
 use super::{Hints, Lowerer, names_of, schema_of};
-use alula_core::algebra::expr::{self, as_comparison};
-use alula_core::algebra::{Join, JoinKind, Rel};
+use crate::algebra::expr::{self, as_comparison};
+use crate::algebra::{Join, JoinKind, Rel};
 use alula_core::error::Result;
 
 struct Key {

@@ -20,8 +20,8 @@ use datafusion::logical_expr::{
 };
 
 use super::{LogicalPlans, Settings};
-use alula_core::algebra::expr::{self, column};
-use alula_core::algebra::{BoundQuery, Branch, Id, Item, Recursive, Rel, Scan};
+use crate::algebra::expr::{self, column};
+use crate::algebra::{BoundQuery, Branch, Id, Item, Recursive, Rel, Scan};
 use alula_core::error::Result;
 use alula_core::runtime::checkpoint;
 use conditions::predicate;

@@ -6,20 +6,19 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::FieldRef;
-use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::{DFSchemaRef, JoinSide, JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore};
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::{names_of, schema_of};
-use alula_core::algebra::expr::columns_of;
+use crate::algebra::expr::columns_of;
 use alula_core::exec::join::{Algorithm, Condition, JoinExec};
 use alula_core::exec::{RecursiveExec, SharedExec, WorkTableExec};
 use alula_core::tree::Plan;
@@ -125,32 +124,46 @@ pub struct NodePlanner {
     pub shared: Mutex<HashMap<usize, SharedExec>>,
 }
 
-#[async_trait]
 impl ExtensionPlanner for NodePlanner {
-    async fn plan_extension(
-        &self,
-        planner: &dyn PhysicalPlanner,
-        node: &dyn UserDefinedLogicalNode,
-        _logical_inputs: &[&LogicalPlan],
-        inputs: &[Plan],
-        session: &dyn Session,
-        context: &PhysicalPlanningContext,
-    ) -> Result<Option<Plan>> {
-        alula_core::runtime::checkpoint::check()?;
-        let Some(node) = node.as_any().downcast_ref::<Node>() else { return Ok(None) };
-        let (schema, input) = (Arc::clone(node.schema.inner()), |position: usize| Arc::clone(&inputs[position]));
-        Ok(Some(match &node.operator {
-            Operator::Join(join) => {
-                let plan_expr =
-                    |expr: &Expr, schema: &DFSchemaRef| planner.create_physical_expr(expr, schema, session, context);
-                Arc::new(plan_join(node, join, [0, 1].map(input), plan_expr)?)
-            }
-            Operator::Recursive { name, is_distinct } => {
-                Arc::new(RecursiveExec::new(name, [0, 1].map(input), *is_distinct, schema))
-            }
-            Operator::WorkTable { name } => Arc::new(WorkTableExec::new(name, schema)),
-            Operator::Shared { number } => Arc::new(self.shared.lock()[number].again(schema)),
-        }))
+    /// Not an `async fn`, for the reason that `OpenTable::scan` gives.
+    fn plan_extension<'a, 'b, 'c, 'd, 'e, 'f, 'g, 'h, 'future>(
+        &'a self,
+        planner: &'b dyn PhysicalPlanner,
+        node: &'c dyn UserDefinedLogicalNode,
+        _logical_inputs: &'d [&'e LogicalPlan],
+        inputs: &'f [Plan],
+        session: &'g dyn Session,
+        context: &'h PhysicalPlanningContext,
+    ) -> BoxFuture<'future, Result<Option<Plan>>>
+    where
+        'a: 'future,
+        'b: 'future,
+        'c: 'future,
+        'd: 'future,
+        'e: 'future,
+        'f: 'future,
+        'g: 'future,
+        'h: 'future,
+    {
+        let plan = || -> Result<Option<Plan>> {
+            alula_core::runtime::checkpoint::check()?;
+            let Some(node) = node.as_any().downcast_ref::<Node>() else { return Ok(None) };
+            let (schema, input) = (Arc::clone(node.schema.inner()), |position: usize| Arc::clone(&inputs[position]));
+            Ok(Some(match &node.operator {
+                Operator::Join(join) => {
+                    let plan_expr = |expr: &Expr, schema: &DFSchemaRef| {
+                        planner.create_physical_expr(expr, schema, session, context)
+                    };
+                    Arc::new(plan_join(node, join, [0, 1].map(input), plan_expr)?)
+                }
+                Operator::Recursive { name, is_distinct } => {
+                    Arc::new(RecursiveExec::new(name, [0, 1].map(input), *is_distinct, schema))
+                }
+                Operator::WorkTable { name } => Arc::new(WorkTableExec::new(name, schema)),
+                Operator::Shared { number } => Arc::new(self.shared.lock()[number].again(schema)),
+            }))
+        };
+        Box::pin(std::future::ready(plan()))
     }
 }
 

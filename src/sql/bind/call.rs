@@ -19,10 +19,10 @@ use super::names::{allows_unnest, misplaced_aggregate, misplaced_unnest};
 use super::ordering::{Direction, direction_of};
 use super::scope::{Calls, Frame};
 use super::select_list::parts_of;
+use crate::algebra::expr::column;
+use crate::algebra::{Id, Item};
 use crate::catalog::CATALOG_NAME;
 use crate::sql::normalized;
-use alula_core::algebra::expr::column;
-use alula_core::algebra::{Id, Item};
 use alula_core::text::type_name;
 
 /// A name that holds its own arguments twice over doubles with each level, so a longer one holds them once.

@@ -8,8 +8,8 @@ use datafusion::sql::sqlparser::ast::{Cte, Query, SetExpr, SetOperator, SetQuant
 use super::error::{LEAVE_OUT, Locate, Result, invalid, refuse_any};
 use super::scope::{Scope, ScopeColumn};
 use super::{Binder, Source};
+use crate::algebra::{Branch, Id, Recursive, Rel};
 use crate::sql::normalized;
-use alula_core::algebra::{Branch, Id, Recursive, Rel};
 
 #[derive(Clone)]
 pub(super) struct Definition {

@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Expr, cast};
 
 use super::coerce::Bound;
 use super::floats;
-use alula_core::algebra::expr::compared_operands;
+use crate::algebra::expr::compared_operands;
 use alula_core::kernels::numbers::wide_decimal_for;
 
 /// DataFusion compares decimals in 38 digits, even if one has more before the point and another more after it.

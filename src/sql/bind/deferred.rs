@@ -10,8 +10,8 @@ use datafusion::logical_expr::Expr;
 
 use super::Binder;
 use super::coerce::Bound;
-use alula_core::algebra::expr::{any_column, columns_of};
-use alula_core::algebra::{Id, Item, Join, JoinKind, Rel};
+use crate::algebra::expr::{any_column, columns_of};
+use crate::algebra::{Id, Item, Join, JoinKind, Rel};
 
 pub(super) enum Work {
     /// Its left side is yet to be filled in.

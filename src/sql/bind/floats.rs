@@ -8,7 +8,7 @@ use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast, lit};
 
 use super::coerce::{Bound, NO_COLUMNS, takes_these_types};
-use alula_core::algebra::expr::replace_parts;
+use crate::algebra::expr::replace_parts;
 
 /// A float tells all decimals of so many digits apart.
 const EXACT_DIGITS: u8 = 15;

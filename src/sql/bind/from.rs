@@ -17,10 +17,10 @@ use super::coerce::Bound;
 use super::error::{LEAVE_OUT, Locate, Missing, Result, did_you_mean, invalid, quote, refuse_any, unsupported};
 use super::scope::{Clause, Frame, Scope, ScopeColumn};
 use super::{Binder, Source, TableBinding};
+use crate::algebra::expr::{any_part, column};
+use crate::algebra::nesting::is_parameter;
+use crate::algebra::{Item, Rel, Scan};
 use crate::sql::{normalized, table_reference};
-use alula_core::algebra::expr::{any_part, column};
-use alula_core::algebra::nesting::is_parameter;
-use alula_core::algebra::{Item, Rel, Scan};
 use alula_core::error::ErrorKind;
 
 impl Binder<'_> {

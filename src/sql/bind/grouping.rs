@@ -14,8 +14,8 @@ use super::ordering::output_at;
 use super::scope::Clause;
 use super::select::Results;
 use super::select_list::Output;
-use alula_core::algebra::expr::{self, as_aggregate, as_column, column};
-use alula_core::algebra::{Aggregate, Id, Item, Rel};
+use crate::algebra::expr::{self, as_aggregate, as_column, column};
+use crate::algebra::{Aggregate, Id, Item, Rel};
 use alula_core::error::ErrorKind;
 use alula_core::runtime::checkpoint;
 

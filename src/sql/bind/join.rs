@@ -10,8 +10,8 @@ use super::error::{LEAVE_OUT, Locate, Result, invalid, quote, refuse_any, unsupp
 use super::scope::{Bare, Clause, Frame, Scope};
 use super::select_list::parts_of;
 use super::{Binder, Source};
-use alula_core::algebra::expr::{self, column, same};
-use alula_core::algebra::{Id, Item, Join, JoinKind, Rel};
+use crate::algebra::expr::{self, column, same};
+use crate::algebra::{Id, Item, Join, JoinKind, Rel};
 use alula_core::error::ErrorKind;
 
 /// As for the joins that are written out, which are counted before a statement is parsed.

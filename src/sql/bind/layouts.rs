@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, WindowFunctionDefinition, cast};
 
 use super::floats::type_of;
-use alula_core::algebra::expr::compared_operands;
+use crate::algebra::expr::compared_operands;
 
 /// A layout that holds all the values, unless they have one already or are of several SQL types.
 pub(super) fn common_layout(types: &[DataType]) -> Option<DataType> {

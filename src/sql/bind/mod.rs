@@ -53,7 +53,7 @@ use datafusion::common::{ScalarValue, TableReference};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast;
 
-use alula_core::algebra::{BoundQuery, Branch, ColumnTable, Id, Rel};
+use crate::algebra::{BoundQuery, Branch, ColumnTable, Id, Rel};
 use alula_core::error::{Error, ErrorKind};
 use alula_core::runtime::checkpoint;
 use cte::Definition;

@@ -13,8 +13,8 @@ use super::Binder;
 use super::coerce::Bound;
 use super::error::{BindError, Missing, Result, did_you_mean, invalid};
 use super::scope::{Clause, Frame, Scope, ScopeColumn};
+use crate::algebra::Id;
 use crate::sql::normalized;
-use alula_core::algebra::Id;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Spelling {

@@ -13,7 +13,7 @@ use super::coerce::Bound;
 use super::error::{Result, invalid, unsupported};
 use super::expr::without_brackets;
 use super::literal::number;
-use alula_core::algebra::expr::{all, any_column, any_part, as_column, as_scalar_subquery, chain};
+use crate::algebra::expr::{all, any_column, any_part, as_column, as_scalar_subquery, chain};
 use alula_core::error::ErrorKind;
 use alula_core::text::type_name;
 

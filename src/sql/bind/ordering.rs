@@ -16,10 +16,10 @@ use super::names::Spelling;
 use super::scope::{Clause, Frame, NameIndex, Scope};
 use super::select_list::Output;
 use super::{Binder, Source};
+use crate::algebra::Rel;
+use crate::algebra::expr::{any_part, choose, column, row_number};
+use crate::algebra::nesting::is_parameter;
 use crate::optimizer::simplified_constant;
-use alula_core::algebra::Rel;
-use alula_core::algebra::expr::{any_part, choose, column, row_number};
-use alula_core::algebra::nesting::is_parameter;
 use alula_core::runtime::checkpoint;
 use alula_core::text::type_name;
 

@@ -13,7 +13,7 @@ use super::coerce::Bound;
 use super::error::{Result, invalid};
 use super::expr::without_brackets;
 use super::operator::{comparison_operator, other_operator};
-use alula_core::algebra::expr::{chain, choose, column};
+use crate::algebra::expr::{chain, choose, column};
 use alula_core::text::type_name;
 
 #[derive(Clone, Copy, PartialEq)]

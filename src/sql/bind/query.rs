@@ -12,8 +12,8 @@ use super::layouts::common_layout;
 use super::scope::{Clause, Frame, Scope, ScopeColumn};
 use super::select::Clauses;
 use super::{Binder, Source};
-use alula_core::algebra::expr::{any_column, any_part, as_scalar_subquery};
-use alula_core::algebra::{Branch, Item, Rel};
+use crate::algebra::expr::{any_column, any_part, as_scalar_subquery};
+use crate::algebra::{Branch, Item, Rel};
 use alula_core::text::type_name;
 
 impl Binder<'_> {

@@ -6,12 +6,13 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Select, SelectItem, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, Select, SelectItem, VisitorMut};
 
 use super::Binder;
 use super::scope::Numbering;
 use super::select_list::Output;
 use crate::sql::normalized;
+use alula_core::error::Error;
 
 /// A name holds the names within it twice, and so doubles with each level. A longer one holds them once.
 const LONG_NAME_BYTES: usize = 1024;
@@ -54,23 +55,24 @@ impl Binder<'_> {
 /// With the names of its subqueries' computed columns written out: `(SELECT count(*) AS "count(*)" FROM t)`.
 fn text_of(expr: &Expr) -> String {
     let mut expr = expr.clone();
-    let _ = expr.visit(&mut Aliases);
+    // A name that is too long only ends the walk.
+    let _ = crate::sql::parse::walk(&mut expr, &mut Aliases);
     expr.to_string()
 }
 
 struct Aliases;
 
 impl VisitorMut for Aliases {
-    type Break = ();
+    type Break = Error;
 
-    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         for item in &mut select.projection {
             if let SelectItem::UnnamedExpr(expr) = item
                 && !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
             {
                 let text = expr.to_string();
                 if text.len() > LONG_NAME_BYTES {
-                    return ControlFlow::Break(());
+                    return ControlFlow::Break(Error::invalid("a name is too long"));
                 }
                 *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', text) };
             }

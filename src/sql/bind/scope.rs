@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::coerce::Bound;
-use alula_core::algebra::{Id, Item};
+use crate::algebra::{Id, Item};
 
 #[derive(Clone, Debug)]
 pub(super) struct ScopeColumn {

@@ -13,8 +13,8 @@ use super::grouping::{Grouping, has_grouping_sets};
 use super::scope::{Clause, Frame, ScopeColumn};
 use super::select_list::Output;
 use super::{Binder, Source};
-use alula_core::algebra::expr::{self, as_column, column, row_number};
-use alula_core::algebra::{Id, Item, Rel};
+use crate::algebra::expr::{self, as_column, column, row_number};
+use crate::algebra::{Id, Item, Rel};
 use alula_core::error::ErrorKind;
 
 /// The clauses after `FROM`.

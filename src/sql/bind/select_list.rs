@@ -18,8 +18,8 @@ use super::error::{Locate, Missing, Result, did_you_mean, invalid, quote, refuse
 use super::expr::without_brackets;
 use super::names::Spelling;
 use super::scope::{Scope, ScopeColumn};
+use crate::algebra::expr::column;
 use crate::sql::normalized;
-use alula_core::algebra::expr::column;
 
 /// A column of a query's result.
 pub(super) struct Output {

@@ -13,8 +13,8 @@ use super::coerce::common_type;
 use super::error::{Result, invalid, unsupported};
 use super::scope::{Numbering, Scope, ScopeColumn};
 use super::{Binder, Source};
-use alula_core::algebra::expr::{column, row_number, same};
-use alula_core::algebra::{Branch, Item, JoinKind, Rel};
+use crate::algebra::expr::{column, row_number, same};
+use crate::algebra::{Branch, Item, JoinKind, Rel};
 use alula_core::text::type_name;
 
 impl Binder<'_> {

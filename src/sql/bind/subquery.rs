@@ -19,8 +19,8 @@ use super::quantifier::Quantifier;
 use super::query::widen;
 use super::scope::ScopeColumn;
 use super::{Binder, Source};
-use alula_core::algebra::expr::{self, choose, column};
-use alula_core::algebra::{Join, JoinKind, Rel};
+use crate::algebra::expr::{self, choose, column};
+use crate::algebra::{Join, JoinKind, Rel};
 use alula_core::exec::aggregate::array_agg;
 use alula_core::functions::only_row;
 

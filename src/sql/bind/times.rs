@@ -8,7 +8,7 @@ use super::Binder;
 use super::coerce::Bound;
 use super::error::Result;
 use super::floats::type_of;
-use alula_core::algebra::expr::{compared_operands, for_each_part};
+use crate::algebra::expr::{compared_operands, for_each_part};
 use alula_core::kernels::intervals::{DAY, WHOLE_STEPS, nanoseconds_in, step_of};
 
 /// Casts the operands of one node.

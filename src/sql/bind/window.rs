@@ -15,8 +15,9 @@ use super::error::{Result, did_you_mean, invalid, refuse_any, unsupported};
 use super::literal::number;
 use super::names::misplaced_window;
 use super::ordering::{Direction, direction_of};
+use crate::algebra::expr::{any_part, as_column, as_scalar_subquery, choose, exactly_as};
 use crate::sql::normalized;
-use alula_core::algebra::expr::{any_part, as_column, as_scalar_subquery, choose, exactly_as, ignores_nulls};
+use alula_core::exec::aggregate::ignores_nulls;
 use alula_core::kernels::numbers::scale_of;
 use alula_core::text::type_name;
 

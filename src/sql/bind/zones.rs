@@ -22,8 +22,8 @@ use super::Binder;
 use super::coerce::Bound;
 use super::error::{Result, unsupported};
 use super::floats::type_of;
+use crate::algebra::expr::{any_part, replace_parts};
 use crate::catalog::DEFAULT_TIME_ZONE;
-use alula_core::algebra::expr::{any_part, replace_parts};
 use alula_core::kernels::zones::{
     self, ADD_INTERVAL, CAST_IN_ZONE, PARSE_INSTANT, TO_INSTANT, TRY_PARSE_INSTANT, has_fixed_offset, is_utc,
     reads_clock,

@@ -4,27 +4,29 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Query, SetExpr, SetOperator, SetQuantifier, Value, Values, VisitMut, VisitorMut,
+    BinaryOperator, Expr, Query, SetExpr, SetOperator, SetQuantifier, Value, Values, VisitorMut,
 };
+
+use alula_core::error::{Error, Result};
 
 /// Shorter chains keep their shape, and so their look in `EXPLAIN`.
 const LONG_CHAIN: usize = 32;
 
-pub(super) fn balance_chains(query: &mut Query) {
-    let _ = query.visit(&mut Balancer);
+pub(super) fn balance_chains(query: &mut Query) -> Result<()> {
+    super::walk(query, &mut Balancer)
 }
 
 struct Balancer;
 
 impl VisitorMut for Balancer {
-    type Break = ();
+    type Break = Error;
 
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         balance(expr);
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         balance(query.body.as_mut());
         ControlFlow::Continue(())
     }

@@ -1,11 +1,9 @@
 //! A statement that gives rows, with all that must be known of it before its tables are opened.
 
-use std::ops::ControlFlow;
-
 use datafusion::common::format::ExplainStatementOptions;
 use datafusion::logical_expr::ExplainFormat;
 use datafusion::sql::parser::{DFParserBuilder, Statement};
-use datafusion::sql::sqlparser::ast::{self, Query, SetExpr, VisitMut};
+use datafusion::sql::sqlparser::ast::{self, Query, SetExpr};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -44,11 +42,9 @@ impl Body {
             _ => return Err(read_only()),
         };
         check_tree_depth(&query)?;
-        balance_chains(&mut query);
+        balance_chains(&mut query)?;
         let mut tables = Tables::default();
-        if let ControlFlow::Break(error) = query.visit(&mut tables) {
-            return Err(error);
-        }
+        super::walk(&mut query, &mut tables)?;
         if is_described {
             tables.wildcard = Default::default();
         }

@@ -6,7 +6,7 @@
 //! `body` parses a query with the library's parser. `balance` regroups its long chains of `AND`, `OR` and `UNION`, and
 //! `tables` finds the tables that it names. The few other statements are read word by word, so that no clause is
 //! accepted and then ignored: `define` reads `CREATE`, `INSERT` and `DROP`, `control` reads `SET`, `KILL`, transactions
-//! and the like, and `show` rewrites `SHOW` as a query.
+//! and the like, and `show` rewrites `SHOW` as a query. `walk` takes a visitor through a syntax tree.
 
 mod balance;
 mod body;
@@ -17,6 +17,7 @@ mod limits;
 pub mod parameters;
 mod show;
 mod tables;
+mod walk;
 
 use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -27,6 +28,7 @@ pub use body::Body;
 pub use budget::{check_stack, check_tree_depth, copy_of, take_steps, within_parse_budget};
 pub use limits::MAX_STATEMENT_BYTES;
 pub(super) use tables::UrlArgument;
+pub(super) use walk::walk;
 
 use super::dialect::{blank_out_materialized, bracket_nested_joins};
 use super::{Change, Insert, TransactionStep};

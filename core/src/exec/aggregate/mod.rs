@@ -52,3 +52,14 @@ pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
     ];
     all.into_iter().flatten().filter(|function| StateGrowth::of(function.name()).is_some()).collect()
 }
+
+/// Whether an aggregate skips the rows in which its first argument is NULL.
+pub fn ignores_nulls(function: &str) -> bool {
+    matches!(function, "count" | "sum" | "avg" | "min" | "max" | "median" | "stddev" | "stddev_pop" | "var" | "var_pop")
+}
+
+/// Whether a window function's `FILTER` is always moved into its first argument, which is then NULL where that fails.
+pub fn takes_filter_as_nulls(function: &str) -> bool {
+    let others = ["any_value", "approx_", "percentile_cont", "bool_", "bit_", "string_agg", "covar", "corr", "regr_"];
+    ignores_nulls(function) || others.iter().any(|start| function.starts_with(start))
+}

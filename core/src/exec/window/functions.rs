@@ -18,10 +18,9 @@ use super::STEP_ROWS;
 use super::frames::{Frames, Peers};
 use super::picks::{Pick, Picker};
 use super::sliding::{TwoStacks, afresh};
-use crate::algebra::expr::takes_filter_as_nulls;
 use crate::batch::{array_bytes, scalar_bytes, slices};
 use crate::error::{Error, Result};
-use crate::exec::aggregate::{StateGrowth, percentile_of, position_of};
+use crate::exec::aggregate::{StateGrowth, percentile_of, position_of, takes_filter_as_nulls};
 use crate::runtime::checkpoint;
 
 /// The kinds of function that can be driven from outside.

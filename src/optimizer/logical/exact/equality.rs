@@ -14,8 +14,8 @@ use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, SortExpr, lit};
 
-use alula_core::algebra::expr::{self, as_aggregate, choose, column, compared_operands};
-use alula_core::algebra::{Aggregate, ColumnTable, Id, Item, Rel};
+use crate::algebra::expr::{self, as_aggregate, choose, column, compared_operands};
+use crate::algebra::{Aggregate, ColumnTable, Id, Item, Rel};
 use alula_core::error::Result;
 use alula_core::exec::aggregate::top_function;
 use alula_core::kernels::equality::{

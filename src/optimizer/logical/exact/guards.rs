@@ -12,8 +12,8 @@
 
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable};
 
-use alula_core::algebra::expr::{any_part, as_column, choose, column, may_fail};
-use alula_core::algebra::{ColumnTable, Item, Rel};
+use crate::algebra::expr::{any_part, as_column, choose, column, may_fail};
+use crate::algebra::{ColumnTable, Item, Rel};
 use alula_core::error::Result;
 use alula_core::types::fixed_bytes;
 

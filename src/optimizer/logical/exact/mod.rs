@@ -21,7 +21,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 
 use super::each_node;
-use alula_core::algebra::{BoundQuery, ColumnTable, Rel};
+use crate::algebra::{BoundQuery, ColumnTable, Rel};
 use alula_core::error::Result;
 use alula_core::exec::aggregate::check_state_size;
 use alula_core::kernels::intervals::{ADD_TO_TIME, SUBTRACT_FROM_TIME};

@@ -13,8 +13,8 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, binary_expr, cast, lit};
 
-use alula_core::algebra::expr::{as_column, for_each_column};
-use alula_core::algebra::{BoundQuery, ColumnTable, Id, Rel};
+use crate::algebra::expr::{as_column, for_each_column};
+use crate::algebra::{BoundQuery, ColumnTable, Id, Rel};
 use alula_core::error::Result;
 use alula_core::kernels::casts::{self, CAST, TRY_CAST};
 use alula_core::kernels::numbers::{ADD, MULTIPLY, SHIFT_COUNT, SUBTRACT, scale_of, wide_decimal_for};

@@ -13,8 +13,8 @@ use datafusion::functions_nested::expr_fn::{array_sort, array_to_string};
 use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 
-use alula_core::algebra::expr::column;
-use alula_core::algebra::{Aggregate, ColumnTable, Item, Rel};
+use crate::algebra::expr::column;
+use crate::algebra::{Aggregate, ColumnTable, Item, Rel};
 use alula_core::error::Result;
 use alula_core::exec::aggregate::array_agg;
 

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use datafusion::logical_expr::utils::{split_binary, split_conjunction};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 
-use alula_core::algebra::expr::{self, any_column, as_column, column, without_repeats};
-use alula_core::algebra::{ColumnTable, Id};
+use crate::algebra::expr::{self, any_column, as_column, column, without_repeats};
+use crate::algebra::{ColumnTable, Id};
 
 /// Many conditions on a key that many tables share would otherwise multiply.
 const MOST_INFERRED_PARTS: usize = 100_000;

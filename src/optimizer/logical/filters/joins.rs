@@ -6,8 +6,8 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, lit};
 
 use super::{Pusher, derive};
-use alula_core::algebra::expr::{self, any_column, column};
-use alula_core::algebra::{Id, Item, Join, JoinKind, Rel};
+use crate::algebra::expr::{self, any_column, column};
+use crate::algebra::{Id, Item, Join, JoinKind, Rel};
 use alula_core::error::Result;
 use alula_core::runtime::checkpoint;
 

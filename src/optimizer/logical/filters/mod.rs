@@ -18,8 +18,8 @@ use std::collections::HashMap;
 use datafusion::logical_expr::{BinaryExpr, Expr};
 
 use super::simplify::Simplifier;
-use alula_core::algebra::expr::{self, any_column, as_column};
-use alula_core::algebra::{Branch, ColumnTable, Id, Item, Rel};
+use crate::algebra::expr::{self, any_column, as_column};
+use crate::algebra::{Branch, ColumnTable, Id, Item, Rel};
 use alula_core::error::Result;
 use alula_core::kernels::equality::has_equal_forms;
 use alula_core::runtime::checkpoint;

@@ -9,8 +9,8 @@ use datafusion::logical_expr::preimage::PreimageResult;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Like, Operator, binary_expr, cast, lit};
 
 use super::{Rewriter, is_null};
-use alula_core::algebra::expr::{exactly_as, size_of};
-use alula_core::algebra::nesting::MOST_COPIED_PARTS;
+use crate::algebra::expr::{exactly_as, size_of};
+use crate::algebra::nesting::MOST_COPIED_PARTS;
 use alula_core::error::Result;
 use alula_core::kernels::casts::keeps_order;
 use alula_core::kernels::zones::{Clock, TO_INSTANT, with_type};

@@ -9,11 +9,11 @@ use datafusion::logical_expr::{BinaryExpr, Case, Expr, Like, Operator, binary_ex
 
 use super::Rewriter;
 use super::comparisons::SHORT_LIST;
-use alula_core::algebra::Id;
-use alula_core::algebra::expr::{
+use crate::algebra::Id;
+use crate::algebra::expr::{
     are_interchangeable, as_column, chain, column, is_false_or_null, may_fail, without_repeats,
 };
-use alula_core::algebra::nesting::{shield_operands, without_shield};
+use crate::algebra::nesting::{shield_operands, without_shield};
 use alula_core::error::Result;
 
 impl Rewriter<'_> {

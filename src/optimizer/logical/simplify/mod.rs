@@ -35,9 +35,9 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::create_physical_expr;
 
 use super::exact::exact_expr;
-use alula_core::algebra::expr::size_of;
-use alula_core::algebra::nesting::{MOST_COPIED_PARTS, as_variable, let_in, variable_for};
-use alula_core::algebra::{ColumnTable, Join, Rel, expr};
+use crate::algebra::expr::size_of;
+use crate::algebra::nesting::{MOST_COPIED_PARTS, as_variable, let_in, variable_for};
+use crate::algebra::{ColumnTable, Join, Rel, expr};
 use alula_core::batch::{BATCH_BYTES, scalar_bytes};
 use alula_core::error::{ErrorKind, Result};
 use alula_core::kernels::LET;

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use datafusion::logical_expr::Expr;
 
 use super::Unnester;
-use alula_core::algebra::expr::{self, column, same};
-use alula_core::algebra::{Branch, ColumnTable, Id, Join, JoinKind, Rel};
+use crate::algebra::expr::{self, column, same};
+use crate::algebra::{Branch, ColumnTable, Id, Join, JoinKind, Rel};
 use alula_core::error::Result;
 
 /// Copies of more would double the plan with each subquery.

@@ -22,8 +22,8 @@ mod push;
 
 use datafusion::logical_expr::{Expr, Operator, lit};
 
-use alula_core::algebra::expr::{self, as_aggregate, choose, column};
-use alula_core::algebra::{Aggregate, BoundQuery, Branch, ColumnTable, Id, Item, Join, JoinKind, Rel};
+use crate::algebra::expr::{self, as_aggregate, choose, column};
+use crate::algebra::{Aggregate, BoundQuery, Branch, ColumnTable, Id, Item, Join, JoinKind, Rel};
 use alula_core::error::Result;
 use alula_core::runtime::checkpoint;
 use domain::Domain;

@@ -9,8 +9,8 @@
 
 use datafusion::logical_expr::{Expr, Operator};
 
-use alula_core::algebra::expr::{any_column, as_comparison};
-use alula_core::algebra::{ColumnTable, Id, Join, JoinKind, Rel};
+use crate::algebra::expr::{any_column, as_comparison};
+use crate::algebra::{ColumnTable, Id, Join, JoinKind, Rel};
 
 fn is_correlated(expr: &Expr, outer: &[Id]) -> bool {
     any_column(expr, |id| outer.contains(id))

@@ -13,8 +13,8 @@ use datafusion::logical_expr::{Expr, Operator, lit};
 
 use super::defaults_for_no_rows;
 use super::domain::{Carriers, Domain};
-use alula_core::algebra::expr::{self, choose, column, row_number};
-use alula_core::algebra::{Aggregate, Branch, Id, Item, Join, JoinKind, Recursive, Rel};
+use crate::algebra::expr::{self, choose, column, row_number};
+use crate::algebra::{Aggregate, Branch, Id, Item, Join, JoinKind, Recursive, Rel};
 use alula_core::error::Result;
 use alula_core::runtime::checkpoint;
 

@@ -13,8 +13,8 @@ use datafusion::logical_expr::{
 };
 
 use super::{ColumnTable, Id, Item};
-use crate::kernels::equality::has_equal_forms;
-use crate::tree::TreeWalk;
+use alula_core::kernels::equality::has_equal_forms;
+use alula_core::tree::TreeWalk;
 
 /// An expression that uses a computed column twice doubles with each one that is written out in it.
 const MOST_INLINED_PARTS: usize = 1000;
@@ -155,17 +155,6 @@ pub fn row_number(partition_by: Vec<Expr>, order_by: Vec<SortExpr>) -> Expr {
 
 pub fn as_aggregate(expr: &Expr) -> Option<&AggregateFunction> {
     if let Expr::AggregateFunction(call) = expr { Some(call) } else { None }
-}
-
-/// Whether an aggregate skips the rows in which its first argument is NULL.
-pub fn ignores_nulls(function: &str) -> bool {
-    matches!(function, "count" | "sum" | "avg" | "min" | "max" | "median" | "stddev" | "stddev_pop" | "var" | "var_pop")
-}
-
-/// Whether a window function's `FILTER` is always moved into its first argument, which is then NULL where that fails.
-pub fn takes_filter_as_nulls(function: &str) -> bool {
-    let others = ["any_value", "approx_", "percentile_cont", "bool_", "bit_", "string_agg", "covar", "corr", "regr_"];
-    ignores_nulls(function) || others.iter().any(|start| function.starts_with(start))
 }
 
 /// The values that one node compares with each other. The one that is likely to be the largest comes last.

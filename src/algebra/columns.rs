@@ -8,7 +8,7 @@ use datafusion::common::{Column, DFSchema, ExprSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, lit};
 
 use super::{Branch, Item, Rel, expr};
-use crate::error::{Error, ErrorKind, Result};
+use alula_core::error::{Error, ErrorKind, Result};
 
 /// A column's name if no other column of the statement has had it, and otherwise that name with a number: `a`, `a#2`.
 /// So a plan reads as its statement does, and the first scan of a table needs no renaming.

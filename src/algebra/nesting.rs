@@ -15,8 +15,8 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::expr::Placeholder;
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, lit, try_cast};
 
-use crate::kernels::LET;
-use crate::tree::TreeWalk;
+use alula_core::kernels::LET;
+use alula_core::tree::TreeWalk;
 
 /// A rule may copy an operand of so many parts.
 pub const MOST_COPIED_PARTS: usize = 32;

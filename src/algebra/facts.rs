@@ -158,7 +158,7 @@ impl Rel {
 
 fn depends_on_order(call: &Expr) -> bool {
     let is_symmetric = |function: &str| {
-        expr::ignores_nulls(function)
+        alula_core::exec::aggregate::ignores_nulls(function)
             || ["bool_", "bit_", "regr_", "covar"].iter().any(|family| function.starts_with(family))
             || matches!(function, "grouping" | "corr" | "percentile_cont" | "approx_distinct")
     };

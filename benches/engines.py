@@ -41,6 +41,19 @@ def tpcds_files(scale: float) -> tuple[dict[str, Path], dict[int, str]]:
     return tpcds.generate(Path(os.environ["BENCH_DATA"]) / f"tpcds-{scale:g}", scale)
 
 
+def generated_files(name: str, queries: Mapping[str, str]) -> dict[str, Path]:
+    """A Parquet file for each query's result, which DuckDB writes once."""
+    folder = Path(os.environ["BENCH_DATA"]) / name
+    folder.mkdir(parents=True, exist_ok=True)
+    tables = {table: folder / f"{table}.parquet" for table in queries}
+    for table, file in tables.items():
+        if not file.exists():
+            unfinished = file.with_suffix(".unfinished")
+            duckdb_connection({}, 1).sql(queries[table]).write_parquet(str(unfinished))
+            unfinished.rename(file)
+    return tables
+
+
 @contextmanager
 def alula(program: Path, tables: Tables, threads: int) -> Iterator[Engine]:
     with (

@@ -4,25 +4,17 @@ The engines take turns, and each figure is the median of the runs after a first.
 DuckDB's. DuckDB takes many seconds over 300 joins, so it is not timed there, and checks each shape with ten joins.
 """
 
-import os
 import re
-import statistics
 import sys
-import threading
-import time
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
-
-import pyarrow as pa
 
 import engines
 from harness import tpch
-from harness.server import Server, rows_of
+from harness.server import rows_of
+from turns import Runs, alula, duckdb, measure, print_row
 
-# A run that takes longer is not repeated.
-SLOW_SECONDS = 10
 CHECKED_JOINS = 10
 
 
@@ -93,67 +85,7 @@ def files(rows: int) -> dict[str, Path]:
         f"'label number ' || {below(10**9, 7)} AS label FROM range({rows})",
         "small": "SELECT range AS id, (range + 1) % 100 AS successor FROM range(100)",
     }
-    folder = Path(os.environ["BENCH_DATA"]) / f"subqueries-{rows}"
-    folder.mkdir(parents=True, exist_ok=True)
-    tables = {name: folder / f"{name}.parquet" for name in queries}
-    for name, file in tables.items():
-        if not file.exists():
-            unfinished = file.with_suffix(".unfinished")
-            engines.duckdb_connection({}, 1).sql(queries[name]).write_parquet(str(unfinished))
-            unfinished.rename(file)
-    return tables
-
-
-def alula(stack: ExitStack, program: Path, tables: engines.Tables, threads: int, patience: float) -> engines.Engine:
-    server = stack.enter_context(Server(f"--threads={threads}", tables=tables, program=program))
-    connection = stack.enter_context(server.connect_with_timeout(patience))
-
-    def run(sql: str) -> pa.Table:
-        with connection.cursor() as cursor:
-            return cursor.execute(sql).fetch_arrow_table()
-
-    return run
-
-
-def duckdb(tables: engines.Tables, threads: int, patience: float) -> engines.Engine:
-    connection = engines.duckdb_connection(tables, threads)
-
-    def run(sql: str) -> pa.Table:
-        timer = threading.Timer(patience, connection.interrupt)
-        timer.start()
-        try:
-            return connection.sql(sql).to_arrow_table()
-        finally:
-            timer.cancel()
-
-    return run
-
-
-@dataclass
-class Runs:
-    seconds: list[float] = field(default_factory=list)
-    answers: list[pa.Table] = field(default_factory=list)
-    error: str = ""
-
-    @property
-    def median(self) -> float:
-        """The first run only warms up, unless it was too slow to repeat."""
-        return statistics.median(self.seconds[1:] or self.seconds)
-
-
-def measure(contenders: Mapping[str, engines.Engine], sql: str, rounds: int) -> dict[str, Runs]:
-    results = {name: Runs() for name in contenders}
-    for _ in range(rounds):
-        for name, runs in results.items():
-            if runs.error or min(runs.seconds, default=0) > SLOW_SECONDS:
-                continue
-            began = time.perf_counter()
-            try:
-                runs.answers.append(contenders[name](sql))
-            except Exception as error:
-                runs.error = " ".join(str(error).split())[:200]
-            runs.seconds.append(time.perf_counter() - began)
-    return results
+    return engines.generated_files(f"subqueries-{rows}", queries)
 
 
 def problems(results: Mapping[str, Runs]) -> dict[str, str]:
@@ -167,16 +99,6 @@ def problems(results: Mapping[str, Runs]) -> dict[str, str]:
             if difference := tpch.difference(sorted(rows_of(answer)), expected):
                 found[name] = f"differs from duckdb: {difference}"[:200]
     return found
-
-
-def print_row(label: str, results: Mapping[str, Runs]) -> None:
-    ours = results["alula"]
-    cells = []
-    for runs in results.values():
-        cells.append(f"{'fails':>10}" if runs.error else f"{runs.median * 1000:10.0f}")
-        if runs is not ours:
-            cells.append(f"{'':5}" if runs.error or ours.error else f"{ours.median / runs.median:5.2f}")
-    print(f"{label:32}", *cells, flush=True)
 
 
 def main() -> None:

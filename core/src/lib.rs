@@ -32,6 +32,8 @@ pub mod tree;
 
 pub mod types;
 
+mod status;
+
 pub mod text;
 
 pub mod error;

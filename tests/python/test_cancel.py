@@ -102,7 +102,8 @@ def test_each_join_is_reachable_by_set(cursor):
         assert "longest_stretch=" in line
         return line.split(":")[0].strip()
 
-    assert (join_in("true"), join_in("n_regionkey < r_regionkey")) == ("CrossJoinExec", "NestedLoopJoinExec")
+    assert (join_in("true"), join_in("n_regionkey < r_regionkey")) == ("CrossJoinExec", "RangeJoinExec")
+    assert join_in("n_regionkey * r_regionkey > 3") == "NestedLoopJoinExec"
     for choice in ["sort_merge", "symmetric_hash", "nested_loop", "hash"]:
         cursor.execute(f"SET alula.join = '{choice}'")
         assert join_in("n_regionkey = r_regionkey") == choice.title().replace("_", "") + "JoinExec"

@@ -60,7 +60,7 @@ def test_the_image_keeps_within_its_cgroup(image, tpch_files):
         # It has reserved more than the query that makes the trouble.
         colleague = Calls(server).run("SELECT sum(a.value + b.value) FROM range(2000000) a, range(1000000000000) b")
         with pytest.raises((Error, OSError, pa.ArrowException), match="--memory-limit"):
-            server.table("SELECT sum(value) OVER (), value FROM range(1000000000)")
+            server.table("SELECT cardinality(array_agg(value)) FROM range(1000000000)")
         # As one batch, its rows would not fit in the container.
         assert sum(map(len, Calls(server).run(f"SELECT {wide} FROM range(1500)"))) > 600_000_000
         assert not colleague.done()

@@ -13,7 +13,7 @@ use datafusion::catalog::MemTable;
 use datafusion::common::NullEquality;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::{LogicalPlanBuilder, col, lit};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, col, lit, when};
 use datafusion::physical_expr::expressions::BinaryExpr;
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::ExecutionPlan;
@@ -25,7 +25,7 @@ use super::operators::*;
 use crate::sql::session_template;
 use alula_core::exec::aggregate::{HashAggregateExec, position_of};
 use alula_core::exec::join::{Algorithm, JoinExec};
-use alula_core::exec::{SortExec, WindowExec, walk};
+use alula_core::exec::{BucketSortExec, LeadersExec, SortExec, WindowExec, walk};
 use alula_core::functions::Guard;
 use alula_core::runtime::CpuPool;
 
@@ -117,12 +117,17 @@ fn calls(parts: &[PhysicalExprRef]) -> Vec<&ScalarFunctionExpr> {
 /// Checks that the plan's one join has the `wanted` algorithm, unless that cannot join `on` these keys. Returns the one
 /// that it has.
 fn checked_algorithm(plan: &Plan, wanted: Algorithm, on: &[&str]) -> Algorithm {
+    use datafusion::common::JoinType::{LeftAnti, LeftMark, LeftSemi};
+    let planned = operators::<JoinExec>(plan);
     let expected = match (wanted, on) {
-        (_, []) => Algorithm::NestedLoop,
+        (Algorithm::NestedLoop, _) => wanted,
+        // The filter compares the sides once, which is no help where that settles build rows.
+        (_, []) if matches!(planned[0].condition().join_type, LeftSemi | LeftAnti | LeftMark) => Algorithm::NestedLoop,
+        (_, []) => Algorithm::Range,
         (Algorithm::SortMerge, ["float"]) => Algorithm::Hash,
         _ => wanted,
     };
-    let planned: Vec<_> = operators::<JoinExec>(plan).into_iter().map(JoinExec::algorithm).collect();
+    let planned: Vec<_> = planned.into_iter().map(JoinExec::algorithm).collect();
     assert_eq!(planned, [expected], "{wanted:?} on {on:?}\n{}", explain(plan));
     expected
 }
@@ -171,7 +176,6 @@ async fn joins() {
             let actual = sorted(&run(&cpu, context, plan).await.unwrap());
             assert!(actual == expected, "{name} gave {} rows, not {}; {case}", actual.len(), expected.len());
         }
-        // The other two hold their rows in memory.
         let can_spill = |name| (name == "hash" && (!is_large || seed < 70)) || (name == "nested_loop" && !is_large);
         for (name, algorithm, context) in ours.iter().filter(|(name, ..)| can_spill(*name)) {
             let (plan, limit) =
@@ -191,6 +195,85 @@ async fn joins() {
     }
     assert!(rows_compared > 500_000 && spilled > 100, "{rows_compared} rows, {spilled} spilled");
     assert!(runs.values().all(|count| *count >= 90), "{runs:?}");
+}
+
+/// With one key for most rows, neither holds its rows within the limit.
+#[tokio::test]
+async fn sort_merge_and_symmetric_joins_spill() {
+    let (cpu, builtin) = (CpuPool::start(THREADS).unwrap(), builtin());
+    for (seed, join_type) in JOIN_TYPES.into_iter().enumerate() {
+        let mut random = StdRng::seed_from_u64(seed as u64);
+        let mut scan = |name, rows, hot_share: i64| {
+            let table = LogicalPlanBuilder::scan(name, provider_as_source(random_table(&mut random, rows, 5000)), None);
+            let key = when((col("id") % lit(1000_i64)).lt(lit(hot_share)), lit(7_i32)).otherwise(col("dense")).unwrap();
+            table.unwrap().project([col("id"), col("v"), key.alias("k")]).unwrap().alias(name).unwrap()
+        };
+        let (left, right) = (scan("l", 50_000, 800), scan("r", 3000, 1).build().unwrap());
+        let filter = (col("l.v") + lit(40_i64)).lt(col("r.v"));
+        let join = left.join(right, join_type, (vec!["k"], vec!["k"]), Some(filter)).unwrap().build().unwrap();
+        let expected = sorted(&run(&cpu, &builtin, plan_as_written(&builtin, &join).await).await.unwrap());
+        for algorithm in [Algorithm::SortMerge, Algorithm::SymmetricHash] {
+            let context = ours(algorithm);
+            let plan = plan_as_written(&context, &join).await;
+            checked_algorithm(&plan, algorithm, &["k"]);
+            let actual = sorted(&Execution::new(&cpu, 500_000).start(&context, Arc::clone(&plan)).await.unwrap());
+            assert!(actual == expected, "{algorithm:?} {join_type} gave {} rows, not {}", actual.len(), expected.len());
+            assert!(has_spilled::<JoinExec>(&plan), "{}", explain(&plan));
+        }
+    }
+}
+
+/// Intervals of very different lengths on either side, bands, and bounds of several types, with and without a key.
+#[tokio::test]
+async fn range_joins() {
+    let (cpu, builtin, ours) = (CpuPool::start(THREADS).unwrap(), builtin(), ours(Algorithm::Hash));
+    let end_of = |side: &str| {
+        let (v, few) = (col(format!("{side}.v")), col(format!("{side}.few")));
+        col(format!("{side}.id")) + v.clone() * when(few.eq(lit(1_i64)), v).otherwise(lit(1_i64)).unwrap() / lit(8_i64)
+    };
+    let conditions = [
+        col("r.id").gt_eq(col("l.id")).and(col("r.id").lt(end_of("l"))),
+        col("l.id").gt(col("r.id")).and(col("l.id").lt_eq(end_of("r"))),
+        col("l.id").lt(end_of("r")).and(end_of("l").gt(col("r.id"))),
+        col("l.money").lt_eq(col("r.money")).and(col("l.float").gt(col("r.float"))),
+        col("l.text").gt(col("r.text")).and(col("l.plain").lt(col("r.plain"))).and(col("l.v").not_eq(col("r.v"))),
+        col("l.v").gt(col("r.v")).and(col("l.id").lt(col("r.id") * lit(2_i64))),
+    ];
+    for seed in 0..60 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let (join_type, condition) = (JOIN_TYPES[seed as usize / 6], &conditions[seed as usize % 6]);
+        let (left_rows, right_rows) = if seed % 7 == 0 { (9000, 40) } else { (300, 200) };
+        let mut scan =
+            |name, rows| LogicalPlanBuilder::scan(name, provider_as_source(random_table(&mut random, rows, 50)), None);
+        let (left, right) = (scan("l", left_rows).unwrap(), scan("r", right_rows).unwrap().build().unwrap());
+        let keys = Vec::from_iter(random.random_bool(0.5).then_some("few"));
+        let join = left.join(right, join_type, (keys.clone(), keys.clone()), Some(condition.clone())).unwrap();
+        let columns = join.schema().columns().into_iter().filter(|it| ["id", "mark"].contains(&it.name()));
+        let join = join.clone().project(columns.map(Expr::Column)).unwrap().build().unwrap();
+        let expected = sorted(&run(&cpu, &builtin, plan_as_written(&builtin, &join).await).await.unwrap());
+        for limit in [usize::MAX, 30_000] {
+            let plan = plan_as_written(&ours, &join).await;
+            let algorithm = if keys.is_empty() { Algorithm::Range } else { Algorithm::Hash };
+            assert_eq!(operators::<JoinExec>(&plan)[0].algorithm(), algorithm);
+            let actual = sorted(&Execution::new(&cpu, limit).start(&ours, plan).await.unwrap());
+            assert!(actual == expected, "seed {seed}: {join_type} on {keys:?}, {condition}, in {limit} bytes");
+        }
+    }
+}
+
+/// Trying every pair would take hours.
+#[tokio::test]
+async fn a_range_join_tries_few_pairs() {
+    let (cpu, ours) = (CpuPool::start(THREADS).unwrap(), ours(Algorithm::Hash));
+    for key in ["", "a.value % 2 = b.value % 2 AND"] {
+        let sql = format!(
+            "SELECT count(*) FROM range(300000) a JOIN range(300000) b \
+             ON {key} b.value >= a.value AND b.value < a.value + CASE a.value WHEN 0 THEN 300000 ELSE 2 END"
+        );
+        let count = run(&cpu, &ours, plan_sql(&ours, &sql).await).await.unwrap();
+        let expected = if key.is_empty() { 300_000 + 2 * 299_999 - 1 } else { 150_000 + 299_999 };
+        assert_eq!(count[0].column(0).as_ref(), &Int64Array::from(vec![expected]) as &dyn Array);
+    }
 }
 
 /// Runs each query on tables `t` of the given rows and key values. Our plan of it must pass `takes_our_path`.
@@ -229,6 +312,9 @@ async fn aggregates() {
         "SELECT DISTINCT float, plain FROM t",
         "SELECT v, array_agg(id ORDER BY id), first_value(text ORDER BY id), nth_value(id, 2 ORDER BY id) FROM t GROUP BY 1",
         "SELECT dense, median(money), count(DISTINCT v) FROM t GROUP BY 1",
+        "SELECT few, count(DISTINCT dense), avg(v), avg(dense) FILTER (WHERE v > 0) FROM t GROUP BY 1",
+        "SELECT dense, string_agg(text, '/' ORDER BY long DESC, id) FILTER (WHERE v > 0) FROM t GROUP BY 1",
+        "SELECT sparse, long, money, few = 0, float, count(*) FROM t GROUP BY 1, 2, 3, 4, 5",
         "SELECT few, v, grouping(few), count(*), max(long) FROM t GROUP BY CUBE (few, v)",
         "SELECT count(*), sum(v) FROM t GROUP BY GROUPING SETS ((), (few), ())",
         "SELECT count(DISTINCT text), sum(DISTINCT v) FILTER (WHERE few = 0), count(*), avg(money) FROM t",
@@ -335,8 +421,6 @@ async fn quantiles() {
     compare(&[(0, 1), (2, 5), (70_001, 2), (90_002, 50_000)], merges_quantiles, &queries).await;
 }
 
-/// Whether our operator computes every window. For ranks and running totals that also shows that it does not hold the
-/// partition: it takes their place only if it can compute them in one pass.
 fn has_only_our_windows(plan: &Plan) -> bool {
     has::<WindowExec>(plan) && !has::<BoundedWindowAggExec>(plan) && !has::<WindowAggExec>(plan)
 }
@@ -350,8 +434,10 @@ async fn windows() {
         "ORDER BY few RANGE BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING",
         "PARTITION BY few ORDER BY v GROUPS BETWEEN 2 PRECEDING AND 1 PRECEDING",
         "PARTITION BY few ORDER BY id ROWS BETWEEN 5 FOLLOWING AND 9000 FOLLOWING",
+        "PARTITION BY text ORDER BY id ROWS BETWEEN 3 PRECEDING AND 1 PRECEDING",
     ];
-    let aggregates = "count(*) OVER w, sum(money) OVER w, max(text) OVER w, count(*) FILTER (WHERE v > 0) OVER w";
+    let aggregates = "count(*) OVER w, sum(money) OVER w, max(text) OVER w, count(*) FILTER (WHERE v > 0) OVER w, \
+                      avg(money) OVER w, avg(v) OVER w, min(dense) OVER w, max(money) OVER w, sum(v::DOUBLE / 4) OVER w";
     let mut queries = frames.map(|frame| format!("SELECT id, {aggregates} FROM t WINDOW w AS ({frame})")).to_vec();
     let by_peers = "percent_rank() OVER w, cume_dist() OVER w, rank() OVER w, dense_rank() OVER w";
     let by_rows = "ntile(7) OVER w, ntile(9999) OVER w, row_number() OVER w, lag(text, 2, 'x') OVER w, lead(v) OVER w, \
@@ -368,6 +454,109 @@ async fn windows() {
         queries.push(format!("SELECT id, {by_rows} FROM t WINDOW w AS ({partition} ORDER BY id)"));
     }
     compare(&[(0, 1), (1, 1), (300, 20), (301, 20), (9000, 50), (9001, 50)], has_only_our_windows, &queries).await;
+}
+
+/// One partition far larger than the limit, with functions that look back, ahead, and at all of it.
+#[tokio::test]
+async fn windows_that_spill() {
+    let (cpu, builtin, ours) = (CpuPool::start(THREADS).unwrap(), builtin(), ours(Algorithm::Hash));
+    let table = random_table(&mut StdRng::seed_from_u64(1), 60_000, 30_000);
+    for context in [&builtin, &ours] {
+        context.register_table("t", table.clone()).unwrap();
+    }
+    for calls in [
+        "sum(v) OVER (), max(text) OVER ()",
+        "lag(long, 40000) OVER w, lead(text, 45000) OVER w",
+        "ntile(10) OVER w, cume_dist() OVER w, first_value(long) OVER w",
+        "last_value(text) OVER (w ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)",
+        "count(v) OVER (w RANGE BETWEEN 50000 PRECEDING AND 49990 PRECEDING)",
+    ] {
+        let sql = format!("SELECT id, long, {calls} FROM t WINDOW w AS (ORDER BY id)");
+        let plan = plan_sql(&ours, &sql).await;
+        let actual = Execution::new(&cpu, 8 << 20).start(&ours, Arc::clone(&plan)).await.unwrap();
+        // DataFusion lets no window extend another.
+        let sql = sql.replace("(w ", "(ORDER BY id ");
+        assert!(
+            sorted(&actual) == sorted(&run(&cpu, &builtin, plan_sql(&builtin, &sql).await).await.unwrap()),
+            "{sql}"
+        );
+        assert!(has_spilled::<WindowExec>(&plan), "{sql}\n{}", explain(&plan));
+    }
+}
+
+#[tokio::test]
+async fn the_first_rows_of_each_partition() {
+    let windows = [
+        "row_number() OVER (PARTITION BY dense ORDER BY v DESC, id)",
+        "rank() OVER (PARTITION BY text, few ORDER BY float NULLS FIRST)",
+        "rank() OVER (PARTITION BY few ORDER BY long DESC NULLS LAST, money)",
+    ];
+    let queries =
+        windows.map(|call| format!("SELECT * FROM (SELECT id, {call} AS position FROM t) WHERE position <= 3"));
+    let is_thinned_out = |plan: &Plan| has::<LeadersExec>(plan) && has::<BucketSortExec>(plan);
+    compare(&[(20_000, 3), (20_001, 900), (20_002, 900)], is_thinned_out, &queries).await;
+}
+
+/// What is sorted by a window's keys above it must not get the partitions in the order of their buckets.
+#[tokio::test]
+async fn a_window_whose_order_is_used() {
+    let rows = "SELECT dense, id, sum(v) OVER (PARTITION BY dense ORDER BY id) AS total FROM t";
+    let queries = ["ORDER BY dense, id", "ORDER BY dense, id LIMIT 50", "ORDER BY dense, total, id LIMIT 50"];
+    compare(&[(20_000, 900)], has::<WindowExec>, &queries.map(|tail| format!("{rows} {tail} /* in order */"))).await;
+}
+
+#[tokio::test]
+async fn sorts_by_keys_of_every_kind() {
+    let keys = [
+        "dense",
+        "sparse",
+        "text",
+        "long",
+        "plain",
+        "money",
+        "float",
+        "few > 0",
+        "v::SMALLINT",
+        "dense::DATE",
+        "(v::DOUBLE / 4)::REAL",
+        "substr(long, 96)",
+        "repeat('a', v % 3) || repeat(chr(0), few + 1)",
+        "money * 100000000000000000",
+        "arrow_cast(abs(sparse) * 100, 'UInt64') * arrow_cast(2, 'UInt64')",
+        "arrow_cast(money, 'Decimal256(40, 2)')",
+    ];
+    let mut random = StdRng::seed_from_u64(0);
+    let query = |first: &str| {
+        let mut order = String::new();
+        for key in [first, keys.choose(&mut random).unwrap()] {
+            let direction = ["ASC", "DESC"].choose(&mut random).unwrap();
+            order += &format!("{key} {direction} NULLS {}, ", ["FIRST", "LAST"].choose(&mut random).unwrap());
+        }
+        format!("SELECT id FROM t ORDER BY {order} id /* in order */")
+    };
+    compare(&[(300, 50), (20_000, 2), (20_001, 400), (20_002, 400)], has::<SortExec>, &keys.map(query)).await;
+}
+
+/// We compute these without the library's kernel, and must agree with it.
+#[tokio::test]
+async fn quick_casts_and_string_functions() {
+    let time = "arrow_cast(sparse / 999, 'Timestamp(Microsecond, None)')";
+    let text =
+        "arrow_cast(repeat('é', v % 20) || CASE few WHEN 0 THEN '\u{212a}ΣK' ELSE 'k\u{17f}' END || text, 'Utf8View')";
+    let queries = [
+        format!(
+            "SELECT id, t::DATE, t + INTERVAL '36 hours', t - INTERVAL '3 days' FROM (SELECT id, {time} AS t FROM t)"
+        ),
+        "SELECT id, dense::BIGINT a, v::TINYINT b, dense::DECIMAL(20, 0) c, TRY_CAST(dense AS TINYINT) d, TRY_CAST(dense AS SMALLINT UNSIGNED) e FROM t"
+            .into(),
+        "SELECT sum(dense), avg(v::SMALLINT), sum(sparse / 1000) FROM t".into(),
+        // One row's end and the next one's start make a match that is in neither.
+        "SELECT id, text LIKE '%1-%', text LIKE '%10%', long NOT LIKE '%200%', plain::TEXT FROM t".into(),
+        format!(
+            "SELECT id, length(s), s ILIKE '%KS%', s NOT ILIKE 'k%0%', md5(s), s LIKE '%ék%', s NOT LIKE '%00%' FROM (SELECT id, {text} AS s FROM t)"
+        ),
+    ];
+    compare(&[(3000, 700), (3001, 700), (20_000, 3)], |_| true, &queries).await;
 }
 
 #[tokio::test]

@@ -2,8 +2,10 @@
 //!
 //! `size` measures rows in bytes, and cuts batches by size. `coalesce` gathers small batches, `concat` concatenates
 //! arrays, and `compact` releases buffers that are hardly used. `evaluate` runs expressions on as many rows at a time
-//! as there is room for. `steps` sorts arrays that cannot be cut into batches.
+//! as there is room for. `steps` sorts arrays that cannot be cut into batches, and `blocks` gathers rows from many
+//! batches.
 
+mod blocks;
 mod coalesce;
 mod compact;
 mod concat;
@@ -11,8 +13,9 @@ mod evaluate;
 mod size;
 mod steps;
 
+pub use blocks::{BLOCK_ROWS, Blocks, NARROW_ROW_BYTES, locate};
 pub use coalesce::Coalescer;
-pub use compact::{compact, compact_column, without_other_rows};
+pub use compact::{compact, compact_column, take_compact, without_other_rows};
 pub use concat::concat;
 pub use evaluate::{Footprint, Slicer, evaluate_condition};
 pub use size::{RowBytes, array_bytes, batch_bytes, cut, is_within, runs_within, scalar_bytes, widest_row_bound};

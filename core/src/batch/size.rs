@@ -189,6 +189,10 @@ impl RowBytes {
         bytes
     }
 
+    pub fn alike(bytes: usize) -> Self {
+        Self { shared: bytes, own: Vec::new() }
+    }
+
     pub fn of_columns<'a>(columns: impl IntoIterator<Item = &'a ArrayRef>) -> Self {
         let mut bytes = Self::default();
         columns.into_iter().for_each(|column| bytes.add(column));

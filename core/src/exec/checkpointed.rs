@@ -18,16 +18,15 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::execution_plan::{Boundedness, ChildrenPropertiesMode, ReplaceChildrenOptions};
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, Metric, MetricValue, MetricsSet, Time};
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{Stream, StreamExt};
 
-use super::{WindowExec, bounded};
-use crate::batch::{BATCH_BYTES, Footprint, batch_bytes, cut, widest_row_bound};
+use super::bounded;
+use crate::batch::{BATCH_BYTES, Footprint, batch_bytes, cut};
 use crate::error::ErrorKind;
 use crate::runtime::Pace;
 use crate::runtime::checkpoint::{self, Stretch};
-use crate::types::{fixed_bytes, has_fixed_rows, row_slot_bytes};
+use crate::types::{has_fixed_rows, row_slot_bytes};
 
 const LEAST_ROWS: usize = 16;
 /// A row may take half of the memory limit, or this much.
@@ -37,8 +36,6 @@ const ALLOWED_ROW_BYTES: usize = 64 << 20;
 #[derive(Debug, Default)]
 pub struct Consumer {
     footprint: Footprint,
-    /// Whether it may give the widest value that it has had for every row, as `first_value` does.
-    repeats_values: bool,
 }
 
 impl Consumer {
@@ -49,13 +46,7 @@ impl Consumer {
             Ok(TreeNodeRecursion::Continue)
         })?;
         footprint.add_bytes(row_slot_bytes(&plan.schema()));
-        let windows = match plan.downcast_ref::<BoundedWindowAggExec>() {
-            Some(builtin) => builtin.window_expr(),
-            None => plan.downcast_ref::<WindowExec>().map_or(&[][..], WindowExec::windows),
-        };
-        let mut results = windows.iter().filter_map(|window| window.field().ok());
-        let repeats_values = results.any(|result| fixed_bytes(result.data_type()).is_none());
-        Ok(Self { footprint, repeats_values })
+        Ok(Self { footprint })
     }
 }
 
@@ -210,10 +201,7 @@ struct Checkpointed {
 
 impl Checkpointed {
     fn receive(&mut self, batch: RecordBatch) -> Result<()> {
-        let most_rows = self.most_rows.get_or_insert_with(|| self.consumer.footprint.most_rows());
-        if self.consumer.repeats_values {
-            *most_rows = (BATCH_BYTES / widest_row_bound(&batch).max(1)).clamp(1, *most_rows);
-        }
+        self.most_rows.get_or_insert_with(|| self.consumer.footprint.most_rows());
         let slices = cut(batch, BATCH_BYTES);
         let lone_rows = slices.iter().filter(|slice| slice.num_rows() == 1);
         if let Some(bytes) = lone_rows.map(batch_bytes).find(|bytes| *bytes > self.most_row_bytes) {

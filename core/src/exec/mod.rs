@@ -24,9 +24,9 @@ pub use checkpointed::{CheckpointedExec, Consumer};
 pub use outline::{caption, walk};
 pub use recursive::{RecursiveExec, WorkTableExec};
 pub use shared::SharedExec;
-pub use sort::SortExec;
+pub use sort::{BucketSortExec, SortExec};
 pub use spill::{SpillFolder, SpillSpace, step_bytes};
-pub use window::{WindowExec, WindowKind, window_functions};
+pub use window::{LeadersExec, WindowExec, WindowKind, window_functions};
 
 use std::sync::Arc;
 

@@ -15,6 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::casts::EXACT;
 use crate::kernels::nested::item_of;
 use crate::kernels::nulls::mask_fields;
+use crate::kernels::quick_casts::quick_cast;
 
 pub(super) struct Conformer {
     /// An INT96 timestamp may lose digits, since the table declares its unit.
@@ -64,6 +65,7 @@ impl Conformer {
                 steps.iter().try_fold(Arc::clone(values), |values, step| exactly(&values, step))?
             }
             (Int64 | UInt64, _, Float64) => exact_doubles(values)?,
+            _ if let Some(converted) = quick_cast(values, wanted) => converted,
             _ => exactly(values, wanted)?,
         })
     }

@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
 };
 
-use super::{lists, long_lists, long_texts, math, times, to_char};
+use super::{lists, long_lists, long_texts, math, texts, times, to_char};
 
 /// It is given DataFusion's function, for the values that that gets right.
 type Correction = fn(&ScalarUDF, ScalarFunctionArgs) -> crate::error::Result<ColumnarValue>;
@@ -35,6 +35,7 @@ pub(super) fn corrected(builtin: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
         "array_slice" => |builtin, call| with_clamped(builtin, call, 3, -(1 << 30)..=1 << 30),
         "array_sort" => long_lists::array_sort,
         "btrim" | "ltrim" | "rtrim" => long_texts::trim,
+        "character_length" => texts::character_length,
         "date_bin" => times::date_bin,
         "date_part" => times::date_part,
         "date_trunc" => times::date_trunc,

@@ -1,6 +1,6 @@
 //! What Alula adds to DataFusion's functions: `guard` makes costly calls stoppable, `only_row` is the check of a
 //! scalar subquery that may not be evaluated, and `corrected` puts `lists`, `long_lists`, `long_texts`, `math`,
-//! `times` and `to_char` in the place of calls that DataFusion gets wrong, or takes too long over.
+//! `texts`, `times` and `to_char` in the place of calls that DataFusion gets wrong, or takes too long over.
 
 mod corrected;
 pub mod guard;
@@ -9,6 +9,7 @@ mod long_lists;
 mod long_texts;
 mod math;
 mod only_row;
+mod texts;
 mod times;
 mod to_char;
 

@@ -15,6 +15,7 @@ use arrow::util::display::{FormatOptions, array_value_to_string};
 use super::intervals::{of_durations, step_of};
 use super::nested::{cast_parts, parts_cast};
 use super::numbers::{can_overflow, overflow, scale_of};
+use super::quick_casts::quick_cast;
 use super::zones::{has_fixed_offset, is_utc, with_type};
 use super::{Kernel, on_arrays, type_of_second};
 use crate::error::Result;
@@ -62,6 +63,9 @@ fn own_conversion(from: &DataType, to: &DataType) -> Option<Conversion> {
 }
 
 fn lenient(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if let Some(converted) = quick_cast(values, to) {
+        return Ok(converted);
+    }
     own_conversion(values.data_type(), to).map_or_else(|| Ok(cast(values, to)?), |convert| convert(values, to))
 }
 

@@ -120,7 +120,7 @@ pub fn ordinal_of_float(value: f64) -> i64 {
 }
 
 /// A negative float's bits grow as it falls, so they are flipped. Doing so again gives them back.
-fn flip_if_negative(bits: i64) -> i64 {
+pub fn flip_if_negative(bits: i64) -> i64 {
     bits ^ ((bits >> 63) as u64 >> 1) as i64
 }
 

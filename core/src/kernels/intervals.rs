@@ -3,12 +3,17 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, IntervalMonthDayNanoArray, Time64NanosecondArray};
+use arrow::compute::kernels::numeric;
 use arrow::compute::{binary, cast};
 use arrow::datatypes::{DataType, IntervalDayTime, IntervalDayTimeType, IntervalMonthDayNano, IntervalUnit, TimeUnit};
 use arrow::util::display::array_value_to_string;
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::ColumnarValue;
+use datafusion::physical_expr_common::datum::apply;
 
 use super::numbers::overflow;
+use super::numbers::{from_integers, integers_of};
+use super::quick_casts::{CALENDAR_DAYS, are_within};
 use super::{Kernel, on_arrays, type_of_first};
 use crate::error::{Error, Result};
 use crate::text::type_name;
@@ -24,7 +29,27 @@ pub const WHOLE_STEPS: Kernel = Kernel::new("$whole_steps", type_of_first, whole
 pub const ADD_TO_TIME: Kernel = Kernel::new("$add_to_time", type_of_first, move_times::<1>);
 pub const SUBTRACT_FROM_TIME: Kernel = Kernel::new("$subtract_from_time", type_of_first, move_times::<-1>);
 
-pub(super) const KERNELS: [Kernel; 3] = [WHOLE_STEPS, ADD_TO_TIME, SUBTRACT_FROM_TIME];
+/// Adds a constant interval without months to timestamps whose days all have one length. Arrow would go by the calendar.
+pub const SHIFT: Kernel = Kernel::new("$shift", type_of_first, shift);
+
+pub(super) const KERNELS: [Kernel; 4] = [WHOLE_STEPS, ADD_TO_TIME, SUBTRACT_FROM_TIME, SHIFT];
+
+fn shift(arguments: &[ColumnarValue], data_type: &DataType) -> Result<ColumnarValue> {
+    let quickly = || {
+        let [ColumnarValue::Array(times), ColumnarValue::Scalar(ScalarValue::IntervalMonthDayNano(span))] = arguments
+        else {
+            return None;
+        };
+        let (length, step) = (length_of((*span)?), i128::from(step_of(data_type)?));
+        // Neither a time nor the span may be half as long as the calendar or the type allows.
+        let most = (i128::from(CALENDAR_DAYS) * i128::from(DAY) / step).min(i64::MAX.into()) as i64 / 2;
+        let distance =
+            i64::try_from(length / step).ok().filter(|it| (-most..=most).contains(it) && length % step == 0)?;
+        let units = integers_of(times).filter(|units| are_within(units, -most, most))?;
+        from_integers(units.iter().map(|units| units + distance).collect(), times.nulls().cloned(), data_type).ok()
+    };
+    quickly().map_or_else(|| Ok(apply(&arguments[0], &arguments[1], numeric::add_wrapping)?), |times| Ok(times.into()))
+}
 
 pub fn nanoseconds_in(unit: TimeUnit) -> i64 {
     match unit {

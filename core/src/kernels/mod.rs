@@ -3,6 +3,7 @@
 //! `numbers` and `casts` fail where they wrap around, `equality` gives floats and intervals SQL's order, `zones` and
 //! `intervals` resolve local times as PostgreSQL does, and `short_circuit` lets one condition guard another. `nested`
 //! casts the parts of a value, `nulls` hides the fields of a NULL struct, and `uuids` gives sixteen bytes their text.
+//! `quick_casts` and `search` give Arrow's answers, only sooner.
 //!
 //! Most are a [`Kernel`]: a function that the binder or the optimizer puts into a plan, and that SQL cannot name.
 
@@ -12,6 +13,8 @@ pub mod intervals;
 pub mod nested;
 pub mod nulls;
 pub mod numbers;
+pub mod quick_casts;
+mod search;
 pub mod short_circuit;
 pub mod uuids;
 pub mod zones;

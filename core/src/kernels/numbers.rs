@@ -5,13 +5,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, Datum, PrimitiveArray, downcast_integer};
-use arrow::buffer::NullBuffer;
+use arrow::array::{
+    Array, ArrayData, ArrayRef, ArrowPrimitiveType, AsArray, Datum, PrimitiveArray, downcast_integer, make_array,
+};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use arrow::compute::cast;
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::{
-    DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Decimal32Type, Decimal64Type, Decimal128Type,
-    Decimal256Type, Int64Type,
+    ArrowNativeType, DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Decimal32Type, Decimal64Type,
+    Decimal128Type, Decimal256Type, Int64Type,
 };
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::{ColumnarValue, Operator};
@@ -219,4 +221,48 @@ fn combine<T: ArrowPrimitiveType>(
     };
     let values = PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(result.clone());
     if is_doubtful { None } else { Some(Arc::new(values)) }
+}
+
+/// The bits of values of at most eight bytes, widened to 64. All but unsigned integers keep their sign.
+pub fn integers_of(values: &dyn Array) -> Option<ScalarBuffer<i64>> {
+    fn native<T: ArrowNativeType>(values: &dyn Array) -> ScalarBuffer<T> {
+        let data = values.to_data();
+        ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
+    }
+    fn widened<T: ArrowNativeType + Into<i64>>(values: &dyn Array) -> ScalarBuffer<i64> {
+        widen(&native::<T>(values)).into()
+    }
+    #[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
+    fn widen<T: Copy + Into<i64>>(values: &[T]) -> Vec<i64> {
+        let mut wide = vec![0; values.len()];
+        for (wide, value) in wide.iter_mut().zip(values) {
+            *wide = (*value).into();
+        }
+        wide
+    }
+    Some(match (values.data_type(), values.data_type().primitive_width()) {
+        (DataType::Boolean, _) => values.as_boolean().values().iter().map(i64::from).collect(),
+        (DataType::Interval(_), _) => return None,
+        (DataType::UInt8, _) => widened::<u8>(values),
+        (DataType::UInt16, _) => widened::<u16>(values),
+        (DataType::UInt32, _) => widened::<u32>(values),
+        (_, Some(1)) => widened::<i8>(values),
+        (_, Some(2)) => widened::<i16>(values),
+        (_, Some(4)) => widened::<i32>(values),
+        (_, Some(8)) => native(values),
+        _ => return None,
+    })
+}
+
+/// The reverse of `integers_of`.
+pub fn from_integers(bits: ScalarBuffer<i64>, nulls: Option<NullBuffer>, data_type: &DataType) -> Result<ArrayRef> {
+    let rows = bits.len();
+    let values = match data_type.primitive_width() {
+        Some(1) => Buffer::from_vec(bits.iter().map(|bits| *bits as i8).collect()),
+        Some(2) => Buffer::from_vec(bits.iter().map(|bits| *bits as i16).collect()),
+        Some(4) => Buffer::from_vec(bits.iter().map(|bits| *bits as i32).collect()),
+        Some(_) => bits.into_inner(),
+        None => BooleanBuffer::collect_bool(rows, |row| bits[row] != 0).into_inner(),
+    };
+    Ok(make_array(ArrayData::builder(data_type.clone()).len(rows).add_buffer(values).nulls(nulls).build()?))
 }

@@ -6,15 +6,17 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::{and_kleene, cast, or_kleene};
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, Operator};
-use datafusion::physical_expr::expressions::{BinaryExpr, lit};
+use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column, LikeExpr, Literal, lit};
 use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef, split_conjunction};
 
+use super::quick_casts::quick_cast;
+use super::search::contains;
 use crate::runtime::checkpoint;
 use crate::tree::TreeWalk;
 
@@ -27,6 +29,9 @@ pub enum Purpose {
 }
 
 pub fn evaluate(expr: &PhysicalExprRef, batch: &RecordBatch, purpose: Purpose) -> Result<ColumnarValue> {
+    if let Some(values) = evaluate_quickly(expr, batch) {
+        return Ok(values.into());
+    }
     expr.evaluate(batch).or_else(|error| {
         if !has_junction(expr) {
             return Err(error);
@@ -34,6 +39,17 @@ pub fn evaluate(expr: &PhysicalExprRef, batch: &RecordBatch, purpose: Purpose) -
         checkpoint::check()?;
         term_by_term(expr, purpose)?.evaluate(batch)
     })
+}
+
+/// A cast or a `LIKE` of a column stays DataFusion's in the plan, which prunes and orders by it.
+fn evaluate_quickly(expr: &PhysicalExprRef, batch: &RecordBatch) -> Option<ArrayRef> {
+    let column = |operand: &PhysicalExprRef| batch.columns().get(operand.downcast_ref::<Column>()?.index());
+    if let Some(cast) = expr.downcast_ref::<CastExpr>() {
+        return quick_cast(column(cast.expr())?, cast.cast_type());
+    }
+    let like = expr.downcast_ref::<LikeExpr>().filter(|like| !like.case_insensitive())?;
+    let pattern = like.pattern().downcast_ref::<Literal>()?.value().try_as_str()??;
+    Some(Arc::new(contains(column(like.expr())?.as_string_view_opt()?, pattern, like.negated())?))
 }
 
 /// Whether it has an `AND` or an `OR`.

@@ -17,18 +17,9 @@ pub(super) fn estimate(snapshot: &Snapshot, schema: &SchemaRef) -> Statistics {
     })
 }
 
-pub(super) fn column_stats(
-    snapshot: &Snapshot,
-    Output { columns, wanted, .. }: &Output,
-    rows: f64,
-) -> Vec<ColumnStats> {
-    let files: Vec<_> = snapshot
-        .sample
-        .files
-        .iter()
-        .filter_map(|open| snapshot.source.map_columns(open, columns, wanted).ok())
-        .collect();
-    let fields = wanted.fields().iter().enumerate();
+pub(super) fn column_stats(snapshot: &Snapshot, output: &Output, rows: f64) -> Vec<ColumnStats> {
+    let files: Vec<_> = snapshot.sample.files.iter().filter_map(|open| output.map(snapshot, open).ok()).collect();
+    let fields = output.wanted.fields().iter().enumerate();
     fields
         .map(|(column, field)| ColumnStats::of(&files, column, field.data_type(), rows, snapshot.sample.scale))
         .collect()

@@ -28,5 +28,6 @@ pub use exec::{FileFeed, ScanExec};
 pub use key_filter::{BuildKeys, KeyFilter};
 pub use ordered::ASCENDING;
 pub use provider::OpenTable;
+pub use request::FieldPath;
 pub use splits::preference;
 pub use summary::Part;

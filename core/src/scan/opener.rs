@@ -1,5 +1,6 @@
 //! A scan's files, as their footers come in.
 
+use std::collections::BTreeSet;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -88,6 +89,8 @@ pub(super) fn map_columns(
     ScanRequest { snapshot, output, .. }: &ScanRequest,
     open: &OpenFile,
 ) -> Result<Arc<ColumnMap>> {
-    snapshot.source.check_schema(open, &output.columns)?;
-    snapshot.source.map_columns(open, &output.columns, &output.wanted).map(Arc::new)
+    // Each field of a struct names that column again.
+    let columns = Vec::from_iter(BTreeSet::from_iter(output.columns.iter().copied()));
+    snapshot.source.check_schema(open, &columns)?;
+    output.map(snapshot, open).map(Arc::new)
 }

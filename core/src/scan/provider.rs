@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableType};
@@ -11,21 +11,23 @@ use futures::future::BoxFuture;
 
 use super::exec::ScanExec;
 use super::ordered::Order;
-use super::request::Output;
+use super::request::{FieldPath, Output, field_at, wanted_schema};
 use super::summary::{self, Part};
 use crate::table::{Snapshot, SortOrder};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct OpenTable {
     snapshot: Arc<Snapshot>,
     schema: SchemaRef,
     /// Present where the table gives a summary in place of its rows.
     parts: Option<Vec<Part>>,
+    /// The fields of its structs that it gives as further columns.
+    fields: Vec<(usize, FieldPath)>,
 }
 
 impl OpenTable {
     pub fn new(snapshot: Snapshot) -> Self {
-        Self { schema: Arc::clone(&snapshot.schema), snapshot: Arc::new(snapshot), parts: None }
+        Self { schema: Arc::clone(&snapshot.schema), snapshot: Arc::new(snapshot), parts: None, fields: Vec::new() }
     }
 
     /// Whether it may have columns that its schema lacks.
@@ -35,7 +37,7 @@ impl OpenTable {
 
     /// Footers count old versions too.
     pub fn can_be_summarized(&self) -> bool {
-        self.parts.is_none() && !self.snapshot.has_versions()
+        self.parts.is_none() && self.fields.is_empty() && !self.snapshot.has_versions()
     }
 
     fn is_ordered(&self) -> bool {
@@ -46,9 +48,29 @@ impl OpenTable {
         self.snapshot.source.is_partition(column)
     }
 
+    /// Gives a field of a struct as its last column, unless a column has that name. Returns the new column.
+    pub fn add_field(&mut self, column: usize, path: &FieldPath) -> Option<FieldRef> {
+        let field = field_at(&self.snapshot.schema, column, path)?;
+        let name = field.name().to_lowercase();
+        if self.parts.is_some()
+            || self.is_ordered()
+            || self.schema.fields().iter().any(|it| it.name().to_lowercase() == name)
+        {
+            return None;
+        }
+        self.schema = Arc::new(Schema::new([self.schema.fields(), &[Arc::clone(&field)][..]].concat()));
+        self.fields.push((column, path.clone()));
+        Some(field)
+    }
+
     /// A table with one column for each part, whose few rows stand for many.
     pub fn summary(&self, parts: Vec<Part>) -> Self {
-        Self { snapshot: Arc::clone(&self.snapshot), schema: summary::schema(&self.schema, &parts), parts: Some(parts) }
+        Self {
+            snapshot: Arc::clone(&self.snapshot),
+            schema: summary::schema(&self.schema, &parts),
+            parts: Some(parts),
+            fields: Vec::new(),
+        }
     }
 }
 
@@ -88,7 +110,13 @@ impl TableProvider for OpenTable {
                 parts.into_iter().map(|part| part.renumber(|column| columns.partition_point(|c| *c < column))).collect()
             });
             let (projection, table) = ((0..columns.len()).collect(), &self.snapshot.schema);
-            let decoded = Arc::new(table.project(&columns)?);
+            let mut paths = vec![FieldPath::new(); columns.len()];
+            for (column, path) in columns.iter_mut().zip(&mut paths) {
+                if let Some(field) = column.checked_sub(table.fields().len()) {
+                    (*column, *path) = self.fields[field].clone();
+                }
+            }
+            let decoded = wanted_schema(table, &columns, &paths)?;
             // The merge needs its columns, whether or not the query does.
             let mut position_of = |column: &usize| {
                 columns.iter().position(|read| read == column).unwrap_or_else(|| {
@@ -101,7 +129,8 @@ impl TableProvider for OpenTable {
                 keys: keys.iter().map(&mut position_of).collect(),
                 version: version.as_ref().map(position_of),
             });
-            let wanted = Arc::new(table.project(&columns)?);
+            paths.resize(columns.len(), FieldPath::new());
+            let wanted = wanted_schema(table, &columns, &paths)?;
             let output = match order {
                 Some(_) => Output {
                     projection: (0..columns.len()).collect(),
@@ -109,9 +138,10 @@ impl TableProvider for OpenTable {
                     schema,
                     columns,
                     wanted,
+                    paths,
                     parts,
                 },
-                None => Output { projection, decoded, schema, columns, wanted, parts },
+                None => Output { projection, decoded, schema, columns, wanted, paths, parts },
             };
             Ok(Arc::new(ScanExec::new(
                 Arc::clone(&self.snapshot),

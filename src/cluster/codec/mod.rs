@@ -155,7 +155,8 @@ fn write_join(join: &JoinExec, builtin: &BuiltinCodec) -> Result<messages::Join>
             is_left: filter.column_indices().iter().map(|column| column.side == JoinSide::Left).collect(),
         })
     };
-    let (algorithm, _) = given(Algorithm::NAMED.into_iter().find(|(_, named)| *named == join.algorithm()))?;
+    let preferred = if join.algorithm() == Algorithm::Range { Algorithm::Hash } else { join.algorithm() };
+    let (algorithm, _) = given(Algorithm::NAMED.into_iter().find(|(_, named)| *named == preferred))?;
     Ok(messages::Join {
         algorithm: algorithm.to_owned(),
         r#type: join_type.to_string(),

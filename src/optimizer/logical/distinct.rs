@@ -12,10 +12,10 @@
 //! With several, or beside any other function:
 //!
 //! ```sql
-//! SELECT k, count(DISTINCT a), count(DISTINCT b), avg(c) FROM t GROUP BY k
+//! SELECT k, count(DISTINCT a), count(DISTINCT b), stddev(c) FROM t GROUP BY k
 //! -- becomes
 //! SELECT k, count(a), count(b), first_value(v) FILTER (WHERE the set is (k))
-//! FROM (SELECT k, a, b, avg(c) AS v FROM t GROUP BY GROUPING SETS ((k, a), (k, b), (k))) GROUP BY k
+//! FROM (SELECT k, a, b, stddev(c) AS v FROM t GROUP BY GROUPING SETS ((k, a), (k, b), (k))) GROUP BY k
 //! ```
 //!
 //! If there are grouping sets already, each is extended so, and `grouping(k)` beside each key keeps them apart above.
@@ -49,7 +49,7 @@ pub(super) fn distinct_as_groups(node: &mut Rel, columns: &mut ColumnTable) -> R
     let Some(argument) = calls().find_map(distinct_argument) else { return Ok(()) };
     let suits_one_grouping = |call: &AggregateFunction| match distinct_argument(call) {
         Some(own) => own == argument && !own.is_volatile(),
-        None => can_be_split(call),
+        None => can_be_split(call, columns),
     };
     let separable = calls().filter(|call| distinct_argument(call).is_some()).count();
     let has_usable_sets = |sets: &Vec<Vec<Id>>| sets.len() * (separable + 1) <= MAX_SETS && all_differ(sets);

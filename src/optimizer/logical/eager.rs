@@ -33,7 +33,7 @@ pub(super) fn group_before_join(node: &mut Rel, columns: &mut ColumnTable) -> Re
     let can_go_first = |item: &Item| {
         let is_of_right = !expr::any_column(&item.expr, |id| !on_right.contains(id));
         let is_safe = !item.expr.is_volatile() && !expr::may_fail(&item.expr, columns);
-        is_of_right && is_safe && as_aggregate(&item.expr).is_none_or(can_be_split)
+        is_of_right && is_safe && as_aggregate(&item.expr).is_none_or(|call| can_be_split(call, columns))
     };
     let mut used = expr::columns_of(conditions.iter());
     used.extend(keys.iter().map(Id::as_str));

@@ -10,6 +10,7 @@
 //! - `not_in` splits a correlated `IN` or `NOT IN` into two hash joins.
 //! - `limits` drops needless sorts and pushes limits down.
 //! - `prune` drops unused columns and joins.
+//! - `fields` reads the fields of a struct as columns.
 //! - `first_rows` turns `row_number() = 1` into an aggregate.
 //! - `keys` drops grouping keys that follow from the others.
 //! - `eager` aggregates below a join that has no equality.
@@ -29,6 +30,7 @@ mod distinct;
 mod eager;
 mod exact;
 mod extremes;
+mod fields;
 mod filters;
 mod first_rows;
 mod inline;
@@ -86,6 +88,14 @@ fn optimize(query: &mut BoundQuery, simplifier: &Simplifier) -> Result<()> {
     each_node(query, not_in::split_correlated_in)?;
     limits::settle_sorts_and_limits(query)?;
     prune::prune_columns(query)?;
+    each_tree(query, |tree, columns| {
+        // The new columns may allow more, such as comparing without a cast.
+        if fields::read_fields_alone(tree, columns) {
+            each_node_of(tree, &mut |node| simplifier.simplify_node(node, columns))
+        } else {
+            Ok(())
+        }
+    })?;
     first_rows::first_rows_as_groups(query)?;
     each_node(query, keys::drop_derived_keys)?;
     each_node(query, eager::group_before_join)?;
@@ -104,12 +114,13 @@ fn each_tree(query: &mut BoundQuery, mut rule: impl FnMut(&mut Rel, &mut ColumnT
 
 /// A node comes after its inputs.
 fn each_node(query: &mut BoundQuery, mut rule: impl FnMut(&mut Rel, &mut ColumnTable) -> Result<()>) -> Result<()> {
-    fn visit(node: &mut Rel, rule: &mut impl FnMut(&mut Rel) -> Result<()>) -> Result<()> {
-        node.inputs_mut().into_iter().try_for_each(|input| visit(input, rule))?;
-        checkpoint::check()?;
-        rule(node)
-    }
-    each_tree(query, |tree, columns| visit(tree, &mut |node| rule(node, columns)))
+    each_tree(query, |tree, columns| each_node_of(tree, &mut |node| rule(node, columns)))
+}
+
+fn each_node_of(tree: &mut Rel, rule: &mut dyn FnMut(&mut Rel) -> Result<()>) -> Result<()> {
+    tree.inputs_mut().into_iter().try_for_each(|input| each_node_of(input, rule))?;
+    checkpoint::check()?;
+    rule(tree)
 }
 
 fn check_depth(query: &BoundQuery) -> Result<()> {

@@ -6,16 +6,17 @@
 //! SELECT k, coalesce(sum(n), 0), max(m) FROM (SELECT k, count(a) AS n, max(b) AS m FROM t GROUP BY k, j) GROUP BY k
 //! ```
 //!
-//! It applies to `count`, `sum`, `min` and `max` without `DISTINCT`. A partial sum gets a wider type where it could
-//! overflow although the whole sum does not.
+//! It applies to `count`, `sum`, `min`, `max`, and `avg` of integers and floats, without `DISTINCT`. A partial sum gets
+//! a wider type where it could overflow although the whole sum does not.
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType};
+use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 
 use super::exact::WIDE_INTEGER;
 use crate::algebra::expr::{choose, column};
-use crate::algebra::{ColumnTable, Item};
+use crate::algebra::{ColumnTable, Id, Item};
 use alula_core::error::Result;
 use alula_core::exec::aggregate::sum;
 
@@ -29,18 +30,39 @@ pub(super) struct Steps {
     pub results: Vec<Item>,
 }
 
-pub(super) fn can_be_split(call: &AggregateFunction) -> bool {
-    !call.params.distinct && matches!(call.func.name(), "count" | "sum" | "min" | "max")
+pub(super) fn can_be_split(call: &AggregateFunction, columns: &ColumnTable) -> bool {
+    let is_averaged = |value: &Expr| {
+        !value.is_volatile() && matches!(value.get_type(columns), Ok(DataType::Int64 | DataType::Float64))
+    };
+    let is_stable = call.params.filter.as_ref().is_none_or(|filter| !filter.is_volatile());
+    match call.func.name() {
+        _ if call.params.distinct => false,
+        "avg" => is_stable && call.params.args.iter().all(is_averaged),
+        name => matches!(name, "count" | "sum" | "min" | "max"),
+    }
+}
+
+/// The value, as a type whose sum over any part of the rows fits.
+pub(super) fn summable(value: Expr, columns: &ColumnTable) -> Result<Expr> {
+    let is_small =
+        |value: &Expr| value.get_type(columns).is_ok_and(|it| it.is_integer() && it.primitive_width() <= Some(2));
+    Ok(match wider_type(&sum(value.clone()).get_type(columns)?) {
+        // It takes 10^14 of these to fill 64 bits.
+        Some(WIDE_INTEGER) if matches!(&value, Expr::Cast(widening) if is_small(&widening.expr)) => value,
+        Some(wider) => cast(value, wider),
+        None => value,
+    })
 }
 
 impl Steps {
     pub fn split(&mut self, Item { id, mut expr }: Item, columns: &mut ColumnTable) -> Result<()> {
         let Expr::AggregateFunction(call) = &mut expr else { return Ok(()) };
         let function = call.func.clone();
-        if function.name() == "sum"
-            && let Some(wider) = wider_type(columns.type_of(&id))
-        {
-            call.params.args[0] = cast(std::mem::take(&mut call.params.args[0]), wider);
+        if function.name() == "avg" {
+            return self.split_average(id, call, columns);
+        }
+        if function.name() == "sum" {
+            call.params.args[0] = summable(std::mem::take(&mut call.params.args[0]), columns)?;
         }
         let partial = columns.add_item(&id, expr)?;
         if matches!(function.name(), "min" | "max") {
@@ -56,6 +78,22 @@ impl Steps {
             self.results.push(Item { id, expr });
         }
         self.partial.push(partial);
+        Ok(())
+    }
+
+    fn split_average(&mut self, id: Id, call: &AggregateFunction, columns: &mut ColumnTable) -> Result<()> {
+        let value = &call.params.args[0];
+        let parts = [sum(summable(value.clone(), columns)?), count(value.clone())];
+        let [total, rows] = parts.map(|mut part| -> Result<Expr> {
+            if let Expr::AggregateFunction(part) = &mut part {
+                part.params.filter.clone_from(&call.params.filter);
+            }
+            let partial = self.partial.push_mut(columns.add_item(&id, part)?);
+            let whole = self.last.push_mut(columns.add_item(&id, sum(column(&partial.id)))?);
+            Ok(column(&whole.id).cast_to(&DataType::Float64, columns)?)
+        });
+        // Where the count is zero, the sum is NULL.
+        self.results.push(Item { id, expr: total? / rows? });
         Ok(())
     }
 }

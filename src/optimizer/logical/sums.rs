@@ -17,6 +17,7 @@ use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, cast, lit};
 
 use super::exact::WIDE_INTEGER;
+use super::partial::summable;
 use crate::algebra::expr::{as_aggregate, column};
 use crate::algebra::{Aggregate, ColumnTable, Item, Rel};
 use alula_core::error::Result;
@@ -35,9 +36,11 @@ pub(super) fn share_sums(node: &mut Rel, columns: &mut ColumnTable) -> Result<()
             continue;
         };
         if !shared.contains_key(value) {
-            let total = columns.add_item("sum", sum(cast(value.clone(), WIDE_INTEGER)))?;
+            let total = columns.add_item("sum", sum(summable(value.clone(), columns)?))?;
             let rows = columns.add_item("count", count(value.clone()))?;
-            shared.insert(value.clone(), (column(&total.id), column(&rows.id)));
+            let is_narrow = *columns.type_of(&total.id) == DataType::Int64;
+            let wide_total = if is_narrow { cast(column(&total.id), WIDE_INTEGER) } else { column(&total.id) };
+            shared.insert(value.clone(), (wide_total, column(&rows.id)));
             calls.extend([total, rows]);
         }
         let (total, rows) = shared[value].clone();

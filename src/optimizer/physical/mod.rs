@@ -10,6 +10,7 @@
 //! - `bounds` lets a top-k, a `min` or a `max` prune its scans.
 //! - `distribute` hands the plan to the cluster.
 //! - `key_filters` lets a hash join filter the scans of its probe side.
+//! - `windows` sorts the rows of a window bucket by bucket, and drops those that cannot rank among the first.
 //! - `checkpoints` makes every operator cancellable.
 //!
 //! `checked` puts a checkpoint before each rule, `sortedness` says which orders can be believed, and `rebuild` replaces
@@ -39,6 +40,7 @@ mod repeats;
 mod requirements;
 mod sortedness;
 mod top_k;
+mod windows;
 
 use std::sync::Arc;
 
@@ -87,6 +89,7 @@ pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
         Arc::new(limits::DropStaleLimits),
         Arc::new(distribute::Distribute),
         Arc::new(key_filters::PassKeyFilters),
+        Arc::new(windows::FeedWindows),
         Arc::new(UseOurSortsAndWindows),
         Arc::new(AddCheckpoints { shows_subplans: true }),
     ];

@@ -2,10 +2,9 @@
 //! hold more memory than they report.
 //!
 //! `SELECT k, sum(v) FROM t GROUP BY k ORDER BY 2` is planned as `AggregateExec` (partial), `AggregateExec` (final) and
-//! `SortExec`. It becomes one `HashAggregateExec` under a `MergeSortExec`.
+//! `SortExec`. It becomes one `HashAggregateExec` under a `RadixSortExec`.
 //!
-//! DataFusion's operator stays where it holds little: under a small `LIMIT`, on input that is already in order, and for
-//! a window that needs only the rows near the current one.
+//! DataFusion's operator stays where it holds little: under a small `LIMIT`, and on input that is already in order.
 
 use std::sync::Arc;
 
@@ -15,6 +14,7 @@ use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::sorts::sort as builtin;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
 
 use super::rebuild::map_inputs;
@@ -97,14 +97,19 @@ impl PhysicalOptimizerRule for UseOurSortsAndWindows {
 
 fn with_our_sorts_and_windows(plan: &Plan) -> Result<Plan> {
     let plan = map_inputs(plan, |_, input| with_our_sorts_and_windows(input))?;
+    if let Some(merge) = plan.downcast_ref::<SortPreservingMergeExec>()
+        && let Some(whole) = merge.input().downcast_ref::<SortExec>().and_then(|sort| sort.absorbing(merge))
+    {
+        return Ok(Arc::new(whole));
+    }
     let ours = match plan.downcast_ref::<builtin::SortExec>() {
-        Some(sort) if needs_merge_sort(sort)? => Some(Arc::new(SortExec::replacing(sort)) as Plan),
+        Some(sort) if needs_our_sort(sort)? => Some(Arc::new(SortExec::replacing(sort)) as Plan),
         _ => WindowExec::replacing(&plan).map(|window| Arc::new(window) as Plan),
     };
     Ok(ours.unwrap_or(plan))
 }
 
-fn needs_merge_sort(sort: &builtin::SortExec) -> Result<bool> {
+fn needs_our_sort(sort: &builtin::SortExec) -> Result<bool> {
     let is_sorted = sort.input().equivalence_properties().ordering_satisfy(sort.expr().clone())?;
     let suits_heap = sort.fetch().is_some_and(|fetch| fetch <= SMALL_LIMIT) && sort.expr().len() <= MOST_HEAP_KEYS;
     Ok(!is_sorted && !suits_heap)

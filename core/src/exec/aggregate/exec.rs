@@ -22,6 +22,7 @@ use futures::FutureExt;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 
+use super::collect;
 use super::merge::{BucketMerge, Buckets};
 use super::partial;
 use super::quantile;
@@ -126,9 +127,9 @@ impl HashAggregateExec {
 
     pub fn new(partial: &AggregateExec, schema: SchemaRef, partitions: usize) -> Result<Self> {
         // A quantile's `ORDER BY` only names its values.
-        let mut aggregates = partial.aggr_expr().iter();
-        let is_ordered =
-            aggregates.any(|aggregate| !aggregate.order_bys().is_empty() && quantile::position_of(aggregate).is_none());
+        let sorts_itself =
+            |call: &AggregateFunctionExpr| quantile::position_of(call).is_some() || collect::sorts_itself(call);
+        let is_ordered = partial.aggr_expr().iter().any(|call| !call.order_bys().is_empty() && !sorts_itself(call));
         Ok(Self {
             input: Arc::clone(partial.input()),
             properties: properties(&schema, partitions),

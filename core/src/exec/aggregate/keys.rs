@@ -1,49 +1,118 @@
 //! Numbers the groups. Keys that are small numbers, or short strings, are packed into one word, which indexes an array
-//! where their ranges are small and a hash table where not. Once they no longer fit, DataFusion's table takes over.
+//! while their ranges are small. Then `hashed_keys` takes over, or for the types that it lacks, DataFusion's table.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Int64Array};
-use arrow::compute::{max, min};
-use arrow::datatypes::SchemaRef;
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
+use arrow::compute::{cast, max, min};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::logical_expr::EmitTo;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
+use super::hashed_keys::HashedKeys;
 use super::numbers::{from_numbers, to_numbers};
 use crate::error::Result;
+use crate::kernels::quick_casts::as_views;
 
-/// An array is used if it has at most this many slots, and so many for each row seen.
+/// The array has at most this many slots, and unless they are few, so many for each row seen.
 const MOST_DIRECT_SLOTS: u64 = 4 << 20;
-const DIRECT_SLOTS_PER_ROW: u64 = 32;
+const FEW_DIRECT_SLOTS: u64 = 16 << 10;
+const DIRECT_SLOTS_PER_ROW: u64 = 256;
+const BUCKET_SLOTS_PER_ROW: u64 = 8;
 const FEW_GROUPS: usize = 1024;
 const EMPTY: u32 = u32::MAX;
 
-pub enum GroupKeys {
-    Packed(Packed),
-    General(Box<dyn GroupValues>),
+/// Plain strings, which casts and the parts of nested values are, are numbered as views.
+pub struct GroupKeys {
+    schema: SchemaRef,
+    numbering: Numbering,
 }
 
 impl GroupKeys {
     pub fn new(schema: &SchemaRef, expected_groups: usize) -> Self {
+        let fields = schema.fields().iter().map(|field| match field.data_type() {
+            DataType::Utf8 => Arc::new(Field::clone(field).with_data_type(DataType::Utf8View)),
+            _ => Arc::clone(field),
+        });
+        let with_views = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        Self { schema: Arc::clone(schema), numbering: Numbering::new(&with_views, expected_groups) }
+    }
+
+    /// For a table that gets only so many rows, whose keys were picked by a hash and so lie far apart.
+    pub fn for_bucket(schema: &SchemaRef, rows: usize) -> Self {
+        let mut keys = Self::new(schema, rows);
+        if let Numbering::Packed(packed) = &mut keys.numbering {
+            packed.rows_seen = rows as u64;
+            packed.most_slots = (BUCKET_SLOTS_PER_ROW * rows as u64).clamp(FEW_DIRECT_SLOTS, MOST_DIRECT_SLOTS);
+        }
+        keys
+    }
+
+    /// Whether one key indexes an array, so that even many groups take no time to move or to emit.
+    pub fn is_one_array(&self) -> bool {
+        matches!(&self.numbering, Numbering::Packed(packed) if packed.digits.len() == 1)
+    }
+
+    /// Sets each row's group.
+    pub fn intern(&mut self, keys: &[ArrayRef], groups: &mut Vec<usize>) -> Result<()> {
+        let as_view = |key: &ArrayRef| match key.data_type() {
+            DataType::Utf8 => Arc::new(as_views(key.as_string())) as ArrayRef,
+            _ => Arc::clone(key),
+        };
+        self.numbering.intern(&keys.iter().map(as_view).collect::<Vec<_>>(), groups)
+    }
+
+    pub fn len(&self) -> usize {
+        self.numbering.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.numbering.bytes()
+    }
+
+    pub fn into_columns(self) -> Result<Vec<ArrayRef>> {
+        let restore = |(key, field): (ArrayRef, &FieldRef)| match field.data_type() {
+            DataType::Utf8 => Ok(cast(&key, &DataType::Utf8)?),
+            _ => Ok(key),
+        };
+        self.numbering.into_columns()?.into_iter().zip(self.schema.fields()).map(restore).collect()
+    }
+}
+
+enum Numbering {
+    Packed(Packed),
+    Hashed(HashedKeys),
+    General(Box<dyn GroupValues>),
+}
+
+impl Numbering {
+    fn new(schema: &SchemaRef, expected_groups: usize) -> Self {
         Self::Packed(Packed {
             schema: Arc::clone(schema),
             digits: vec![Digit { least: 0, values: 0, stride: 1 }; schema.fields().len()],
             words: Vec::with_capacity(expected_groups),
             slots: Vec::new(),
-            is_direct: false,
             rows_seen: 0,
+            most_slots: MOST_DIRECT_SLOTS,
             expected_groups,
         })
     }
 
-    /// Sets each row's group. New groups are numbered in the order in which they come.
-    pub fn intern(&mut self, keys: &[ArrayRef], groups: &mut Vec<usize>) -> Result<()> {
+    fn intern(&mut self, keys: &[ArrayRef], groups: &mut Vec<usize>) -> Result<()> {
         match self {
+            Self::Hashed(table) => table.intern(keys, groups),
             Self::General(table) => Ok(table.intern(keys, groups)?),
             Self::Packed(packed) => {
                 if packed.intern(keys, groups).is_some() {
                     return Ok(());
+                }
+                if let Some(mut table) = HashedKeys::new(&packed.schema, packed.expected_groups) {
+                    if !packed.words.is_empty() {
+                        table.take_over(&packed.columns()?)?;
+                    }
+                    *self = Self::Hashed(table);
+                    return self.intern(keys, groups);
                 }
                 let mut table = new_group_values(Arc::clone(&packed.schema), &GroupOrdering::None)?;
                 if !packed.words.is_empty() {
@@ -60,22 +129,25 @@ impl GroupKeys {
         }
     }
 
-    pub fn len(&self) -> usize {
+    fn len(&self) -> usize {
         match self {
+            Self::Hashed(table) => table.len(),
             Self::General(table) => table.len(),
             Self::Packed(packed) => packed.words.len(),
         }
     }
 
-    pub fn bytes(&self) -> usize {
+    fn bytes(&self) -> usize {
         match self {
+            Self::Hashed(table) => table.bytes(),
             Self::General(table) => table.size(),
             Self::Packed(Packed { words, slots, .. }) => size_of_val(&words[..]) + size_of_val(&slots[..]),
         }
     }
 
-    pub fn into_columns(self) -> Result<Vec<ArrayRef>> {
+    fn into_columns(self) -> Result<Vec<ArrayRef>> {
         match self {
+            Self::Hashed(table) => table.into_columns(),
             Self::General(mut table) => Ok(table.emit(EmitTo::All)?),
             Self::Packed(packed) => packed.columns(),
         }
@@ -125,10 +197,10 @@ pub struct Packed {
     digits: Vec<Digit>,
     /// Each group's keys.
     words: Vec<u64>,
-    /// Groups by their words, or else by open addressing, at most half full.
+    /// Groups by their words.
     slots: Vec<u32>,
-    is_direct: bool,
     rows_seen: u64,
+    most_slots: u64,
     expected_groups: usize,
 }
 
@@ -139,25 +211,21 @@ impl Packed {
         let rows = columns.first()?.len();
         let (mut digits, mut space) = (self.digits.clone(), 1_u64);
         for (digit, numbers) in digits.iter_mut().zip(&columns) {
-            if let Some((least, most)) = min(numbers).zip(max(numbers)) {
+            if let Some((least, most)) = range_of(numbers) {
                 *digit = digit.covering(least, most)?;
             }
             digit.stride = space;
             space = space.checked_mul(digit.values.checked_add(1)?)?;
         }
         self.rows_seen += rows as u64;
-        let has_moved = self.repack(digits);
-        let is_direct = space <= MOST_DIRECT_SLOTS.min(DIRECT_SLOTS_PER_ROW * self.rows_seen);
-        let room = 2 * (self.words.len() + rows).max(self.expected_groups).max(1);
-        if has_moved || is_direct != self.is_direct || (!is_direct && self.slots.len() < room) {
-            let slots = if is_direct { space as usize } else { room.next_power_of_two() };
-            (self.slots, self.is_direct) = (vec![EMPTY; slots], is_direct);
-            let known = self.words.clone();
-            self.words.clear();
-            self.find(&known, groups);
-        } else if is_direct {
-            self.slots.resize(space as usize, EMPTY);
+        if space > (DIRECT_SLOTS_PER_ROW * self.rows_seen).clamp(FEW_DIRECT_SLOTS, self.most_slots) {
+            return None;
         }
+        if self.repack(digits) {
+            self.slots = vec![EMPTY; space as usize];
+            self.words.iter().zip(0..).for_each(|(word, group)| self.slots[*word as usize] = group);
+        }
+        self.slots.resize(space as usize, EMPTY);
         self.find(&pack(&self.digits, &columns), groups);
         Some(())
     }
@@ -185,41 +253,27 @@ impl Packed {
     fn find(&mut self, words: &[u64], groups: &mut Vec<usize>) {
         let (known, slots) = (&mut self.words, &mut self.slots[..]);
         groups.resize(words.len(), 0);
-        if self.is_direct {
-            // Where groups are few, nearly all batches bring no new one.
-            if known.len() < FEW_GROUPS {
-                groups.iter_mut().zip(words).for_each(|(group, word)| *group = slots[*word as usize] as usize);
-                if !groups.contains(&(EMPTY as usize)) {
-                    return;
-                }
+        // Where groups are few, nearly all batches bring no new one.
+        if known.len() < FEW_GROUPS {
+            groups.iter_mut().zip(words).for_each(|(group, word)| *group = slots[*word as usize] as usize);
+            if !groups.contains(&(EMPTY as usize)) {
+                return;
             }
-            // Without a branch on whether a group is new, which nothing predicts.
-            let mut count = known.len();
-            known.resize(count + words.len() + 1, 0);
-            for (group, word) in groups.iter_mut().zip(words) {
-                let slot = &mut slots[*word as usize];
-                let is_new = *slot == EMPTY;
-                (known[count], *slot) = (*word, (*slot).min(count as u32));
-                (*group, count) = (*slot as usize, count + usize::from(is_new));
-            }
-            return known.truncate(count);
         }
-        let (shift, mask) = (u64::BITS - slots.len().ilog2(), slots.len() - 1);
+        // Without a branch on whether a group is new, which nothing predicts.
+        let mut count = known.len();
+        known.resize(count + words.len() + 1, 0);
         for (group, word) in groups.iter_mut().zip(words) {
-            let mut slot_index = (crate::exec::spread(*word) >> shift) as usize;
-            while known.get(slots[slot_index] as usize).is_some_and(|other| other != word) {
-                slot_index = (slot_index + 1) & mask;
-            }
-            if slots[slot_index] == EMPTY {
-                slots[slot_index] = known.len() as u32;
-                known.push(*word);
-            }
-            *group = slots[slot_index] as usize;
+            let slot = &mut slots[*word as usize];
+            let is_new = *slot == EMPTY;
+            (known[count], *slot) = (*word, (*slot).min(count as u32));
+            (*group, count) = (*slot as usize, count + usize::from(is_new));
         }
+        known.truncate(count);
     }
 
     fn columns(&self) -> Result<Vec<ArrayRef>> {
-        let column = |(digit, field): (&Digit, &arrow::datatypes::FieldRef)| {
+        let column = |(digit, field): (&Digit, &FieldRef)| {
             let numbers = match self.digits.len() == 1 && !self.words.contains(&0) {
                 // Spares the divisions.
                 true => Int64Array::from_iter_values(
@@ -230,6 +284,23 @@ impl Packed {
             from_numbers(&numbers, field.data_type())
         };
         self.digits.iter().zip(self.schema.fields()).map(column).collect()
+    }
+}
+
+/// `None` if all are NULL.
+fn range_of(numbers: &Int64Array) -> Option<(i64, i64)> {
+    #[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
+    fn of_all(numbers: &[i64]) -> (i64, i64) {
+        let (mut least, mut most) = (i64::MAX, i64::MIN);
+        for number in numbers {
+            (least, most) = (least.min(*number), most.max(*number));
+        }
+        (least, most)
+    }
+    if numbers.null_count() > 0 || numbers.is_empty() {
+        min(numbers).zip(max(numbers))
+    } else {
+        Some(of_all(numbers.values()))
     }
 }
 

@@ -44,7 +44,7 @@ impl BucketMerge {
 
     async fn split(&self, bucket: HashBucket) -> Result<Vec<HashBucket>> {
         let count = (bucket.rows / self.spec.scale_down(USUAL_ROWS)).max(4 * bucket.bytes / self.room.step_bytes);
-        let mut scatter = self.spec.scatter(&self.room, count.min(self.room.fan_out()), bucket.depth + 1);
+        let mut scatter = self.spec.scatter(&self.room, count.max(8).min(self.room.fan_out()), bucket.depth + 1);
         for states in bucket.pieces {
             scatter.push(&states.read().await?).await?;
         }
@@ -52,13 +52,14 @@ impl BucketMerge {
     }
 
     async fn merge(&self, bucket: HashBucket) -> Result<RecordBatch> {
-        let mut table = GroupTable::for_states(&self.spec, bucket.rows.min(MAX_ROWS))?;
+        let mut table = GroupTable::for_bucket(&self.spec, bucket.rows.min(MAX_ROWS))?;
+        let is_small = bucket.bytes <= self.room.step_bytes;
         for states in bucket.pieces {
             table.merge(&states.read().await?)?;
-            // Buckets are split down to a step, so only a few huge groups make a larger table. Any other must not fail
+            // Buckets are split down to a step, so only a few huge groups make a larger one. Any other must not fail
             // because a join above has gone past the limit on its way to disk.
             match table.bytes() {
-                bytes if bytes <= 4 * self.room.step_bytes => self.memory.resize(bytes),
+                bytes if is_small || bytes <= 4 * self.room.step_bytes => self.memory.resize(bytes),
                 bytes => self.memory.try_resize(bytes)?,
             }
         }
@@ -72,7 +73,10 @@ impl BatchSource for BucketMerge {
         while let Some(bucket) = self.take_bucket(&buckets) {
             let is_large = bucket.rows > self.spec.scale_down(MAX_ROWS) || bucket.bytes > self.room.step_bytes;
             if is_large && bucket.depth < MAX_DEPTH {
-                let parts = self.split(bucket).await?;
+                let rows = bucket.rows;
+                let mut parts = self.split(bucket).await?;
+                // What one hash has not parted at all is a single group, as a rule.
+                parts.iter_mut().filter(|part| part.rows == rows).for_each(|whole| whole.depth = MAX_DEPTH);
                 buckets.lock().extend(parts);
             } else if bucket.rows > 0 {
                 return self.merge(bucket).await.map(Some);

@@ -9,14 +9,16 @@
 //!
 //! `exec` is the plan node. In `partial`, each thread aggregates its input in a `table` of bounded size, and empties
 //! that into buckets by hash, which may spill. In `merge`, the threads take one bucket after another, and merge and
-//! emit it. `keys` numbers the groups, packing the keys that `numbers` turns into integers, and `sets` computes
-//! grouping sets.
+//! emit it. `keys` numbers the groups, packing the keys that `numbers` turns into integers, and leaving the others
+//! to `hashed_keys` and its `slots`. `sets` computes grouping sets.
 //!
-//! `state` declares how each function's state grows. `sum`, `collect`, `quantile`, `per_group` and `top` are the
-//! functions that we replace or add.
+//! `state` declares how each function's state grows. `sum`, `collect`, `quantile`, `correlation`, `per_group` and
+//! `top` are the functions that we replace or add.
 
 mod collect;
+mod correlation;
 mod exec;
+mod hashed_keys;
 mod keys;
 mod merge;
 mod numbers;
@@ -24,6 +26,7 @@ mod partial;
 mod per_group;
 mod quantile;
 mod sets;
+mod slots;
 mod state;
 mod sum;
 mod table;
@@ -31,11 +34,14 @@ mod top;
 
 use std::sync::Arc;
 
+use arrow::array::{Array, ArrayRef, BooleanArray};
+use arrow::buffer::NullBuffer;
 use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::AggregateUDF;
 
 pub use collect::array_agg;
 pub use exec::{HashAggregateExec, Phase};
+pub(super) use keys::GroupKeys;
 pub use quantile::{percentile_of, position_of};
 pub use state::{StateGrowth, check_state_size};
 pub use sum::{digit_limit, sum};
@@ -62,4 +68,11 @@ pub fn ignores_nulls(function: &str) -> bool {
 pub fn takes_filter_as_nulls(function: &str) -> bool {
     let others = ["any_value", "approx_", "percentile_cont", "bool_", "bit_", "string_agg", "covar", "corr", "regr_"];
     ignores_nulls(function) || others.iter().any(|start| function.starts_with(start))
+}
+
+/// The rows that pass a `FILTER` and have all these `values`. `None` if all do.
+fn counted_rows(values: &[ArrayRef], filter: Option<&BooleanArray>) -> Option<NullBuffer> {
+    let passes = filter.into_iter().flat_map(|filter| [Some(filter.values().clone().into()), filter.logical_nulls()]);
+    let all = values.iter().map(|column| column.logical_nulls()).chain(passes);
+    all.fold(None, |all, more| NullBuffer::union(all.as_ref(), more.as_ref())).filter(|all| all.null_count() > 0)
 }

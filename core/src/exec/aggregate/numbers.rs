@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringViewBuilder};
-use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type};
 
 use crate::error::{Error, Result};
+use crate::kernels::numbers::{from_integers, integers_of};
 
 /// `None` if some value does not fit.
 pub fn to_numbers(keys: &ArrayRef) -> Option<Int64Array> {
     use DataType::*;
     let numbers = match keys.data_type() {
         Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | Boolean | Date32 | Date64 | Timestamp(..) => {
-            return Some(cast(keys, &Int64).ok()?.as_primitive().clone());
+            return Some(Int64Array::new(integers_of(keys)?, keys.nulls().cloned()));
         }
         Decimal128(..) => {
             let values = keys.as_primitive::<Decimal128Type>().values();
@@ -52,11 +52,6 @@ pub fn from_numbers(numbers: &Int64Array, data_type: &DataType) -> Result<ArrayR
             }
             Arc::new(strings.finish())
         }
-        // A cast to a zone would take the numbers for its local time.
-        DataType::Timestamp(..) => {
-            arrow::array::make_array(numbers.to_data().into_builder().data_type(data_type.clone()).build()?)
-        }
-        _ if numbers.is_empty() => arrow::array::new_empty_array(data_type),
-        _ => cast(numbers, data_type)?,
+        _ => from_integers(numbers.values().clone(), numbers.nulls().cloned(), data_type)?,
     })
 }

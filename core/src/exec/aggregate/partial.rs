@@ -20,8 +20,11 @@ use crate::runtime::{self, BatchSource, Task, checkpoint};
 /// The table is emptied at either of these sizes.
 const MAX_GROUPS: usize = 200_000;
 const MAX_BYTES: usize = 16 << 20;
-/// A table that has filled with nearly one group for each row is not worth filling again.
-const USELESS_GROUPS_PER_ROW: f64 = 0.9;
+/// In place of `MAX_GROUPS`, where one key indexes an array and the states are small.
+const MAX_GROUPS_IN_ONE_ARRAY: usize = 800_000;
+/// After a table has filled with so many groups for each row, so many times its rows pass by before the next try.
+const USELESS_GROUPS_PER_ROW: f64 = 0.7;
+const REST_FACTOR: usize = 16;
 const SENT_ROWS: usize = 8192;
 
 /// Where states go.
@@ -72,12 +75,13 @@ pub async fn aggregate<O: Outlet>(
 ) -> Result<()> {
     let memory = room.essential();
     add_grand_totals(&spec, outlet, &input.schema()).await?;
-    let (mut table, sets) = (GroupTable::for_rows(&spec)?, Sets::of(&spec)?);
+    let (mut table, sets) = (GroupTable::new(&spec, 0)?, Sets::of(&spec)?);
     let empty = async |table: GroupTable, outlet: &mut O| match (&sets, table.into_states().await?) {
         (Some(sets), states) => sets.expand(states, outlet).await,
         (None, states) => outlet.take(&states).await,
     };
-    let (mut rows_in_table, mut reduces) = (0, true);
+    let has_small_states = spec.has_small_states() && sets.is_none();
+    let (mut rows_in_table, mut rows_to_pass) = (0, 0_usize);
     while let Some(batch) = input.try_next().await? {
         if batch.num_rows() == 0 {
             continue;
@@ -89,20 +93,26 @@ pub async fn aggregate<O: Outlet>(
         };
         for keys in keys_of_sets {
             checkpoint::pass().await;
-            if !reduces {
+            if rows_to_pass > 0 {
+                rows_to_pass = rows_to_pass.saturating_sub(batch.num_rows());
                 outlet.take(&table.rows_as_states(keys, &inputs)?).await?;
                 continue;
             }
             table.update(&keys, &inputs)?;
             rows_in_table += batch.num_rows();
             let bytes = table.bytes();
-            let is_full = table.len() >= spec.scale_down(MAX_GROUPS)
+            let most_groups =
+                if table.is_one_array() && has_small_states { MAX_GROUPS_IN_ONE_ARRAY } else { MAX_GROUPS };
+            let is_full = table.len() >= spec.scale_down(most_groups)
                 || bytes >= spec.scale_down(MAX_BYTES).min(2 * room.step_bytes);
             if is_full || memory.try_resize(bytes).is_err() {
                 // The finest of some grouping sets says nothing of the others.
-                reduces = spec.group_by.has_grouping_set()
+                let reduces = spec.group_by.has_grouping_set()
                     || (table.len() as f64) < USELESS_GROUPS_PER_ROW * rows_in_table as f64;
-                empty(std::mem::replace(&mut table, GroupTable::for_rows(&spec)?), outlet).await?;
+                rows_to_pass = if reduces { 0 } else { REST_FACTOR * rows_in_table };
+                // The next table will fill as this one has, so it need not grow.
+                let next = GroupTable::new(&spec, table.len().min(MAX_GROUPS) / 2)?;
+                empty(std::mem::replace(&mut table, next), outlet).await?;
                 memory.free();
                 rows_in_table = 0;
             }
@@ -128,7 +138,7 @@ async fn add_grand_totals(spec: &Arc<AggregateSpec>, outlet: &mut impl Outlet, i
             Some(BooleanArray::from(vec![false])),
         ));
     }
-    let mut table = GroupTable::for_rows(spec)?;
+    let mut table = GroupTable::new(spec, 0)?;
     for (keys, is_null) in blank_keys(by)?.iter().zip(by.groups()) {
         if is_null.iter().all(|is_null| *is_null) {
             table.update(keys, &ignored)?;

@@ -35,7 +35,7 @@ fn repeated(id: &ArrayRef, rows: usize) -> Result<ArrayRef> {
 impl Sets {
     /// `None` unless there are several, and merging states is as quick as adding rows.
     pub fn of(spec: &Arc<AggregateSpec>) -> Result<Option<Self>> {
-        if spec.group_by.groups().len() < 2 || !spec.is_vectorized() {
+        if spec.group_by.groups().len() < 2 || !spec.has_small_states() {
             return Ok(None);
         }
         let ids = blank_keys(&spec.group_by)?.into_iter().filter_map(|mut keys| keys.pop());
@@ -75,7 +75,7 @@ impl Sets {
     }
 
     async fn coarsen(&self, states: &RecordBatch, is_null: &[bool], id: &ArrayRef) -> Result<RecordBatch> {
-        let mut table = GroupTable::for_rows(&self.spec)?;
+        let mut table = GroupTable::new(&self.spec, 0)?;
         for rows in slices(states.num_rows(), STEP_ROWS) {
             checkpoint::pass().await;
             let mut columns = states.slice(rows.start, rows.len()).columns().to_vec();

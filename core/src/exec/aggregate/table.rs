@@ -1,17 +1,18 @@
-//! A table of groups, with DataFusion's accumulators.
+//! A table of groups, with an accumulator for each function.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::{GroupsAccumulatorAdapter, PhysicalExprRef};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy, aggregate_expressions};
 
+use super::correlation::Correlations;
 use super::keys::GroupKeys;
-use super::quantile;
+use super::{collect, quantile};
 use crate::error::Result;
 use crate::exec::spill::{Room, Scatter};
 use crate::exec::{evaluate, new_batch};
@@ -26,6 +27,7 @@ pub struct AggregateSpec {
     pub state_schema: SchemaRef,
     pub key_schema: SchemaRef,
     pub output_schema: SchemaRef,
+    is_vectorized: bool,
 }
 
 #[derive(Debug)]
@@ -55,7 +57,14 @@ impl AggregateSpec {
             });
         }
         let key_schema = Arc::new(Schema::new(&state_schema.fields()[..keys]));
-        Ok(Self { group_by: partial.group_expr().clone(), aggregates, state_schema, key_schema, output_schema })
+        let is_flat = |field: &FieldRef| !field.data_type().is_nested();
+        let is_vectorized = key_schema.fields().iter().all(is_flat)
+            && aggregates.iter().all(|AggregateCall { function, state_columns, .. }| {
+                let has_flat_state = state_schema.fields()[state_columns.clone()].iter().all(is_flat);
+                function.groups_accumulator_supported() && has_flat_state || own_accumulator(function).is_some()
+            });
+        let group_by = partial.group_expr().clone();
+        Ok(Self { group_by, aggregates, state_schema, key_schema, output_schema, is_vectorized })
     }
 
     pub fn keys_of<'a>(&self, states: &'a RecordBatch) -> &'a [ArrayRef] {
@@ -79,15 +88,23 @@ impl AggregateSpec {
         self.aggregates.iter().map(input).collect()
     }
 
-    pub fn is_vectorized(&self) -> bool {
-        self.aggregates.iter().all(|aggregate| aggregate.function.groups_accumulator_supported())
-            && self.state_schema.fields().iter().all(|field| !field.data_type().is_nested())
+    /// Whether merging a state is as quick as adding a row.
+    pub fn has_small_states(&self) -> bool {
+        self.is_vectorized && self.state_schema.fields().iter().all(|field| !field.data_type().is_nested())
     }
 
     /// Without vectorized accumulators a group costs microseconds, not nanoseconds, so tables must be smaller.
     pub fn scale_down(&self, groups: usize) -> usize {
-        if self.is_vectorized() { groups } else { groups / 32 }
+        if self.is_vectorized { groups } else { groups / 32 }
     }
+}
+
+/// For the functions of which we have an accumulator that only this operator can use, since it emits all groups at once.
+fn own_accumulator(function: &Arc<AggregateFunctionExpr>) -> Option<Box<dyn GroupsAccumulator>> {
+    if function.fun().name() == "corr" && !function.is_distinct() {
+        return Some(Box::new(Correlations::default()));
+    }
+    quantile::accumulator(function).or_else(|| collect::accumulator(function))
 }
 
 pub struct GroupTable {
@@ -99,21 +116,18 @@ pub struct GroupTable {
 }
 
 impl GroupTable {
-    pub fn for_rows(spec: &Arc<AggregateSpec>) -> Result<Self> {
-        Self::new(spec, 0, |_| None)
+    pub fn new(spec: &Arc<AggregateSpec>, expected_groups: usize) -> Result<Self> {
+        Self::with_keys(spec, GroupKeys::new(&spec.key_schema, expected_groups))
     }
 
-    pub fn for_states(spec: &Arc<AggregateSpec>, expected_groups: usize) -> Result<Self> {
-        Self::new(spec, expected_groups, quantile::merger)
+    /// For merging so many states.
+    pub fn for_bucket(spec: &Arc<AggregateSpec>, states: usize) -> Result<Self> {
+        Self::with_keys(spec, GroupKeys::for_bucket(&spec.key_schema, states))
     }
 
-    fn new(
-        spec: &Arc<AggregateSpec>,
-        expected_groups: usize,
-        ours: fn(&Arc<AggregateFunctionExpr>) -> Option<Box<dyn GroupsAccumulator>>,
-    ) -> Result<Self> {
+    fn with_keys(spec: &Arc<AggregateSpec>, keys: GroupKeys) -> Result<Self> {
         let accumulator = |AggregateCall { function, .. }: &AggregateCall| {
-            if let Some(accumulator) = ours(function) {
+            if let Some(accumulator) = own_accumulator(function) {
                 return Ok(accumulator);
             }
             if function.groups_accumulator_supported() {
@@ -124,7 +138,7 @@ impl GroupTable {
         };
         Ok(Self {
             spec: Arc::clone(spec),
-            keys: GroupKeys::new(&spec.key_schema, expected_groups),
+            keys,
             accumulators: spec.aggregates.iter().map(accumulator).collect::<Result<_, _>>()?,
             groups: Vec::new(),
         })
@@ -132,6 +146,10 @@ impl GroupTable {
 
     pub fn len(&self) -> usize {
         self.keys.len()
+    }
+
+    pub fn is_one_array(&self) -> bool {
+        self.keys.is_one_array()
     }
 
     pub fn bytes(&self) -> usize {

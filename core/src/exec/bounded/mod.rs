@@ -2,15 +2,14 @@
 //! however wide.
 //!
 //! The plan keeps DataFusion's nodes, which its rules and codecs know, and `CheckpointedExec` starts them here.
-//! `filter`, `project` and `unnest` replace the streams of those operators. `top_k` and `window` still run DataFusion's
-//! operator, but control its input through `relay`.
+//! `filter`, `project` and `unnest` replace the streams of those operators. `top_k` still runs DataFusion's
+//! operator, but controls its input through `relay`.
 
 mod filter;
 mod project;
 mod relay;
 mod top_k;
 mod unnest;
-mod window;
 
 use std::sync::Arc;
 
@@ -24,8 +23,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::unnest::UnnestExec;
-use datafusion::physical_plan::windows::BoundedWindowAggExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::TryStreamExt;
 
 use super::sort::{Goal, RunMerge};
@@ -54,12 +52,6 @@ pub(super) fn execute(
     }
     if let Some(sort) = plan.downcast_ref::<SortExec>().filter(|sort| top_k::may_be_wide(sort)) {
         return top_k::execute(sort, partition, context, metrics);
-    }
-    if let Some(window) = plan.downcast_ref::<BoundedWindowAggExec>()
-        && window.input_order_mode == InputOrderMode::Sorted
-        && window.input().schema().fields().iter().any(window::has_views)
-    {
-        return Ok(window::Window::new(window, partition, context)?.into_stream(plan.schema(), counted()));
     }
     if let Some(merge) = plan.downcast_ref::<SortPreservingMergeExec>()
         && let count @ 2.. = merge.input().output_partitioning().partition_count()

@@ -62,7 +62,7 @@ pub(super) fn execute(
         let Some(rest) = rest.lock().take() else { return Ok(best.boxed()) };
         let all = Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&schema), best.chain(rest)));
         let uncounted = BaselineMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
-        datafusion::error::Result::<_>::Ok(Sorter::new(all, goal, room).into_stream(schema, uncounted).boxed())
+        datafusion::error::Result::<_>::Ok(Sorter::new(vec![all], goal, room).into_stream(schema, uncounted).boxed())
     });
     Ok(Box::pin(RecordBatchStreamAdapter::new(schema, output.try_flatten())))
 }

@@ -15,6 +15,9 @@ use crate::batch::{BATCH_BYTES, RowBytes};
 use crate::error::{Error, Result};
 use crate::runtime::{BatchSource, new_batch};
 
+/// The checkpoint above cuts so many rows into batches.
+const MOST_WHOLE_BATCHES: usize = 8;
+
 pub(super) struct Unnest {
     input: SendableRecordBatchStream,
     schema: SchemaRef,
@@ -69,6 +72,17 @@ impl Unnest {
         let lists = columns(true).map(as_large_lists).collect::<Result<_>>()?;
         let repeated_bytes = RowBytes::of_columns(columns(false));
         Ok(Current { batch, lists, repeated_bytes, row: 0, repeats: 0 })
+    }
+
+    /// All items of a batch at once, if it has only the one list, and that has its items side by side.
+    fn only_items(&self, current: &Current) -> Option<ArrayRef> {
+        let ([lists], 1, 0) = (&current.lists[..], current.batch.num_columns(), self.least_repeats) else {
+            return None;
+        };
+        let (start, end) = (lists.value_offsets()[0] as usize, lists.value_offsets()[lists.len()] as usize);
+        let hides_items =
+            lists.nulls().is_some_and(|nulls| (!nulls.inner()).set_indices().any(|row| lists.value_length(row) > 0));
+        (!hides_items).then(|| lists.values().slice(start, end - start))
     }
 
     /// Some rows, each with the repeats of it that are next.
@@ -137,7 +151,11 @@ impl BatchSource for Unnest {
                 }
             }
             let Some(batch) = self.input.try_next().await? else { return Ok(None) };
-            self.current = Some(self.start(batch)?);
+            let current = self.start(batch)?;
+            match self.only_items(&current).filter(|items| items.len() <= MOST_WHOLE_BATCHES * self.batch_rows) {
+                Some(items) => return new_batch(&self.schema, vec![items.clone()], items.len()).map(Some),
+                None => self.current = Some(current),
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! All threads gather the build side of a hash or nested-loop join: into one table, or if that does not fit, to disk.
+//! All threads gather the build side of a hash, range or nested-loop join: into one table, or else to disk.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -14,10 +14,10 @@ use parking_lot::Mutex;
 use super::index::BuildCodes;
 use super::spec::{JoinSpec, Side};
 use super::spilled::Jobs;
-use super::store::{BLOCK_ROWS, RowStore};
+use super::store::RowStore;
 use super::table::JoinTable;
-use super::{Algorithm, hash, nested_loop};
-use crate::batch::{Coalescer, compact};
+use super::{Algorithm, hash, nested_loop, range};
+use crate::batch::{BLOCK_ROWS, Coalescer, compact};
 use crate::error::{ErrorKind, Result};
 use crate::exec::each_partition;
 use crate::exec::spill::{HashBucket, Room, Scatter};
@@ -28,6 +28,8 @@ pub struct Builder {
     pub algorithm: Algorithm,
     pub spec: Arc<JoinSpec>,
     pub room: Room,
+    /// Whether spilled rows have a last column, which says that they found a partner before they were spilled.
+    pub has_match_flags: bool,
 }
 
 #[derive(Clone)]
@@ -74,14 +76,9 @@ impl Builder {
         gathered.drain_into(&mut rest).await?;
         parts.push(rest.finish_on_disk().await?);
 
-        let scatter_probe_side = |mut batches: SendableRecordBatchStream| {
-            let (spec, mut scatter) = (Arc::clone(&self.spec), self.scatter(&self.spec.right, self.buckets(), 1));
-            async move {
-                while let Some(batch) = batches.try_next().await? {
-                    scatter.push(&spec.right.keys.append_to(&batch)?).await?;
-                }
-                scatter.finish_on_disk().await
-            }
+        let scatter_probe_side = |batches: SendableRecordBatchStream| {
+            let (spec, scatter) = (Arc::clone(&self.spec), self.scatter(&self.spec.right, self.buckets(), 1));
+            async move { spill_rest(&spec.right, Some(batches), scatter).await }
         };
         let probe = HashBucket::unite(each_partition(&right, &context, scatter_probe_side).await?).await;
         Ok(Built::Spilled(Arc::new(Jobs::new(self, HashBucket::unite(parts).await, probe))))
@@ -103,13 +100,15 @@ impl Builder {
         filters: &[Option<Arc<KeyFilter>>],
         may_refuse: bool,
     ) -> Result<JoinTable> {
-        if self.algorithm != Algorithm::Hash {
-            return Ok(nested_loop::build(rows));
-        }
         // The jobs of a spilled join keep the other threads busy.
         let threads = if may_refuse { self.room.threads } else { 1 };
-        hash::build(BuildCodes { spec: Arc::clone(&self.spec), rows: Arc::new(rows), threads, may_refuse }, filters)
-            .await
+        let source = BuildCodes { spec: Arc::clone(&self.spec), rows: Arc::new(rows), threads, may_refuse };
+        let table = match self.algorithm {
+            Algorithm::Hash => hash::build(source.clone(), filters).await?,
+            Algorithm::Range => nested_loop::build(&source.rows),
+            _ => return Ok(nested_loop::build(&source.rows)),
+        };
+        range::narrow(table, &source).await
     }
 
     /// Reads one partition. Returns its buckets, if the memory has run out.
@@ -136,11 +135,22 @@ impl Builder {
         }
         let mut scatter = self.scatter(&self.spec.left, self.buckets(), 1);
         gathered.drain_into(&mut scatter).await?;
-        while let Some(batch) = batches.try_next().await? {
-            scatter.push(&keys.append_to(&batch)?).await?;
-        }
-        scatter.finish_on_disk().await.map(Some)
+        spill_rest(&self.spec.left, Some(batches), scatter).await.map(Some)
     }
+}
+
+/// Adds what is left of a side's input to its buckets, and puts them on disk.
+pub async fn spill_rest(
+    side: &Side,
+    mut rest: Option<SendableRecordBatchStream>,
+    mut scatter: Scatter,
+) -> Result<Vec<HashBucket>> {
+    while let Some(batches) = &mut rest
+        && let Some(batch) = batches.try_next().await?
+    {
+        scatter.push(&side.keys.append_to(&batch)?).await?;
+    }
+    scatter.finish_on_disk().await
 }
 
 /// Less than a block is copied into one, and kept meanwhile.

@@ -7,7 +7,6 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{JoinSide, JoinType, NullEquality};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{Distribution, LexOrdering, OrderingRequirements, PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_plan::distribution_requirements::InputDistributionRequirements;
@@ -60,7 +59,10 @@ impl JoinExec {
         let can_merge = keys.columns.iter().all(|key| sort_merge::supports(keys.schema.field(*key).data_type()));
         let needs_more = spec.condition.null_aware || spec.condition.is_single || spec.condition.is_three_valued();
         let algorithm = match preferred {
+            Algorithm::NestedLoop => Algorithm::NestedLoop,
+            _ if keys.columns.is_empty() && spec.bounds.is_some() => Algorithm::Range,
             _ if keys.columns.is_empty() => Algorithm::NestedLoop,
+            Algorithm::Range => Algorithm::Hash,
             // These know only whether a row has a partner, and only among the rows of its own key.
             Algorithm::SortMerge | Algorithm::SymmetricHash if needs_more => Algorithm::Hash,
             Algorithm::SortMerge if !can_merge => Algorithm::Hash,
@@ -133,7 +135,12 @@ impl JoinExec {
         let partitions = self.properties.partitioning.partition_count();
         self.build.join(partitions, || {
             let Self { algorithm, left, right, spec, key_filters, metrics, .. } = self.clone();
-            let builder = Arc::new(Builder { algorithm, spec, room: Room::new("join", context, &metrics) });
+            let builder = Arc::new(Builder {
+                algorithm,
+                spec,
+                room: Room::new("join", context, &metrics),
+                has_match_flags: false,
+            });
             SharedBuild::new(partitions, builder.run([left, right], Arc::clone(context), key_filters))
         })
     }
@@ -170,6 +177,7 @@ impl ExecutionPlan for JoinExec {
         let Condition { on, filter, .. } = &self.spec.condition;
         match self.algorithm {
             Algorithm::Hash => "HashJoinExec",
+            Algorithm::Range => "RangeJoinExec",
             Algorithm::SortMerge => "SortMergeJoinExec",
             Algorithm::SymmetricHash => "SymmetricHashJoinExec",
             Algorithm::NestedLoop if on.is_empty() && filter.is_none() => "CrossJoinExec",
@@ -191,7 +199,7 @@ impl ExecutionPlan for JoinExec {
 
     fn input_distribution_requirements(&self) -> InputDistributionRequirements {
         match self.algorithm {
-            Algorithm::Hash | Algorithm::NestedLoop => {
+            Algorithm::Hash | Algorithm::Range | Algorithm::NestedLoop => {
                 InputDistributionRequirements::new(vec![Distribution::UnspecifiedDistribution; 2])
             }
             Algorithm::SortMerge | Algorithm::SymmetricHash => {
@@ -246,16 +254,19 @@ impl ExecutionPlan for JoinExec {
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (spec, metrics) = (Arc::clone(&self.spec), BaselineMetrics::new(&self.metrics, partition));
-        if matches!(self.algorithm, Algorithm::Hash | Algorithm::NestedLoop) {
+        if matches!(self.algorithm, Algorithm::Hash | Algorithm::Range | Algorithm::NestedLoop) {
             let (build, right) = (self.shared_build(&context), Arc::clone(&self.right));
             let start = move || right.execute(partition, Arc::clone(&context));
             return Ok(ProbePartition::new(spec, build, start).into_stream(self.schema(), metrics));
         }
-        let memory = MemoryConsumer::new("join").register(context.memory_pool());
+        // What does not fit in memory is left to a hash join.
+        let (room, has_match_flags) =
+            (Room::new("join", &context, &self.metrics), self.algorithm == Algorithm::SymmetricHash);
+        let overflow = Arc::new(Builder { algorithm: Algorithm::Hash, spec, room, has_match_flags });
         let inputs = [self.left.execute(partition, Arc::clone(&context))?, self.right.execute(partition, context)?];
         Ok(match self.algorithm {
-            Algorithm::SortMerge => SortMergeJoin::new(spec, inputs, memory)?.into_stream(self.schema(), metrics),
-            _ => SymmetricHashJoin::new(spec, inputs, memory).into_stream(self.schema(), metrics),
+            Algorithm::SortMerge => SortMergeJoin::new(overflow, inputs)?.into_stream(self.schema(), metrics),
+            _ => SymmetricHashJoin::new(overflow, inputs).into_stream(self.schema(), metrics),
         })
     }
 }

@@ -20,8 +20,9 @@ use super::key_set::{describe, key_range};
 use super::keys::code_range;
 use super::probe::{CandidateRun, Candidates};
 use super::spec::JoinSpec;
-use super::store::{BLOCK_ROWS, RowStore};
+use super::store::RowStore;
 use super::table::{JoinTable, Lookup};
+use crate::batch::BLOCK_ROWS;
 use crate::error::Result;
 use crate::format::KeySet;
 use crate::runtime::checkpoint;
@@ -80,6 +81,11 @@ struct HashLookup {
 impl Lookup for HashLookup {
     fn find(&self, keyed: &RecordBatch, candidates: &mut Vec<Candidates>) -> Result<()> {
         self.index.find(&self.spec.right.keys.codes(keyed)?, candidates);
+        Ok(())
+    }
+
+    fn find_own(&self, block: &RecordBatch, candidates: &mut Vec<Candidates>) -> Result<()> {
+        self.index.find(&self.spec.left.keys.codes(block)?, candidates);
         Ok(())
     }
 

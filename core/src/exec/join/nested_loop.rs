@@ -1,11 +1,12 @@
 //! The nested-loop join and the cross join, for joins that have no key to hash or sort by.
 //!
 //! ```sql
-//! SELECT * FROM events e JOIN periods p ON e.time >= p.first AND e.time < p.last
+//! SELECT * FROM pages p JOIN words w ON strpos(p.title, w.word) > 0
 //! ```
 //!
 //! Every build row is a candidate for every probe row, and the join's filter decides which pairs match. It is chosen
-//! for every join without an equality between its sides, and for all joins under `SET alula.join = 'nested_loop'`.
+//! for a join that neither equates its sides nor compares them by order, and for all joins under
+//! `SET alula.join = 'nested_loop'`.
 
 use std::sync::Arc;
 
@@ -16,8 +17,8 @@ use super::store::RowStore;
 use super::table::{JoinTable, Lookup};
 use crate::error::Result;
 
-pub fn build(rows: RowStore) -> JoinTable {
-    JoinTable { lookup: Box::new(AllRows(CandidateRun::of_rows(0..rows.len()))), rows: Arc::new(rows) }
+pub fn build(rows: &Arc<RowStore>) -> JoinTable {
+    JoinTable { lookup: Box::new(AllRows(CandidateRun::of_rows(0..rows.len()))), rows: Arc::clone(rows) }
 }
 
 struct AllRows(CandidateRun);

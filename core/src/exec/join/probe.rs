@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use arrow::array::{BooleanBufferBuilder, RecordBatch};
 
 use super::spec::{JoinRows, JoinSpec, Lone, Matches, Pairs, Pass, several_rows};
-use super::store::{NARROW_ROW_BYTES, RowStore};
-use crate::batch::{BATCH_BYTES, RowBytes, runs_within, widest_row_bound};
+use super::store::RowStore;
+use crate::batch::{BATCH_BYTES, NARROW_ROW_BYTES, RowBytes, runs_within, widest_row_bound};
 use crate::error::Result;
 use crate::runtime::checkpoint;
 
@@ -174,11 +174,12 @@ impl Probe {
 
     /// Each pair gets a copy of both its rows.
     fn queue(&mut self, (left, right): Chunk, build: &RowStore) {
-        if self.row_bytes.is_none() && !build.has_wide_rows() {
+        if self.row_bytes.is_none() && !build.contents.has_wide_rows() {
             return self.chunks.push_back((left, right));
         }
         let probe_bytes = |row: u32| self.row_bytes.as_ref().map_or(0, |bytes| bytes.at(row as usize));
-        let runs = runs_within(left.len(), BATCH_BYTES, |pair| build.bytes_of(left[pair]) + probe_bytes(right[pair]));
+        let runs =
+            runs_within(left.len(), BATCH_BYTES, |pair| build.contents.bytes_of(left[pair]) + probe_bytes(right[pair]));
         self.chunks.extend(runs.into_iter().map(|pairs| (left[pairs.clone()].to_vec(), right[pairs].to_vec())));
     }
 

@@ -1,5 +1,6 @@
 //! The sort-merge join, which joins sorted inputs without holding either in full. Both sides arrive in key order, and
-//! only a window of the left side is in memory. That window cannot spill.
+//! only a window of the left side is in memory. If the rows of one key do not fit, a hash join on disk
+//! takes over from that key on.
 //!
 //! ```sql
 //! SET alula.join = 'sort_merge';
@@ -16,12 +17,14 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::execution::memory_pool::MemoryReservation;
 use futures::TryStreamExt;
 
+use super::build::{Builder, spill_rest};
 use super::probe::{CandidateRun, Probe};
-use super::spec::JoinSpec;
-use super::store::{BLOCK_ROWS, RowStore, locate};
+use super::spec::{JoinSpec, Matches, Pass};
+use super::spilled::{Jobs, Worker};
+use super::store::RowStore;
+use crate::batch::{BATCH_BYTES, BLOCK_ROWS, locate};
 use crate::error::Result;
 use crate::exec::new_batch;
 use crate::runtime::{BatchSource, checkpoint};
@@ -34,6 +37,9 @@ pub fn supports(key: &DataType) -> bool {
 
 pub struct SortMergeJoin {
     spec: Arc<JoinSpec>,
+    overflow: Arc<Builder>,
+    /// Once the window is full. It gets the rows from the cursor on.
+    spilled: Option<Worker>,
     /// Turns keys into bytes that compare in `ASCENDING` order.
     converter: RowConverter,
     /// `None` once it has ended.
@@ -56,11 +62,8 @@ struct RightRows {
 }
 
 impl SortMergeJoin {
-    pub fn new(
-        spec: Arc<JoinSpec>,
-        [left, right]: [SendableRecordBatchStream; 2],
-        memory: MemoryReservation,
-    ) -> Result<Self> {
+    pub fn new(overflow: Arc<Builder>, [left, right]: [SendableRecordBatchStream; 2]) -> Result<Self> {
+        let spec = Arc::clone(&overflow.spec);
         let keys = &spec.left.keys;
         let fields = keys
             .columns
@@ -72,7 +75,9 @@ impl SortMergeJoin {
             converter: RowConverter::new(fields.collect())?,
             left: Some(left),
             right: Some(right),
-            window: RowStore::new(&window_schema, memory),
+            window: RowStore::new(&window_schema, overflow.room.spillable()),
+            overflow,
+            spilled: None,
             window_schema,
             cursor: 0,
             pending: None,
@@ -92,6 +97,29 @@ impl SortMergeJoin {
             [keyed.columns(), &[Arc::new(bytes)]].concat(),
             batch.num_rows(),
         )?)
+    }
+
+    /// No left row from the cursor on has matched yet, and no right row that is left matches one before it. So the rest
+    /// is a join of its own. Returns the lone rows before the cursor, which is in the first block.
+    async fn spill(&mut self, right: RightRows) -> Result<Option<RecordBatch>> {
+        let (spec, overflow) = (Arc::clone(&self.spec), Arc::clone(&self.overflow));
+        let matches =
+            Matches { certain: self.window.matched_in_block(Pass::Matching, 0).slice(0, self.cursor), possible: None };
+        let lone_rows = spec.lone_output(&spec.left, &self.window.blocks()[0].slice(0, self.cursor), &matches)?;
+        let [mut build, mut probe] =
+            [&spec.left, &spec.right].map(|side| overflow.scatter(side, overflow.buckets(), 1));
+        while let Some(block) = self.window.blocks().first() {
+            let rest = block.slice(self.cursor, block.num_rows() - self.cursor);
+            let columns = rest.columns()[..rest.num_columns() - 1].to_vec();
+            build.push(&new_batch(&spec.left.keys.schema, columns, rest.num_rows())?).await?;
+            self.window.evict_block();
+            self.cursor = 0;
+        }
+        let build = spill_rest(&spec.left, self.left.take(), build).await?;
+        probe.push(&right.keyed).await?;
+        let probe = spill_rest(&spec.right, self.right.take(), probe).await?;
+        self.spilled = Some(Worker::new(Arc::new(Jobs::new(overflow, build, probe))));
+        Ok(lone_rows)
     }
 
     async fn read_right(&mut self) -> Result<()> {
@@ -162,6 +190,9 @@ impl BatchSource for SortMergeJoin {
     async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         loop {
             checkpoint::pass().await;
+            if let Some(worker) = &mut self.spilled {
+                return worker.next_batch().await;
+            }
             if let Some(output) = self.probe.next_output(&self.window, &[]).await? {
                 return Ok(Some(output));
             }
@@ -176,6 +207,12 @@ impl BatchSource for SortMergeJoin {
                 }
             } else if let Some(right) = self.pending.take() {
                 let (done, rows) = (self.merge(&right), right.keyed.num_rows());
+                if done == 0 && self.cursor < BLOCK_ROWS && !self.window.has_room_for(BATCH_BYTES / 16) {
+                    match self.spill(right).await? {
+                        None => continue,
+                        lone_rows => return Ok(lone_rows),
+                    }
+                }
                 self.probe.start(right.keyed.slice(0, done));
                 if done < rows {
                     let RightRows { keyed, keys, nulls } = right;

@@ -12,6 +12,7 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr_common::datum::apply_cmp;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
 
+use super::bounds::RangeBounds;
 use super::keys::Keys;
 use super::store::RowStore;
 use crate::batch::{Footprint, evaluate_condition};
@@ -111,6 +112,8 @@ pub struct JoinSpec {
     /// Where each column of `schema` comes from.
     pub output: Vec<ColumnIndex>,
     pub schema: SchemaRef,
+    /// By which a range join may find its candidates.
+    pub bounds: Option<Arc<RangeBounds>>,
     filter_footprint: Footprint,
 }
 
@@ -135,7 +138,7 @@ impl Pairs<'_> {
     fn gather(&self, side: JoinSide, column: usize) -> Result<ArrayRef> {
         let (rows, numbers) = if side == JoinSide::Left { &self.left } else { &self.right };
         match rows {
-            JoinRows::Stored(store) => store.gather(column, numbers),
+            JoinRows::Stored(store) => store.contents.gather(column, numbers),
             // Joins on a foreign key often keep every row, once.
             JoinRows::Batch(batch) if is_identity(numbers.values(), batch.num_rows()) => {
                 Ok(Arc::clone(batch.column(column)))
@@ -192,7 +195,14 @@ impl JoinSpec {
         let Condition { on, null_equality, .. } = &condition;
         let left_keys = Keys::new(left, on.iter().map(|(key, _)| key), *null_equality)?;
         let right_keys = Keys::new(right, on.iter().map(|(_, key)| key), *null_equality)?;
+        // A pair for which a comparison is NULL counts in these.
+        let counts_unknown = condition.null_aware || condition.is_three_valued();
+        // These skip the build rows that have matched, which is quick only while all probe rows find the same run.
+        let settles_build_rows = matches!(condition.join_type, LeftSemi | LeftAnti | LeftMark);
+        let bounds = condition.filter.as_ref().and_then(RangeBounds::of);
+        let bounds = bounds.filter(|bounds| !counts_unknown && (bounds.has_both() || !settles_build_rows));
         Ok(Self {
+            bounds: bounds.map(Arc::new),
             left: Side { side: JoinSide::Left, keys: left_keys, lone: left_lone },
             right: Side { side: JoinSide::Right, keys: right_keys, lone: right_lone },
             emits_pairs: matches!(condition.join_type, Inner | Left | Right | Full),

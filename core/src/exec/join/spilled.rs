@@ -6,21 +6,23 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::execution::memory_pool::MemoryReservation;
 use parking_lot::Mutex;
 
 use super::build::Builder;
 use super::probe::Probe;
-use super::spec::{Lone, Matches, Side, several_rows};
-use super::store::{BLOCK_ROWS, RowStore};
+use super::spec::{Lone, Matches, Pass, Side, several_rows};
+use super::store::RowStore;
 use super::table::JoinTable;
-use crate::batch::Coalescer;
+use crate::batch::{BLOCK_ROWS, Coalescer};
 use crate::error::Result;
 use crate::exec::spill::{HashBucket, Piece};
 use crate::runtime::checkpoint;
 
-/// The most that an index takes while it is built.
+/// The most that a hash index takes while it is built.
 const INDEX_BYTES_PER_ROW: usize = 56;
 const MOST_DEPTH: u64 = 6;
 /// A bucket that has kept more than this fraction of its rows through a split has mostly one key.
@@ -68,6 +70,15 @@ impl Jobs {
         self.add(split(&builder.spec.left, build).await?, split(&builder.spec.right, probe).await?);
         Ok(())
     }
+}
+
+/// See `Builder::has_match_flags`.
+pub fn with_match_flags(keyed: &Schema) -> SchemaRef {
+    Arc::new(Schema::new([keyed.fields(), &[Arc::new(Field::new("matched", DataType::Boolean, false))][..]].concat()))
+}
+
+fn match_flags(rows: &RecordBatch) -> &BooleanBuffer {
+    rows.column(rows.num_columns() - 1).as_boolean().values()
 }
 
 fn needed_bytes(pieces: &[Piece]) -> usize {
@@ -128,7 +139,8 @@ impl Worker {
     /// Takes as many build pieces as fit, and at least one.
     async fn load(&mut self, memory: MemoryReservation) -> Result<Round> {
         let builder = &self.jobs.builder;
-        let schema = &builder.spec.left.keys.schema;
+        let keyed = &builder.spec.left.keys.schema;
+        let schema = &if builder.has_match_flags { with_match_flags(keyed) } else { Arc::clone(keyed) };
         let (mut blocks, mut needed, mut bytes) = (Coalescer::new(Arc::clone(schema), BLOCK_ROWS), 0, 0);
         let mut fits = |piece: &mut Piece| {
             let is_first = needed == 0;
@@ -143,6 +155,11 @@ impl Worker {
         memory.resize(bytes);
         let rows = RowStore::of_batches(schema, std::iter::from_fn(|| blocks.pop()).collect(), memory);
         let table = builder.index(rows.await?, &[], false).await?;
+        for (number, block) in table.rows.blocks().iter().enumerate().filter(|_| builder.has_match_flags) {
+            checkpoint::pass().await;
+            let rows = match_flags(block).set_indices().map(|offset| (number * BLOCK_ROWS + offset) as u32);
+            rows.for_each(|row| _ = table.rows.set_matched(Pass::Matching, row));
+        }
         let probe = Probe::new(Arc::clone(&builder.spec), !table.lookup.is_exact());
         Ok(Round { table, probe, started: 0, finished: 0 })
     }
@@ -154,7 +171,10 @@ impl Worker {
             if let Some(output) = probe.next_pairs(&table.rows, table.lookup.list()).await? {
                 return Ok(Some(output));
             }
-            if let Some((batch, matched)) = probe.finish().filter(|_| spec.right.lone != Lone::Never) {
+            if let Some((batch, mut matched)) = probe.finish().filter(|_| spec.right.lone != Lone::Never) {
+                if self.jobs.builder.has_match_flags {
+                    matched.certain = &matched.certain | match_flags(&batch);
+                }
                 let earlier = &mut self.probe[*started - 1].1;
                 let matches_again = |earlier: &Matches| (&earlier.certain & &matched.certain).count_set_bits() > 0;
                 if spec.condition.is_single && earlier.as_ref().is_some_and(matches_again) {

@@ -13,6 +13,11 @@ use crate::error::Result;
 pub trait Lookup: Send + Sync {
     fn find(&self, keyed: &RecordBatch, candidates: &mut Vec<Candidates>) -> Result<()>;
 
+    /// `find`, for a block of the build side itself.
+    fn find_own(&self, block: &RecordBatch, candidates: &mut Vec<Candidates>) -> Result<()> {
+        self.find(block, candidates)
+    }
+
     /// Where a NULL key may equal any: the pairs that have one, unless `find` has them.
     fn find_nulls(&self, _keyed: &RecordBatch, _candidates: &mut Vec<Candidates>) {}
 

@@ -9,7 +9,8 @@ use datafusion::physical_expr::{LexOrdering, PhysicalExprRef};
 use datafusion::physical_plan::execution_plan::apply_expression_roots;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::sorts::sort as builtin;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 
 use super::{Goal, Sorter};
 use crate::exec::spill::Room;
@@ -21,6 +22,8 @@ pub struct SortExec {
     input: Arc<dyn ExecutionPlan>,
     order: LexOrdering,
     fetch: Option<usize>,
+    /// Whether it sorts all partitions of its input into one, and not each by itself.
+    unites: bool,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
@@ -31,22 +34,31 @@ impl SortExec {
             input: Arc::clone(sort.input()),
             order: sort.expr().clone(),
             fetch: sort.fetch(),
+            unites: false,
             properties: Arc::clone(sort.properties()),
             metrics: ExecutionPlanMetricsSet::new(),
         }
+    }
+
+    /// Also takes the place of the `merge` above it, if that has the same order.
+    pub fn absorbing(&self, merge: &SortPreservingMergeExec) -> Option<Self> {
+        let fetch = self.fetch.into_iter().chain(merge.fetch()).min();
+        let is_whole = self.fetch.is_none() || fetch == merge.fetch();
+        let properties = Arc::clone(merge.properties());
+        (*merge.expr() == self.order && is_whole).then(|| Self { fetch, unites: true, properties, ..self.clone() })
     }
 }
 
 impl DisplayAs for SortExec {
     fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "MergeSortExec: order=[{}]", self.order)?;
+        write!(f, "RadixSortExec: order=[{}]", self.order)?;
         self.fetch.map_or(Ok(()), |fetch| write!(f, ", fetch={fetch}"))
     }
 }
 
 impl ExecutionPlan for SortExec {
     fn name(&self) -> &str {
-        "MergeSortExec"
+        "RadixSortExec"
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -87,7 +99,10 @@ impl ExecutionPlan for SortExec {
         let goal =
             Goal { order: self.order.clone(), fetch: self.fetch, batch_rows: context.session_config().batch_size() };
         let room = Room::new("sort", &context, &self.metrics);
-        let sorter = Sorter::new(self.input.execute(partition, context)?, goal, room);
+        let partitions =
+            if self.unites { 0..self.input.output_partitioning().partition_count() } else { partition..partition + 1 };
+        let inputs = partitions.map(|partition| self.input.execute(partition, Arc::clone(&context)));
+        let sorter = Sorter::new(inputs.collect::<datafusion::error::Result<_>>()?, goal, room);
         Ok(sorter.into_stream(self.schema(), BaselineMetrics::new(&self.metrics, partition)))
     }
 }

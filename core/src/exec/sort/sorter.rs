@@ -1,4 +1,5 @@
-//! One partition of a sort: its runs in memory and on disk.
+//! Collects the rows of one or more streams, and gives them as one sorted stream. Runs that do not fit in memory go to
+//! disk.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,78 +10,120 @@ use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
-use datafusion::physical_plan::sorts::sort::sort_batch;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 
+use super::run::{KeyedBlock, SortedRun};
 use super::{Goal, RunMerge};
-use crate::batch::{Coalescer, compact, cut};
+use crate::batch::{BLOCK_ROWS, Coalescer, array_bytes, batch_bytes, compact, cut, slices};
 use crate::error::Result;
+use crate::exec::evaluate;
 use crate::exec::spill::{Appender, Piece, Room};
-use crate::runtime::{BatchSource, checkpoint};
+use crate::runtime::{self, BatchSource, checkpoint};
 
 /// How many runs one merge reads. Each batch that it gives costs time in proportion.
 const FAN_IN: usize = 64;
 /// A merge of runs on disk holds one piece of each. Pieces are of a size that lets it read at least so many.
 const SPILLED_FAN_IN: usize = 16;
-/// What a merge keeps for each row beside its key.
-const MERGE_BYTES_PER_ROW: usize = 16;
+/// A row's entry, which a radix pass copies.
+const ENTRY_BYTES: usize = 16;
+/// The most by which a normalized key is longer than its value, as a rule.
+const KEY_OVERHEAD_BYTES: usize = 8;
+/// Rows are numbered in 32 bits.
+const MOST_BLOCKS: usize = u32::MAX as usize / BLOCK_ROWS;
 
 pub struct Sorter {
-    schema: SchemaRef,
-    goal: Goal,
-    runs: Vec<Vec<RecordBatch>>,
-    /// In `runs`.
-    rows: usize,
-    /// The oldest first.
-    spilled: VecDeque<Vec<Piece>>,
-    room: Room,
-    memory: MemoryReservation,
-    input: Option<SendableRecordBatchStream>,
+    /// Empty once they have been read.
+    inputs: Vec<SendableRecordBatchStream>,
+    runs: Runs,
     output: Option<SendableRecordBatchStream>,
+}
+
+impl Sorter {
+    /// There must be an input.
+    pub fn new(inputs: Vec<SendableRecordBatchStream>, goal: Goal, room: Room) -> Self {
+        Self { runs: Runs::new(inputs[0].schema(), goal, room), inputs, output: None }
+    }
+
+    async fn sort(&mut self) -> Result<SendableRecordBatchStream> {
+        let (all, threads) = (&mut self.runs, self.inputs.len());
+        let collect = |input| {
+            let own = Runs::new(Arc::clone(&all.schema), all.goal.clone(), all.room.clone());
+            runtime::spawn(own.collect(input, MOST_BLOCKS / threads))
+        };
+        let mut parts = try_join_all(self.inputs.drain(..).map(collect).collect::<Vec<_>>()).await?;
+        if parts.iter().any(|part| !part.spilled.is_empty()) {
+            let spill = |mut part: Runs| runtime::spawn(async move { part.spill_blocks().await.map(|()| part) });
+            parts = try_join_all(parts.into_iter().map(spill).collect::<Vec<_>>()).await?;
+        }
+        for mut part in parts {
+            all.blocks.append(&mut part.blocks);
+            all.spilled.append(&mut part.spilled);
+            all.memory.grow(part.memory.free());
+        }
+        if all.spilled.is_empty() {
+            return all.sort_blocks(threads).await;
+        }
+        loop {
+            let merged = all.merge_oldest_spilled()?;
+            if all.spilled.is_empty() {
+                return Ok(merged);
+            }
+            all.spill(merged).await?;
+        }
+    }
 }
 
 impl BatchSource for Sorter {
     async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        if let Some(input) = self.input.take() {
-            self.output = Some(self.sort(input).await?);
+        if !self.inputs.is_empty() {
+            self.output = Some(self.sort().await?);
         }
         let Some(output) = &mut self.output else { return Ok(None) };
         let batch = output.try_next().await?;
         if batch.is_none() {
             self.output = None;
-            self.memory.free();
+            self.runs.memory.free();
         }
         Ok(batch)
     }
 }
 
-/// A merge holds each run's keys a second time.
-fn bytes_to_merge(run: &RecordBatch) -> usize {
-    2 * get_record_batch_memory_size(run) + MERGE_BYTES_PER_ROW * run.num_rows()
+/// Unsorted rows in memory, and sorted runs on disk.
+struct Runs {
+    schema: SchemaRef,
+    goal: Goal,
+    blocks: Vec<KeyedBlock>,
+    /// In `blocks`.
+    rows: usize,
+    /// The oldest first.
+    spilled: VecDeque<Vec<Piece>>,
+    room: Room,
+    memory: MemoryReservation,
+}
+
+fn bytes_to_sort(KeyedBlock { rows, keys }: &KeyedBlock) -> usize {
+    let key_bytes: usize = keys.iter().map(|key| array_bytes(key) + KEY_OVERHEAD_BYTES * key.len()).sum();
+    // The first counts all of a buffer that has other rows too, and the second a text once for each row that shares it.
+    get_record_batch_memory_size(rows).min(batch_bytes(rows)) + key_bytes + ENTRY_BYTES * rows.num_rows()
 }
 
 fn widest_piece(run: &[Piece]) -> usize {
     run.iter().map(|piece| piece.bytes).max().unwrap_or(0)
 }
 
-impl Sorter {
-    pub fn new(input: SendableRecordBatchStream, goal: Goal, room: Room) -> Self {
-        Self {
-            schema: input.schema(),
-            goal,
-            runs: Vec::new(),
-            rows: 0,
-            spilled: VecDeque::new(),
-            memory: room.spillable(),
-            room,
-            input: Some(input),
-            output: None,
-        }
+fn uncounted() -> BaselineMetrics {
+    BaselineMetrics::new(&ExecutionPlanMetricsSet::new(), 0)
+}
+
+impl Runs {
+    fn new(schema: SchemaRef, goal: Goal, room: Room) -> Self {
+        Self { schema, goal, blocks: Vec::new(), rows: 0, spilled: VecDeque::new(), memory: room.spillable(), room }
     }
 
-    async fn sort(&mut self, mut input: SendableRecordBatchStream) -> Result<SendableRecordBatchStream> {
-        let mut coalescer = Coalescer::new(Arc::clone(&self.schema), self.goal.batch_rows);
+    async fn collect(mut self, mut input: SendableRecordBatchStream, most_blocks: usize) -> Result<Self> {
+        let mut coalescer = Coalescer::new(Arc::clone(&self.schema), BLOCK_ROWS).passing_over(BLOCK_ROWS / 4);
         let mut is_done = false;
         while !is_done {
             match input.try_next().await? {
@@ -89,42 +132,50 @@ impl Sorter {
             }
             while let Some(batch) = coalescer.pop() {
                 checkpoint::pass().await;
-                self.add_run(sort_batch(&batch, &self.goal.order, self.goal.fetch)?).await?;
+                let bytes = self.add(&batch)?;
+                if self.memory.try_grow(bytes).is_err() || self.blocks.len() >= most_blocks {
+                    self.spill_blocks().await?;
+                } else if self.goal.fetch.is_some_and(|fetch| self.rows / 4 > fetch) {
+                    self.keep_first_rows().await?;
+                }
             }
         }
-        drop(input);
-        if self.spilled.is_empty() {
-            return self.merge_runs();
-        }
-        self.spill_runs().await?;
-        loop {
-            let merged = self.merge_oldest_spilled()?;
-            if self.spilled.is_empty() {
-                return Ok(merged);
-            }
-            self.spill(merged).await?;
-        }
+        Ok(self)
     }
 
-    async fn add_run(&mut self, run: RecordBatch) -> Result<()> {
-        let fits = self.memory.try_grow(bytes_to_merge(&run)).is_ok();
-        self.rows += run.num_rows();
-        self.runs.push(vec![run]);
-        if !fits {
-            return self.spill_runs().await;
+    /// Returns the memory that the rows need.
+    fn add(&mut self, batch: &RecordBatch) -> Result<usize> {
+        let mut bytes = 0;
+        for rows in slices(batch.num_rows(), BLOCK_ROWS) {
+            let rows = compact(&batch.slice(rows.start, rows.len()))?;
+            let keys = evaluate(self.goal.order.iter().map(|key| &key.expr), &rows)?;
+            bytes += bytes_to_sort(self.blocks.push_mut(KeyedBlock { rows, keys }));
         }
-        // Under a limit, only the first rows so far can matter.
-        if let Some(fetch) = self.goal.fetch.filter(|fetch| self.rows / 4 > *fetch) {
-            let best: Vec<_> = self.merge_runs()?.map(|batch| compact(&batch?)).try_collect().await?;
-            self.memory.resize(best.iter().map(bytes_to_merge).sum::<usize>().min(self.memory.size()));
-            (self.runs, self.rows) = (vec![best], fetch);
+        self.rows += batch.num_rows();
+        Ok(bytes)
+    }
+
+    /// Under a limit, only the first rows so far can matter.
+    async fn keep_first_rows(&mut self) -> Result<()> {
+        let (mut first_rows, mut bytes) = (self.sort_blocks(1).await?, 0);
+        while let Some(batch) = first_rows.try_next().await? {
+            bytes += self.add(&batch)?;
         }
+        self.memory.resize(bytes.min(self.memory.size()));
         Ok(())
     }
 
-    async fn spill_runs(&mut self) -> Result<()> {
-        let merged = self.merge_runs()?;
-        self.spill(merged).await?;
+    async fn sort_blocks(&mut self, threads: usize) -> Result<SendableRecordBatchStream> {
+        self.rows = 0;
+        let run = SortedRun::new(&self.schema, std::mem::take(&mut self.blocks), &self.goal, threads).await?;
+        Ok(run.into_stream(Arc::clone(&self.schema), uncounted()))
+    }
+
+    async fn spill_blocks(&mut self) -> Result<()> {
+        if !self.blocks.is_empty() {
+            let sorted = self.sort_blocks(1).await?;
+            self.spill(sorted).await?;
+        }
         self.memory.free();
         Ok(())
     }
@@ -149,46 +200,22 @@ impl Sorter {
     fn merge_oldest_spilled(&mut self) -> Result<SendableRecordBatchStream> {
         // A piece takes a little more on disk than its rows do.
         let most_bytes = self.merge_bytes() / 4 * 5;
-        let (mut runs, mut bytes) = (Vec::new(), 0);
+        let (mut runs, mut bytes) = (Vec::<SendableRecordBatchStream>::new(), 0);
         while runs.len() < FAN_IN
             && let Some(run) =
                 self.spilled.pop_front_if(|run| runs.len() < 2 || bytes + widest_piece(run) <= most_bytes)
         {
             bytes += widest_piece(&run);
-            runs.push(self.as_stream(stream::iter(run).then(async |piece| Ok(piece.read().await?))));
+            let batches = stream::iter(run).then(async |piece| Ok(piece.read().await?));
+            runs.push(Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches)));
         }
         // The merge must not fail just when it has freed memory.
         self.memory.resize(2 * bytes);
-        self.merge(runs)
-    }
-
-    fn merge_runs(&mut self) -> Result<SendableRecordBatchStream> {
-        self.rows = 0;
-        let runs = std::mem::take(&mut self.runs).into_iter();
-        let mut level: Vec<_> = runs.map(|run| self.as_stream(stream::iter(run).map(Ok))).collect();
-        while level.len() > FAN_IN {
-            let mut lower = level.into_iter().peekable();
-            level = Vec::new();
-            while lower.peek().is_some() {
-                level.push(self.merge(lower.by_ref().take(FAN_IN).collect())?);
-            }
-        }
-        self.merge(level)
-    }
-
-    fn merge(&self, mut runs: Vec<SendableRecordBatchStream>) -> Result<SendableRecordBatchStream> {
         // No run has more rows than are to be fetched.
         if runs.len() == 1 {
             return Ok(runs.remove(0));
         }
         let merge = RunMerge::new(Arc::clone(&self.schema), runs, self.goal.clone())?;
-        Ok(merge.into_stream(Arc::clone(&self.schema), BaselineMetrics::new(&ExecutionPlanMetricsSet::new(), 0)))
-    }
-
-    fn as_stream(
-        &self,
-        batches: impl Stream<Item = datafusion::error::Result<RecordBatch>> + Send + 'static,
-    ) -> SendableRecordBatchStream {
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
+        Ok(merge.into_stream(Arc::clone(&self.schema), uncounted()))
     }
 }

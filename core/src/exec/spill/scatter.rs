@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt32Array};
-use arrow::compute::{concat_batches, take};
+use arrow::compute::concat_batches;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::folder::Appender;
 use super::{HashBucket, Piece, Room};
-use crate::batch::{batch_bytes, compact_column, slices};
+use crate::batch::{batch_bytes, slices, take_compact};
 use crate::error::Result;
 use crate::exec::new_batch;
 use crate::runtime::checkpoint;
@@ -88,7 +88,7 @@ impl Scatter {
         let mut columns = Vec::new();
         for column in window.columns() {
             checkpoint::pass().await;
-            columns.push(compact_column(&take(column, &order, None)?)?);
+            columns.push(take_compact(column, &order)?);
         }
         let sorted = new_batch(window.schema_ref(), columns, order.len())?;
         let (bytes, mut start) = (get_record_batch_memory_size(&sorted), 0);

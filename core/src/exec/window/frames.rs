@@ -1,111 +1,119 @@
-//! Which rows of a partition each row's function sees.
+//! Which rows each row's function sees. From one row to the next, neither end of its frame moves back.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow::array::ArrayRef;
-use arrow::compute::partition;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::window::WindowExpr;
 
-use super::STEP_ROWS;
 use super::ranges::RangeEdge;
-use crate::batch::slices;
+use super::tape::Tape;
 use crate::error::Result;
-use crate::runtime::checkpoint;
 
-/// The groups of rows that are equal in `ORDER BY`.
-pub struct Peers {
-    /// Where each group starts, and then where the last ends.
-    starts: Vec<usize>,
-    current: usize,
-}
-
-impl Peers {
-    pub async fn find(order: &[ArrayRef], rows: usize) -> Result<Self> {
-        // Room for the worst case, whose untouched pages cost nothing, where growing would copy.
-        let mut starts = Vec::with_capacity(if order.is_empty() { 2 } else { rows + 1 });
-        starts.push(0);
-        for step in slices(rows - 1, STEP_ROWS).filter(|_| !order.is_empty()) {
-            checkpoint::pass().await;
-            let columns: Vec<_> = order.iter().map(|column| column.slice(step.start, step.len() + 1)).collect();
-            starts.extend(partition(&columns)?.ranges().iter().skip(1).map(|group| step.start + group.start));
-        }
-        starts.push(rows);
-        Ok(Self { starts, current: 0 })
-    }
-
-    /// The peers of `row`. Rows must be asked for in order.
-    pub fn of(&mut self, row: usize) -> Range<usize> {
-        while self.starts[self.current + 1] <= row {
-            self.current += 1;
-        }
-        self.starts[self.current]..self.starts[self.current + 1]
-    }
-}
-
-/// How to find one end of a frame.
-enum Edge {
-    Fixed(usize),
+/// How to find one end of a frame. It stays within the partition.
+pub enum Edge {
+    PartitionStart,
+    PartitionEnd,
     /// The start of the row this far from the current one.
-    Rows(i128),
+    Rows(isize),
     /// The start of the peer group this far from the current one.
-    Groups(i128),
+    Groups(isize),
     Values(Box<RangeEdge>),
 }
 
+impl Edge {
+    fn new(window: &dyn WindowExpr, is_end: bool, tape: &mut Tape) -> Result<Self> {
+        let frame = window.get_window_frame();
+        let bound = if is_end { &frame.end_bound } else { &frame.start_bound };
+        let distance = |value: &ScalarValue| u64::try_from(value.clone()).map(|it| it.min(1 << 62) as isize);
+        let offset = || match bound {
+            WindowFrameBound::Preceding(value) => distance(value).map(|distance| isize::from(is_end) - distance),
+            WindowFrameBound::CurrentRow => Ok(isize::from(is_end)),
+            WindowFrameBound::Following(value) => distance(value).map(|distance| isize::from(is_end) + distance),
+        };
+        Ok(match (frame.units, bound) {
+            _ if bound.is_unbounded() && is_end => Self::PartitionEnd,
+            _ if bound.is_unbounded() => Self::PartitionStart,
+            (WindowFrameUnits::Rows, _) => Self::Rows(offset()?),
+            (WindowFrameUnits::Groups, _) | (_, WindowFrameBound::CurrentRow) => {
+                tape.mark_peers();
+                Self::Groups(offset()?)
+            }
+            (WindowFrameUnits::Range, WindowFrameBound::Preceding(offset) | WindowFrameBound::Following(offset)) => {
+                let precedes = matches!(bound, WindowFrameBound::Preceding(_));
+                Self::Values(Box::new(RangeEdge::new(&window.order_by()[0], offset.clone(), precedes, is_end, tape)?))
+            }
+        })
+    }
+
+    /// Reads as far as this end of the frame of `row` may lie.
+    async fn read_ahead(&self, row: usize, tape: &mut Tape) -> Result<()> {
+        match *self {
+            Self::PartitionEnd => tape.read_partition(row, |_| false).await,
+            Self::Rows(offset) => tape.read_partition(row, |tape| tape.rows >= row.saturating_add_signed(offset)).await,
+            Self::Groups(offset) => {
+                let wanted = tape.peers.count_before(row + 1).saturating_add_signed(offset);
+                tape.read_partition(row, |tape| tape.peers.count() >= wanted).await
+            }
+            Self::PartitionStart | Self::Values(_) => Ok(()),
+        }
+    }
+
+    async fn positions(
+        &mut self,
+        rows: Range<usize>,
+        partitions: &[Range<usize>],
+        tape: &mut Tape,
+    ) -> Result<Vec<usize>> {
+        let each = rows.clone().zip(partitions);
+        Ok(match self {
+            Self::PartitionStart => partitions.iter().map(|partition| partition.start).collect(),
+            Self::PartitionEnd => partitions.iter().map(|partition| partition.end).collect(),
+            Self::Rows(offset) => {
+                each.map(|(row, within)| row.saturating_add_signed(*offset).max(within.start).min(within.end)).collect()
+            }
+            Self::Groups(0) => tape.peers.spans_of(rows).into_iter().map(|peers| peers.start).collect(),
+            Self::Groups(1) => tape.peers.spans_of(rows).into_iter().map(|peers| peers.end).collect(),
+            Self::Groups(offset) => {
+                let position = |(row, within): (usize, &Range<usize>)| {
+                    let group = (tape.peers.count_before(row + 1) - 1).saturating_add_signed(*offset);
+                    tape.peers.row_of(group.max(tape.peers.count_before(within.start))).min(within.end)
+                };
+                each.map(position).collect()
+            }
+            Self::Values(edge) => edge.positions(rows, partitions, tape).await?,
+        })
+    }
+}
+
 pub struct Frames {
-    rows: usize,
-    peers: Option<Peers>,
-    edges: [Edge; 2],
+    pub start: Edge,
+    pub end: Edge,
 }
 
 impl Frames {
-    pub async fn new(window: &dyn WindowExpr, order: Vec<ArrayRef>, rows: usize) -> Result<Self> {
-        let frame = window.get_window_frame();
-        let edge = |bound: &WindowFrameBound, is_end: bool| {
-            let distance = |value: &ScalarValue| u64::try_from(value.clone()).map(i128::from);
-            let offset = || match bound {
-                WindowFrameBound::Preceding(value) => distance(value).map(|distance| i128::from(is_end) - distance),
-                WindowFrameBound::CurrentRow => Ok(i128::from(is_end)),
-                WindowFrameBound::Following(value) => distance(value).map(|distance| i128::from(is_end) + distance),
-            };
-            Ok::<_, crate::error::Error>(match (frame.units, bound) {
-                _ if bound.is_unbounded() => Edge::Fixed(if is_end { rows } else { 0 }),
-                (WindowFrameUnits::Rows, _) => Edge::Rows(offset()?),
-                (WindowFrameUnits::Groups, _) | (_, WindowFrameBound::CurrentRow) => Edge::Groups(offset()?),
-                (
-                    WindowFrameUnits::Range,
-                    WindowFrameBound::Preceding(offset) | WindowFrameBound::Following(offset),
-                ) => {
-                    let (keys, options) = (Arc::clone(&order[0]), window.order_by()[0].options);
-                    let precedes = matches!(bound, WindowFrameBound::Preceding(_));
-                    Edge::Values(Box::new(RangeEdge::new(keys, options, offset.clone(), precedes, is_end)?))
-                }
-            })
-        };
-        let edges = [edge(&frame.start_bound, false)?, edge(&frame.end_bound, true)?];
-        let needs_peers = edges.iter().any(|edge| matches!(edge, Edge::Groups(_)));
-        let peers = if needs_peers { Some(Peers::find(&order, rows).await?) } else { None };
-        Ok(Self { rows, peers, edges })
+    pub fn new(window: &dyn WindowExpr, tape: &mut Tape) -> Result<Self> {
+        Ok(Self { start: Edge::new(window, false, tape)?, end: Edge::new(window, true, tape)? })
     }
 
-    /// The frame of `row`. Rows must be asked for in order, and neither end ever moves back.
-    pub async fn of(&mut self, row: usize) -> Result<Range<usize>> {
-        let clamp = |from: usize, offset: i128, most: usize| (from as i128 + offset).clamp(0, most as i128) as usize;
-        let mut ends = [0; 2];
-        for (edge, end) in self.edges.iter_mut().zip(&mut ends) {
-            *end = match (edge, &mut self.peers) {
-                (Edge::Fixed(position), _) => *position,
-                (Edge::Groups(offset), Some(peers)) => {
-                    peers.of(row);
-                    peers.starts[clamp(peers.current, *offset, peers.starts.len() - 1)]
-                }
-                (Edge::Rows(offset) | Edge::Groups(offset), _) => clamp(row, *offset, self.rows),
-                (Edge::Values(edge), _) => edge.of(row).await?,
-            };
-        }
-        Ok(ends[0]..ends[1].max(ends[0]))
+    /// Whether rows only ever enter a partition's frame.
+    pub fn is_growing(&self) -> bool {
+        matches!(self.start, Edge::PartitionStart)
+    }
+
+    /// The frames of the next batch's rows. The tape has then read all rows in them.
+    pub async fn of(&mut self, rows: Range<usize>, tape: &mut Tape) -> Result<Vec<Range<usize>>> {
+        self.start.read_ahead(rows.end - 1, tape).await?;
+        self.end.read_ahead(rows.end - 1, tape).await?;
+        let partitions = tape.partitions.spans_of(rows.clone());
+        let starts = self.start.positions(rows.clone(), &partitions, tape).await?;
+        let ends = self.end.positions(rows, &partitions, tape).await?;
+        Ok(starts.into_iter().zip(ends).map(|(start, end)| start..end.max(start)).collect())
+    }
+
+    /// The first row that finding later frames may need.
+    pub fn needed_row(&self) -> usize {
+        let of_edge = |edge: &Edge| if let Edge::Values(edge) = edge { edge.position } else { usize::MAX };
+        of_edge(&self.start).min(of_edge(&self.end))
     }
 }

@@ -1,25 +1,29 @@
-//! The window operator. DataFusion's can compute a whole partition in one call; ours passes checkpoints within a
-//! partition of any size. A partition that is held must fit in memory.
+//! The window operator. DataFusion's computes one row or one whole partition at a time, and cannot spill. Ours computes a
+//! batch at a time, however many partitions that has or is a part of.
 //!
 //! ```sql
 //! SELECT a / sum(a) OVER (PARTITION BY k) FROM t
 //! ```
 //!
-//! It is chosen for windows over sorted input. DataFusion's streaming operator stays where each value needs only a few
-//! nearby rows, unless `running` has all the functions. DataFusion also keeps a call that still has a `FILTER`.
+//! It is chosen for every window, and its input is sorted by the window's keys.
 //!
-//! `exec` cuts the input into partitions, `frames` and `ranges` find each row's frame, and `functions` feeds
-//! DataFusion's evaluators and accumulators. `sliding` moves a frame for aggregates that cannot remove a row, `picks`
-//! has the functions with `IGNORE NULLS`, and `running` has the ranks and running totals that need no partition to be
-//! held.
+//! `exec` is the plan node. Its input is a `tape`, with `marks` where partitions and peers start. Each of the `functions`
+//! goes along the tape. `ranks` need only the marks. For the others, `frames` and `ranges` find each row's frame, from
+//! which `picks` takes one row's value and `folds` the common aggregates. `accumulators` computes all other aggregates,
+//! with `sliding` for those that cannot remove a row. `leaders` is a plan node that thins out the rows for a rank.
 
+mod accumulators;
 mod exec;
+mod folds;
 mod frames;
 mod functions;
+mod leaders;
+mod marks;
 mod picks;
 mod ranges;
-mod running;
+mod ranks;
 mod sliding;
+mod tape;
 
 use std::sync::Arc;
 
@@ -28,7 +32,7 @@ use datafusion::logical_expr::WindowUDF;
 
 pub use exec::WindowExec;
 pub use functions::FunctionKind as WindowKind;
-pub(super) use running::Changes;
+pub use leaders::LeadersExec;
 
 /// The most rows that one call of an accumulator or a search is given.
 const STEP_ROWS: usize = 2048;

@@ -3,21 +3,28 @@
 //! DataFusion adds the offset in the key's own type, and takes the frame to be unbounded where that fails: beyond the
 //! type's range, and in an hour that the clocks skipped. Here keys and bounds are points on one wide line.
 
-use arrow::array::ArrayRef;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, TimeUnit, i256};
 use chrono::DateTime;
 use datafusion::common::ScalarValue;
+use datafusion::physical_expr::PhysicalSortExpr;
 
 use super::STEP_ROWS;
+use super::tape::{Tape, TapeCursor};
 use crate::error::{Error, Result};
 use crate::kernels::equality::ordinal_of_float;
 use crate::kernels::intervals::{DAY, SECOND, step_of};
-use crate::kernels::zones::Clock;
+use crate::kernels::numbers::integers_of;
+use crate::kernels::zones::{Clock, has_fixed_offset};
 use crate::runtime::checkpoint;
 
 pub struct RangeEdge {
-    keys: ArrayRef,
+    /// The key, among the tape's columns.
+    column: usize,
     order: SortOptions,
     offset: ScalarValue,
     /// Whether the offset is taken from the key, and not added to it.
@@ -25,39 +32,91 @@ pub struct RangeEdge {
     /// For an interval's months and days.
     clock: Clock,
     is_end: bool,
-    position: usize,
+    pub position: usize,
+    /// The batch that has the position, and its keys.
+    cursor: TapeCursor,
+    points: Vec<i256>,
 }
 
 impl RangeEdge {
-    pub fn new(keys: ArrayRef, order: SortOptions, offset: ScalarValue, precedes: bool, is_end: bool) -> Result<Self> {
-        let zone = if let DataType::Timestamp(_, zone) = keys.data_type() { zone.clone() } else { None };
+    pub fn new(
+        key: &PhysicalSortExpr,
+        offset: ScalarValue,
+        precedes: bool,
+        is_end: bool,
+        tape: &mut Tape,
+    ) -> Result<Self> {
+        let (column, order) = (tape.keep(&key.expr)?, key.options);
+        let key_type = tape.schema().field(column).data_type();
+        let zone = if let DataType::Timestamp(_, zone) = key_type { zone.clone() } else { None };
         let clock = Clock::of(&DataType::Timestamp(TimeUnit::Nanosecond, zone))?;
-        Ok(Self { keys, order, offset, subtracts: precedes != order.descending, clock, is_end, position: 0 })
+        let (subtracts, cursor) = (precedes != order.descending, TapeCursor::default());
+        Ok(Self { column, order, offset, subtracts, clock, is_end, position: 0, cursor, points: Vec::new() })
     }
 
-    /// Rows must be asked for in order.
-    pub async fn of(&mut self, row: usize) -> Result<usize> {
-        let key = self.key(row)?;
-        let bound = self.in_order(key.map(|key| self.moved(&key)).transpose()?);
-        while self.position < self.keys.len() {
-            let point = self.in_order(self.key(self.position)?.as_ref().map(point_of).transpose()?);
-            if point > bound || point == bound && !self.is_end {
-                break;
+    /// For each of the next batch's rows, which have these `partitions`.
+    pub async fn positions(
+        &mut self,
+        rows: Range<usize>,
+        partitions: &[Range<usize>],
+        tape: &mut Tape,
+    ) -> Result<Vec<usize>> {
+        let mut own = TapeCursor::default();
+        own.seek(tape, rows.start).await?;
+        let bounds = self.line(&own.slice(self.column, &rows), true).await?;
+        let mut positions = Vec::with_capacity(rows.len());
+        for (bound, partition) in bounds.into_iter().zip(partitions) {
+            self.position = self.position.max(partition.start);
+            loop {
+                if !self.cursor.rows.contains(&self.position) {
+                    if self.position == tape.rows && !tape.read().await? {
+                        break;
+                    }
+                    self.cursor.seek(tape, self.position).await?;
+                    self.points = self.line(&Arc::clone(&self.cursor.columns[self.column]), false).await?;
+                }
+                let has_ended = self.position >= partition.end && tape.partitions.has(self.position);
+                let point = self.points[self.position - self.cursor.rows.start];
+                if has_ended || point > bound || point == bound && !self.is_end {
+                    break;
+                }
+                self.position += 1;
             }
-            self.position += 1;
-            if self.position.is_multiple_of(STEP_ROWS) {
+            positions.push(self.position);
+        }
+        Ok(positions)
+    }
+
+    /// Where the keys lie, or if `are_moved`, their bounds.
+    async fn line(&self, keys: &ArrayRef, are_moved: bool) -> Result<Vec<i256>> {
+        let distance = if are_moved { self.fixed_distance(keys.data_type()) } else { Some(0) };
+        if let Some((distance, (unit, numbers))) = distance.zip(unit_of(keys.data_type()).zip(integers_of(keys))) {
+            let point = |row: usize| i256::from_i128(i128::from(numbers[row]) * i128::from(unit) + distance);
+            let is_valid = |row: usize| keys.nulls().is_none_or(|nulls| nulls.is_valid(row));
+            return Ok((0..keys.len()).map(|row| self.in_order(is_valid(row).then(|| point(row)))).collect());
+        }
+        let mut points = Vec::with_capacity(keys.len());
+        for row in 0..keys.len() {
+            let point = |key: ScalarValue| if are_moved { self.moved(&key) } else { point_of(&key) };
+            points.push(self.in_order(key_at(keys, row)?.map(point).transpose()?));
+            if row % STEP_ROWS == 0 {
                 checkpoint::pass().await;
             }
         }
-        Ok(self.position)
+        Ok(points)
     }
 
-    fn key(&self, row: usize) -> Result<Option<ScalarValue>> {
-        Ok(match ScalarValue::try_from_array(&self.keys, row)? {
-            null if null.is_null() => None,
-            ScalarValue::Dictionary(_, key) => Some(*key),
-            key => Some(key),
-        })
+    /// How far the offset moves any key of this type, if all alike.
+    fn fixed_distance(&self, key: &DataType) -> Option<i128> {
+        let has_equal_days = !matches!(key, DataType::Timestamp(_, Some(zone)) if !has_fixed_offset(zone));
+        let distance = match &self.offset {
+            ScalarValue::IntervalMonthDayNano(Some(it)) if it.months == 0 && (it.days == 0 || has_equal_days) => {
+                i128::from(it.days) * i128::from(DAY) + i128::from(it.nanoseconds)
+            }
+            integer if integer.data_type().is_integer() => point_of(integer).ok()?.as_i128(),
+            _ => return None,
+        };
+        Some(if self.subtracts { -distance } else { distance })
     }
 
     /// The same point, on a line that grows from the first row to the last.
@@ -88,6 +147,23 @@ impl RangeEdge {
             Some(i128::from(moved.timestamp()) * second + i128::from(moved.timestamp_subsec_nanos()))
         };
         Ok(i256::from_i128(moved().unwrap_or(i128::from(sign) * i128::MAX)))
+    }
+}
+
+fn key_at(keys: &ArrayRef, row: usize) -> Result<Option<ScalarValue>> {
+    Ok(match ScalarValue::try_from_array(keys, row)? {
+        null if null.is_null() => None,
+        ScalarValue::Dictionary(_, key) => Some(*key),
+        key => Some(key),
+    })
+}
+
+/// How far apart on the line two neighbouring values are, for the types that are stored as signed integers.
+fn unit_of(key: &DataType) -> Option<i64> {
+    match key {
+        DataType::Date32 => Some(DAY),
+        DataType::Timestamp(..) => step_of(key),
+        _ => key.is_signed_integer().then_some(1),
     }
 }
 

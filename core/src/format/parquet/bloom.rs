@@ -13,7 +13,7 @@ use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::ChunkReader;
 
-use super::columns::{ColumnMap, ColumnSource};
+use super::columns::ColumnMap;
 use super::shapes::BLOOM_FILTER_HEADER;
 use crate::kernels::casts::EXACT;
 use crate::storage::FileBytes;
@@ -39,13 +39,12 @@ impl BloomProbe {
             guarantees.filter(|known| known.guarantee == Guarantee::In && known.literals.len() <= MOST_VALUES);
         let probes = guarantees.filter_map(|guarantee| {
             let column = columns.wanted.index_of(guarantee.column.name()).ok()?;
-            let ColumnSource::Stored(index) = columns.source(column) else { return None };
+            let stored = columns.stored(column)?.field.data_type();
             let chunk =
                 columns.footer.metadata().row_group(row_group).columns().get(columns.leaves_of(column).start)?;
             let start = u64::try_from(chunk.bloom_filter_offset()?).ok().filter(|start| *start < file_size)?;
             let length = chunk.bloom_filter_length().map_or(Some(MOST_BYTES), |length| u64::try_from(length).ok());
             let range = start..(start + length.filter(|length| *length <= MOST_BYTES)?).min(file_size);
-            let stored = columns.footer.schema().field(*index).data_type();
             let values =
                 guarantee.literals.iter().map(|value| as_stored(value, stored, chunk)).collect::<Option<_>>()?;
             Some(Probe { range, chunk: chunk.clone(), values })

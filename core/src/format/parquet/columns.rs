@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{FieldRef, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
 use datafusion::common::ScalarValue;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 
-use super::footer::Footer;
-use crate::error::Result;
+use super::footer::{Footer, NullCounts, map_leaves, with_views};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::conform::Conformer;
+use crate::format::locate;
 
 /// Where one file's values of a column come from.
 pub enum ColumnSource {
@@ -27,17 +28,43 @@ pub struct ColumnMap {
     /// The wanted columns with their fields' ids.
     identified: Vec<FieldRef>,
     pub is_declared: bool,
-    /// For each of the file's top-level columns, its leaves.
-    leaves: Vec<Range<usize>>,
+    /// For each wanted column that the file stores.
+    stored: Vec<Option<StoredColumn>>,
 }
 
-impl ColumnSource {
-    fn position(&self) -> Option<usize> {
-        match self {
-            Self::Stored(position) => Some(*position),
-            Self::Constant(_) => None,
-        }
+/// A top-level column of the file, or a field within its structs.
+pub struct StoredColumn {
+    pub field: FieldRef,
+    pub leaves: Range<usize>,
+    /// The structs around it, from the outermost on.
+    pub enclosing: Vec<FieldRef>,
+}
+
+impl StoredColumn {
+    /// The stored field that is the one at a `position` among the `identified`.
+    fn field_of(mut self, identified: &Fields, position: usize) -> Result<Option<Self>> {
+        let fields = match self.field.data_type() {
+            DataType::Struct(fields) => fields,
+            DataType::Null => return Ok(None),
+            other => {
+                return Err(ErrorKind::BadData.because(format!("'{}' is {other}, and no struct", self.field.name())));
+            }
+        };
+        let Some(index) = locate(identified, fields)[position] else { return Ok(None) };
+        let start = self.leaves.start + fields[..index].iter().map(count_leaves).sum::<usize>();
+        let field = Arc::new(with_views(Field::clone(&fields[index])));
+        self.enclosing.push(self.field);
+        Ok(Some(Self { leaves: start..start + count_leaves(&field), field, enclosing: self.enclosing }))
     }
+}
+
+fn count_leaves(field: &FieldRef) -> usize {
+    let mut count = 0;
+    map_leaves(field, &mut |leaf| {
+        count += 1;
+        leaf.clone()
+    });
+    count
 }
 
 impl ColumnMap {
@@ -48,11 +75,43 @@ impl ColumnMap {
         identified: Vec<FieldRef>,
         is_declared: bool,
     ) -> Self {
-        Self { leaves: footer.leaves(), footer, wanted, sources, identified, is_declared }
+        let leaves = footer.leaves();
+        let stored = |source: &ColumnSource| {
+            let ColumnSource::Stored(position) = source else { return None };
+            let field = Arc::clone(&footer.schema().fields()[*position]);
+            Some(StoredColumn { field, leaves: leaves[*position].clone(), enclosing: Vec::new() })
+        };
+        Self { stored: sources.iter().map(stored).collect(), footer, wanted, sources, identified, is_declared }
     }
 
-    pub fn source(&self, column: usize) -> &ColumnSource {
-        &self.sources[column]
+    /// Of each struct that has a path, maps only the field at its end, which `wanted` has already.
+    pub fn narrowed(mut self, paths: &[Vec<usize>]) -> Result<Self> {
+        for (column, path) in paths.iter().enumerate().filter(|(_, path)| !path.is_empty()) {
+            let mut stored = self.stored[column].take();
+            for position in path {
+                let DataType::Struct(fields) = self.identified[column].data_type().clone() else {
+                    return Err(Error::internal("a field is wanted of what is no struct"));
+                };
+                stored = stored.map(|stored| stored.field_of(&fields, *position)).transpose()?.flatten();
+                self.identified[column] = Arc::clone(&fields[*position]);
+            }
+            if stored.is_none() {
+                let null = ScalarValue::try_new_null(self.wanted.field(column).data_type())?;
+                self.sources[column] = ColumnSource::Constant(null);
+            }
+            self.stored[column] = stored;
+        }
+        Ok(self)
+    }
+
+    pub fn stored(&self, column: usize) -> Option<&StoredColumn> {
+        self.stored[column].as_ref()
+    }
+
+    /// Writers disagree on what counts as a NULL in the field of a struct.
+    pub fn null_counts(&self, column: usize) -> NullCounts {
+        let top_level = self.stored(column).filter(|stored| stored.enclosing.is_empty());
+        top_level.map_or(NullCounts::Unknown, |stored| self.footer.trust(stored.leaves.start).null_counts)
     }
 
     /// The value that all the file's rows have in a column, if it does not store it.
@@ -65,7 +124,7 @@ impl ColumnMap {
 
     /// The leaves that store one wanted column.
     pub fn leaves_of(&self, column: usize) -> Range<usize> {
-        self.sources[column].position().map_or(0..0, |position| self.leaves[position].clone())
+        self.stored(column).map_or(0..0, |stored| stored.leaves.clone())
     }
 
     /// The leaves of all wanted columns.
@@ -75,7 +134,7 @@ impl ColumnMap {
 
     /// Reads the statistics of a wanted column, if the file has it and it is not nested.
     pub fn statistics(&self, column: usize) -> Option<StatisticsConverter<'_>> {
-        let field = self.footer.schema().field(self.sources[column].position()?);
+        let field = &self.stored(column)?.field;
         if field.data_type().is_nested() {
             return None;
         }

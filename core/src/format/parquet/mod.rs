@@ -24,6 +24,7 @@ pub mod thrift;
 
 pub use columns::{ColumnMap, ColumnSource};
 pub use footer::OpenFile;
+pub use footer::with_views;
 pub use morsel::Morsel;
 pub use reader::{ParquetCaches, ParquetReader, SMALL_FILE_BYTES};
 pub use request::{Counters, ReadRequest};

@@ -19,7 +19,7 @@ use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::{SchemaDescriptor, Type};
 
-use super::columns::{ColumnMap, ColumnSource};
+use super::columns::ColumnMap;
 use super::decode::flat_values;
 use super::footer::{NullCounts, has_whole_page_bounds};
 use super::row_group::byte_range;
@@ -186,8 +186,7 @@ impl Segments<'_> {
     fn bounds(&self, column: &Column, bound: Bound) -> Option<ArrayRef> {
         let columns = &self.pruner.columns;
         let column = columns.wanted.index_of(column.name()).ok()?;
-        let (ColumnSource::Stored(index), Some((indexed, pages))) = (columns.source(column), self.indexes.get(&column))
-        else {
+        let (Some(stored), Some((indexed, pages))) = (columns.stored(column), self.indexes.get(&column)) else {
             let whole = RowGroupStatistics::of(columns, self.pruner.row_group..self.pruner.row_group + 1)
                 .bounds(column, bound)?;
             return take(&whole, &UInt32Array::from_value(0, self.rows.len()), None).ok();
@@ -196,7 +195,7 @@ impl Segments<'_> {
         if !has_whole_page_bounds(indexed.column_index()?.first()?.first()?, &leaf) {
             return None;
         }
-        let field = columns.footer.schema().field(*index);
+        let field = &stored.field;
         let converter =
             StatisticsConverter::from_column_index(0, field, indexed.file_metadata().schema_descr()).ok()?;
         let values = match bound {
@@ -226,7 +225,10 @@ impl PruningStatistics for Segments<'_> {
         let columns = &self.pruner.columns;
         let column = columns.wanted.index_of(column.name()).ok()?;
         let (indexed, pages) = self.indexes.get(&column)?;
-        let is_right = columns.footer.trust(columns.leaves_of(column).start).null_counts == NullCounts::Right;
+        if !columns.stored(column)?.enclosing.is_empty() {
+            return None;
+        }
+        let is_right = columns.null_counts(column) == NullCounts::Right;
         let counts =
             indexed.column_index()?.first()?.first()?.null_counts().filter(|counts| counts.len() == pages.len())?;
         let count = |(page, rows): (&u32, &Range<usize>)| {

@@ -11,7 +11,7 @@ use parquet::basic::SortOrder;
 use parquet::file::metadata::RowGroupMetaData;
 
 use super::columns::ColumnMap;
-use super::footer::{NullCounts, Trust};
+use super::footer::NullCounts;
 
 /// The statistics of some row groups of one file.
 pub struct RowGroupStatistics<'a> {
@@ -46,10 +46,10 @@ impl<'a> RowGroupStatistics<'a> {
         if let Some(value) = self.columns.constant(column) {
             return Some(self.rows().unary(|rows| if value.is_null() { rows } else { 0 }));
         }
-        let (leaf, trust) = self.flat_leaf(column)?;
+        let leaf = self.flat_leaf(column)?;
         let count = |row_group: &RowGroupMetaData| {
             let count = row_group.column(leaf).statistics()?.null_count_opt()?;
-            let is_right = match trust.null_counts {
+            let is_right = match self.columns.null_counts(column) {
                 NullCounts::Right => count <= row_group.num_rows() as u64 && !contradicts_itself(row_group, leaf),
                 NullCounts::TooHigh => count == 0,
                 NullCounts::Unknown => false,
@@ -60,10 +60,9 @@ impl<'a> RowGroupStatistics<'a> {
     }
 
     /// The leaf of a column that the file stores and that is not nested.
-    fn flat_leaf(&self, column: usize) -> Option<(usize, Trust)> {
+    fn flat_leaf(&self, column: usize) -> Option<usize> {
         self.columns.statistics(column)?;
-        let leaf = self.columns.leaves_of(column).start;
-        Some((leaf, self.columns.footer.trust(leaf)))
+        Some(self.columns.leaves_of(column).start)
     }
 
     /// Whether a row group's bounds, if it has any, are values of its rows: a writer may cut long ones short.

@@ -24,6 +24,9 @@ const ROW_BYTES: u64 = 96;
 const ITEM_BYTES: u64 = 8;
 /// The most that an item takes beside its content, as a view does.
 const SLOT_BYTES: u64 = 16;
+/// Rows are judged by the longest, if that is at most so many times their average.
+const UNEVENNESS: usize = 4;
+const SMALL_ROW_COST: u64 = 4 << 10;
 /// The longest text of a number.
 const NUMBER_TEXT_BYTES: u64 = 330;
 
@@ -78,11 +81,19 @@ struct Argument {
 }
 
 impl Argument {
-    fn new(argument: &ColumnarValue, growth: Growth) -> Result<Self> {
+    fn new(argument: &ColumnarValue) -> Result<Self> {
         let values = argument.to_array(1)?;
-        let counts = if matches!(growth, Growth::Linear(_)) { Vec::new() } else { counts(&values)? };
+        let counts = counts(&values)?;
         let is_constant = matches!(argument, ColumnarValue::Scalar(_));
         Ok(Self { bytes: RowBytes::of(&values), counts, is_constant, values })
+    }
+
+    /// As a constant that is as long as its longest row. `None` if that is far longer than most.
+    fn at_its_longest(self) -> Option<Self> {
+        let (rows, widest) = (self.values.len(), self.bytes.widest());
+        let is_even = widest * rows <= UNEVENNESS * self.bytes.sum(0..rows);
+        let counts = Vec::from_iter(self.counts.iter().max().copied());
+        is_even.then_some(Self { is_constant: true, bytes: RowBytes::alike(widest), counts, ..self })
     }
 
     fn index(&self, row: usize) -> usize {
@@ -258,7 +269,24 @@ impl Row<'_> {
 
 /// The cost of each of `rows` rows. Fails if any is over a limit.
 pub(super) fn estimate(function: &str, growth: Growth, arguments: &[ColumnarValue], rows: usize) -> Result<Vec<Cost>> {
-    let arguments: Vec<_> = arguments.iter().map(|argument| Argument::new(argument, growth)).collect::<Result<_>>()?;
+    let arguments: Vec<_> = arguments.iter().map(Argument::new).collect::<Result<_>>()?;
     let mut weights = patterns::Weights::default();
     (0..rows).map(|row| Row { function, arguments: &arguments, row }.cost(growth, &mut weights)).collect()
+}
+
+/// A cost that no row exceeds, if the rows are alike and small. It is quicker to find than that of each.
+pub(super) fn estimate_evenly(function: &str, growth: Growth, arguments: &[ColumnarValue]) -> Option<Cost> {
+    let is_constant = |argument: &ColumnarValue| matches!(argument, ColumnarValue::Scalar(_));
+    let grows_with_lengths = match growth {
+        Growth::Concatenation | Growth::Separation => true,
+        Growth::Matching(_) | Growth::Padding | Growth::Replacement => arguments[1..].iter().all(is_constant),
+        _ => false,
+    };
+    if !grows_with_lengths {
+        return None;
+    }
+    let longest = arguments.iter().map(|argument| Argument::new(argument).ok()?.at_its_longest());
+    let arguments: Vec<_> = longest.collect::<Option<_>>()?;
+    let cost = Row { function, arguments: &arguments, row: 0 }.cost(growth, &mut patterns::Weights::default()).ok()?;
+    (cost.steps.max(cost.bytes) <= SMALL_ROW_COST).then_some(cost)
 }

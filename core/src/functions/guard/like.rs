@@ -1,4 +1,5 @@
-//! `LIKE '%one%two%'`. Arrow makes a regular expression of a pattern with several pieces, anew for each batch.
+//! `LIKE '%one%two%'`. Arrow makes a regular expression of a pattern with several pieces, and of any `ILIKE` on
+//! text that is not ASCII, anew for each batch.
 
 use arrow::array::{BooleanArray, StringViewArray};
 use memchr::memmem::Finder;
@@ -8,18 +9,42 @@ pub fn pieces(pattern: &str) -> Option<Vec<&str>> {
     (!pattern.contains(['_', '\\'])).then(|| pattern.split('%').collect())
 }
 
-/// `None` unless the pattern has a `%`, and no other special character.
-pub fn matches(texts: &StringViewArray, pattern: &str, is_negated: bool) -> Option<BooleanArray> {
-    let pieces = pieces(pattern)?;
+/// `None` unless the pattern has a `%`, and no other special character. To ignore case, it must also be ASCII.
+pub fn matches(texts: &StringViewArray, pattern: &str, ignores_case: bool, is_negated: bool) -> Option<BooleanArray> {
+    let pattern =
+        if ignores_case { pattern.is_ascii().then(|| pattern.to_ascii_lowercase())? } else { pattern.to_owned() };
+    let pieces = pieces(&pattern)?;
     let [first, middle @ .., last] = &pieces[..] else { return None };
     let finders: Vec<_> = middle.iter().map(Finder::new).collect();
-    let is_match = |text: &str| {
-        let inner =
-            if first.is_empty() && last.is_empty() { text } else { text.strip_prefix(first)?.strip_suffix(last)? };
+    let is_match = |text: &[u8]| {
+        let has_ends = !first.is_empty() || !last.is_empty();
+        let inner = if has_ends { text.strip_prefix(first.as_bytes())?.strip_suffix(last.as_bytes())? } else { text };
         finders
             .iter()
-            .try_fold(inner.as_bytes(), |rest, finder| Some(&rest[finder.find(rest)? + finder.needle().len()..]))
+            .try_fold(inner, |rest, finder| Some(&rest[finder.find(rest)? + finder.needle().len()..]))
             .map(drop)
     };
-    Some(BooleanArray::from_unary(texts, |text| is_match(text).is_some() != is_negated))
+    let mut lowered = Vec::new();
+    Some(BooleanArray::from_unary(texts, |text| {
+        is_match(if ignores_case { in_lower_case(text, &mut lowered) } else { text.as_bytes() }).is_some() != is_negated
+    }))
+}
+
+/// Only as far as ASCII can tell: the Kelvin sign and the long s are the two other letters that fold to its own.
+fn in_lower_case<'a>(text: &str, lowered: &'a mut Vec<u8>) -> &'a [u8] {
+    const WORD_BYTES: usize = 32;
+    lowered.clear();
+    lowered.extend_from_slice(text.as_bytes());
+    // Whole words need no loop over the last bytes.
+    lowered.extend_from_slice(&[0; WORD_BYTES]);
+    let mut may_have_others = false;
+    for word in lowered.as_chunks_mut::<WORD_BYTES>().0 {
+        may_have_others |= word.iter().fold(false, |any, byte| any | (*byte == 0xe2) | (*byte == 0xc5));
+        word.make_ascii_lowercase();
+    }
+    lowered.truncate(text.len());
+    if may_have_others && (text.contains('\u{212a}') || text.contains('\u{17f}')) {
+        *lowered = text.replace('\u{212a}', "k").replace('\u{17f}', "s").to_ascii_lowercase().into_bytes();
+    }
+    lowered
 }

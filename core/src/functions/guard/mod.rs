@@ -6,13 +6,15 @@
 //! every operator and in constant folding.
 //!
 //! `operator` restates costly operators as functions, with `like` for `LIKE` and `similar` for `SIMILAR TO`. `patterns`
-//! estimates the cost of matching a pattern, and `series` the length of a generated series.
+//! estimates the cost of matching a pattern, and `series` the length of a generated series. `repeats` spares a
+//! slow function the texts that it has just seen.
 
 mod cost;
 mod growth;
 mod like;
 mod operator;
 mod patterns;
+mod repeats;
 mod series;
 mod similar;
 mod sliced;

@@ -105,12 +105,15 @@ impl ScalarUDFImpl for OperatorCall {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        use Operator::{ILikeMatch, LikeMatch, NotILikeMatch, NotLikeMatch};
+        let ignores_case = matches!(self.operator, ILikeMatch | NotILikeMatch);
+        let is_negated = matches!(self.operator, NotLikeMatch | NotILikeMatch);
         if let (
-            Operator::LikeMatch | Operator::NotLikeMatch,
+            LikeMatch | NotLikeMatch | ILikeMatch | NotILikeMatch,
             [ColumnarValue::Array(texts), ColumnarValue::Scalar(pattern)],
         ) = (self.operator, &call.args[..])
             && let Some((texts, pattern)) = texts.as_string_view_opt().zip(pattern.try_as_str().flatten())
-            && let Some(verdicts) = like::matches(texts, pattern, self.operator == Operator::NotLikeMatch)
+            && let Some(verdicts) = like::matches(texts, pattern, ignores_case, is_negated)
         {
             return Ok(ColumnarValue::Array(Arc::new(verdicts)));
         }

@@ -3,8 +3,10 @@
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
+use arrow::compute::take;
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
@@ -13,11 +15,13 @@ use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::sort_properties::{ExprProperties, SortProperties};
 use datafusion::logical_expr::{
     ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
 };
 use parking_lot::Mutex;
 
-use super::cost::{Cost, MAX_VALUE_BYTES, estimate};
+use super::cost::{Cost, MAX_VALUE_BYTES, estimate, estimate_evenly};
 use super::growth::Growth;
+use super::repeats::Repeats;
 use crate::batch::{BATCH_BYTES, array_bytes, concat, scalar_bytes, without_other_rows};
 use crate::error::ErrorKind;
 use crate::kernels::nulls::without_hidden_items;
@@ -28,6 +32,8 @@ use crate::types::fixed_bytes;
 const FIRST_SLICE_STEPS: usize = 16 << 10;
 pub(super) const MAX_SLICE_STEPS: usize = 4 << 20;
 const MAX_SLICE_BYTES: u64 = 2 * BATCH_BYTES as u64;
+/// Finding a repeat takes about a third of this.
+const SLOW_ROW: Duration = Duration::from_nanos(20);
 
 /// A function that is in no registry is one of our kernels, each of which converts values.
 const KERNEL_GROWTH: Growth = Growth::Linear(8);
@@ -38,6 +44,8 @@ pub(super) struct Sliced {
     growth: Growth,
     /// In steps.
     pace: Mutex<Pace>,
+    /// Whether its last rows took long enough that it pays to look for repeats.
+    is_slow: AtomicBool,
 }
 
 impl PartialEq for Sliced {
@@ -59,7 +67,7 @@ impl Sliced {
     pub fn new(function: Arc<ScalarUDF>) -> Option<Self> {
         let growth = Growth::of(function.name()).unwrap_or(KERNEL_GROWTH);
         let pace = Mutex::new(Pace::new(FIRST_SLICE_STEPS, FIRST_SLICE_STEPS, MAX_SLICE_STEPS));
-        (growth != Growth::Passive).then(|| Self { function, growth, pace })
+        (growth != Growth::Passive).then(|| Self { function, growth, pace, is_slow: false.into() })
     }
 
     /// Whether one call may cost this much, at a pace of so many steps.
@@ -118,8 +126,11 @@ impl Sliced {
                 ColumnarValue::Scalar(_) => {}
             }
         }
+        let rows = call.number_rows as u32;
         let result = self.function.invoke_with_args(call)?;
-        self.pace.lock().record(cost.steps as usize, began.elapsed());
+        let time = began.elapsed();
+        self.pace.lock().record(cost.steps as usize, time);
+        self.is_slow.store(time > SLOW_ROW * rows, Relaxed);
         let made_bytes = match &result {
             _ if has_fixed_result => 0,
             ColumnarValue::Array(values) => array_bytes(values),
@@ -153,6 +164,37 @@ impl Sliced {
             ColumnarValue::Array(values) => ScalarValue::try_from_array(&values, 0)?.into(),
             constant => constant,
         })
+    }
+
+    fn call_on_rows(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let most_steps = self.pace.lock().size() as u64;
+        let whole = Cost::of_whole_call(self.growth, &call.args, call.number_rows);
+        if let Some(cost) = whole
+            && Self::is_within_slice(cost, most_steps)
+        {
+            return self.call(call, cost);
+        }
+        let run = |steps: u64, slice_from: &dyn Fn(usize) -> (Range<usize>, Cost)| {
+            // Handing over the thread is worth it only when other queries would wait long.
+            if steps < 4 * most_steps {
+                return self.call_in_slices(&call, slice_from);
+            }
+            checkpoint::off_pool(|| self.call_in_slices(&call, slice_from))
+        };
+        if let (Growth::Linear(factor), Some(whole)) = (self.growth, whole) {
+            return run(whole.steps, &|start| self.next_even_slice(&call, factor, whole, start));
+        }
+        if let Some(each) = estimate_evenly(self.name(), self.growth, &call.args) {
+            let slice_from = |start: usize| {
+                let fitting = (self.pace.lock().size() as u64 / each.steps).min(MAX_SLICE_BYTES / each.bytes);
+                let rows = fitting.clamp(1, (call.number_rows - start) as u64);
+                (start..start + rows as usize, Cost { steps: rows * each.steps, bytes: rows * each.bytes })
+            };
+            return run(call.number_rows as u64 * each.steps, &slice_from);
+        }
+        let costs = estimate(self.name(), self.growth, &call.args, call.number_rows)?;
+        let total = costs.iter().fold(Cost::default(), |total, cost| total.plus(*cost));
+        run(total.steps, &|start| self.next_slice(&costs, start))
     }
 
     /// `slice_from` gives the slice that starts at a row.
@@ -194,26 +236,21 @@ impl ScalarUDFImpl for Sliced {
         if call.number_rows == 0 {
             return self.function.invoke_with_args(call);
         }
-        let most_steps = self.pace.lock().size() as u64;
-        let whole = Cost::of_whole_call(self.growth, &call.args, call.number_rows);
-        if let Some(cost) = whole
-            && Self::is_within_slice(cost, most_steps)
+        // These are repeated without a copy of their content.
+        let has_small_results = matches!(call.return_type(), DataType::Utf8View)
+            || call.return_type().is_primitive()
+            || *call.return_type() == DataType::Boolean;
+        let is_repeatable = has_small_results && self.function.signature().volatility != Volatility::Volatile;
+        if is_repeatable
+            && self.is_slow.load(Relaxed)
+            && let Some(Repeats { arguments, count, positions }) = Repeats::among(&call.args)?
         {
-            return self.call(call, cost);
+            let once = self.call_on_rows(ScalarFunctionArgs { args: arguments, number_rows: count, ..call })?;
+            let results = take(&once.into_array(count)?, &positions, None)?;
+            meter::charge(if fixed_bytes(results.data_type()).is_some() { 0 } else { array_bytes(&results) })?;
+            return Ok(results.into());
         }
-        let run = |steps: u64, slice_from: &dyn Fn(usize) -> (Range<usize>, Cost)| {
-            // Handing over the thread is worth it only when other queries would wait long.
-            if steps < 4 * most_steps {
-                return self.call_in_slices(&call, slice_from);
-            }
-            checkpoint::off_pool(|| self.call_in_slices(&call, slice_from))
-        };
-        if let (Growth::Linear(factor), Some(whole)) = (self.growth, whole) {
-            return run(whole.steps, &|start| self.next_even_slice(&call, factor, whole, start));
-        }
-        let costs = estimate(self.name(), self.growth, &call.args, call.number_rows)?;
-        let total = costs.iter().fold(Cost::default(), |total, cost| total.plus(*cost));
-        run(total.steps, &|start| self.next_slice(&costs, start))
+        self.call_on_rows(call)
     }
 
     /// `regexp_like` would become a bare operator, and `concat` DataFusion's own function.

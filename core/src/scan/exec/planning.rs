@@ -32,8 +32,9 @@ impl ScanExec {
 
     /// Two scans of a query with the same identity and conditions give the same rows.
     pub fn identity(&self) -> Option<String> {
-        let Output { columns, projection, parts, schema, .. } = &*self.output;
-        let identity = (Arc::as_ptr(&self.snapshot), columns, projection, parts, schema.fields().len(), &self.hints);
+        let Output { columns, paths, projection, parts, schema, .. } = &*self.output;
+        let identity =
+            (Arc::as_ptr(&self.snapshot), columns, paths, projection, parts, schema.fields().len(), &self.hints);
         self.limit.is_none().then(|| format!("{identity:?}"))
     }
 

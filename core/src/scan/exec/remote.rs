@@ -18,7 +18,7 @@ use crate::messages::summary_part::Kind;
 use crate::messages::{self, FilePart, ScanReport, given, narrow, schema_bytes, schema_of, widen};
 use crate::scan::Part;
 use crate::scan::ordered::Order;
-use crate::scan::request::Output;
+use crate::scan::request::{Output, wanted_schema};
 use crate::scan::splits::SplitAssigner;
 use crate::storage::RequestBound;
 use crate::table::{AssignedSplits, FileAccess, Sample, Snapshot, TaskFilter};
@@ -52,7 +52,7 @@ impl ScanExec {
         let Sample { files: sample, is_complete, scale } = &snapshot.sample;
         let pruner = Pruner::new(conjunction_opt(self.all_conditions().cloned()), Arc::clone(&output.wanted));
         let (mut kept, mut all, mut rows) = (0.0, 0.0, 0.0);
-        let map = |open: &OpenFile| snapshot.source.map_columns(open, &output.columns, &output.wanted).ok();
+        let map = |open: &OpenFile| output.map(snapshot, open).ok();
         for columns in sample.iter().filter_map(map) {
             let row_groups = columns.footer.metadata().row_groups();
             let verdicts = pruner.keep(&RowGroupStatistics::of(&columns, 0..row_groups.len()));
@@ -111,11 +111,12 @@ impl ScanExec {
             keys: narrow(&order.keys),
             version: order.version.map(|column| column as u32),
         };
-        let Output { columns, projection, parts, schema, .. } = &*self.output;
+        let Output { columns, paths, projection, parts, schema, .. } = &*self.output;
         Ok(messages::Scan {
             partitions: self.properties.partitioning.partition_count() as u32,
             table: Some(self.snapshot.source.to_message()?),
             columns: narrow(columns),
+            paths: paths.iter().map(|path| messages::StructPath { positions: narrow(path) }).collect(),
             projection: narrow(projection),
             schema: schema_bytes(schema)?,
             summary: parts.as_ref().map(|parts| messages::Summary { parts: parts.iter().map(part).collect() }),
@@ -142,7 +143,8 @@ impl ScanExec {
     ) -> Result<Self> {
         let snapshot = Snapshot::from_message(given(message.table)?, access, bound)?;
         let (columns, projection) = (widen(&message.columns), widen(&message.projection));
-        let wanted = Arc::new(snapshot.schema.project(&columns)?);
+        let paths: Vec<_> = message.paths.iter().map(|path| widen(&path.positions)).collect();
+        let wanted = wanted_schema(&snapshot.schema, &columns, &paths)?;
         let part = |part: messages::SummaryPart| {
             Ok(match given(part.kind)? {
                 Kind::Key(column) => Part::Key(column as usize),
@@ -155,7 +157,7 @@ impl ScanExec {
         let conditions = |all: &[Bytes]| all.iter().map(|bytes| read(bytes, &wanted)).collect::<Result<Vec<_>>>();
         let (required, hints) = (conditions(&message.required)?, conditions(&message.hints)?);
         let (decoded, schema) = (Arc::new(wanted.project(&projection)?), schema_of(&message.schema)?);
-        let output = Output { columns, wanted, projection, decoded, parts: parts.transpose()?, schema };
+        let output = Output { columns, wanted, paths, projection, decoded, parts: parts.transpose()?, schema };
         let order = message
             .order
             .map(|order| Order { keys: widen(&order.keys), version: order.version.map(|column| column as usize) });

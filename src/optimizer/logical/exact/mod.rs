@@ -16,17 +16,20 @@ mod guards;
 mod overflow;
 mod sorted_sets;
 
-use arrow::datatypes::DataType::{Interval, Time32, Time64};
+use arrow::datatypes::DataType::{self, Interval, Time32, Time64};
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TransformedResult};
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
 
 use super::each_node;
 use crate::algebra::{BoundQuery, ColumnTable, Rel};
 use alula_core::error::Result;
 use alula_core::exec::aggregate::check_state_size;
-use alula_core::kernels::intervals::{ADD_TO_TIME, SUBTRACT_FROM_TIME};
+use alula_core::kernels::casts::CAST;
+use alula_core::kernels::intervals::{ADD_TO_TIME, SHIFT, SUBTRACT_FROM_TIME};
 use alula_core::kernels::nulls::MASK_FIELDS;
-use alula_core::kernels::zones::without_note;
+use alula_core::kernels::quick_casts::has_quick_cast;
+use alula_core::kernels::zones::{has_fixed_offset, without_note};
 use alula_core::runtime::checkpoint;
 use alula_core::tree::TreeWalk;
 pub(super) use overflow::WIDE_INTEGER;
@@ -46,6 +49,7 @@ fn rewrite_node(node: &mut Rel, columns: &mut ColumnTable) -> Result<()> {
         }
     }
     guards::guard_arguments(node, columns)?;
+    cast_quickly(node, columns)?;
     let sorted = sorted_sets::sort_afterwards(node, columns)?;
     equality::compare_in_operator(node, columns)?;
     node.replace(|node| node.map(sorted));
@@ -76,7 +80,8 @@ fn mask_fields(mut expr: Expr) -> Expr {
     expr
 }
 
-/// DataFusion panics when it works out the range of a constant time of day that an interval moves.
+/// DataFusion panics when it works out the range of a constant time of day that an interval moves. It is also slow to
+/// move timestamps.
 fn move_time(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
     let Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Plus | Operator::Minus), right }) = expr else {
         return Ok(expr);
@@ -85,7 +90,40 @@ fn move_time(expr: Expr, columns: &ColumnTable) -> Result<Expr> {
     // The left operand of a long chain is slow to type.
     Ok(match right.get_type(columns)? {
         Interval(_) if matches!(left.get_type(columns)?, Time32(_) | Time64(_)) => kernel.call([*left, *right]),
+        Interval(_)
+            if let Some(span) = fixed_span(&right, op)
+                && has_equal_days(&left.get_type(columns)?) =>
+        {
+            SHIFT.call([*left, span])
+        }
         Time32(_) | Time64(_) if matches!(left.get_type(columns)?, Interval(_)) => kernel.call([*right, *left]),
         _ => Expr::BinaryExpr(BinaryExpr { left, op, right }),
     })
+}
+
+/// What is added, if it is a constant without months.
+fn fixed_span(interval: &Expr, operator: Operator) -> Option<Expr> {
+    let ScalarValue::IntervalMonthDayNano(Some(span)) = interval.as_literal()? else { return None };
+    let span = if operator == Operator::Minus { span.checked_neg()? } else { *span };
+    (span.months == 0).then(|| lit(ScalarValue::IntervalMonthDayNano(Some(span))))
+}
+
+fn has_equal_days(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Timestamp(_, zone) if zone.as_deref().is_none_or(has_fixed_offset))
+}
+
+/// DataFusion's operator computes the arguments of an aggregate without keys, and so would use Arrow's casts.
+fn cast_quickly(node: &mut Rel, columns: &ColumnTable) -> Result<()> {
+    let Rel::Aggregate(aggregate) = node else { return Ok(()) };
+    for call in aggregate.calls.iter_mut().filter(|_| aggregate.keys.is_empty()) {
+        if let Expr::AggregateFunction(call) = &mut call.expr
+            && matches!(call.func.name(), "sum" | "avg")
+            && let [argument] = &mut call.params.args[..]
+            && let Expr::Cast(cast) = argument
+            && has_quick_cast(&cast.expr.get_type(columns)?, cast.field.data_type())
+        {
+            *argument = CAST.call_as(std::mem::take(&mut cast.expr), cast.field.data_type())?;
+        }
+    }
+    Ok(())
 }

@@ -2,8 +2,9 @@
 //!
 //! DataFusion's accumulators leave the text of string views out of their size, or measure all their values again at
 //! every batch, so `weighed` measures for them. With `ORDER BY` they allocate for each value, so `ordered` replaces
-//! them.
+//! them, and `grouped` does so for many groups at once.
 
+mod grouped;
 mod ordered;
 mod weighed;
 
@@ -20,9 +21,11 @@ use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_na
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, Documentation, GroupsAccumulator, ReversedUDAF, Signature,
 };
-use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
-use ordered::Ordered;
+use crate::kernels::nested::item_of;
+use grouped::GroupedRows;
+use ordered::{Collection, Ordered, Output};
 use weighed::Weighed;
 
 pub fn collecting_functions() -> [Arc<AggregateUDF>; 3] {
@@ -31,6 +34,31 @@ pub fn collecting_functions() -> [Arc<AggregateUDF>; 3] {
 
 pub fn array_agg() -> Arc<AggregateUDF> {
     Arc::new(Collect(array_agg_udaf()).into())
+}
+
+/// Whether a call's `ORDER BY` needs no sorted input.
+pub fn sorts_itself(call: &AggregateFunctionExpr) -> bool {
+    let collect = call.fun().inner().downcast_ref::<Collect>();
+    collect.is_some_and(|collect| collect.keeps_rows(call.is_distinct(), call.order_bys().len()))
+}
+
+/// `None` for any other call than of `array_agg` or `string_agg` with `ORDER BY`.
+pub fn accumulator(call: &AggregateFunctionExpr) -> Option<Box<dyn GroupsAccumulator>> {
+    let name = call.fun().name();
+    // DataFusion's accumulator checks the arguments.
+    if !sorts_itself(call) || name == "nth_value" || call.create_accumulator().is_err() {
+        return None;
+    }
+    let DataType::Struct(fields) = item_of(call.state_fields().ok()?[0].data_type())?.data_type().clone() else {
+        return None;
+    };
+    Some(Box::new(GroupedRows::new(Collection {
+        fields,
+        directions: ordered::directions(call.order_bys(), call.is_reversed()),
+        output: Output::of(name, &call.expressions()),
+        skips_nulls: call.ignore_nulls() || name == "string_agg",
+        result_type: call.field().data_type().clone(),
+    })))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -44,7 +72,7 @@ impl Collect {
 
 impl AggregateUDFImpl for Collect {
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let second = call.exprs.get(1).and_then(|it| it.downcast_ref::<Literal>()).map(Literal::value);
+        let second = ordered::second_argument(call.exprs);
         if self.name() == "nth_value" && second == Some(&ScalarValue::Int64(Some(0))) {
             // DataFusion would call this an internal error.
             return plan_err!("nth_value has no position 0; count from 1, or back from -1");

@@ -12,6 +12,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::Accumulator;
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
 
 use crate::batch::{EncodedRows, STEP_ROWS, array_bytes, concat, gather, slices, without_other_rows};
 use crate::runtime::checkpoint;
@@ -25,7 +26,7 @@ pub(super) fn row_fields(types: impl Iterator<Item = DataType>) -> Fields {
 }
 
 #[derive(Debug)]
-enum Output {
+pub(super) enum Output {
     List,
     /// With this separator.
     Text(String),
@@ -33,14 +34,53 @@ enum Output {
     Nth(i64),
 }
 
+/// What a call collects, and makes of it.
+#[derive(Debug)]
+pub(super) struct Collection {
+    pub fields: Fields,
+    pub directions: Vec<SortOptions>,
+    pub output: Output,
+    pub skips_nulls: bool,
+    pub result_type: DataType,
+}
+
+/// A separator, or a position.
+pub(super) fn second_argument(arguments: &[PhysicalExprRef]) -> Option<&ScalarValue> {
+    arguments.get(1)?.downcast_ref::<Literal>().map(Literal::value)
+}
+
+impl Output {
+    pub fn of(function: &str, arguments: &[PhysicalExprRef]) -> Self {
+        match (function, second_argument(arguments)) {
+            ("array_agg", _) => Self::List,
+            ("nth_value", Some(ScalarValue::Int64(Some(position)))) => Self::Nth(*position),
+            (_, separator) => Self::Text(separator.and_then(|it| it.try_as_str()?).unwrap_or_default().to_owned()),
+        }
+    }
+}
+
+/// A call that was reversed has its keys reversed, and still means the order that was written.
+pub(super) fn directions(keys: &[PhysicalSortExpr], is_reversed: bool) -> Vec<SortOptions> {
+    keys.iter().map(|key| if is_reversed { !key.options } else { key.options }).collect()
+}
+
+impl Collection {
+    /// The keys come last among the arguments.
+    pub fn rows_of(&self, arguments: &[ArrayRef]) -> Result<StructArray> {
+        let columns = arguments[..1].iter().chain(&arguments[arguments.len() - self.directions.len()..]);
+        let columns = columns.zip(&self.fields).map(|(column, field)| cast(column, field.data_type()));
+        Ok(StructArray::try_new(self.fields.clone(), columns.collect::<Result<_, _>>()?, None)?)
+    }
+
+    pub fn separator_bytes(&self) -> usize {
+        if let Output::Text(separator) = &self.output { separator.len() } else { 0 }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Ordered {
-    fields: Fields,
-    directions: Vec<SortOptions>,
-    output: Output,
-    skips_nulls: bool,
-    result_type: DataType,
-    /// Structs of the `fields`.
+    collection: Collection,
+    /// Structs of its `fields`.
     parts: Vec<ArrayRef>,
     rows: usize,
     bytes: usize,
@@ -49,33 +89,23 @@ pub(super) struct Ordered {
 impl Ordered {
     pub fn new(function: &str, call: &AccumulatorArgs) -> Result<Self> {
         let keys: Vec<_> = call.order_bys.iter().map(|key| key.expr.data_type(call.schema)).collect::<Result<_>>()?;
-        let second = call.exprs.get(1).and_then(|it| it.downcast_ref::<Literal>()).map(Literal::value);
-        let output = match (function, second) {
-            ("array_agg", _) => Output::List,
-            ("nth_value", Some(ScalarValue::Int64(Some(position)))) => Output::Nth(*position),
-            _ => Output::Text(second.and_then(|it| it.try_as_str()?).unwrap_or_default().to_owned()),
-        };
-        // A call that was reversed has its keys reversed, and still means the order that was written.
-        let direction = |options: SortOptions| if call.is_reversed { !options } else { options };
-        Ok(Self {
+        let collection = Collection {
             fields: row_fields([call.expr_fields[0].data_type().clone()].into_iter().chain(keys)),
-            directions: call.order_bys.iter().map(|key| direction(key.options)).collect(),
-            skips_nulls: call.ignore_nulls || matches!(output, Output::Text(_)),
-            output,
+            directions: directions(call.order_bys, call.is_reversed),
+            output: Output::of(function, call.exprs),
+            skips_nulls: call.ignore_nulls || function == "string_agg",
             result_type: call.return_type().clone(),
-            parts: Vec::new(),
-            rows: 0,
-            bytes: 0,
-        })
+        };
+        Ok(Self { collection, parts: Vec::new(), rows: 0, bytes: 0 })
     }
 
     fn push(&mut self, part: &ArrayRef) -> Result<()> {
         let part = without_other_rows(part)?;
-        let separator_bytes = if let Output::Text(separator) = &self.output { separator.len() } else { 0 };
-        self.bytes += array_bytes(&part) + separator_bytes * part.len() + PART_BYTES * self.fields.len();
+        let separator_bytes = self.collection.separator_bytes();
+        self.bytes += array_bytes(&part) + separator_bytes * part.len() + PART_BYTES * self.collection.fields.len();
         self.rows += part.len();
         self.parts.extend((!part.is_empty()).then_some(part));
-        match self.output {
+        match self.collection.output {
             Output::Nth(position) if self.rows as u64 / 2 > position.unsigned_abs() => self.keep_up_to(position),
             _ => Ok(()),
         }
@@ -92,16 +122,16 @@ impl Ordered {
 
     fn all_rows(&self) -> Result<ArrayRef> {
         if self.parts.is_empty() {
-            return Ok(new_empty_array(&DataType::Struct(self.fields.clone())));
+            return Ok(new_empty_array(&DataType::Struct(self.collection.fields.clone())));
         }
         Ok(concat(&self.parts)?)
     }
 
     fn order_of(&self, rows: &ArrayRef) -> Result<Vec<usize>> {
-        if self.directions.is_empty() {
+        if self.collection.directions.is_empty() {
             return Ok((0..rows.len()).collect());
         }
-        Ok(EncodedRows::new(&rows.as_struct().columns()[1..], &self.directions)?.order()?)
+        Ok(EncodedRows::new(&rows.as_struct().columns()[1..], &self.collection.directions)?.order()?)
     }
 }
 
@@ -119,13 +149,9 @@ fn joined(texts: &ArrayRef, separator: &str) -> Result<String> {
 }
 
 impl Accumulator for Ordered {
-    /// The keys come last.
     fn update_batch(&mut self, arguments: &[ArrayRef]) -> Result<()> {
-        let columns = arguments[..1].iter().chain(&arguments[arguments.len() - self.directions.len()..]);
-        let columns = columns.zip(&self.fields).map(|(column, field)| cast(column, field.data_type()));
-        let mut rows: ArrayRef =
-            Arc::new(StructArray::try_new(self.fields.clone(), columns.collect::<Result<_, _>>()?, None)?);
-        if self.skips_nulls && arguments[0].logical_null_count() > 0 {
+        let mut rows: ArrayRef = Arc::new(self.collection.rows_of(arguments)?);
+        if self.collection.skips_nulls && arguments[0].logical_null_count() > 0 {
             rows = filter(&rows, &is_not_null(&arguments[0])?)?;
         }
         self.push(&rows)
@@ -141,18 +167,18 @@ impl Accumulator for Ordered {
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
         if self.parts.is_empty() {
-            return ScalarValue::try_new_null(&self.result_type);
+            return ScalarValue::try_new_null(&self.collection.result_type);
         }
         let rows = self.all_rows()?;
         let (values, order) = (rows.as_struct().column(0), self.order_of(&rows)?);
-        match &self.output {
+        match &self.collection.output {
             Output::List => Ok(SingleRowListArrayBuilder::new(gather(values, &order)?).build_list_scalar()),
             Output::Text(separator) => Ok(ScalarValue::LargeUtf8(Some(joined(&gather(values, &order)?, separator)?))),
             Output::Nth(position) => {
                 let skipped = position.unsigned_abs() as usize - 1;
                 match if *position > 0 { order.get(skipped) } else { order.iter().nth_back(skipped) } {
                     Some(row) => ScalarValue::try_from_array(values, *row),
-                    None => ScalarValue::try_new_null(&self.result_type),
+                    None => ScalarValue::try_new_null(&self.collection.result_type),
                 }
             }
         }

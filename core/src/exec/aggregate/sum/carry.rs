@@ -14,6 +14,11 @@ pub(super) trait Summand: ArrowNativeTypeOp {
         if has_wrapped { sign_of(self) } else { 0 }
     }
 
+    /// The sum of them all and its carry, for a type that has a quicker way than adding each.
+    fn quick_sum(_values: &[Self]) -> Option<(Self, i32)> {
+        None
+    }
+
     #[inline(always)]
     fn take_from(self, low: &mut Self) -> i32 {
         let has_wrapped = low.sub_checked(self).is_err();
@@ -28,8 +33,10 @@ fn sign_of<N: ArrowNativeTypeOp>(value: N) -> i32 {
 
 /// Arrow's check formats an error, whose code would sit in the loop over rows.
 macro_rules! by_overflow_flag {
-    ($($type:ty),*) => {$(
+    ($($type:ty $({ $($more:tt)* })?),*) => {$(
         impl Summand for $type {
+            $($($more)*)?
+
             #[inline(always)]
             fn add_to(self, low: &mut Self) -> i32 {
                 let has_wrapped;
@@ -40,7 +47,24 @@ macro_rules! by_overflow_flag {
     )*};
 }
 
-by_overflow_flag!(i32, i64, u64, i128);
+by_overflow_flag!(i32, u64, i128, i64 {
+    fn quick_sum(values: &[Self]) -> Option<(Self, i32)> {
+        let sum = i32::try_from(values.len()).is_ok().then(|| sum_by_halves(values))?;
+        Some((sum as i64, ((sum - i128::from(sum as i64)) >> 64) as i32))
+    }
+});
+
+/// The sum of the high halves and that of the low ones cannot wrap around, for fewer than 2^31 values.
+#[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
+fn sum_by_halves(values: &[i64]) -> i128 {
+    let (mut high, mut low) = (0_u64, 0_u64);
+    for value in values {
+        // Flipping the sign bit adds 2^63, which makes it unsigned.
+        let biased = (value ^ i64::MIN) as u64;
+        (high, low) = (high + (biased >> 32), low + (biased & u64::from(u32::MAX)));
+    }
+    (i128::from(high) << 32) + i128::from(low) - ((values.len() as i128) << 63)
+}
 
 impl Summand for i256 {}
 impl Summand for IntervalDayTime {}

@@ -9,7 +9,6 @@ use arrow::array::{
     Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, BooleanArray, Int32Array, Int64Array,
     PrimitiveArray,
 };
-use arrow::buffer::NullBuffer;
 use arrow::datatypes::{
     DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, DurationMicrosecondType,
     DurationMillisecondType, DurationNanosecondType, DurationSecondType, Float64Type, Int32Type, Int64Type,
@@ -21,6 +20,7 @@ use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::NullState;
 
 use super::carry::Summand;
+use crate::exec::aggregate::counted_rows;
 use crate::kernels::numbers::{overflow, scale_of, whole_digits_of};
 
 /// It takes 10^13 decimals of so many digits to fill 128 bits, so their states need no carry.
@@ -260,6 +260,14 @@ impl<T: ArrowPrimitiveType, R: ArrowPrimitiveType> Single<T, R> {
 
 impl<T: ArrowPrimitiveType<Native: Summand>, R: ArrowPrimitiveType> Accumulator for Single<T, R> {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        let numbers = values[0].as_primitive::<T>();
+        if numbers.null_count() == 0
+            && let Some((sum, carry)) = T::Native::quick_sum(numbers.values())
+        {
+            let carry = carry + sum.add_to(&mut self.total.low);
+            self.total.count += numbers.len() as i64;
+            return self.spec.add_carry(&mut self.total.carry, carry);
+        }
         self.total.count += self.apply(&values[0], Summand::add_to)?;
         Ok(())
     }
@@ -385,10 +393,8 @@ impl<T: ArrowPrimitiveType<Native: Summand> + Send, R: ArrowPrimitiveType> Group
     }
 
     fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+        let nulls = counted_rows(values, filter);
         let (values, rows) = (values[0].as_primitive::<T>(), values[0].len());
-        let is_true = filter.map(|filter| NullBuffer::new(filter.values().clone()));
-        let passes = NullBuffer::union(is_true.as_ref(), filter.and_then(Array::nulls));
-        let nulls = NullBuffer::union(values.nulls(), passes.as_ref());
         let counts = || nulls.as_ref().map_or_else(|| vec![1; rows], |nulls| nulls.iter().map(i64::from).collect());
         Ok(self.spec.states(PrimitiveArray::new(values.values().clone(), nulls.clone()), || vec![0; rows], counts))
     }

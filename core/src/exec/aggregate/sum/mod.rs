@@ -1,15 +1,13 @@
 //! `sum` and `avg`, in place of DataFusion's.
 //!
-//! DataFusion's sums wrap around, it averages integers as floats, and in a sliding frame it subtracts the floats that
-//! leave, so that one large value or NaN spoils all later sums. Ours have the same result types.
+//! DataFusion's sums wrap around, and it averages integers as floats. Ours have the same result types.
 //!
 //! `exact` adds up all types but floats, with the overflow-detecting steps of `carry`. `distinct` leaves out repeated
-//! values for it. `floats` sums floats over a sliding frame.
+//! values for it.
 
 mod carry;
 mod distinct;
 mod exact;
-mod floats;
 
 use std::sync::{Arc, LazyLock};
 
@@ -28,7 +26,6 @@ use datafusion::logical_expr::{
 use distinct::Distinct;
 use exact::Addition;
 pub use exact::digit_limit;
-use floats::SlidingFloats;
 
 static SUM: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
     let builtin = sum_udaf();
@@ -77,13 +74,6 @@ impl AggregateUDFImpl for Sum {
             Some(exact) if call.is_distinct => Box::new(Distinct::new(exact.single(), call.expr_fields[0].data_type())),
             Some(exact) => exact.single(),
         })
-    }
-
-    fn create_sliding_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        match call.expr_fields[0].data_type() {
-            DataType::Float64 if !call.is_distinct => Ok(Box::new(SlidingFloats::new(self.is_average))),
-            _ => self.accumulator(call),
-        }
     }
 
     fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {

@@ -17,8 +17,8 @@ use futures::future::try_join_all;
 use super::keys::Codes;
 use super::probe::Candidates;
 use super::spec::JoinSpec;
-use super::store::{BLOCK_ROWS, RowStore};
-use crate::batch::slices;
+use super::store::RowStore;
+use crate::batch::{BLOCK_ROWS, slices};
 use crate::error::Result;
 use crate::runtime::{self, checkpoint};
 
@@ -82,7 +82,7 @@ pub struct BuildCodes {
 }
 
 impl BuildCodes {
-    fn reserve(&self, memory: &MemoryReservation, bytes: usize) -> Result<()> {
+    pub fn reserve(&self, memory: &MemoryReservation, bytes: usize) -> Result<()> {
         if self.may_refuse {
             memory.try_grow(bytes)?
         } else {

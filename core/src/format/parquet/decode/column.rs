@@ -12,7 +12,7 @@ use super::general::GeneralColumn;
 use super::pages::{self, Pages, Scratch};
 use super::values::{Picks, Values};
 use crate::error::{Error, Result};
-use crate::format::parquet::columns::{ColumnMap, ColumnSource};
+use crate::format::parquet::columns::ColumnMap;
 use crate::format::parquet::page_cache::CachedPages;
 use crate::format::parquet::row_group::{Loaded, RowGroup, byte_range};
 
@@ -27,9 +27,7 @@ pub enum Column {
 
 /// How a column's values are decoded, unless the footer shows that it is left to the library.
 pub fn flat_values(columns: &ColumnMap, row_group: usize, column: usize) -> Option<Values> {
-    let ColumnSource::Stored(index) = columns.source(column) else {
-        return None;
-    };
+    let stored = columns.stored(column)?.field.data_type();
     let chunk = columns.footer.metadata().row_group(row_group).columns().get(columns.leaves_of(column).start)?;
     let is_common = |encoding| {
         #[expect(deprecated, reason = "writers still list it, for levels that a flat column does not have")]
@@ -38,9 +36,8 @@ pub fn flat_values(columns: &ColumnMap, row_group: usize, column: usize) -> Opti
             .contains(&encoding)
     };
     let descriptor = chunk.column_descr();
-    let is_flat = descriptor.max_rep_level() == 0 && descriptor.max_def_level() <= 1;
-    let (stored, wanted) =
-        (columns.footer.schema().field(*index).data_type(), columns.wanted.field(column).data_type());
+    let is_flat = descriptor.max_rep_level() == 0;
+    let wanted = columns.wanted.field(column).data_type();
     let values = Values::of(descriptor, stored, wanted, columns.is_declared);
     values.filter(|_| is_flat && pages::supports(chunk.compression()) && chunk.encodings().all(is_common))
 }
@@ -48,7 +45,7 @@ pub fn flat_values(columns: &ColumnMap, row_group: usize, column: usize) -> Opti
 impl Column {
     pub fn new(row_group: &RowGroup, loaded: &Loaded, column: usize, cache: Option<CachedPages>) -> Result<Self> {
         let columns = &row_group.columns;
-        if let ColumnSource::Constant(value) = columns.source(column) {
+        if let Some(value) = columns.constant(column) {
             return Ok(Self::Constant(value.clone()));
         }
         let Some(values) = flat_values(columns, row_group.index, column) else {
@@ -56,8 +53,8 @@ impl Column {
         };
         let chunk = row_group.metadata().column(columns.leaves_of(column).start);
         let pages = Pages::new(loaded.bytes.clone(), chunk.compression(), byte_range(chunk, &row_group.file)?, cache);
-        let is_nullable = chunk.column_descr().max_def_level() == 1;
-        Ok(Self::Flat(Box::new(FlatColumn::new(values, is_nullable, pages, loaded.locations.get(&column).cloned()))))
+        let depth = chunk.column_descr().max_def_level() as u32;
+        Ok(Self::Flat(Box::new(FlatColumn::new(values, depth, pages, loaded.locations.get(&column).cloned()))))
     }
 
     pub fn held_bytes(&self) -> usize {

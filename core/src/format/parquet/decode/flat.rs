@@ -1,4 +1,4 @@
-//! Reads a column that is not nested, a window of rows at a time. A window lies within one page, and nothing of it is
+//! Reads a column that is in no list, a window of rows at a time. A window lies within one page, and nothing of it is
 //! decompressed or decoded until some of its rows are asked for.
 
 use std::ops::Range;
@@ -24,7 +24,8 @@ const SKIP_ROWS: usize = 1 << 16;
 
 pub struct FlatColumn {
     values: Values,
-    is_nullable: bool,
+    /// The definition level of a value that is not NULL. Zero if none can be.
+    depth: u32,
     pages: Pages,
     /// From the offset index, where only some pages have been downloaded.
     locations: Option<Arc<[PageLocation]>>,
@@ -68,11 +69,11 @@ pub struct Coded<'a> {
 }
 
 impl FlatColumn {
-    pub fn new(values: Values, is_nullable: bool, pages: Pages, locations: Option<Arc<[PageLocation]>>) -> Self {
+    pub fn new(values: Values, depth: u32, pages: Pages, locations: Option<Arc<[PageLocation]>>) -> Self {
         let (dictionary_page, dictionary, page, body) = (None, None, None, None);
         Self {
             values,
-            is_nullable,
+            depth,
             pages,
             locations,
             has_begun: false,
@@ -96,7 +97,7 @@ impl FlatColumn {
                     let has_old_levels =
                         matches!(page.header.content, Content::DataV1 { level_encoding, .. } if level_encoding != RLE);
                     let is_ours = matches!(page.header.encoding, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY);
-                    return Ok((is_ours && !(self.is_nullable && has_old_levels)).then_some(rows.end));
+                    return Ok((is_ours && !(self.depth > 0 && has_old_levels)).then_some(rows.end));
                 }
                 Some((_, rows)) => rows.end,
                 None => 0,
@@ -146,13 +147,19 @@ impl FlatColumn {
             Content::DataV2 { repetition_bytes, definition_bytes, .. } => {
                 repetition_bytes..repetition_bytes + definition_bytes
             }
-            _ if self.is_nullable => 4..4 + u32::from_le_bytes(*bytes.first_chunk().ok_or_else(cut_short)?) as usize,
+            _ if self.depth > 0 => 4..4 + u32::from_le_bytes(*bytes.first_chunk().ok_or_else(cut_short)?) as usize,
             _ => 0..0,
         };
         // A page of only NULLs may have no width.
         let width = bytes.get(levels.end).map_or(0, |width| usize::from(*width));
         let indices = (page.header.encoding != PLAIN).then(|| Hybrid::new(levels.end + 1..bytes.len(), width));
-        Ok(Body { row: rows.start, position: levels.end, levels: Hybrid::new(levels, 1), indices, bytes })
+        Ok(Body {
+            row: rows.start,
+            position: levels.end,
+            levels: Hybrid::new(levels, (u32::BITS - self.depth.leading_zeros()) as usize),
+            indices,
+            bytes,
+        })
     }
 
     fn load(&mut self, rows: &Range<usize>, scratch: &mut Scratch) -> Result<()> {
@@ -183,7 +190,17 @@ impl FlatColumn {
     /// Steps over the next rows, and makes them the window if they are `wanted`.
     fn advance(&mut self, rows: usize, body: &mut Body, wanted: bool) -> Option<()> {
         let (window, page) = (&mut self.window, &body.bytes[..]);
-        let bits = if self.is_nullable { body.levels.read_bits(page, rows)? } else { None };
+        let bits = match self.depth {
+            0 => None,
+            1 => body.levels.read_bits(page, rows)?,
+            depth => {
+                window.entries.resize(rows, 0);
+                body.levels.read(page, &mut window.entries)?;
+                let levels = &window.entries;
+                let has_nulls = levels.iter().fold(false, |any, level| any | (*level != depth));
+                has_nulls.then(|| BooleanBuffer::collect_bool(rows, |row| levels[row] == depth))
+            }
+        };
         window.nulls = bits.map(NullBuffer::new).filter(|nulls| nulls.null_count() > 0);
         let count = rows - window.nulls.as_ref().map_or(0, NullBuffer::null_count);
         window.entries.resize(count, 0);

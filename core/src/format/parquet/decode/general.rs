@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, AsArray};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelection};
 use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::ParquetError;
@@ -13,8 +13,8 @@ use super::library_pages::LibraryPages;
 use super::malformed;
 use super::pages::Pages;
 use crate::error::{Error, Result};
-use crate::format::parquet::columns::ColumnSource;
 use crate::format::parquet::row_group::{RowGroup, byte_range};
+use crate::kernels::nulls::mask_fields;
 use crate::storage::FileBytes;
 
 /// The chunks of one column, as the library asks for them.
@@ -65,6 +65,8 @@ pub struct GeneralColumn {
     reader: ParquetRecordBatchReader,
     /// Those of the last batch that no window has had.
     values: Option<ArrayRef>,
+    /// In how many structs the library gives the values.
+    depth: usize,
     /// Why a page could not be given. The library keeps only the text of an error.
     failure: Arc<OnceLock<Error>>,
 }
@@ -79,17 +81,20 @@ impl GeneralColumn {
         batch_rows: usize,
     ) -> Result<Self> {
         let (columns, footer) = (&row_group.columns, &row_group.columns.footer);
-        let ColumnSource::Stored(stored) = columns.source(column) else {
-            return Err(Error::internal("no such column"));
-        };
+        let stored = columns.stored(column).ok_or_else(|| Error::internal("no such column"))?;
         let batch_rows = batch_rows.min(row_group.rows());
         let first_leaf = columns.leaves_of(column).start;
         let chunks = Chunks { row_group, first_leaf, bytes, batch_rows, failure: Arc::default() };
-        let levels = footer.levels(footer.schema().field(*stored), chunks.first_leaf).map_err(malformed)?;
+        let levels = footer.levels(&stored.field, &stored.enclosing, first_leaf).map_err(malformed)?;
         let selection = RowSelection::from_consecutive_ranges(rows, row_group.rows());
         let selection = (selection.skipped_row_count() > 0).then_some(selection);
         let reader = ParquetRecordBatchReader::try_new_with_row_groups(&levels, &chunks, batch_rows, selection);
-        Ok(Self { reader: reader.map_err(malformed)?, values: None, failure: chunks.failure })
+        Ok(Self {
+            reader: reader.map_err(malformed)?,
+            values: None,
+            failure: chunks.failure,
+            depth: stored.enclosing.len(),
+        })
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -104,6 +109,10 @@ impl GeneralColumn {
             let batch =
                 batch.ok_or_else(|| malformed("a row group does not have the number of rows that the footer gives"))?;
             self.values = batch.columns().first().cloned();
+            for _ in 0..self.depth {
+                let structs = self.values.as_ref().map(mask_fields).transpose()?;
+                self.values = structs.and_then(|structs| structs.as_struct_opt()?.columns().first().cloned());
+            }
         }
         self.values.as_ref().map(|values| values.len()).ok_or_else(|| malformed("a column has no values"))
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
+use arrow::buffer::BooleanBuffer;
 
 use super::column::Column;
 use super::flat::Coded;
@@ -19,6 +20,7 @@ const USEFUL_SELECTIVITY: f64 = 0.75;
 const LONGEST_REST: usize = 63;
 /// A filter that keeps changing is judged anew on a dictionary only of at most this size.
 const SMALL_DICTIONARY: usize = 2048;
+const WORD_ROWS: usize = 64;
 
 /// The rows of a window that have passed so far.
 #[derive(Default)]
@@ -51,6 +53,15 @@ impl Selection {
         (self.is_all, self.count) = (self.is_all && kept == self.count, kept);
     }
 
+    /// `retain` for the entries of a dictionary, which is quicker while all rows are left.
+    fn retain_entries(&mut self, indices: &[u32], verdicts: &Verdicts) {
+        if !self.is_all {
+            return self.retain(|row| verdicts.entries[indices[row] as usize]);
+        }
+        let kept = passing_rows(&indices[..self.count], &verdicts.entries, verdicts.run, &mut self.rows);
+        (self.is_all, self.count) = (kept == self.count, kept);
+    }
+
     /// Keeps the picks at some ascending positions.
     fn narrow(&mut self, indices: impl Iterator<Item = u32>) {
         let mut kept = 0;
@@ -62,9 +73,61 @@ impl Selection {
     }
 }
 
+/// For each byte, the positions of its set bits, and then zeros.
+const SET_BITS: [[u8; 8]; 256] = {
+    let (mut table, mut entry) = ([[0; 8]; 256], 0_usize);
+    while entry < 256 * 8 {
+        let (byte, bit) = (entry / 8, entry % 8);
+        if byte >> bit & 1 == 1 {
+            table[byte][(byte & ((1 << bit) - 1)).count_ones() as usize] = bit as u8;
+        }
+        entry += 1;
+    }
+    table
+};
+
+/// Judges 64 rows at a time, and then lists those that pass eight at a time. Returns how many they are. `rows` must have
+/// room for a word more than there are indices.
+#[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
+fn passing_rows(indices: &[u32], entries: &[bool], run: Option<(u32, u32)>, rows: &mut [u32]) -> usize {
+    let mut kept = 0;
+    for (first_row, indices) in (0..).step_by(WORD_ROWS).zip(indices.chunks(WORD_ROWS)) {
+        let mut passes = [0_u8; WORD_ROWS];
+        let each = passes.iter_mut().zip(indices);
+        if let Some((start, length)) = run {
+            for (passes, index) in each {
+                *passes = (index.wrapping_sub(start) < length).into();
+            }
+        } else {
+            for (passes, index) in each {
+                *passes = entries[*index as usize].into();
+            }
+        }
+        for (first_row, eight) in (first_row..).step_by(8).zip(passes.as_chunks::<8>().0) {
+            // The product gathers the low bit of each byte in its highest byte.
+            let bits = u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+            rows[kept..kept + 8].copy_from_slice(&SET_BITS[bits as usize].map(|bit| first_row + u32::from(bit)));
+            kept += bits.count_ones() as usize;
+        }
+    }
+    kept
+}
+
+/// The start and length of the entries that pass, if they follow each other. They may wrap around, as for `<>`.
+fn run_of(entries: &BooleanBuffer) -> Option<(u32, u32)> {
+    match entries.set_slices().take(3).collect::<Vec<_>>()[..] {
+        [(start, end)] => Some((start as u32, (end - start) as u32)),
+        [(0, end), (start, last)] if last == entries.len() => {
+            Some((start as u32, (end as u32).wrapping_sub(start as u32)))
+        }
+        _ => None,
+    }
+}
+
 /// What a step says of each entry of a dictionary, and of NULL.
 struct Verdicts {
     entries: Vec<bool>,
+    run: Option<(u32, u32)>,
     null: bool,
     any: bool,
 }
@@ -100,8 +163,8 @@ impl RowSelector {
     ) -> Result<()> {
         let selection = &mut self.selection;
         (selection.is_all, selection.count) = (true, window.len());
-        if !self.stages.is_empty() && selection.rows.len() < window.len() {
-            selection.rows.resize(window.len(), 0);
+        if !self.stages.is_empty() && selection.rows.len() < window.len() + WORD_ROWS {
+            selection.rows.resize(window.len() + WORD_ROWS, 0);
         }
         for stage in &mut self.stages {
             let before = selection.count;
@@ -157,13 +220,13 @@ impl Stage {
                 judge(&self.step, dictionary.to_array().and_then(|entries| map.widen(position, &entries))),
             ));
         }
-        let Some((_, Some(Verdicts { entries, null, any }))) = &self.verdicts else { return Ok(false) };
+        let Some((_, Some(verdicts @ Verdicts { entries, null, any, .. }))) = &self.verdicts else { return Ok(false) };
         if !any {
             selection.narrow(std::iter::empty());
             return Ok(true);
         }
         match column.coded(window, scratch)? {
-            Coded { indices, nulls: None } => selection.retain(|row| entries[indices[row] as usize]),
+            Coded { indices, nulls: None } => selection.retain_entries(indices, verdicts),
             Coded { indices: [], nulls: Some(_) } => selection.retain(|_| *null),
             Coded { indices, nulls: Some((nulls, positions)) } => selection.retain(|row| {
                 select_unpredictable(nulls.is_valid(row), entries[indices[positions[row] as usize] as usize], *null)
@@ -178,5 +241,10 @@ fn judge(step: &Step, dictionary: Result<ArrayRef>) -> Option<Verdicts> {
     let dictionary = dictionary.ok()?;
     let null = step.evaluate(vec![new_null_array(dictionary.data_type(), 1)], 1).ok()?.value(0);
     let entries = step.evaluate(vec![Arc::clone(&dictionary)], dictionary.len()).ok()?;
-    Some(Verdicts { any: null || entries.count_set_bits() > 0, entries: entries.iter().collect(), null })
+    Some(Verdicts {
+        any: null || entries.count_set_bits() > 0,
+        run: run_of(&entries),
+        entries: entries.iter().collect(),
+        null,
+    })
 }

@@ -1,7 +1,7 @@
 //! Snappy's raw format, decompressed in steps with checkpoints between.
 //!
 //! In pages of text, literals and copies alternate at random, so the time goes to mispredicted branches. One fast loop
-//! therefore treats both alike: it moves 16 bytes from a position picked without a branch. In pages of 64-bit numbers, nearly
+//! therefore treats both alike: it moves 32 bytes from a position picked without a branch. In pages of 64-bit numbers, nearly
 //! every value is a literal of its low bytes and a copy of the rest, and another loop takes such a pair in one step.
 
 use std::hint::select_unpredictable;
@@ -117,7 +117,7 @@ fn pairs(
                 (position, written) = (position + usize::from(lengths[position]), written + 8);
                 continue;
             }
-            let next = common_elements(source, read + position, target, written, written + 1);
+            let next = one_common_element(source, read + position, target, written);
             *misses += 1;
             if next.1 == written {
                 return next;
@@ -129,8 +129,21 @@ fn pairs(
     (read, written)
 }
 
+#[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
+fn common_elements(source: &[u8], read: usize, target: &mut [u8], written: usize, pause: usize) -> (usize, usize) {
+    move_elements::<32>(source, read, target, written, pause)
+}
+
+/// It stays out of the loop over pairs, which needs its registers.
+#[inline(never)]
+fn one_common_element(source: &[u8], read: usize, target: &mut [u8], written: usize) -> (usize, usize) {
+    move_elements::<16>(source, read, target, written, written + 1)
+}
+
 /// Goes on until an element is rare or malformed, an end is near, or `pause` bytes are written. Some source is left.
-fn common_elements(
+/// Most elements are moved as one block of so many bytes, which are at most 64.
+#[inline(always)]
+fn move_elements<const BLOCK: usize>(
     source: &[u8],
     mut read: usize,
     target: &mut [u8],
@@ -156,8 +169,12 @@ fn common_elements(
             }
             let to = target.add(written);
             let from = select_unpredictable(is_literal, at.add(1), to.sub(offset).cast_const());
-            if length.wrapping_sub(1) < select_unpredictable(is_literal, 16, offset.min(16)) {
-                to.cast::<[u8; 16]>().write(from.cast::<[u8; 16]>().read());
+            let fits =
+                |block: usize| length.wrapping_sub(1) < select_unpredictable(is_literal, block, offset.min(block));
+            if fits(BLOCK) {
+                to.cast::<[u8; BLOCK]>().write(from.cast::<[u8; BLOCK]>().read());
+            } else if fits(64) {
+                to.cast::<[u8; 64]>().write(from.cast::<[u8; 64]>().read());
             } else if length != 0 && (is_literal || offset >= 8) {
                 for step in (0..length).step_by(8) {
                     to.add(step).cast::<[u8; 8]>().write(from.add(step).cast::<[u8; 8]>().read());

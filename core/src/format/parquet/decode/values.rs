@@ -18,6 +18,8 @@ use crate::error::{Error, ErrorKind, Result};
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 /// A view holds a value of up to this many bytes itself.
 pub(super) const INLINE_BYTES: usize = 12;
+/// The library checks a shorter text a character at a time.
+const SHORT_TEXT_BYTES: usize = 64;
 
 /// The message of the error for an INT96 that has more than microseconds.
 pub const HAS_NANOSECONDS: &str = "a timestamp has nanoseconds";
@@ -158,16 +160,27 @@ impl Values {
             &rest[..u32::from_le_bytes(*length) as usize]
         };
         if self.data_type == DataType::Utf8View {
-            // Lengths under 128 are ASCII too, so as a rule one pass over the whole stretch settles it.
-            let stretch = starts.first().zip(starts.last()).filter(|_| 8 * picks.len() > starts.len());
-            let is_ascii = stretch.is_some_and(|(first, last)| {
-                page[*first as usize..*last as usize + 4 + text_at(*last).len()].is_ascii()
-            });
-            let is_text = |start: &u32| simdutf8::basic::from_utf8(text_at(*start)).is_ok();
-            let are_text = is_ascii
+            let is_text = |bytes: &[u8]| {
+                bytes.len() < SHORT_TEXT_BYTES && bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok()
+            };
+            // A length whose bytes are ASCII parts two strings as any ASCII does, so one pass checks a run of those.
+            let is_ascii = |start: &u32| text_at(*start).len() & 0x8080_8080 == 0;
+            let is_run_text = |run: &[u32]| {
+                let last = run[run.len() - 1];
+                is_text(&page[run[0] as usize + 4..last as usize + 4 + text_at(last).len()])
+            };
+            let are_all_text = || {
+                let has_short_gaps =
+                    starts.iter().zip(starts.iter().skip(1)).fold(true, |all, (a, b)| all & (b - a < 4 + 0x80));
+                match starts.split_last() {
+                    Some((last, _)) if has_short_gaps && is_ascii(last) => is_run_text(starts),
+                    _ => starts.chunk_by(|_, next| is_ascii(next)).all(is_run_text),
+                }
+            };
+            let are_text = 4 * picks.len() > starts.len() && are_all_text()
                 || match picks {
-                    Picks::First(count) => starts[..count].iter().all(is_text),
-                    Picks::These(indices) => indices.iter().map(|index| &starts[*index as usize]).all(is_text),
+                    Picks::First(count) => starts[..count].iter().all(|start| is_text(text_at(*start))),
+                    Picks::These(indices) => indices.iter().all(|index| is_text(text_at(starts[*index as usize]))),
                 };
             if !are_text {
                 return Err(malformed("a string is not UTF-8"));

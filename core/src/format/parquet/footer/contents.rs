@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use parquet::arrow::{
@@ -13,6 +13,7 @@ use parquet::arrow::{
 use parquet::errors::Result;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData};
 use parquet::schema::types::SchemaDescriptor;
+use parquet::schema::types::{Type, TypePtr};
 
 use super::decode::{damaged, decode_metadata};
 use super::trust::{self, Trust};
@@ -116,10 +117,33 @@ impl Footer {
 
     /// Tells the library how to read one `field`, whose leaves it numbers from zero. It leaves INT96 timestamps and
     /// intervals as their twelve bytes, since it would cut their nanoseconds and months.
-    pub fn levels(&self, field: &Field, first_leaf: usize) -> Result<FieldLevels> {
-        let root = self.parquet_schema().get_column_root_ptr(first_leaf);
+    /// A field within `enclosing` structs must have one leaf, and is given as their only field.
+    pub fn levels(&self, field: &Field, enclosing: &[FieldRef], first_leaf: usize) -> Result<FieldLevels> {
+        let stored = self.parquet_schema();
+        let mut root = stored.get_column_root_ptr(first_leaf);
+        if !enclosing.is_empty() {
+            let is_beside = |leaf: &usize| stored.get_column_root_idx(*leaf) == stored.get_column_root_idx(first_leaf);
+            root = only_leaf(&root, &mut (0..first_leaf).rev().take_while(is_beside).count()).unwrap_or(root);
+        }
         let alone = readable(&[Arc::clone(&root)], self.has_hints)?;
-        let hint = Fields::from(vec![field.clone().with_name(root.name())]);
+        let enclose =
+            |inner: Field, outer: &FieldRef| Field::clone(outer).with_data_type(DataType::Struct(vec![inner].into()));
+        let hint = Fields::from(vec![enclosing.iter().rev().fold(field.clone(), enclose).with_name(root.name())]);
         parquet_to_arrow_field_levels(&alone, ProjectionMask::all(), Some(&hint))
+    }
+}
+
+/// The type with only the leaf that has so many before it, if it has as many. Those that it passes are counted off.
+fn only_leaf(stored: &TypePtr, leaves_before: &mut usize) -> Option<TypePtr> {
+    match &**stored {
+        Type::GroupType { basic_info, fields } => {
+            let fields = vec![fields.iter().find_map(|field| only_leaf(field, leaves_before))?];
+            Some(Arc::new(Type::GroupType { basic_info: basic_info.clone(), fields }))
+        }
+        Type::PrimitiveType { .. } if *leaves_before == 0 => Some(Arc::clone(stored)),
+        Type::PrimitiveType { .. } => {
+            *leaves_before -= 1;
+            None
+        }
     }
 }

@@ -1,7 +1,5 @@
 //! The one error type. Its kinds say what the caller should do, and `status` maps them to gRPC's and HTTP's codes.
 
-mod status;
-
 use std::fmt;
 
 use arrow::error::ArrowError;

@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use tonic::{Code, Status};
 
-use super::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind};
 
 /// The message is sent in a header, where escaping can triple it, and some clients accept only 8 KiB of headers.
 const MAX_MESSAGE_BYTES: usize = 2000;

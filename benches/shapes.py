@@ -44,6 +44,12 @@ SHAPES = {
     "many sums": Shape(f"SELECT {', '.join(f'sum(r % {n})' for n in range(1, 5001))} FROM big"),
     "sort": Shape("SELECT max(id) FROM (SELECT id FROM big ORDER BY r LIMIT 29999999)"),
     "spilling sort": Shape("SELECT max(id) FROM (SELECT id FROM big ORDER BY s LIMIT 29999999)", memory="256MB"),
+    "partitioned window": Shape(
+        "SELECT max(n) FROM (SELECT max(r) OVER (PARTITION BY k ORDER BY s ROWS 1000 PRECEDING) AS n FROM big)"
+    ),
+    "first of each partition": Shape(
+        "SELECT max(s) FROM (SELECT s FROM big QUALIFY row_number() OVER (PARTITION BY id / 8 ORDER BY r) <= 2)"
+    ),
     "window": Shape("SELECT max(n) FROM (SELECT sum(id) OVER (ORDER BY k) + ntile(9) OVER (ORDER BY k) AS n FROM big)"),
     "unnest": Shape("SELECT max(n) FROM (SELECT unnest(range(k + 1000)) AS n FROM big)"),
     "series": Shape("SELECT max(n % 7) FROM generate_series(1, 100000000000) AS t(n)"),

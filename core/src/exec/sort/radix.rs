@@ -20,6 +20,7 @@ const FEW_TIES: usize = 8;
 /// A pass over more entries takes more than a time slice.
 const MOST_ROWS_ON_POOL: usize = 128 << 10;
 const STEP_ENTRIES: usize = 32 << 10;
+const HUGE_PAGE_ENTRIES: usize = (2 << 20) / size_of::<u64>();
 
 /// Rows that follow each other in the result. They tie up to the word that their entries hold, which ends at `depth`.
 struct Part {
@@ -98,6 +99,17 @@ fn widen_range(entries: &[u64], (mut least, mut most): (u64, u64)) -> (u64, u64)
     (least, most)
 }
 
+/// An empty buffer whose huge pages have been touched. Otherwise one step of a pass, which writes to every part, could
+/// wait while the kernel clears a page for each.
+fn mapped_buffer(entries: usize) -> Result<Vec<u64>> {
+    let mut buffer = Vec::with_capacity(entries);
+    for page in buffer.spare_capacity_mut().chunks_mut(HUGE_PAGE_ENTRIES / 2) {
+        checkpoint::check()?;
+        std::hint::black_box(page[0].write(0));
+    }
+    Ok(buffer)
+}
+
 /// One radix pass, on the first bits in which the keys differ.
 fn split(keys: &SortKeys, Part { mut entries, mut depth }: Part) -> Result<Vec<Part>> {
     let (least, most) = loop {
@@ -123,7 +135,7 @@ fn split(keys: &SortKeys, Part { mut entries, mut depth }: Part) -> Result<Vec<P
         checkpoint::check()?;
         step.iter().for_each(|entry| counts[part_of(*entry)] += 1);
     }
-    let mut parts: Vec<Vec<u64>> = counts.into_iter().map(Vec::with_capacity).collect();
+    let mut parts = counts.into_iter().map(mapped_buffer).collect::<Result<Vec<_>>>()?;
     for step in entries.chunks(STEP_ENTRIES) {
         checkpoint::check()?;
         step.iter().for_each(|entry| parts[part_of(*entry)].push(*entry));

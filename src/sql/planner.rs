@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use datafusion::catalog::SchemaProvider;
 use datafusion::common::ScalarValue;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{FunctionRegistry, SessionState, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::executor::block_on;
@@ -164,12 +165,8 @@ impl QueryPlanner {
         TaskContext::from(self.state.as_ref())
     }
 
-    /// Without the functions, which a finished plan does not look up, and which are slow to copy.
-    pub fn task_context(&self) -> TaskContext {
-        let (session, config) = (self.state.session_id().to_string(), self.state.config().clone());
-        let (scalar, higher_order, aggregate, window) = Default::default();
-        let runtime = Arc::clone(self.state.runtime_env());
-        TaskContext::new(None, session, config, scalar, higher_order, aggregate, window, runtime)
+    pub fn task_context(&self, runtime: RuntimeEnv) -> TaskContext {
+        TaskContext::from(self.state.as_ref()).with_runtime(Arc::new(runtime))
     }
 
     pub(super) async fn parse(&self, sql: Arc<str>) -> Result<(Parsed, usize)> {

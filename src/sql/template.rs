@@ -1,5 +1,6 @@
 //! DataFusion as Alula configures it: its options, and our functions and rules.
 
+use datafusion::config::ConfigNonZeroUsize;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 
@@ -18,6 +19,9 @@ pub fn session_template(threads: usize) -> SessionState {
     options.optimizer.max_passes = 1;
     // The check takes a column that is nullable only in the physical plan for a fault.
     options.execution.skip_physical_aggregate_schema_check = true;
+    // A repartition that spills must finish each file after one batch. If two threads each leave a file open, the
+    // reader waits on the first for a batch that went into the second, while the writers wait for the reader.
+    options.execution.max_spill_file_size_bytes = ConfigNonZeroUsize::try_new(1).expect("one is not zero");
 
     SessionStateBuilder::new()
         .with_config(config)

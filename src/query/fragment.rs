@@ -27,8 +27,9 @@ impl Engine {
         })?;
         let (scope, spills) = (Arc::clone(&call.query.scope), Arc::clone(&call.query.spills));
         let (sender, reports) = mpsc::channel(1);
-        let running =
-            dispatcher.context().map(|context| fragments.take_on(order, Resources { scope, context, spills }, sender));
+        // A fragment's plan names its functions.
+        let context = dispatcher.with_resources(dispatcher.planner.functions());
+        let running = context.map(|context| fragments.take_on(order, Resources { scope, context, spills }, sender));
         self.supervise(&call.query, dispatcher.span, false, async { running?.await });
         Ok((call, reports))
     }

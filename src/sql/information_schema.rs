@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray, UInt64Array};
 use arrow::datatypes::{DataType, FieldRef, SchemaRef, TimeUnit};
 use datafusion::catalog::information_schema::InformationSchemaProvider;
+use datafusion::catalog::streaming::StreamingTable;
 use datafusion::catalog::{MemoryCatalogProviderList, SchemaProvider, Session, TableProvider};
 use datafusion::common::DFSchema;
 use datafusion::error::Result as DfResult;
@@ -15,9 +16,9 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{self, Expr, TableProviderFilterPushDown};
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -35,11 +36,43 @@ pub(super) async fn table(planner: &QueryPlanner, name: &str) -> Result<Option<A
         "columns" => columns,
         _ => {
             let theirs = InformationSchemaProvider::new(Arc::new(MemoryCatalogProviderList::new()));
-            return Ok(theirs.with_table_functions(planner.state.table_functions().clone()).table(name).await?);
+            let theirs = theirs.with_table_functions(planner.registry.table_functions().clone());
+            let Some(table) = theirs.table(name).await? else { return Ok(None) };
+            let source = WithFunctions { planner: planner.clone(), schema: table.schema(), table };
+            return Ok(Some(Arc::new(StreamingTable::try_new(Arc::clone(&source.schema), vec![Arc::new(source)])?)));
         }
     };
     let (schema, opens_tables) = (rows(&[])?.schema(), name == "columns");
     Ok(Some(Arc::new(Information { planner: planner.clone(), schema, rows, opens_tables, wanted: None })))
+}
+
+/// One of DataFusion's tables. They list the functions of the task context, and a query's own context has none.
+struct WithFunctions {
+    planner: QueryPlanner,
+    schema: SchemaRef,
+    table: Arc<dyn TableProvider>,
+}
+
+impl fmt::Debug for WithFunctions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.table.fmt(f)
+    }
+}
+
+impl PartitionStream for WithFunctions {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let planner = self.planner.clone();
+        let table = Arc::clone(&self.table);
+        let batches = async move {
+            let plan = table.scan(planner.state.as_ref(), None, &[], None).await?;
+            execute_stream(plan, Arc::new(planner.functions()))
+        };
+        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), stream::once(batches).try_flatten()))
+    }
 }
 
 /// Each table comes with its columns, if they are needed and could be found.

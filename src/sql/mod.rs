@@ -29,4 +29,4 @@ pub use planner::{Planner, QueryPlanner};
 pub use prepare::Description;
 pub use query_plan::QueryPlan;
 pub use statement::{BoundStatement, SessionChange, TransactionStep};
-pub use template::session_template;
+pub use template::{function_registry, session_template};

@@ -5,8 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use datafusion::catalog::SchemaProvider;
 use datafusion::common::ScalarValue;
-use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{FunctionRegistry, SessionState, TaskContext};
+use datafusion::execution::{SessionState, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::executor::block_on;
 use futures::future::try_join_all;
@@ -14,7 +13,8 @@ use futures::future::try_join_all;
 use super::parse::{Body, Parsed, parameters, parse};
 use super::query_plan::{QueryPlan, explained};
 use super::resolve::Expansion;
-use super::{BoundStatement, Options, SessionChange, session_template};
+use super::template::functions_in_zone;
+use super::{BoundStatement, Options, SessionChange, function_registry, session_template};
 use crate::algebra::Rel;
 use crate::catalog::{Catalog, Edit, Freshness, Temporary};
 use crate::optimizer::{self, Distributor, RuleOptions};
@@ -34,13 +34,14 @@ const TINY_STATEMENT_BYTES: usize = 256;
 pub struct Planner {
     /// Made for the first query, since a server that stands by is a good deal smaller without it.
     template: OnceLock<SessionState>,
+    registry: OnceLock<Arc<SessionState>>,
     threads: usize,
     catalog: Arc<Catalog>,
 }
 
 impl Planner {
     pub fn new(catalog: Arc<Catalog>, threads: usize) -> Self {
-        Self { template: OnceLock::new(), threads, catalog }
+        Self { template: OnceLock::new(), registry: OnceLock::new(), threads, catalog }
     }
 
     pub fn for_query(
@@ -49,23 +50,19 @@ impl Planner {
         temporary: Temporary,
         system: Arc<dyn SchemaProvider>,
     ) -> Result<QueryPlanner> {
-        let template = self.template.get_or_init(|| session_template(self.threads));
-        let mut state = template.clone();
+        let mut state = self.template.get_or_init(|| session_template(self.threads)).clone();
+        let mut registry = Arc::clone(self.registry.get_or_init(|| Arc::new(function_registry())));
         let extensions = &mut state.config_mut().options_mut().extensions;
         extensions.insert(options.clone());
         extensions.insert(RuleOptions { settings: options.settings(), ..RuleOptions::default() });
         if let Some(zone) = &options.time_zone {
             state.config_mut().options_mut().execution.time_zone = Some(zone.to_string());
-            // `now()` and its kind take the zone when they are made.
-            for function in template.scalar_functions().values() {
-                if let Some(in_zone) = function.inner().with_updated_config(state.config_options()) {
-                    state.register_udf(Arc::new(in_zone))?;
-                }
-            }
+            registry = Arc::new(functions_in_zone(&registry, state.config_options())?);
         }
         state.mark_start_execution();
         Ok(QueryPlanner {
             state: Arc::new(state),
+            registry,
             options,
             catalog: Arc::clone(&self.catalog),
             freshness: Freshness::Recent,
@@ -80,6 +77,7 @@ impl Planner {
 #[derive(Clone)]
 pub struct QueryPlanner {
     pub(super) state: Arc<SessionState>,
+    pub(super) registry: Arc<SessionState>,
     pub(super) options: Options,
     pub catalog: Arc<Catalog>,
     pub(super) freshness: Freshness,
@@ -131,7 +129,6 @@ impl QueryPlanner {
         let mut state = Arc::clone(&self.state);
         let settings = self.options.settings();
         let shows_estimates = explain.as_ref().is_some_and(|explain| explain.analyze);
-        // Copying the state is a good part of a tiny query's time, so the usual query does without.
         if distributor.is_some() || shows_estimates {
             let config = Arc::make_mut(&mut state).config_mut().options_mut();
             if distributor.is_some() {
@@ -162,11 +159,12 @@ impl QueryPlanner {
 
     /// For finding functions by name.
     pub fn functions(&self) -> TaskContext {
-        TaskContext::from(self.state.as_ref())
+        TaskContext::from(self.registry.as_ref()).with_session_config(self.state.config().clone())
     }
 
-    pub fn task_context(&self, runtime: RuntimeEnv) -> TaskContext {
-        TaskContext::from(self.state.as_ref()).with_runtime(Arc::new(runtime))
+    /// Has no functions, which a finished plan does not look up.
+    pub fn task_context(&self) -> TaskContext {
+        TaskContext::from(self.state.as_ref())
     }
 
     pub(super) async fn parse(&self, sql: Arc<str>) -> Result<(Parsed, usize)> {

@@ -159,6 +159,7 @@ impl Expansion {
         let options = &planner.options;
         let session = BindContext {
             state: &planner.state,
+            registry: &planner.registry,
             schema: options.schema(),
             time_zone: options.time_zone.clone(),
             is_inserting: self.parts.iter().any(|part| part.body.is_inserted),

@@ -22,7 +22,7 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use rand::prelude::*;
 
 use super::operators::*;
-use crate::sql::session_template;
+use crate::sql::function_registry;
 use alula_core::exec::aggregate::{HashAggregateExec, position_of};
 use alula_core::exec::join::{Algorithm, JoinExec};
 use alula_core::exec::{BucketSortExec, LeadersExec, SortExec, WindowExec, walk};
@@ -585,7 +585,7 @@ async fn a_sort_that_spills_in_several_passes() {
 
 /// The names of the functions and operators that the plan calls a slice at a time, sorted, once for each call.
 fn sliced_calls(plan: &Plan) -> String {
-    let functions = session_template(THREADS);
+    let functions = function_registry();
     let is_sliced = |call: &ScalarFunctionExpr| {
         let guards = [Guard::OfOperator, Guard::OfFunction];
         guards.into_iter().filter_map(|guard| guard.make(call.name(), &functions)).any(|made| *made == *call.fun())

@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use tokio_util::sync::CancellationToken;
 
 use crate::optimizer::{self, RuleOptions, Settings};
-use crate::sql::{BindContext, Binder, Placeholders, SqlDialect, TableBinding, session_template};
+use crate::sql::{BindContext, Binder, Placeholders, SqlDialect, TableBinding, function_registry, session_template};
 use alula_core::error::Result;
 use alula_core::exec::SpillFolder;
 use alula_core::exec::join::{Algorithm, Condition, JoinExec};
@@ -45,7 +45,11 @@ pub fn ours(algorithm: Algorithm) -> SessionContext {
     state.config_mut().options_mut().extensions.insert(RuleOptions { settings, ..RuleOptions::default() });
     let mut rules = state.physical_optimizers().to_vec();
     rules.insert(0, Arc::new(UseOurJoins(algorithm)));
-    context(SessionStateBuilder::new_from_existing(state).with_physical_optimizer_rules(rules).build())
+    let with_functions =
+        SessionStateBuilder::new_from_existing(function_registry()).with_config(state.config().clone());
+    let with_rules =
+        with_functions.with_optimizer_rules(state.optimizers().to_vec()).with_physical_optimizer_rules(rules);
+    context(with_rules.build())
 }
 
 pub fn builtin() -> SessionContext {
@@ -102,7 +106,7 @@ pub async fn plan_sql(context: &SessionContext, sql: &str) -> Arc<dyn ExecutionP
             return Ok(context.sql(sql).await?.create_physical_plan().await?);
         }
         let mut binder = Binder::new(
-            BindContext { state: &state, schema: "public", time_zone: None, is_inserting: false },
+            BindContext { state: &state, registry: &state, schema: "public", time_zone: None, is_inserting: false },
             Placeholders::Values(&[]),
         );
         binder.tables.extend(context.table_provider("t").await.map(|table| ("t".into(), TableBinding::Table(table))));

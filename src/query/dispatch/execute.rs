@@ -100,7 +100,8 @@ impl Admitted<'_> {
         let optimizing = dispatcher.planner.optimize(plan, attempt.map(|attempt| attempt as _));
         let plan = dispatcher.with_planning_memory(optimizing).instrument(info_span!("optimize")).await?;
         dispatcher.take_workspace(dispatcher.shared.workspace.units_for(&plan)).await;
-        let batches = execute_stream(Arc::clone(&plan), dispatcher.context()?)?;
+        let context = dispatcher.with_resources(dispatcher.planner.task_context())?;
+        let batches = execute_stream(Arc::clone(&plan), context)?;
         Ok(Running { batches, _plan: dispatcher.query.watch(plan) })
     }
 

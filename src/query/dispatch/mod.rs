@@ -58,11 +58,11 @@ impl Dispatcher {
         authorized.carry_out(statement, reply).await
     }
 
-    /// What operators get to work with: the query's memory account and its spill folder.
-    pub fn context(&self) -> Result<Arc<TaskContext>> {
+    /// Adds what operators get to work with: the query's memory account and its spill folder.
+    pub fn with_resources(&self, context: TaskContext) -> Result<Arc<TaskContext>> {
         let resources =
             RuntimeEnv { memory_pool: self.query.memory.clone(), ..RuntimeEnv::clone(&self.shared.resources) };
-        Ok(Arc::new(self.query.spills.attach(self.planner.task_context(resources))?))
+        Ok(Arc::new(self.query.spills.attach(context.with_runtime(Arc::new(resources)))?))
     }
 }
 

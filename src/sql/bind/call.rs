@@ -148,7 +148,7 @@ impl Binder<'_> {
         }
         let scalar = self.scalar_function(&call.name);
         if scalar.is_none()
-            && let Some(aggregate) = self.session.state.aggregate_functions().get(&call.name)
+            && let Some(aggregate) = self.session.registry.aggregate_functions().get(&call.name)
         {
             return self.aggregate_call(&call, aggregate);
         }
@@ -181,7 +181,7 @@ impl Binder<'_> {
         let text = match name {
             "current_catalog" | "current_database" => CATALOG_NAME,
             "current_schema" => self.session.schema,
-            _ => return self.session.state.scalar_functions().get(name).cloned(),
+            _ => return self.session.registry.scalar_functions().get(name).cloned(),
         };
         let value = ScalarValue::from(text);
         let constant = Arc::new(move |_: &[_]| Ok(value.clone().into()));
@@ -189,15 +189,15 @@ impl Binder<'_> {
     }
 
     pub(super) fn no_such_function(&self, name: &str) -> BindError {
-        let state = self.session.state;
-        if state.window_functions().contains_key(name) {
+        let registry = self.session.registry;
+        if registry.window_functions().contains_key(name) {
             return invalid(format!("{name} is a window function; add OVER (…)"));
         }
-        if state.higher_order_functions().contains_key(name) {
+        if registry.higher_order_functions().contains_key(name) {
             return unsupported(format_args!("{name}, which takes a lambda,"), "unnest the list");
         }
-        let names = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
-        let mut names: Vec<_> = names.chain(state.window_functions().keys()).map(String::as_str).collect();
+        let names = registry.scalar_functions().keys().chain(registry.aggregate_functions().keys());
+        let mut names: Vec<_> = names.chain(registry.window_functions().keys()).map(String::as_str).collect();
         names.sort_unstable();
         let hint = match alula_core::error::nearest(name, names) {
             Some(nearest) => did_you_mean(name, &[nearest]),

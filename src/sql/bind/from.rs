@@ -175,7 +175,7 @@ impl Binder<'_> {
     }
 
     fn table_function(&mut self, name: &ObjectName, arguments: &[FunctionArg], table: String) -> Result<Source> {
-        let (name, functions) = (name.to_string().to_lowercase(), self.session.state.table_functions());
+        let (name, functions) = (name.to_string().to_lowercase(), self.session.registry.table_functions());
         let arguments = arguments.iter().map(|argument| match argument {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Ok(value),
             other => Err(invalid(format!("{name} does not take {}; give it plain values", quote(other)))),

@@ -67,8 +67,9 @@ const MAX_OPERATORS: usize = 20_000;
 
 /// What of a session decides the meaning of a statement.
 pub struct BindContext<'a> {
-    /// For its functions.
     pub state: &'a SessionState,
+    /// The functions.
+    pub registry: &'a SessionState,
     pub schema: &'a str,
     /// Until one is set, each column keeps the zone that its files give it.
     pub time_zone: Option<Arc<str>>,

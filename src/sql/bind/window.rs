@@ -63,11 +63,11 @@ impl Binder<'_> {
     }
 
     fn window_function(&self, name: &str) -> Result<WindowFunctionDefinition> {
-        let state = self.session.state;
-        match (state.window_functions().get(name), state.aggregate_functions().get(name)) {
+        let registry = self.session.registry;
+        match (registry.window_functions().get(name), registry.aggregate_functions().get(name)) {
             (Some(function), _) => Ok(function.clone().into()),
             (None, Some(function)) => Ok(function.clone().into()),
-            _ if state.scalar_functions().contains_key(name) => {
+            _ if registry.scalar_functions().contains_key(name) => {
                 Err(invalid(format!("{name} is no window function or aggregate, and takes no OVER")))
             }
             _ => Err(self.no_such_function(name)),

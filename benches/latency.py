@@ -62,11 +62,11 @@ def main() -> None:
     programs = engines.programs(args)
     print("alone:")
     measure(programs, args.threads, 0, args.runs)
-    joins = 4 * args.threads
-    print(f"among {joins} endless joins:")
-    # One server at a time, since its joins take every core.
-    for name, program in programs.items():
-        measure({name: program}, args.threads, joins, args.runs)
+    for joins in (args.threads + 1, 4 * args.threads):
+        print(f"among {joins} endless joins:")
+        # One server at a time, since its joins take every core.
+        for name, program in programs.items():
+            measure({name: program}, args.threads, joins, args.runs)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ use super::dictionary::Dictionary;
 use super::header::{Content, PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY};
 use super::hybrid::Hybrid;
 use super::pages::{Page, Pages, Scratch};
-use super::positions::find_positions;
+use super::positions::{all_positions, positions_of, spread};
 use super::values::{Picks, Values, find_strings};
 use super::{cut_short, malformed};
 use crate::error::{Error, Result};
@@ -57,15 +57,19 @@ struct Window {
     entries: Vec<u32>,
     /// Where its plain values of fixed width start.
     position: usize,
-    /// If there are NULLs, each row's position among the values. A NULL has that of a neighbour.
-    positions: Vec<u32>,
+    /// Room for a number for each row, where there are NULLs.
+    by_row: Vec<u32>,
 }
 
-/// A window's rows as a dictionary's entries.
+/// A window's rows as indices into the dictionary. A NULL has the index just past its end.
 pub struct Coded<'a> {
     pub indices: &'a [u32],
-    /// Which rows have a value, and each row's position among the indices.
-    pub nulls: Option<(&'a NullBuffer, &'a [u32])>,
+    pub has_nulls: bool,
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
+fn are_all_below(indices: &[u32], bound: usize) -> bool {
+    indices.is_empty() || (indices.iter().fold(0, |most, index| most.max(*index)) as usize) < bound
 }
 
 impl FlatColumn {
@@ -176,12 +180,8 @@ impl FlatColumn {
             self.advance((rows.start - body.row).min(SKIP_ROWS), &mut body, false).ok_or_else(cut_short)?;
         }
         self.advance(rows.len(), &mut body, true).ok_or_else(cut_short)?;
-        let Window { nulls, entries, positions, .. } = &mut self.window;
-        if dictionary_size.is_some_and(|size| entries.iter().fold(false, |any, index| any | (*index >= size as u32))) {
+        if dictionary_size.is_some_and(|size| !are_all_below(&self.window.entries, size)) {
             return Err(malformed("an index lies outside its dictionary"));
-        }
-        if let Some(nulls) = nulls {
-            find_positions(nulls, positions);
         }
         (self.window.rows, self.body) = (rows.clone(), Some(body));
         Ok(())
@@ -220,26 +220,34 @@ impl FlatColumn {
     /// For a page that uses the dictionary.
     pub fn coded(&mut self, rows: &Range<usize>, scratch: &mut Scratch) -> Result<Coded<'_>> {
         self.load(rows, scratch)?;
-        let Window { nulls, entries, positions, .. } = &self.window;
-        Ok(Coded { indices: entries, nulls: nulls.as_ref().map(|nulls| (nulls, positions.as_slice())) })
+        let Window { nulls, entries, by_row, .. } = &mut self.window;
+        let Some(nulls) = nulls else { return Ok(Coded { indices: entries, has_nulls: false }) };
+        spread(entries, nulls, self.dictionary.as_ref().map_or(0, Dictionary::len) as u32, by_row);
+        Ok(Coded { indices: by_row, has_nulls: true })
     }
 
     pub fn read(&mut self, rows: &Range<usize>, picks: Picks<'_>, scratch: &mut Scratch) -> Result<ArrayRef> {
         self.load(rows, scratch)?;
-        let Window { nulls, entries, position, positions, .. } = &self.window;
-        let picked_positions: Vec<_>;
-        let (picks, nulls) = match (nulls, picks) {
+        let Window { nulls, entries, position, by_row, .. } = &mut self.window;
+        let dictionary = self.dictionary.as_ref().filter(|_| matches!(self.body, Some(Body { indices: Some(_), .. })));
+        let (picks, nulls) = match (&*nulls, picks, dictionary) {
             _ if entries.is_empty() => return Ok(new_null_array(&self.values.data_type, picks.len())),
-            (None, _) => (picks, None),
-            (Some(nulls), Picks::First(_)) => (Picks::These(positions), Some(nulls.clone())),
-            (Some(nulls), Picks::These(rows)) => {
-                picked_positions = rows.iter().map(|row| positions[*row as usize]).collect();
-                let valid = BooleanBuffer::collect_bool(rows.len(), |pick| nulls.is_valid(rows[pick] as usize));
-                (Picks::These(&picked_positions), Some(NullBuffer::new(valid)))
+            (None, ..) => (picks, None),
+            (Some(nulls), Picks::First(_), Some(dictionary)) => {
+                spread(entries, nulls, 0, by_row);
+                return dictionary.look_up(by_row, picks, Some(nulls.clone()));
+            }
+            (Some(nulls), Picks::First(_), None) => {
+                all_positions(nulls, by_row);
+                (Picks::These(by_row), Some(nulls.clone()))
+            }
+            (Some(nulls), Picks::These(rows), _) => {
+                let picked_nulls = positions_of(rows, nulls, by_row);
+                (Picks::These(by_row), Some(picked_nulls))
             }
         };
-        match (&self.body, &self.dictionary) {
-            (Some(Body { indices: Some(_), .. }), Some(dictionary)) => dictionary.look_up(entries, picks, nulls),
+        match (&self.body, dictionary) {
+            (_, Some(dictionary)) => dictionary.look_up(entries, picks, nulls),
             (Some(body), _) if self.values.width().is_some() => {
                 self.values.fixed(&body.bytes[*position..], picks, nulls)
             }

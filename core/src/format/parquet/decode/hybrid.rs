@@ -82,7 +82,12 @@ impl Hybrid {
             let (run, count) = self.take(page, values.len())?;
             let part = values.split_off_mut(..count)?;
             match run {
-                Run::Repeated(value) => part.fill(value),
+                Run::Repeated(value) => {
+                    part.fill(value);
+                    let (bytes, count) = short_repeats(page.get(self.rest.clone())?, self.width, values);
+                    self.rest.start += bytes;
+                    values = &mut values[count..];
+                }
                 Run::Packed(bit) => unpack(page, bit, self.width, part),
             }
         }
@@ -91,19 +96,65 @@ impl Hybrid {
 
     /// Reads values of one bit. The inner `None` means that all are ones.
     pub fn read_bits(&mut self, page: &[u8], count: usize) -> Option<Option<BooleanBuffer>> {
-        let (mut bits, mut done) = (None, 0);
+        let mut zeros = Zeros::default();
+        let mut done = 0;
         while done < count {
             let (run, taken) = self.take(page, count - done)?;
-            for step in (0..taken).step_by(56).take_while(|_| !matches!(run, Run::Repeated(1))) {
-                let ones =
-                    if let Run::Packed(bit) = run { word_at(page, (bit + step) / 8) >> ((bit + step) % 8) } else { 0 };
-                let (zeros, position) = (!ones & ((1 << (taken - step).min(56)) - 1), done + step);
-                let bits = bits.get_or_insert_with(|| vec![u8::MAX; count / 8 + 8]);
-                let word = bits[position / 8..].first_chunk_mut()?;
-                *word = (u64::from_le_bytes(*word) & !(zeros << (position % 8))).to_le_bytes();
+            if !matches!(run, Run::Repeated(1)) {
+                zeros.0.resize(count / 64 + 2, 0);
+                for step in (0..taken).step_by(56) {
+                    let ones = match run {
+                        Run::Packed(bit) => word_at(page, (bit + step) / 8) >> ((bit + step) % 8),
+                        Run::Repeated(_) => 0,
+                    };
+                    zeros.add(done + step, !ones & ((1 << (taken - step).min(56)) - 1));
+                }
             }
             done += taken;
+            // Scattered NULLs make many short repeats, each of a one-byte header and its value.
+            while !zeros.0.is_empty()
+                && done + 64 <= count
+                && let Some(&[header, value, ..]) = page.get(self.rest.clone())
+                && header & 0x81 == 0
+            {
+                let length = usize::from(header >> 1);
+                zeros.add(done, (u64::from(value != 1) << length) - u64::from(value != 1));
+                done += length;
+                self.rest.start += 2;
+            }
         }
-        Some(bits.map(|bits| BooleanBuffer::new(Buffer::from_vec(bits), 0, count)))
+        let ones: Vec<_> = zeros.0.into_iter().map(|word| (!word).to_le()).collect();
+        Some((!ones.is_empty()).then(|| BooleanBuffer::new(Buffer::from_vec(ones), 0, count)))
     }
+}
+
+/// A set bit for each zero that has been read.
+#[derive(Default)]
+struct Zeros(Vec<u64>);
+
+impl Zeros {
+    #[inline(always)]
+    fn add(&mut self, position: usize, bits: u64) {
+        let bits = u128::from(bits) << (position % 64);
+        self.0[position / 64] |= bits as u64;
+        self.0[position / 64 + 1] |= (bits >> 64) as u64;
+    }
+}
+
+/// Reads the repeats of under 32 values with which the `runs` start. Each fills 32 slots, and the next overwrites those that
+/// were too many, so that no branch depends on a length. Returns how many bytes and values it has read.
+#[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
+fn short_repeats(runs: &[u8], width: usize, values: &mut [u32]) -> (usize, usize) {
+    let value_bytes = width.div_ceil(8);
+    let value_mask = (1 << (8 * value_bytes)) - 1;
+    let (mut read, mut done) = (0, 0);
+    while let Some(run) = runs.get(read..).and_then(<[u8]>::first_chunk::<8>)
+        && let Some(slots) = values.get_mut(done..).and_then(<[u32]>::first_chunk_mut::<32>)
+        && run[0] & 0xc1 == 0
+    {
+        *slots = [(u64::from_le_bytes(*run) >> 8 & value_mask) as u32; 32];
+        read += 1 + value_bytes;
+        done += usize::from(run[0] >> 1);
+    }
+    (read, done)
 }

@@ -1,10 +1,9 @@
 //! Applies a scan's row filter to one window after another, reading only the columns and rows that it needs.
 
-use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::array::{ArrayRef, BooleanBufferBuilder, new_null_array};
 use arrow::buffer::BooleanBuffer;
 
 use super::column::Column;
@@ -35,30 +34,24 @@ impl Selection {
         if self.is_all { Picks::First(self.count) } else { Picks::These(&self.rows[..self.count]) }
     }
 
-    /// Keeps the rows that pass, without a branch on each.
+    /// Keeps the listed rows that pass, without a branch on each.
     fn retain(&mut self, passes: impl Fn(usize) -> bool) {
         let (rows, mut kept) = (&mut self.rows[..self.count], 0);
-        if self.is_all {
-            for row in 0..rows.len() {
-                rows[kept] = row as u32;
-                kept += usize::from(passes(row));
-            }
-        } else {
-            for index in 0..rows.len() {
-                let row = rows[index];
-                rows[kept] = row;
-                kept += usize::from(passes(row as usize));
-            }
+        for index in 0..rows.len() {
+            let row = rows[index];
+            rows[kept] = row;
+            kept += usize::from(passes(row as usize));
         }
-        (self.is_all, self.count) = (self.is_all && kept == self.count, kept);
+        self.count = kept;
     }
 
-    /// `retain` for the entries of a dictionary, which is quicker while all rows are left.
-    fn retain_entries(&mut self, indices: &[u32], verdicts: &Verdicts) {
+    /// Keeps the rows whose entries of the dictionary pass.
+    fn retain_entries(&mut self, Coded { indices, has_nulls }: Coded<'_>, verdicts: &Verdicts) {
         if !self.is_all {
             return self.retain(|row| verdicts.entries[indices[row] as usize]);
         }
-        let kept = passing_rows(&indices[..self.count], &verdicts.entries, verdicts.run, &mut self.rows);
+        let run = if has_nulls { verdicts.run_with_null } else { verdicts.run };
+        let kept = passing_rows(&indices[..self.count], &verdicts.entries, run, &mut self.rows);
         (self.is_all, self.count) = (kept == self.count, kept);
     }
 
@@ -124,11 +117,12 @@ fn run_of(entries: &BooleanBuffer) -> Option<(u32, u32)> {
     }
 }
 
-/// What a step says of each entry of a dictionary, and of NULL.
+/// What a step says of each entry of a dictionary, and then of NULL.
 struct Verdicts {
     entries: Vec<bool>,
+    /// `run_of` the entries, without and with that for NULL.
     run: Option<(u32, u32)>,
-    null: bool,
+    run_with_null: Option<(u32, u32)>,
     any: bool,
 }
 
@@ -220,17 +214,11 @@ impl Stage {
                 judge(&self.step, dictionary.to_array().and_then(|entries| map.widen(position, &entries))),
             ));
         }
-        let Some((_, Some(verdicts @ Verdicts { entries, null, any, .. }))) = &self.verdicts else { return Ok(false) };
-        if !any {
+        let Some((_, Some(verdicts))) = &self.verdicts else { return Ok(false) };
+        if verdicts.any {
+            selection.retain_entries(column.coded(window, scratch)?, verdicts);
+        } else {
             selection.narrow(std::iter::empty());
-            return Ok(true);
-        }
-        match column.coded(window, scratch)? {
-            Coded { indices, nulls: None } => selection.retain_entries(indices, verdicts),
-            Coded { indices: [], nulls: Some(_) } => selection.retain(|_| *null),
-            Coded { indices, nulls: Some((nulls, positions)) } => selection.retain(|row| {
-                select_unpredictable(nulls.is_valid(row), entries[indices[positions[row] as usize] as usize], *null)
-            }),
         }
         Ok(true)
     }
@@ -241,10 +229,14 @@ fn judge(step: &Step, dictionary: Result<ArrayRef>) -> Option<Verdicts> {
     let dictionary = dictionary.ok()?;
     let null = step.evaluate(vec![new_null_array(dictionary.data_type(), 1)], 1).ok()?.value(0);
     let entries = step.evaluate(vec![Arc::clone(&dictionary)], dictionary.len()).ok()?;
+    let mut with_null = BooleanBufferBuilder::new(entries.len() + 1);
+    with_null.append_buffer(&entries);
+    with_null.append(null);
+    let with_null = with_null.finish();
     Some(Verdicts {
-        any: null || entries.count_set_bits() > 0,
+        entries: with_null.iter().collect(),
         run: run_of(&entries),
-        entries: entries.iter().collect(),
-        null,
+        run_with_null: run_of(&with_null),
+        any: with_null.count_set_bits() > 0,
     })
 }

@@ -2,9 +2,10 @@
 //!
 //! A `task` names the file to read, and `parquet` reads it. `matching` pairs the file's fields with the table's, and
 //! `conform` converts its values to the table's types. A scan's conditions apply twice: `prune` skips row groups by
-//! their statistics, and `row_filter` drops rows while they are decoded.
+//! their statistics, with `float_ranges` for floats, and `row_filter` drops rows while they are decoded.
 
 mod conform;
+mod float_ranges;
 mod matching;
 pub mod parquet;
 mod prune;
@@ -12,6 +13,6 @@ mod row_filter;
 mod task;
 
 pub use matching::{id_of, ids_of, live, live_positions, locate, pair, with_id, without_ids};
-pub use prune::Pruner;
+pub use prune::{Pruner, Statistics};
 pub use row_filter::{KeySet, RowFilter, can_apply, has_nested_keys, is_dynamic};
 pub use task::{FileTask, Partition, Split};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::physical_expr::expressions::{CastExpr, DynamicFilterPhysicalExpr, TryCastExpr};
@@ -12,13 +13,21 @@ use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicate
 use futures::FutureExt;
 use parking_lot::Mutex;
 
+use super::float_ranges::{FloatRange, as_doubles};
 use crate::kernels::casts::never_decreases;
 use crate::tree::TreeWalk;
 
 /// Of one condition. DataFusion's pruning takes time by their square.
 const MOST_COLUMNS: usize = 256;
 
+/// What is known of the values in some row groups.
+pub trait Statistics: PruningStatistics {
+    /// The minimums and maximums of a float column's values other than NaN.
+    fn float_bounds(&self, column: usize) -> Option<[ArrayRef; 2]>;
+}
+
 pub struct Pruner {
+    float_ranges: Vec<FloatRange>,
     filter: Option<PhysicalExprRef>,
     schema: SchemaRef,
     /// The predicate for one generation of the filter. Joins and top-k sorts tighten theirs as the scan runs.
@@ -27,7 +36,8 @@ pub struct Pruner {
 
 impl Pruner {
     pub fn new(filter: Option<PhysicalExprRef>, schema: SchemaRef) -> Self {
-        Self { filter, schema, compiled: Mutex::default() }
+        let float_ranges = filter.iter().flat_map(|filter| FloatRange::all_of(filter, &schema)).collect();
+        Self { float_ranges, filter, schema, compiled: Mutex::default() }
     }
 
     pub fn filter(&self) -> Option<&PhysicalExprRef> {
@@ -49,9 +59,16 @@ impl Pruner {
     }
 
     /// For each row group, whether it must be read. Pruning is only a shortcut, so where it fails, all are.
-    pub fn keep(&self, statistics: &impl PruningStatistics) -> Vec<bool> {
+    pub fn keep(&self, statistics: &impl Statistics) -> Vec<bool> {
         let verdicts = self.predicate().and_then(|predicate| predicate.prune(statistics).ok());
-        verdicts.unwrap_or_else(|| vec![true; statistics.num_containers()])
+        let mut verdicts = verdicts.unwrap_or_else(|| vec![true; statistics.num_containers()]);
+        for range in &self.float_ranges {
+            let bounds = statistics.float_bounds(range.column).map(|bounds| bounds.each_ref().map(as_doubles));
+            if let Some([Some(mins), Some(maxes)]) = bounds {
+                range.prune([mins, maxes], &mut verdicts);
+            }
+        }
+        verdicts
     }
 
     pub fn predicate(&self) -> Option<Arc<PruningPredicate>> {

@@ -14,7 +14,7 @@ pub mod nested;
 pub mod nulls;
 pub mod numbers;
 pub mod quick_casts;
-mod search;
+pub(crate) mod search;
 pub mod short_circuit;
 pub mod uuids;
 pub mod zones;

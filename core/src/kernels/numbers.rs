@@ -198,29 +198,36 @@ fn combine<T: ArrowPrimitiveType>(
 ) -> Option<ArrayRef> {
     use ColumnarValue::{Array, Scalar};
     let constant = |operand: &ColumnarValue| operand.to_array(1).ok()?.as_primitive_opt::<T>()?.iter().next()?;
-    let mut is_doubtful = false;
-    let mut step = |left, right| {
-        let (value, may_be_wrong) = operation(left, right);
-        is_doubtful |= may_be_wrong;
-        value
-    };
-    let (values, nulls): (Vec<_>, _) = match operands {
+    let ((values, is_doubtful), nulls) = match operands {
         [Array(left), Array(right)] => {
             let pairs = left.as_primitive_opt::<T>()?.values().iter().zip(right.as_primitive_opt::<T>()?.values());
-            (pairs.map(|(left, right)| step(*left, *right)).collect(), NullBuffer::union(left.nulls(), right.nulls()))
+            let results = pairs.map(|(left, right)| operation(*left, *right));
+            (collect_results(results), NullBuffer::union(left.nulls(), right.nulls()))
         }
         [left @ Scalar(_), Array(right)] => {
             let (left, values) = (constant(left)?, right.as_primitive_opt::<T>()?.values());
-            (values.iter().map(|right| step(left, *right)).collect(), right.nulls().cloned())
+            (collect_results(values.iter().map(|right| operation(left, *right))), right.nulls().cloned())
         }
         [Array(left), right @ Scalar(_)] => {
             let (values, right) = (left.as_primitive_opt::<T>()?.values(), constant(right)?);
-            (values.iter().map(|left| step(*left, right)).collect(), left.nulls().cloned())
+            (collect_results(values.iter().map(|left| operation(*left, right))), left.nulls().cloned())
         }
         _ => return None,
     };
     let values = PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(result.clone());
     if is_doubtful { None } else { Some(Arc::new(values)) }
+}
+
+/// Also returns whether any is in doubt. With `collect`, that flag and the constants would be kept in memory.
+#[inline(always)]
+fn collect_results<N: ArrowNativeType>(results: impl ExactSizeIterator<Item = (N, bool)>) -> (Vec<N>, bool) {
+    let mut values = vec![N::default(); results.len()];
+    let mut is_doubtful = false;
+    for (slot, (value, may_be_wrong)) in values.iter_mut().zip(results) {
+        *slot = value;
+        is_doubtful |= may_be_wrong;
+    }
+    (values, is_doubtful)
 }
 
 /// The bits of values of at most eight bytes, widened to 64. All but unsigned integers keep their sign.
@@ -234,10 +241,12 @@ pub fn integers_of(values: &dyn Array) -> Option<ScalarBuffer<i64>> {
     }
     #[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
     fn widen<T: Copy + Into<i64>>(values: &[T]) -> Vec<i64> {
-        let mut wide = vec![0; values.len()];
-        for (wide, value) in wide.iter_mut().zip(values) {
-            *wide = (*value).into();
+        let (blocks, rest) = values.as_chunks::<16>();
+        let mut wide = Vec::with_capacity(values.len());
+        for block in blocks {
+            wide.extend_from_slice(&block.map(T::into));
         }
+        wide.extend(rest.iter().map(|value| (*value).into()));
         wide
     }
     Some(match (values.data_type(), values.data_type().primitive_width()) {

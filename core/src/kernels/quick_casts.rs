@@ -9,7 +9,7 @@ use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{ArrowNativeType, ArrowPrimitiveType, DataType, Int8Type, Int16Type, Int32Type, TimeUnit};
 
 use super::intervals::DAY;
-use super::numbers::{can_overflow, from_integers, integers_of};
+use super::numbers::{can_overflow, from_integers, integers_of, scale_of};
 use super::zones::is_utc;
 
 /// Arrow's calendar reaches further than this from 1970, in both directions.
@@ -19,7 +19,7 @@ pub fn has_quick_cast(from: &DataType, to: &DataType) -> bool {
     let is_narrow = from.is_integer() && *from != DataType::UInt64;
     match (from, to) {
         (DataType::Timestamp(_, zone), DataType::Date32) => zone.as_deref().is_none_or(is_utc),
-        (_, DataType::Decimal128(_, 0)) => is_narrow && !can_overflow(from, to),
+        (_, DataType::Decimal128(_, 0..=18)) => is_narrow && !can_overflow(from, to),
         _ => is_narrow && to.is_integer(),
     }
 }
@@ -50,7 +50,9 @@ pub fn quick_cast(values: &ArrayRef, to: &DataType) -> Option<ArrayRef> {
             are_within(&days, -CALENDAR_DAYS, CALENDAR_DAYS).then(|| from_integers(days, nulls, to).ok())?
         }
         _ if to.is_decimal() => {
-            let decimals = Decimal128Array::new(numbers.iter().map(|number| i128::from(*number)).collect(), nulls);
+            let factor = i128::from(10_i64.pow(scale_of(to)?.try_into().ok()?));
+            let decimals = numbers.iter().map(|number| i128::from(*number) * factor).collect();
+            let decimals = Decimal128Array::new(decimals, nulls);
             Some(Arc::new(decimals.with_data_type(to.clone())))
         }
         _ => {

@@ -9,10 +9,26 @@ use super::reaper::Reaper;
 /// Plans and expressions are walked by recursion. Only the pages that a thread touches become resident.
 pub(super) const STACK_BYTES: usize = 64 << 20;
 
+/// Of the CPU pool, above that of the process.
+#[cfg(target_os = "linux")]
+const NICENESS: i32 = 5;
+
 /// The small runtime for gRPC, HTTP and object stores.
 pub fn io_runtime() -> io::Result<Runtime> {
     let cores = crate::machine::cores();
     Builder::new_multi_thread().worker_threads((cores / 4).clamp(1, 8)).thread_name("alula-io").enable_all().build()
+}
+
+/// Makes the kernel prefer the I/O threads, and a client on the same machine, to the calling thread. Otherwise each step
+/// of a small request waits for the end of a busy thread's time slice.
+fn lower_priority() {
+    // Elsewhere a priority is the whole process's.
+    #[cfg(target_os = "linux")]
+    // SAFETY: neither call takes a pointer. If one fails, the thread keeps its priority.
+    unsafe {
+        let of_main_thread = libc::getpriority(libc::PRIO_PROCESS, std::process::id());
+        libc::setpriority(libc::PRIO_PROCESS, 0, of_main_thread + NICENESS);
+    }
 }
 
 /// Handles to the places where a query's work runs.
@@ -53,6 +69,7 @@ impl CpuPool {
             .worker_threads(threads)
             .thread_name("alula-cpu")
             .thread_stack_size(STACK_BYTES)
+            .on_thread_start(lower_priority)
             // A poll lasts a whole time slice, so look for new queries and due timers far more often than by default.
             .global_queue_interval(1)
             .event_interval(4)

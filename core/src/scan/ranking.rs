@@ -124,6 +124,12 @@ struct SortStatistics {
     rows: UInt64Array,
 }
 
+impl crate::format::Statistics for SortStatistics {
+    fn float_bounds(&self, _column: usize) -> Option<[ArrayRef; 2]> {
+        None
+    }
+}
+
 impl PruningStatistics for SortStatistics {
     fn min_values(&self, column: &Column) -> Option<ArrayRef> {
         self.bounds.clone().filter(|_| !self.is_descending && column.name == self.name)

@@ -29,7 +29,7 @@ impl Default for Matching {
 impl Matching {
     /// The smaller domain is taken to lie within the larger, and each side's filters to pick from it independently.
     pub fn add_key(&mut self, left: &Facts, right: &Facts) {
-        let odds = left.values.distinct.max(right.values.distinct).max(left.domain.min(right.domain));
+        let odds = left.values.distinct.max(right.values.distinct).max(reachable_keys(left, right));
         (self.odds, self.best_odds) = ((self.odds * odds).min(1e30), self.best_odds.max(odds));
         self.distinct = [self.distinct[0] * left.values.distinct, self.distinct[1] * right.values.distinct];
     }
@@ -58,4 +58,14 @@ impl Matching {
         };
         rows.clamp(1.0, 1e30)
     }
+}
+
+/// How many keys the side with fewer draws on. Rows that come in runs, as the items of an order do, make a foreign key
+/// seem to have far fewer values than it has. Its range still shows how much of the other table it refers to.
+fn reachable_keys(left: &Facts, right: &Facts) -> f64 {
+    let (few, many) = if left.domain < right.domain { (left, right) } else { (right, left) };
+    let width = |facts: &Facts| facts.values.range.map(|(least, most)| most - least + 1.0);
+    let Some((narrow, wide)) = width(few).zip(width(many)) else { return few.domain };
+    let in_range = many.domain * (narrow / wide).min(1.0);
+    few.domain.max(in_range.min(narrow))
 }

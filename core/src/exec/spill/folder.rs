@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use datafusion::error::Result;
@@ -24,6 +25,9 @@ use crate::runtime::checkpoint;
 
 /// The most that is read or written between two checkpoints.
 const STEP_BYTES: usize = 256 << 10;
+/// Copying a step takes a tenth of this.
+const DISK_WAIT: Duration = Duration::from_millis(2);
+const WARY_CALLS: usize = 64;
 
 /// The disk space that all queries share.
 #[derive(Debug)]
@@ -31,15 +35,32 @@ pub struct SpillSpace {
     path: PathBuf,
     limit: usize,
     used: AtomicUsize,
+    /// How many more reads and writes are to be made off the CPU pool.
+    wary_calls: AtomicUsize,
 }
 
 impl SpillSpace {
     pub fn new(path: PathBuf, limit: usize) -> Self {
-        Self { path, limit, used: AtomicUsize::new(0) }
+        Self { path, limit, used: AtomicUsize::new(0), wary_calls: AtomicUsize::new(0) }
     }
 
     pub fn used(&self) -> usize {
         self.used.load(Relaxed)
+    }
+
+    /// Makes one read or write. While the page cache serves them they are only copies, which take less time than leaving
+    /// the CPU pool would. Once one has waited for the disk, the next ones leave it.
+    fn transfer<T>(&self, call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let timed = || {
+            let began = Instant::now();
+            let outcome = call();
+            if began.elapsed() > DISK_WAIT {
+                self.wary_calls.store(WARY_CALLS, Relaxed);
+            }
+            outcome
+        };
+        let is_wary = self.wary_calls.try_update(Relaxed, Relaxed, |calls| calls.checked_sub(1)).is_ok();
+        if is_wary { checkpoint::off_pool(timed) } else { timed() }
     }
 }
 
@@ -154,7 +175,7 @@ impl Counted {
         }
         self.bytes.fetch_add(bytes.len(), Relaxed);
         self.counts.written_bytes.fetch_add(bytes.len(), Relaxed);
-        (&self.file).write_all(bytes).map_err(|error| cannot_spill(&error))
+        self.space.transfer(|| (&self.file).write_all(bytes)).map_err(|error| cannot_spill(&error))
     }
 }
 
@@ -174,7 +195,8 @@ impl Handle {
         for step in slices(bytes.len(), STEP_BYTES) {
             checkpoint::pass().await;
             let offset = range.start + step.start as u64;
-            self.0.file.read_exact_at(&mut bytes[step], offset).map_err(|error| cannot_spill(&error))?;
+            let read = || self.0.file.read_exact_at(&mut bytes[step], offset);
+            self.0.space.transfer(read).map_err(|error| cannot_spill(&error))?;
         }
         Ok(bytes)
     }
@@ -196,7 +218,7 @@ impl SpillFile for Handle {
         Ok(Box::pin(futures::stream::try_unfold((self.clone(), 0), |(handle, offset)| async move {
             checkpoint::pass().await;
             let mut buffer = vec![0; STEP_BYTES];
-            let count = handle.0.file.read_at(&mut buffer, offset)?;
+            let count = handle.0.space.transfer(|| handle.0.file.read_at(&mut buffer, offset))?;
             buffer.truncate(count);
             Ok((count > 0).then(|| (buffer.into(), (handle, offset + count as u64))))
         })))

@@ -1,9 +1,11 @@
 //! Splits rows by the hash of their keys, so that all rows with one key are in one bucket.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use arrow::array::{RecordBatch, UInt32Array};
-use arrow::compute::concat_batches;
+use arrow::array::{Array, ArrayData, ArrayRef, RecordBatch, UInt32Array, make_array};
+use arrow::buffer::Buffer;
+use arrow::compute::concat;
+use arrow::datatypes::{ArrowNativeType, DataType};
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::execution::memory_pool::MemoryReservation;
@@ -78,23 +80,26 @@ impl Scatter {
 
     async fn scatter(&mut self) -> Result<()> {
         checkpoint::pass().await;
-        let window = match std::mem::take(&mut self.waiting).as_slice() {
-            [] => return Ok(()),
-            [only] => only.clone(),
-            several => concat_batches(several[0].schema_ref(), several)?,
-        };
-        (self.waiting_rows, self.waiting_bytes) = (0, 0);
-        let (order, ends) = self.order_by_bucket(&window).await?;
+        let window = std::mem::take(&mut self.waiting);
+        let Some(schema) = window.first().map(RecordBatch::schema) else { return Ok(()) };
+        let rows = std::mem::take(&mut self.waiting_rows);
+        self.waiting_bytes = 0;
+        let (targets, ends) = self.order_by_bucket(&window, rows).await?;
+        let sources = OnceLock::new();
         let mut columns = Vec::new();
-        for column in window.columns() {
+        for column in 0..schema.fields().len() {
             checkpoint::pass().await;
-            columns.push(take_compact(column, &order)?);
+            let parts: Vec<_> = window.iter().map(|batch| batch.column(column).as_ref()).collect();
+            columns.push(match move_numbers(&parts, &targets)? {
+                Some(moved) => moved,
+                None => take_compact(&concat(&parts)?, sources.get_or_init(|| inverse(&targets)))?,
+            });
         }
-        let sorted = new_batch(window.schema_ref(), columns, order.len())?;
+        let sorted = new_batch(&schema, columns, rows)?;
         let (bytes, mut start) = (get_record_batch_memory_size(&sorted), 0);
         for (bucket, end) in self.buckets.iter_mut().zip(ends) {
             if end > start {
-                let own_bytes = (end - start) * bytes / order.len();
+                let own_bytes = (end - start) * bytes / rows;
                 bucket.push(Piece::in_memory(sorted.slice(start, end - start), own_bytes, &self.memory));
             }
             start = end;
@@ -115,13 +120,18 @@ impl Scatter {
         Ok(())
     }
 
-    /// A counting sort. Returns the rows in their new order, and where each bucket's end.
-    async fn order_by_bucket(&mut self, window: &RecordBatch) -> Result<(UInt32Array, Vec<usize>)> {
-        let mut hashes = vec![0; window.num_rows()];
-        for rows in slices(window.num_rows(), HASH_ROWS).filter(|_| self.buckets.len() > 1) {
-            let keys: Vec<_> = self.keys.iter().map(|key| window.column(*key).slice(rows.start, rows.len())).collect();
-            create_hashes(&keys, &RandomState::with_seed(self.buckets[0].depth), &mut hashes[rows])?;
-            checkpoint::pass().await;
+    /// A counting sort. Returns each row's new position, and where each bucket ends.
+    async fn order_by_bucket(&mut self, window: &[RecordBatch], rows: usize) -> Result<(Vec<u32>, Vec<usize>)> {
+        let mut hashes = vec![0; rows];
+        let mut unhashed = &mut hashes[..];
+        for batch in window.iter().filter(|_| self.buckets.len() > 1) {
+            for rows in slices(batch.num_rows(), HASH_ROWS) {
+                let keys: Vec<_> =
+                    self.keys.iter().map(|key| batch.column(*key).slice(rows.start, rows.len())).collect();
+                let own = unhashed.split_off_mut(..rows.len()).unwrap_or_default();
+                create_hashes(&keys, &RandomState::with_seed(self.buckets[0].depth), own)?;
+                checkpoint::pass().await;
+            }
         }
         let mut offsets = vec![0; self.buckets.len()];
         for hash in &mut hashes {
@@ -132,11 +142,43 @@ impl Scatter {
         for offset in &mut offsets {
             start += std::mem::replace(offset, start);
         }
-        let mut order = vec![0; hashes.len()];
-        for (row, bucket) in hashes.into_iter().enumerate() {
-            order[offsets[bucket as usize]] = row as u32;
+        let next_in_bucket = |bucket: u64| {
             offsets[bucket as usize] += 1;
-        }
-        Ok((order.into(), offsets))
+            offsets[bucket as usize] as u32 - 1
+        };
+        let targets = hashes.into_iter().map(next_in_bucket).collect();
+        Ok((targets, offsets))
     }
+}
+
+/// Each position's row.
+fn inverse(targets: &[u32]) -> UInt32Array {
+    let mut sources = vec![0; targets.len()];
+    (0..).zip(targets).for_each(|(row, target)| sources[*target as usize] = row);
+    sources.into()
+}
+
+/// Moves values of a fixed width straight to their `targets`, which spares joining the parts first. `None` for any other
+/// type, and if there are NULLs.
+fn move_numbers(parts: &[&dyn Array], targets: &[u32]) -> Result<Option<ArrayRef>> {
+    fn moved<T: ArrowNativeType>(parts: &[&dyn Array], mut targets: &[u32]) -> Buffer {
+        let mut moved = vec![T::default(); targets.len()];
+        for part in parts {
+            let own = targets.split_off(..part.len()).unwrap_or_default();
+            own.iter().zip(part.to_data().buffer::<T>(0)).for_each(|(target, value)| moved[*target as usize] = *value);
+        }
+        moved.into()
+    }
+    let data_type = parts[0].data_type();
+    let values = match data_type.primitive_width() {
+        _ if parts.iter().any(|part| part.null_count() > 0) || matches!(data_type, DataType::Interval(_)) => {
+            return Ok(None);
+        }
+        Some(2) => moved::<i16>(parts, targets),
+        Some(4) => moved::<i32>(parts, targets),
+        Some(8) => moved::<i64>(parts, targets),
+        Some(16) => moved::<i128>(parts, targets),
+        _ => return Ok(None),
+    };
+    Ok(Some(make_array(ArrayData::builder(data_type.clone()).len(targets.len()).add_buffer(values).build()?)))
 }

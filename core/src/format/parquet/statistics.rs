@@ -12,6 +12,7 @@ use parquet::file::metadata::RowGroupMetaData;
 
 use super::columns::ColumnMap;
 use super::footer::NullCounts;
+use crate::format::prune::Statistics;
 
 /// The statistics of some row groups of one file.
 pub struct RowGroupStatistics<'a> {
@@ -112,6 +113,15 @@ fn contradicts_itself(row_group: &RowGroupMetaData, leaf: usize) -> bool {
     row_group.column(leaf).statistics().is_some_and(|statistics| {
         statistics.null_count_opt() == Some(row_group.num_rows() as u64) && statistics.min_bytes_opt().is_some()
     })
+}
+
+impl Statistics for RowGroupStatistics<'_> {
+    fn float_bounds(&self, column: usize) -> Option<[ArrayRef; 2]> {
+        let converter = self.columns.trusted_bounds(column)?;
+        let bounds = [converter.row_group_mins(self.row_groups), converter.row_group_maxes(self.row_groups)];
+        let [mins, maxes] = bounds.map(|bounds| self.columns.widen(column, &bounds.ok()?).ok());
+        Some([mins?, maxes?])
+    }
 }
 
 impl PruningStatistics for RowGroupStatistics<'_> {

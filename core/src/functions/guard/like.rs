@@ -1,8 +1,11 @@
 //! `LIKE '%one%two%'`. Arrow makes a regular expression of a pattern with several pieces, and of any `ILIKE` on
 //! text that is not ASCII, anew for each batch.
 
-use arrow::array::{BooleanArray, StringViewArray};
+use arrow::array::{Array, BooleanArray, BooleanBufferBuilder, StringViewArray};
+use arrow::buffer::BooleanBuffer;
 use memchr::memmem::Finder;
+
+use crate::kernels::search;
 
 /// The text between a pattern's `%`s, if it has no other special character.
 pub fn pieces(pattern: &str) -> Option<Vec<&str>> {
@@ -25,9 +28,27 @@ pub fn matches(texts: &StringViewArray, pattern: &str, ignores_case: bool, is_ne
             .map(drop)
     };
     let mut lowered = Vec::new();
-    Some(BooleanArray::from_unary(texts, |text| {
-        is_match(if ignores_case { in_lower_case(text, &mut lowered) } else { text.as_bytes() }).is_some() != is_negated
-    }))
+    let mut test =
+        |text| is_match(if ignores_case { in_lower_case(text, &mut lowered) } else { str::as_bytes(text) }).is_some();
+    let Some(candidates) = candidates(texts, &pieces, ignores_case) else {
+        return Some(BooleanArray::from_unary(texts, |text| test(text) != is_negated));
+    };
+    let mut found = BooleanBufferBuilder::new(texts.len());
+    found.append_n(texts.len(), is_negated);
+    for row in candidates.set_indices() {
+        found.set_bit(row, test(texts.value(row)) != is_negated);
+    }
+    Some(BooleanArray::new(found.finish(), texts.nulls().cloned()))
+}
+
+/// The texts that have the longest part of the pattern that one search of their page can find.
+fn candidates(texts: &StringViewArray, pieces: &[&str], ignores_case: bool) -> Option<BooleanBuffer> {
+    // A shorter one rules out too few.
+    const LEAST_BYTES: usize = 3;
+    // See `in_lower_case`.
+    let has_other_form = |letter| ignores_case && matches!(letter, 'k' | 's');
+    let longest = pieces.iter().flat_map(|piece| piece.split(has_other_form)).max_by_key(|part| part.len())?;
+    if longest.len() < LEAST_BYTES { None } else { search::find(texts, longest, ignores_case) }
 }
 
 /// Only as far as ASCII can tell: the Kelvin sign and the long s are the two other letters that fold to its own.

@@ -84,6 +84,8 @@ impl Dictionary {
             Picks::These(indices).map(decoded.buffer::<T>(0), |value| *value)
         }
         match self.values.data_type.primitive_width() {
+            Some(1) => self.values.array(gather::<i8>(decoded, indices), indices.len(), nulls),
+            Some(2) => self.values.array(gather::<i16>(decoded, indices), indices.len(), nulls),
             Some(8) => self.values.array(gather::<i64>(decoded, indices), indices.len(), nulls),
             Some(_) => self.values.array(gather::<i128>(decoded, indices), indices.len(), nulls),
             // SAFETY: every view is one of the dictionary's, and its buffers are left out only if none points into them.

@@ -234,9 +234,24 @@ fn judge(step: &Step, dictionary: Result<ArrayRef>) -> Option<Verdicts> {
     with_null.append(null);
     let with_null = with_null.finish();
     Some(Verdicts {
-        entries: with_null.iter().collect(),
+        entries: one_byte_each(&with_null),
         run: run_of(&entries),
         run_with_null: run_of(&with_null),
         any: with_null.count_set_bits() > 0,
     })
+}
+
+/// The bits must start at a whole byte.
+fn one_byte_each(bits: &BooleanBuffer) -> Vec<bool> {
+    const BITS_OF: [[bool; 8]; 256] = {
+        let (mut table, mut entry) = ([[false; 8]; 256], 0);
+        while entry < 256 * 8 {
+            table[entry / 8][entry % 8] = (entry / 8) >> (entry % 8) & 1 == 1;
+            entry += 1;
+        }
+        table
+    };
+    let mut bytes = bits.values().iter().map(|byte| BITS_OF[usize::from(*byte)]).collect::<Vec<_>>().into_flattened();
+    bytes.truncate(bits.len());
+    bytes
 }

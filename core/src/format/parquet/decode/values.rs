@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayData, ArrayRef, BinaryViewArray, FixedSizeBinaryArray, Int64Array, StringViewArray, make_array,
+    ArrayData, ArrayRef, BinaryViewArray, FixedSizeBinaryArray, Int32Array, Int64Array, StringViewArray, make_array,
 };
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow::compute::cast;
@@ -14,6 +14,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::malformed;
 use crate::error::{Error, ErrorKind, Result};
+use crate::kernels::casts::checked;
 
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 /// A view holds a value of up to this many bytes itself.
@@ -33,6 +34,8 @@ pub struct Values {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Form {
+    /// An integer of 8 or 16 bits, which is stored in 32.
+    Narrow,
     Bits32,
     Bits64,
     Decimal32,
@@ -85,6 +88,7 @@ impl Values {
             (Type::FIXED_LEN_BYTE_ARRAY, _, Some(decimal)) if (1..=16).contains(&column.type_length()) => {
                 (Form::BigEndianDecimal(column.type_length() as usize), decimal)
             }
+            (Type::INT32, Int8 | Int16 | UInt8 | UInt16, _) if stored == wanted => (Form::Narrow, stored.clone()),
             (Type::INT32, Int8 | Int16 | UInt8 | UInt16, _) => (Form::Bits32, Int32),
             (Type::INT32, Int32 | UInt32 | Date32 | Time32(_), _) | (Type::FLOAT, Float32, _) => {
                 (Form::Bits32, stored.clone())
@@ -105,7 +109,7 @@ impl Values {
     /// Of one stored value, unless that varies.
     pub fn width(&self) -> Option<usize> {
         match self.form {
-            Form::Bits32 | Form::Decimal32 => Some(4),
+            Form::Narrow | Form::Bits32 | Form::Decimal32 => Some(4),
             Form::Bits64 | Form::Decimal64 => Some(8),
             Form::BigEndianDecimal(width) => Some(width),
             Form::Int96 { .. } => Some(12),
@@ -116,6 +120,11 @@ impl Values {
     /// Takes values of a fixed width. The picks must lie within `bytes`.
     pub fn fixed(&self, bytes: &[u8], picks: Picks<'_>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
         let values = match self.form {
+            Form::Narrow => {
+                let stored = picks.map(bytes.as_chunks().0, |value| i32::from_le_bytes(*value));
+                let stored: ArrayRef = Arc::new(Int32Array::new(stored.into(), nulls));
+                return checked(&stored, &self.data_type).map_err(malformed);
+            }
             Form::Bits32 => picks.map(bytes.as_chunks().0, |value| i32::from_le_bytes(*value)),
             Form::Bits64 => picks.map(bytes.as_chunks().0, |value| i64::from_le_bytes(*value)),
             Form::Decimal32 => picks.map(bytes.as_chunks().0, |value| i128::from(i32::from_le_bytes(*value))),

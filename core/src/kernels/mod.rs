@@ -3,11 +3,12 @@
 //! `numbers` and `casts` fail where they wrap around, `equality` gives floats and intervals SQL's order, `zones` and
 //! `intervals` resolve local times as PostgreSQL does, and `short_circuit` lets one condition guard another. `nested`
 //! casts the parts of a value, `nulls` hides the fields of a NULL struct, and `uuids` gives sixteen bytes their text.
-//! `quick_casts` and `search` give Arrow's answers, only sooner.
+//! `quick_casts` and `search` give Arrow's answers, only sooner, and `collect` serves the innermost loops.
 //!
 //! Most are a [`Kernel`]: a function that the binder or the optimizer puts into a plan, and that SQL cannot name.
 
 pub mod casts;
+pub(crate) mod collect;
 pub mod equality;
 pub mod intervals;
 pub mod nested;

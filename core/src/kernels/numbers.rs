@@ -19,6 +19,7 @@ use datafusion::logical_expr::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::{ColumnarValue, Operator};
 use datafusion::physical_expr_common::datum::apply;
 
+use super::collect::collect_inline;
 use super::{Kernel, casts, on_arrays, type_of_first};
 use crate::error::{Error, Result};
 use crate::text::type_name;
@@ -186,6 +187,13 @@ fn of_small_decimals(operator: Operator, operands: &[ColumnarValue], result: &Da
     let factor = |scale: i8| 10_i64.checked_pow(scale_of(result)?.abs_diff(scale).into());
     let sign = if operator == Operator::Minus { -1 } else { 1 };
     let (left, right) = (factor(left)?, sign * factor(right)?);
+    if (left, right) == (1, sign) {
+        // The usual case needs no multiplication.
+        return match operator {
+            Operator::Minus => combine::<Decimal128Type>(operands, result, |a, b| on_low_halves(a, b, |a, b| a - b)),
+            _ => combine::<Decimal128Type>(operands, result, |a, b| on_low_halves(a, b, |a, b| a + b)),
+        };
+    }
     let add = |a: i128, b: i128| a * i128::from(left) + b * i128::from(right);
     combine::<Decimal128Type>(operands, result, |a, b| on_low_halves(a, b, add))
 }
@@ -218,15 +226,14 @@ fn combine<T: ArrowPrimitiveType>(
     if is_doubtful { None } else { Some(Arc::new(values)) }
 }
 
-/// Also returns whether any is in doubt. With `collect`, that flag and the constants would be kept in memory.
+/// Also returns whether any is in doubt.
 #[inline(always)]
-fn collect_results<N: ArrowNativeType>(results: impl ExactSizeIterator<Item = (N, bool)>) -> (Vec<N>, bool) {
-    let mut values = vec![N::default(); results.len()];
+fn collect_results<N: Copy>(results: impl ExactSizeIterator<Item = (N, bool)>) -> (Vec<N>, bool) {
     let mut is_doubtful = false;
-    for (slot, (value, may_be_wrong)) in values.iter_mut().zip(results) {
-        *slot = value;
+    let values = collect_inline(results.map(|(value, may_be_wrong)| {
         is_doubtful |= may_be_wrong;
-    }
+        value
+    }));
     (values, is_doubtful)
 }
 
@@ -241,13 +248,7 @@ pub fn integers_of(values: &dyn Array) -> Option<ScalarBuffer<i64>> {
     }
     #[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
     fn widen<T: Copy + Into<i64>>(values: &[T]) -> Vec<i64> {
-        let (blocks, rest) = values.as_chunks::<16>();
-        let mut wide = Vec::with_capacity(values.len());
-        for block in blocks {
-            wide.extend_from_slice(&block.map(T::into));
-        }
-        wide.extend(rest.iter().map(|value| (*value).into()));
-        wide
+        collect_inline(values.iter().map(|value| (*value).into()))
     }
     Some(match (values.data_type(), values.data_type().primitive_width()) {
         (DataType::Boolean, _) => values.as_boolean().values().iter().map(i64::from).collect(),

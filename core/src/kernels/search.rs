@@ -6,6 +6,8 @@ use arrow::array::{Array, BooleanArray, ByteView, MAX_INLINE_VIEW_LEN, StringVie
 use arrow::buffer::BooleanBuffer;
 use memchr::memmem::Finder;
 
+use super::collect::collect_inline;
+
 /// `LIKE '%text%'`. `None` for any other pattern, and where `find` gives it.
 pub fn contains(texts: &StringViewArray, pattern: &str, is_negated: bool) -> Option<BooleanArray> {
     let needle = pattern.strip_prefix('%')?.strip_suffix('%').filter(|it| !it.contains(['%', '_', '\\']))?;
@@ -63,13 +65,5 @@ fn span_of(texts: &StringViewArray) -> Option<Range<usize>> {
 
 #[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
 fn in_lower_case(bytes: &[u8]) -> Vec<u8> {
-    let (blocks, rest) = bytes.as_chunks::<64>();
-    let mut lowered = Vec::with_capacity(bytes.len());
-    for block in blocks {
-        let mut block = *block;
-        block.make_ascii_lowercase();
-        lowered.extend_from_slice(&block);
-    }
-    lowered.extend(rest.iter().map(u8::to_ascii_lowercase));
-    lowered
+    collect_inline(bytes.iter().map(u8::to_ascii_lowercase))
 }

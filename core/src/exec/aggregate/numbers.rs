@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringViewBuilder};
 use arrow::datatypes::{DataType, Decimal128Type};
 
 use crate::error::{Error, Result};
+use crate::kernels::collect::collect_inline;
 use crate::kernels::numbers::{from_integers, integers_of};
 
 /// `None` if some value does not fit.
@@ -30,11 +31,10 @@ pub fn to_numbers(keys: &ArrayRef) -> Option<Int64Array> {
 #[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
 fn short_strings(views: &[u128]) -> Option<Vec<i64>> {
     let mut lengths = 0;
-    let mut numbers = vec![0; views.len()];
-    for (number, view) in numbers.iter_mut().zip(views) {
+    let numbers = collect_inline(views.iter().map(|view| {
         lengths |= *view as u32;
-        *number = (view >> 32) as i64 | 1 << (8 * (*view as u32 & 7));
-    }
+        (view >> 32) as i64 | 1 << (8 * (*view as u32 & 7))
+    }));
     (lengths < 8).then_some(numbers)
 }
 

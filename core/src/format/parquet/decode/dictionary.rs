@@ -69,12 +69,12 @@ impl Dictionary {
 
     /// Looks up some of `indices`, which must lie within the dictionary.
     pub fn look_up(&self, indices: &[u32], picks: Picks<'_>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-        let picked: Vec<_>;
+        let picked;
         let indices = match picks {
             Picks::First(count) => &indices[..count],
             Picks::These(positions) => {
-                picked = positions.iter().map(|position| indices[*position as usize]).collect();
-                &picked
+                picked = Picks::These(positions).map(indices, |index| *index);
+                picked.typed_data()
             }
         };
         let Some(decoded) = &self.decoded else {

@@ -15,6 +15,7 @@ use parquet::schema::types::ColumnDescriptor;
 use super::malformed;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::casts::checked;
+use crate::kernels::collect::extend_inline;
 
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 /// A view holds a value of up to this many bytes itself.
@@ -67,7 +68,17 @@ impl Picks<'_> {
     pub fn map<S, T: ArrowNativeType>(self, values: &[S], mut convert: impl FnMut(&S) -> T) -> Buffer {
         Buffer::from_vec(match self {
             Self::First(count) => values[..count].iter().map(convert).collect(),
-            Self::These(indices) => indices.iter().map(|index| convert(&values[*index as usize])).collect::<Vec<_>>(),
+            Self::These(indices) => {
+                // The compiler does not unroll a loop that checks bounds.
+                let (groups, rest) = indices.as_chunks::<4>();
+                let mut pick = |index: u32| convert(&values[index as usize]);
+                let groups = groups.iter().map(|[a, b, c, d]| [pick(*a), pick(*b), pick(*c), pick(*d)]);
+                let mut picked = Vec::with_capacity(indices.len().div_ceil(4));
+                extend_inline(&mut picked, groups);
+                let mut picked = picked.into_flattened();
+                picked.extend(rest.iter().map(|index| pick(*index)));
+                picked
+            }
         })
     }
 }

@@ -158,3 +158,16 @@ def test_tiny_memory_limit(files, reference):
             for seed in range(CASES, 2 * CASES)
         )
         assert any(re.search("HashJoinExec.*spill_count=[1-9]", plan) for plan in plans)
+
+
+def test_a_foreign_key_that_comes_in_runs_is_estimated_by_its_range(file_server, tmp_path):
+    """Each row group of the items refers to only a thousand of the customers, but to others than the next."""
+    customers, items = tmp_path / "customers.parquet", tmp_path / "items.parquet"
+    pq.write_table(pa.table({"id": range(100_000), "kind": [n % 100 for n in range(100_000)]}), customers)
+    keys = [(row // 10) * 7919 % 100_000 for row in range(200_000)]
+    pq.write_table(pa.table({"customer": keys}), items, row_group_size=10_000)
+    sql = f"SELECT kind FROM read_parquet('{customers}') JOIN read_parquet('{items}') ON id = customer WHERE kind = 3"
+    plan = file_server.rows(f"EXPLAIN ANALYZE {sql}")[0][1]
+    estimate = re.search(r"HashJoinExec.*estimated_rows=([\d.]+) K", plan)
+    assert len(file_server.rows(sql)) == 2000
+    assert 1 <= float(estimate[1]) <= 4

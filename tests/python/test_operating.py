@@ -1,12 +1,14 @@
 """What an operator sees, and how the server stops."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
 import urllib.error
 import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 import pexpect
@@ -178,3 +180,15 @@ def test_a_request_whose_headers_never_end_is_closed(server):
     with socket.create_connection((address.hostname, address.port)) as connection:
         connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: alula\r\n")
         assert b"200 OK" not in connection.makefile("rb").read()
+
+
+def test_query_threads_give_way_to_the_others():
+    with Server("--threads=2") as server:
+        assert server.rows("SELECT 1") == [(1,)]
+        own = os.getpriority(os.PRIO_PROCESS, server.process.pid)
+        priorities = {
+            ((task / "comm").read_text().strip(), os.getpriority(os.PRIO_PROCESS, int(task.name)))
+            for task in Path(f"/proc/{server.process.pid}/task").iterdir()
+        }
+    assert {priority for name, priority in priorities if name == "alula-cpu"} == {min(own + 5, 19)}
+    assert {priority for name, priority in priorities if name == "alula-io"} == {own}

@@ -19,7 +19,7 @@ const COLUMNS: &str = "id, i, small, u, f, d, wide, s, long, b, day, list";
 
 pub fn random_rows(random: &mut StdRng, ids: std::ops::Range<i64>) -> RecordBatch {
     let mut draw = |spread: i64| {
-        let (nulls, drift) = (*[0.0, 0.0, 0.3, 0.99, 1.0].choose(random).unwrap(), random.random_range(0..3));
+        let (nulls, drift) = (*[0.0, 0.0, 0.04, 0.3, 0.99, 1.0].choose(random).unwrap(), random.random_range(0..3));
         let value =
             |id: i64| (!random.random_bool(nulls)).then(|| drift * id / 500 + random.random_range(-spread..=spread));
         ids.clone().map(value).collect::<Vec<_>>().into_iter()
@@ -79,7 +79,7 @@ fn predicate(random: &mut StdRng, depth: usize) -> String {
     let (n, id) = (random.random_range(-4..20_i64), random.random_range(0..7000));
     let operator = *["=", "=", "<>", "<", ">=", "IS DISTINCT FROM"].choose(random).unwrap();
     let column = *COLUMNS.split(", ").collect::<Vec<_>>().choose(random).unwrap();
-    match random.random_range(if depth == 0 { 6 } else { 0 }..18) {
+    match random.random_range(if depth == 0 { 6 } else { 0 }..21) {
         0..4 => format!("({}) AND ({})", predicate(random, depth - 1), predicate(random, depth - 1)),
         4 => format!("({}) OR ({})", predicate(random, depth - 1), predicate(random, depth - 1)),
         5 => format!("NOT ({})", predicate(random, depth - 1)),
@@ -94,6 +94,9 @@ fn predicate(random: &mut StdRng, depth: usize) -> String {
         14 => format!("{column} IS NOT NULL"),
         15 => format!("coalesce(i, 1) % 3 = {}", n % 3),
         16 => format!("day {operator} CAST({n} AS DATE)"),
+        17 => format!("f BETWEEN {n} AND {}", n + 2),
+        18 => format!("long {} '%xé{n}%{}'", ["LIKE", "NOT LIKE"].choose(random).unwrap(), id % 10),
+        19 => format!("long {} '%XXX%{n}%'", ["ILIKE", "NOT ILIKE"].choose(random).unwrap()),
         _ => "(b OR i < small)".to_owned(),
     }
 }

@@ -54,14 +54,14 @@ pub fn hybrid() -> Target {
     let mut random = StdRng::seed_from_u64(0);
     let mut good_input = |width: u8| {
         let mut input = vec![width, random.random()];
-        for _ in 0..20 {
+        for _ in 0..40 {
             let count = random.random_range(1..8);
-            if random.random() {
+            if random.random_bool(0.3) {
                 input.push(count << 1 | 1);
                 input.extend((0..count * width).map(|_| random.random::<u8>()));
             } else {
                 let value = random.random_range(0..1_u64 << width);
-                input.push(count << 4);
+                input.push(random.random_range(0..64) << 1);
                 input.extend(&value.to_le_bytes()[..width.div_ceil(8).into()]);
             }
         }

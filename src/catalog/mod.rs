@@ -26,7 +26,7 @@ pub use shared::{Freshness, UndoLog};
 pub use temporary::Temporary;
 pub use types::{DEFAULT_TIME_ZONE, arrow_type};
 
-use alula_core::config::{Config, TableConfig, TableOptions};
+use alula_core::config::{Config, Format, TableConfig, TableOptions};
 use alula_core::error::{Error, ErrorKind, Result};
 use alula_core::storage::{AllowList, Document, Location};
 use alula_core::table::{FileAccess, Lake, Table};
@@ -38,7 +38,7 @@ pub const SYSTEM_SCHEMA: &str = "system";
 pub const INFORMATION_SCHEMA: &str = "information_schema";
 pub const SCHEMAS: [&str; 3] = [INFORMATION_SCHEMA, DEFAULT_SCHEMA, SYSTEM_SCHEMA];
 
-/// So many calls of `read_parquet` keep what queries have learnt of their columns.
+/// So many tables that statements name by their URLs keep what queries have learnt of their columns.
 const REMEMBERED_URL_LISTS: u64 = 1000;
 
 /// By lower-case name, since names match without regard to case.
@@ -48,7 +48,7 @@ pub struct Catalog {
     configured: Entries,
     shared: Shared,
     tables: Arc<TableMaker>,
-    unnamed: Cache<Vec<String>, Arc<Table>>,
+    unnamed: Cache<(Option<Format>, Vec<String>), Arc<Table>>,
 }
 
 /// Makes the tables whose paths come from a statement.
@@ -60,25 +60,36 @@ struct TableMaker {
 impl TableMaker {
     fn make(&self, name: &str, paths: &[String], options: &TableOptions) -> Result<Arc<Table>> {
         let locations = paths.iter().map(|path| self.allow_list.admit(path)).collect::<Result<_>>()?;
-        table(name, &self.lake, locations, options)
+        self.at(name, locations, options)
     }
-}
 
-fn table(name: &str, lake: &Arc<Lake>, locations: Vec<Location>, options: &TableOptions) -> Result<Arc<Table>> {
-    let declared =
-        options.columns.as_deref().map(columns::schema_of).transpose().map_err(|error| error.about("columns"))?;
-    Ok(Arc::new(Table::new(name.to_owned(), lake, locations, declared, options.clone())))
+    fn at(&self, name: &str, locations: Vec<Location>, options: &TableOptions) -> Result<Arc<Table>> {
+        let declared =
+            options.columns.as_deref().map(columns::schema_of).transpose().map_err(|error| error.about("columns"))?;
+        Ok(Arc::new(Table::new(name.to_owned(), &self.file_access(true), locations, declared, options.clone())))
+    }
+
+    fn file_access(&self, has_allow_list: bool) -> FileAccess {
+        FileAccess { lake: Arc::clone(&self.lake), allow_list: has_allow_list.then(|| Arc::clone(&self.allow_list)) }
+    }
 }
 
 impl Catalog {
     pub fn new(lake: &Arc<Lake>, config: &Config) -> Result<Self> {
-        let (mut configured, mut roots) = (Entries::new(), Vec::new());
-        for TableConfig { name, paths, base, options } in &config.tables {
-            let about = |error: Error| error.about(format_args!("table '{name}'"));
-            let locations: Vec<_> =
-                paths.iter().map(|path| Location::parse(path, base)).collect::<Result<_>>().map_err(about)?;
-            roots.extend_from_slice(&locations);
-            let relation = Relation::Files(table(name, lake, locations, options).map_err(about)?);
+        let about = |name: &str, error: Error| error.about(format_args!("table '{name}'"));
+        let locate = |TableConfig { name, paths, base, .. }: &TableConfig| {
+            paths
+                .iter()
+                .map(|path| Location::parse(path, base))
+                .collect::<Result<Vec<_>>>()
+                .map_err(|error| about(name, error))
+        };
+        let locations = config.tables.iter().map(locate).collect::<Result<Vec<_>>>()?;
+        let allow_list = Arc::new(AllowList::new(&config.allow, locations.concat(), config.working_dir.clone())?);
+        let tables = Arc::new(TableMaker { lake: Arc::clone(lake), allow_list });
+        let mut configured = Entries::new();
+        for (TableConfig { name, options, .. }, locations) in config.tables.iter().zip(locations) {
+            let relation = Relation::Files(tables.at(name, locations, options).map_err(|error| about(name, error))?);
             let entry = Entry { name: name.clone(), relation, definition: None, is_temporary: false };
             if configured.insert(name.to_lowercase(), Arc::new(entry)).is_some() {
                 return Err(Error::invalid(format!(
@@ -86,8 +97,6 @@ impl Catalog {
                 )));
             }
         }
-        let allow_list = Arc::new(AllowList::new(&config.allow, roots, config.working_dir.clone())?);
-        let tables = Arc::new(TableMaker { lake: Arc::clone(lake), allow_list });
         let document = config
             .catalog
             .as_ref()
@@ -98,8 +107,7 @@ impl Catalog {
 
     /// For a worker's scans.
     pub fn file_access(&self, has_allow_list: bool) -> FileAccess {
-        let TableMaker { lake, allow_list } = &*self.tables;
-        FileAccess { lake: Arc::clone(lake), allow_list: has_allow_list.then(|| Arc::clone(allow_list)) }
+        self.tables.file_access(has_allow_list)
     }
 
     /// Reads the stored definitions, so that a wrong `--catalog` stops the start.
@@ -123,10 +131,11 @@ impl Catalog {
         Ok(visible.into_values().cloned().collect())
     }
 
-    /// The table that `read_parquet` stands for.
-    pub fn unnamed_table(&self, urls: Vec<String>) -> Result<Arc<Table>> {
-        let make = || self.tables.make("read_parquet", &urls, &TableOptions::default());
-        self.unnamed.try_get_with_by_ref(&urls, make).map_err(Arc::unwrap_or_clone)
+    /// The table that `FROM 'url'` stands for, or with a `format`, a function such as `read_parquet`.
+    pub fn unnamed_table(&self, name: &str, format: Option<Format>, urls: Vec<String>) -> Result<Arc<Table>> {
+        let key = (format, urls);
+        let make = || self.tables.make(name, &key.1, &TableOptions { format, ..TableOptions::default() });
+        self.unnamed.try_get_with_by_ref(&key, make).map_err(Arc::unwrap_or_clone)
     }
 
     /// What a statement defines. It is in no catalog yet.

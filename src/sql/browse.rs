@@ -94,7 +94,7 @@ impl QueryPlanner {
 
     pub(super) async fn columns_of(&self, entry: &Arc<Entry>) -> Result<SchemaRef> {
         match &entry.relation {
-            Relation::Files(table) => Ok(self.open(table, SchemaNeeds::default()).await?.schema()),
+            Relation::Files(table) => Ok(self.open(table, None, SchemaNeeds::default()).await?.schema()),
             Relation::Rows(rows) => Ok(Arc::clone(&rows.schema)),
             Relation::Broken(error) => Err(error.clone()),
             Relation::View(_) => {

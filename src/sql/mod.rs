@@ -1,7 +1,8 @@
 //! Turns SQL text into a bound statement.
 //!
 //! `planner` runs the steps, with DataFusion configured by `template`. `parse` reads the text in Alula's `dialect`,
-//! `resolve` finds the tables and views that it names, and `bind` turns the syntax tree into relational algebra.
+//! `resolve` finds the tables and views that it names, with `versions` for URLs and time travel, and `bind` turns the
+//! syntax tree into relational algebra.
 //! `commands` binds the statements that give no rows. The result is a `statement`, whose part that reads rows is a
 //! `query_plan`. `prepare` finds the types of a statement's parameters and columns without running it.
 //!
@@ -19,6 +20,7 @@ mod query_plan;
 mod resolve;
 mod statement;
 mod template;
+mod versions;
 
 pub use bind::{BindContext, BindError, Binder, BoundSelect, BoundView, Missing, Placeholders, TableBinding};
 pub use browse::{Listed, TableType};

@@ -23,7 +23,7 @@ use alula_core::error::{Error, Result};
 use alula_core::runtime::spawn_blocking;
 use alula_core::scan::OpenTable;
 use alula_core::storage::RequestBound;
-use alula_core::table::{SchemaNeeds, Table};
+use alula_core::table::{AsOf, SchemaNeeds, Table};
 
 /// Parsing this much takes well under a time slice, and less time than handing it to another thread.
 const SHORT_STATEMENT_BYTES: usize = 2048;
@@ -83,7 +83,7 @@ pub struct QueryPlanner {
     pub(super) freshness: Freshness,
     pub temporary: Temporary,
     pub(super) system: Arc<dyn SchemaProvider>,
-    bound: Arc<RequestBound>,
+    pub(super) bound: Arc<RequestBound>,
     /// Then planning stays on the CPU pool, which saves a lookup four changes of thread.
     is_tiny: Arc<AtomicBool>,
 }
@@ -171,8 +171,13 @@ impl QueryPlanner {
         if sql.len() <= SHORT_STATEMENT_BYTES { parse(&sql) } else { spawn_blocking(move || parse(&sql)).await }
     }
 
-    pub(super) async fn open(&self, table: &Arc<Table>, needs: SchemaNeeds) -> Result<Arc<OpenTable>> {
-        let snapshot = table.snapshot(needs, &self.bound).await;
+    pub(super) async fn open(
+        &self,
+        table: &Arc<Table>,
+        as_of: Option<&AsOf>,
+        needs: SchemaNeeds,
+    ) -> Result<Arc<OpenTable>> {
+        let snapshot = table.snapshot(as_of, needs, &self.bound).await;
         let snapshot = snapshot.map_err(|error| error.about(format_args!("table '{}'", table.name)))?;
         Ok(Arc::new(OpenTable::new(snapshot)))
     }
@@ -186,10 +191,14 @@ impl QueryPlanner {
         bind: impl Fn(&Self, &Expansion, &[Arc<OpenTable>]) -> Result<T, BindError> + Send + Sync + 'static,
     ) -> Result<T> {
         self.is_tiny.fetch_and(expansion.is_of_one_table(), Relaxed);
-        let (mut needs, shared) =
-            (SchemaNeeds { wildcard: expansion.wildcard(), ..needs }, Arc::new((expansion, bind)));
+        let (mut needs, shared) = (
+            SchemaNeeds { wildcard: expansion.wildcard(), has_other_tables: expansion.tables.len() > 1, ..needs },
+            Arc::new((expansion, bind)),
+        );
         loop {
-            let opened = try_join_all(shared.0.tables.iter().map(|table| self.open(table, needs))).await?;
+            let opened =
+                try_join_all(shared.0.tables.iter().map(|(table, as_of)| self.open(table, as_of.as_ref(), needs)))
+                    .await?;
             let is_known_in_part = opened.iter().any(|table| table.is_known_in_part());
             let (planner, shared) = (self.clone(), Arc::clone(&shared));
             let bind = move || Ok(shared.1(&planner, &shared.0, &opened));

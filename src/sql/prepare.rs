@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::logical_expr::LogicalPlan;
 
 use super::QueryPlanner;
-use super::parse::{Parsed, UrlArgument};
+use super::parse::Parsed;
 use super::resolve::Expansion;
 use crate::sql::{BindError, Placeholders};
 use alula_core::error::Result;
@@ -44,7 +44,7 @@ impl QueryPlanner {
         if count == 0 && body.explain.is_some() {
             return Ok(describe(LogicalPlan::explain_schema(), &types));
         }
-        if body.tables.url_lists.iter().flat_map(|(_, urls)| urls).any(|url| matches!(url, UrlArgument::Parameter(_))) {
+        if body.tables.calls.iter().any(|(_, call)| call.has_parameters()) {
             return Ok(describe(Schema::empty().into(), &types));
         }
         let (expansion, needs) = (

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{ScalarValue, TableReference};
 
-use super::parse::{Body, Parsed, UrlArgument};
+use super::parse::{Body, Parsed, TableCall, Wanted};
 use super::query_plan::{QueryPlan, description_of};
 use super::{QueryPlanner, information_schema};
 use crate::catalog::{CATALOG_NAME, DEFAULT_SCHEMA, Entry, INFORMATION_SCHEMA, Relation, SYSTEM_SCHEMA};
 use crate::sql::{BindContext, BindError, Binder, BoundView, Missing, Placeholders, TableBinding};
 use alula_core::error::{Error, ErrorKind, Result};
 use alula_core::scan::OpenTable;
-use alula_core::table::{Table, Wildcard};
+use alula_core::table::{AsOf, Table, Wildcard};
 
 const MAX_VIEW_DEPTH: usize = 64;
 
@@ -20,7 +20,8 @@ const MAX_VIEW_DEPTH: usize = 64;
 pub(super) struct Expansion {
     /// Each view comes before its users, and the statement itself last.
     parts: Vec<Part>,
-    pub tables: Vec<Arc<Table>>,
+    /// Each with the version that is read, if not the latest.
+    pub tables: Vec<(Arc<Table>, Option<AsOf>)>,
 }
 
 struct Part {
@@ -92,9 +93,8 @@ impl Expansion {
         values: &[ScalarValue],
     ) -> Result<()> {
         let (view, mut targets) = (within.last(), Vec::new());
-        for (name, urls) in &body.tables.url_lists {
-            let urls = urls.iter().map(|url| url_text(url, values)).collect::<Result<_>>()?;
-            targets.push((name.clone(), self.table(&planner.catalog.unnamed_table(urls)?)));
+        for (name, call) in &body.tables.calls {
+            targets.push((name.clone(), self.called(planner, call, view.map(Arc::as_ref), values).await?));
         }
         for name in &body.tables.names {
             // By name, since a new definition is not in the catalog yet.
@@ -109,6 +109,9 @@ impl Expansion {
             match planner.find(name, view.map(Arc::as_ref)).await? {
                 Some(Found::Entry(entry)) => targets.push((name.clone(), self.target(planner, &entry, within).await?)),
                 Some(Found::BuiltIn(table)) => targets.push((name.clone(), Target::Other(table))),
+                None if body.tables.urls.contains(name) => {
+                    targets.push((name.clone(), self.table(planner.table_at(name.table())?, None)));
+                }
                 None => {}
             }
         }
@@ -118,7 +121,7 @@ impl Expansion {
 
     async fn target(&mut self, planner: &QueryPlanner, entry: &Arc<Entry>, within: &[Arc<Entry>]) -> Result<Target> {
         let view = match &entry.relation {
-            Relation::Files(table) => return Ok(self.table(table)),
+            Relation::Files(table) => return Ok(self.table(Arc::clone(table), None)),
             Relation::Rows(rows) => return Ok(Target::Other(Arc::new(rows.as_table()?))),
             Relation::Broken(error) => return Err(error.clone()),
             Relation::View(view) => view,
@@ -142,9 +145,24 @@ impl Expansion {
         Ok(Target::View(self.parts.len() - 1))
     }
 
-    fn table(&mut self, table: &Arc<Table>) -> Target {
-        Target::Table(self.tables.iter().position(|known| Arc::ptr_eq(known, table)).unwrap_or_else(|| {
-            self.tables.push(Arc::clone(table));
+    async fn called(
+        &mut self,
+        planner: &QueryPlanner,
+        call: &TableCall,
+        view: Option<&Entry>,
+        values: &[ScalarValue],
+    ) -> Result<Target> {
+        let table = planner.called_table(&call.table, view, values).await?;
+        Ok(match &call.wanted {
+            Wanted::History => Target::Other(planner.history_of(&table).await?),
+            version => self.table(table, planner.as_of(version, values)?),
+        })
+    }
+
+    fn table(&mut self, table: Arc<Table>, as_of: Option<AsOf>) -> Target {
+        let known = self.tables.iter().position(|known| Arc::ptr_eq(&known.0, &table) && known.1 == as_of);
+        Target::Table(known.unwrap_or_else(|| {
+            self.tables.push((table, as_of));
             self.tables.len() - 1
         }))
     }
@@ -194,12 +212,4 @@ fn failure_in_view(mut failure: BindError, view: &Entry) -> BindError {
 
 fn in_view(error: Error, view: &Entry) -> Error {
     error.about(format_args!("view '{}'", view.name))
-}
-
-fn url_text(url: &UrlArgument, values: &[ScalarValue]) -> Result<String> {
-    let text = match url {
-        UrlArgument::Text(text) => Some(text.as_str()),
-        UrlArgument::Parameter(index) => values.get(*index).and_then(|value| value.try_as_str()?),
-    };
-    text.map(str::to_owned).ok_or_else(|| Error::invalid("a URL of read_parquet must be a string"))
 }

@@ -28,6 +28,16 @@ POSTGRESQL = "postgresql 17.*"
 AZURITE = "azurite@3.35.0"
 JDBC_VERSION = "18.3.0"
 JDBC_DRIVER = f"java/flight-sql-jdbc-driver-{JDBC_VERSION}.jar"
+# Each artifact on Maven Central, and where its jar goes.
+SPARK_JARS = {
+    artifact: "spark/{1}-{2}.jar".format(*artifact.split(":"))
+    for artifact in [
+        "io.delta:delta-spark_4.1_2.13:4.4.1",
+        "io.delta:delta-storage:4.4.1",
+        "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0",
+    ]
+}
+JARS = {f"org.apache.arrow:flight-sql-jdbc-driver:{JDBC_VERSION}": JDBC_DRIVER, **SPARK_JARS}
 
 
 async def install_from_conda_forge(prefix: Path) -> None:
@@ -65,11 +75,11 @@ def main(cache: Path) -> None:
         print(f"installing {AZURITE} from npm", flush=True)
         options = ["--no-audit", "--no-fund", "--ignore-scripts", "--loglevel=error"]
         subprocess.run(["npm", "install", "--prefix", cache / "npm", *options, AZURITE], check=True)
-    if not (cache / JDBC_DRIVER).exists():
-        print("installing Apache's JDBC driver from Maven Central", flush=True)
-        artifact = f"-Dartifact=org.apache.arrow:flight-sql-jdbc-driver:{JDBC_VERSION}"
-        folder = f"-DoutputDirectory={(cache / JDBC_DRIVER).parent}"
-        subprocess.run(["mvn", "--quiet", "--batch-mode", "dependency:copy", artifact, folder], cwd=cache, check=True)
+    for artifact, jar in JARS.items():
+        if not (cache / jar).exists():
+            print(f"installing {artifact} from Maven Central", flush=True)
+            options = [f"-Dartifact={artifact}", f"-DoutputDirectory={(cache / jar).parent}"]
+            subprocess.run(["mvn", "--quiet", "--batch-mode", "dependency:copy", *options], cwd=cache, check=True)
 
 
 if __name__ == "__main__":

@@ -97,6 +97,15 @@ pub struct TableOptions {
     pub sorted_by: Vec<String>,
     pub version: Option<String>,
     pub matches_by_name: bool,
+    /// Unless a function such as `read_delta` names it, it is detected.
+    pub format: Option<Format>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Format {
+    Parquet,
+    Delta,
+    Iceberg,
 }
 
 impl TableOptions {
@@ -118,7 +127,7 @@ impl TableOptions {
             "name" => true,
             other => return Err(Error::invalid(format!("match_by: '{other}' is neither \"id\" nor \"name\""))),
         };
-        Ok(Self { columns, sorted_by, version: version.map(str::to_owned), matches_by_name })
+        Ok(Self { columns, sorted_by, version: version.map(str::to_owned), matches_by_name, format: None })
     }
 }
 

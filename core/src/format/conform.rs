@@ -28,7 +28,8 @@ impl Conformer {
         use DataType::*;
         let exactly = |values: &ArrayRef, to: &DataType| cast_with_options(values, to, &EXACT);
         Ok(match (values.data_type(), identified, wanted) {
-            (stored, ..) if stored == wanted => Arc::clone(values),
+            // Files may know the fields of a struct by other names than SQL does.
+            (stored, ..) if stored == wanted && (identified == wanted || !wanted.is_nested()) => Arc::clone(values),
             (Null, ..) => new_null_array(wanted, values.len()),
             (Struct(stored), Struct(identified), Struct(_)) => {
                 let values = mask_fields(values)?;

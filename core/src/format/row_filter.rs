@@ -92,7 +92,7 @@ pub struct Step {
     pub columns: Vec<usize>,
     /// An operator above applies it too, so it may be left out.
     pub is_optional: bool,
-    can_fail: bool,
+    pub can_fail: bool,
     footprint: Footprint,
     seen: AtomicUsize,
     passed: AtomicUsize,

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use crate::messages::Delete;
 use crate::storage::DataFile;
 
 /// One file to read, with what its table knows of it.
@@ -13,6 +14,16 @@ pub struct FileTask {
     pub split: Split,
     /// From the outermost partition in.
     pub partition_values: Arc<[Partition<'static>]>,
+    /// How many of its rows are not deleted, if the table's metadata tells.
+    pub live_rows: Option<u64>,
+    pub deletes: Vec<Arc<Delete>>,
+}
+
+impl FileTask {
+    /// For a whole file of which nothing else is known.
+    pub fn of(file: Arc<DataFile>) -> Self {
+        Self { file, split: Split::WHOLE, partition_values: Arc::default(), live_rows: None, deletes: Vec::new() }
+    }
 }
 
 /// Which part of a file this process reads. Several workers may each read a part of a large file.

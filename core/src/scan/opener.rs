@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use futures::future::{BoxFuture, FutureExt};
-use futures::stream::{FuturesUnordered, StreamExt};
+use futures::stream::{FuturesUnordered, StreamExt, TryStreamExt};
 
 use super::request::ScanRequest;
 use crate::error::Result;
@@ -43,6 +43,14 @@ impl Opener {
             opening: FuturesUnordered::new(),
             width: if limit.is_some() { 1 } else { QUERY_REQUESTS },
         }
+    }
+
+    /// Passes each page of files through `sift`, which returns those that must be opened.
+    pub fn sift<F>(&mut self, sift: impl FnMut(Vec<FileTask>) -> F + Send + 'static)
+    where
+        F: Future<Output = Result<Vec<FileTask>>> + Send + 'static,
+    {
+        self.listing = self.listing.take().map(|listing| listing.and_then(sift).boxed());
     }
 
     pub async fn next(&mut self) -> Result<Option<(OpenFile, Arc<ColumnMap>)>> {

@@ -64,6 +64,7 @@ struct Feed {
 }
 
 /// The feeder's end.
+#[derive(Clone)]
 pub(super) struct Inlet {
     entries: mpsc::UnboundedSender<Entry>,
     backlog: watch::Sender<Backlog>,

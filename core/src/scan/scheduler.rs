@@ -11,8 +11,8 @@ use super::ranking::Ranking;
 use super::request::ScanRequest;
 use super::summary;
 use crate::error::Result;
-use crate::format::Split;
 use crate::format::parquet::{Bound, ColumnMap, OpenFile, RowGroup, RowGroupStatistics};
+use crate::format::{FileTask, Split};
 use crate::runtime::checkpoint;
 use crate::storage::QUERY_REQUESTS;
 
@@ -60,6 +60,10 @@ impl Candidate {
 
 pub(super) async fn schedule(request: Arc<ScanRequest>, queue: Inlet) -> Result<()> {
     let mut files = Opener::new(&request);
+    if request.output.parts.is_some() {
+        let (request, queue) = (Arc::clone(&request), queue.clone());
+        files.sift(move |tasks| count_from_metadata(Arc::clone(&request), queue.clone(), tasks));
+    }
     let mut scheduler = Scheduler { rows_wanted: request.limit.unwrap_or(usize::MAX), request: &request, queue };
     if let Some(priority) =
         request.priority.filter(|_| request.read.pruner.may_tighten() && request.output.parts.is_none())
@@ -74,6 +78,7 @@ pub(super) async fn schedule(request: Arc<ScanRequest>, queue: Inlet) -> Result<
     {
         let row_groups = open.footer.metadata().row_groups();
         if open.task.split == Split::WHOLE
+            && open.deleted.is_none()
             && row_groups.iter().all(|group| group.num_rows() > 0)
             && let Some(batch) = scheduler.summarize(&RowGroupStatistics::of(&columns, 0..row_groups.len()))
         {
@@ -87,6 +92,19 @@ pub(super) async fn schedule(request: Arc<ScanRequest>, queue: Inlet) -> Result<
         files.width = (2 * files.width).min(files_wanted).clamp(1, QUERY_REQUESTS);
     }
     Ok(())
+}
+
+/// Summarizes the files of which the table's metadata tells enough. Returns the others.
+async fn count_from_metadata(request: Arc<ScanRequest>, queue: Inlet, tasks: Vec<FileTask>) -> Result<Vec<FileTask>> {
+    let is_counted = |task: &FileTask| task.live_rows.is_some() && task.split == Split::WHOLE;
+    let (mut counted, mut others): (Vec<_>, Vec<_>) = tasks.into_iter().partition(is_counted);
+    // A group without rows must not appear.
+    counted.retain(|task| task.live_rows != Some(0));
+    match summary::of_tasks(&request, &counted) {
+        Some(batch) => queue.send_batch(batch).await,
+        None => others.extend(counted),
+    }
+    Ok(others)
 }
 
 struct Scheduler<'a> {
@@ -109,13 +127,16 @@ impl Scheduler<'_> {
             if self.rows_wanted == 0 {
                 break;
             }
-            if let Some(batch) = self.summarize(&candidate.statistics()) {
+            // Footers count deleted rows too.
+            if candidate.open.deleted.is_none()
+                && let Some(batch) = self.summarize(&candidate.statistics())
+            {
                 self.queue.send_batch(batch).await;
                 continue;
             }
             self.queue.until_there_is_room(candidate.open.task.file.is_local()).await;
             if let Some((row_group, generation)) = candidate.start(self.request)? {
-                self.rows_wanted = self.rows_wanted.saturating_sub(row_group.rows());
+                self.rows_wanted = self.rows_wanted.saturating_sub(row_group.live_rows());
                 self.queue.send(Work::RowGroup(row_group), generation);
             }
         }

@@ -8,7 +8,6 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use futures::stream::TryStreamExt;
 
 use crate::error::Result;
-use crate::format::FileTask;
 use crate::format::parquet::SMALL_FILE_BYTES;
 use crate::messages::FilePart;
 use crate::runtime::checkpoint;
@@ -48,14 +47,15 @@ impl SplitAssigner<'_> {
         while let Some(page) = tasks.try_next().await? {
             listed_bytes += page.iter().map(|task| task.file.size()).sum::<u64>();
             let piece_bytes = (listed_bytes / (PIECES_OF_A_WORKER * loads.len() as u64)).max(1);
-            for FileTask { file, .. } in page {
+            for task in page {
+                let file = &task.file;
                 checkpoint::pass().await;
-                let parts = self.parts_of(&file, piece_bytes);
+                let parts = self.parts_of(file, piece_bytes);
                 let weight = OPENING_BYTES + if self.wants_rows { file.size() / parts as u64 } else { 0 };
                 let least: u64 = loads.iter().copied().min().unwrap_or(0);
                 let mut order = preference(file.key(), self.workers);
                 order.sort_by_key(|worker| loads[*worker] >= least + weight.max(least / TOLERANCE));
-                let whole = file.to_message()?;
+                let whole = self.snapshot.source.describe(&task)?;
                 for (part, worker) in (0..).zip(&order[..parts]) {
                     loads[*worker] += weight;
                     give(*worker, FilePart { part, parts: parts as u32, ..whole.clone() });

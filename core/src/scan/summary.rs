@@ -9,7 +9,9 @@ use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch};
 use arrow::compute::{cast, concat, is_not_null};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
+use super::request::ScanRequest;
 use crate::error::Result;
+use crate::format::FileTask;
 use crate::format::parquet::{Bound, RowGroupStatistics};
 use crate::runtime::new_batch;
 
@@ -87,6 +89,21 @@ pub(super) fn of_statistics(
         }
     };
     new_batch(schema, parts.iter().map(column).collect::<Option<_>>()?, 2 * rows.len()).ok()
+}
+
+/// The summary of some files whose live rows are known, if it has only counts of rows and partition columns.
+pub(super) fn of_tasks(request: &ScanRequest, tasks: &[FileTask]) -> Option<RecordBatch> {
+    let ScanRequest { snapshot, output, .. } = request;
+    let column = |part: &Part| match *part {
+        Part::Key(column) | Part::Bounds(column) => snapshot.source.partition_values(output.columns[column], tasks),
+        Part::Count(Some(_)) => None,
+        Part::Count(None) => {
+            let counts = tasks.iter().map(|task| i64::try_from(task.live_rows?).ok()).collect::<Option<Vec<_>>>()?;
+            Some(Arc::new(Int64Array::from(counts)) as ArrayRef)
+        }
+    };
+    let parts = output.parts.as_ref().filter(|_| !tasks.is_empty())?;
+    new_batch(&output.schema, parts.iter().map(column).collect::<Option<_>>()?, tasks.len()).ok()
 }
 
 /// Decoded rows, in the form of a summary.

@@ -9,10 +9,12 @@ use super::names::is_hidden_folder;
 use crate::config::Url;
 use crate::error::{Error, ErrorKind, Result};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct AllowList {
-    allowed: Vec<Location>,
-    tables: Vec<Location>,
+    allowed: Arc<[Location]>,
+    tables: Arc<[Location]>,
+    /// The folder of the Delta or Iceberg table that is being read, whose log is in a hidden folder.
+    opened: Option<Box<Location>>,
     working_dir: PathBuf,
 }
 
@@ -23,7 +25,7 @@ impl AllowList {
             root => Ok(root),
         };
         let allowed = allow.iter().map(parse).collect::<Result<_>>().map_err(|error| error.about("--allow"))?;
-        Ok(Self { allowed, tables, working_dir })
+        Ok(Self { allowed, tables: tables.into(), opened: None, working_dir })
     }
 
     /// The path as it would be written from any working folder.
@@ -40,16 +42,29 @@ impl AllowList {
             return Err(ErrorKind::Denied.because("a path in a statement may not hold '..'"));
         }
         let location = location?;
+        self.check(&location)?;
+        Ok(Location { allow_list: Some(Arc::clone(self)), ..location })
+    }
+
+    pub(super) fn check(&self, location: &Location) -> Result<()> {
         let is_a_table = |table: &Location| table.to_string() == location.to_string();
         // A folder may have been allowed by way of a link, and be named here without it.
         let is_within = |root: &Location, opens_hidden| {
             let spellings = || [Some(root_path(root)), resolved_root(root)].into_iter().flatten();
-            root.bucket == location.bucket && spellings().any(|root| holds(&root, &root_path(&location), opens_hidden))
+            root.bucket == location.bucket && spellings().any(|root| holds(&root, &root_path(location), opens_hidden))
         };
         if !self.tables.iter().any(is_a_table) && !self.roots().any(|(root, all)| is_within(root, all)) {
             return Err(outside(&location.to_string()));
         }
-        Ok(Location { allow_list: Some(Arc::clone(self)), ..location })
+        Ok(())
+    }
+
+    /// Also allows all that is in a table's folder, which this list allows.
+    pub(super) fn opening(&self, folder: &Location) -> Result<Arc<Self>> {
+        if folder.bucket == Bucket::Local {
+            Self::follow(Some(self), &format!("/{}", folder.folder()))?;
+        }
+        Ok(Arc::new(Self { opened: Some(Box::new(folder.clone())), ..self.clone() }))
     }
 
     /// The path by which to open a local file or folder. Under an allow-list it has no links, and lies within the roots.
@@ -77,7 +92,11 @@ impl AllowList {
     /// Each with whether it opens the hidden files below it, which are no part of a table.
     fn roots(&self) -> impl Iterator<Item = (&Location, bool)> {
         let tables = self.tables.iter().filter(|table| table.glob.is_none());
-        self.allowed.iter().map(|root| (root, true)).chain(tables.map(|root| (root, false)))
+        self.allowed
+            .iter()
+            .chain(self.opened.as_deref())
+            .map(|root| (root, true))
+            .chain(tables.map(|root| (root, false)))
     }
 }
 

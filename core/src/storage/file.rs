@@ -54,6 +54,10 @@ impl DataFile {
         Self { source: Arc::clone(source), key, version: entry.version() }
     }
 
+    pub(super) fn at(source: Arc<TableUrl>, key: String, version: Version) -> Self {
+        Self { source, key, version }
+    }
+
     /// For a worker, which does not know the allow-list that the file's links must stay within.
     pub fn to_message(&self) -> Result<FilePart> {
         if self.is_local() {
@@ -68,6 +72,7 @@ impl DataFile {
             tag,
             part: 0,
             parts: 1,
+            details: None,
         })
     }
 
@@ -85,6 +90,11 @@ impl DataFile {
 
     pub fn key(&self) -> &str {
         &self.key
+    }
+
+    /// Without its folders.
+    pub fn name(&self) -> &str {
+        split_folder(&self.key).1
     }
 
     pub fn size(&self) -> u64 {
@@ -140,6 +150,12 @@ impl DataFile {
         })
     }
 
+    pub async fn read_whole(self: &Arc<Self>) -> Result<Bytes> {
+        let bytes = self.download(vec![Range { start: 0, end: self.size() }]).await?;
+        let whole = bytes.get_bytes(0, self.size() as usize);
+        whole.map_err(|error| self.failed(ErrorKind::Unavailable.because(error.to_string())))
+    }
+
     /// One request to a bucket. It must be polled on the I/O runtime.
     pub async fn request(&self, range: Range<u64>) -> Result<Bytes> {
         match &self.source.listing.store {
@@ -174,7 +190,7 @@ impl DataFile {
     /// Fails if a local file has been written to since it was listed.
     pub fn verify(&self, bytes: &FileBytes) -> Result<()> {
         match bytes.open_file().map(File::metadata) {
-            Some(Ok(now)) if version_of(&now) != self.version => Err(self.failed(changed())),
+            Some(Ok(now)) if !self.version.describes(&version_of(&now)) => Err(self.failed(changed())),
             Some(Err(error)) => Err(self.failed(io_error(&error))),
             _ => Ok(()),
         }

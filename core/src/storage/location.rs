@@ -119,6 +119,25 @@ impl Location {
         Ok(Self { bucket, root: root.into(), glob, is_folder, allow_list: None })
     }
 
+    /// A key in which no character is a wildcard.
+    pub(super) fn exactly(bucket: Bucket, key: &str, allow_list: Option<Arc<AllowList>>) -> Self {
+        Self { bucket, root: key.to_owned(), glob: None, is_folder: false, allow_list }
+    }
+
+    pub fn is_glob(&self) -> bool {
+        self.glob.is_some()
+    }
+
+    /// For an Iceberg metadata file, its table's folder.
+    pub fn table_above(&self) -> Result<Self> {
+        let folder = super::names::split_folder(&self.root).0;
+        let root =
+            if super::names::is_iceberg_folder(folder) { &folder[..folder.len() - "metadata/".len()] } else { folder };
+        let above = Self::exactly(self.bucket.clone(), root.trim_end_matches('/'), self.allow_list.clone());
+        self.allow_list.as_ref().map_or(Ok(()), |allow_list| allow_list.check(&above))?;
+        Ok(above)
+    }
+
     /// The key of what lies at `name` below the root. No name at all is the root itself, as a file.
     pub(super) fn key_of(&self, name: &str) -> String {
         if name.is_empty() { self.root.clone() } else { self.folder() + name }

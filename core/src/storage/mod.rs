@@ -3,7 +3,8 @@
 //! `location` parses a URL, `glob` matches its wildcards, and `allow_list` decides whether a statement may name it.
 //! `listing` finds the files under a URL, and `names` tells data files from the others. Each is a `file`, whose `bytes`
 //! a decoder reads. `store` makes the requests to the disk or the bucket. `document` is a small file that several
-//! servers replace atomically, such as the stored catalog.
+//! servers replace atomically, such as the stored catalog. `table_folder` reaches the files that the metadata of a
+//! Delta or Iceberg table names.
 
 mod allow_list;
 mod bytes;
@@ -14,6 +15,7 @@ pub mod listing;
 mod location;
 mod names;
 pub mod store;
+mod table_folder;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +27,7 @@ pub use file::DataFile;
 pub use listing::{Files, FolderFilter, TableUrls};
 pub use location::Location;
 pub use store::{QUERY_REQUESTS, RequestBound, Traffic};
+pub use table_folder::TableFolder;
 
 /// The clients of the stores and the cache of listings, which all queries share.
 #[derive(Debug)]

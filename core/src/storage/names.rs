@@ -38,6 +38,10 @@ impl Location {
             && self.glob.as_ref().is_none_or(|glob| glob.selects(name))
     }
 
+    pub fn is_iceberg_metadata(&self) -> bool {
+        !self.is_folder && is_metadata_name(&self.root)
+    }
+
     pub(super) fn may_hold_data(&self, folder: &str) -> bool {
         !folder.split('/').any(is_hidden_folder) && self.glob.as_ref().is_none_or(|glob| glob.may_select_within(folder))
     }
@@ -49,10 +53,14 @@ pub(super) fn refuse_table_formats(name: &str) -> Result<()> {
     if folder.split('/').any(|folder| folder == "_delta_log") {
         return Err(table_format("a Delta Lake"));
     }
-    if is_iceberg_folder(folder) && (file.ends_with(".metadata.json") || file.ends_with(".metadata.json.gz")) {
+    if is_iceberg_folder(folder) && is_metadata_name(file) {
         return Err(table_format("an Iceberg"));
     }
     Ok(())
+}
+
+fn is_metadata_name(name: &str) -> bool {
+    name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz")
 }
 
 pub(super) fn is_iceberg_folder(folder: &str) -> bool {
@@ -60,5 +68,7 @@ pub(super) fn is_iceberg_folder(folder: &str) -> bool {
 }
 
 fn table_format(name: &str) -> Error {
-    ErrorKind::Unsupported.because(format!("this is {name} table; reading its files alone would return deleted rows"))
+    let advice = "name its folder by itself, and not through read_parquet";
+    ErrorKind::Unsupported
+        .because(format!("this is {name} table; reading its files alone would return deleted rows; {advice}"))
 }

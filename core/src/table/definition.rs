@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use futures::FutureExt;
 use parking_lot::Mutex;
 
 use super::files::{InferredSchema, SchemaNeeds, take_snapshot};
-use super::{Lake, Snapshot};
-use crate::config::TableOptions;
-use crate::error::{ErrorKind, Result};
+use super::{AsOf, Commit, FileAccess, Lake, Snapshot, versioned};
+use crate::config::{Format, TableOptions};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::parquet::ParquetReader;
-use crate::storage::{Location, RequestBound};
+use crate::storage::{AllowList, Location, RequestBound, Traffic};
 
 /// Nothing is listed until a query takes a snapshot.
 #[derive(Debug)]
@@ -23,12 +24,16 @@ pub struct Table {
     pub(super) options: TableOptions,
     /// What scans have met beyond the sample, for later queries to plan with.
     pub(super) learnt: Mutex<InferredSchema>,
+    /// For the files that a table's metadata names outside its folder.
+    pub(super) allow_list: Option<Arc<AllowList>>,
+    /// Present if the last query found a Delta or Iceberg table, which spares the next one a listing.
+    detected: Mutex<Option<Format>>,
 }
 
 impl Table {
     pub fn new(
         name: String,
-        lake: &Arc<Lake>,
+        FileAccess { lake, allow_list }: &FileAccess,
         locations: Vec<Location>,
         declared: Option<SchemaRef>,
         options: TableOptions,
@@ -42,15 +47,92 @@ impl Table {
             declared,
             options,
             learnt: Mutex::default(),
+            allow_list: allow_list.clone(),
+            detected: Mutex::default(),
         }
     }
 
-    pub async fn snapshot(self: &Arc<Self>, needs: SchemaNeeds, bound: &RequestBound) -> Result<Snapshot> {
+    pub async fn snapshot(
+        self: &Arc<Self>,
+        as_of: Option<&AsOf>,
+        needs: SchemaNeeds,
+        bound: &RequestBound,
+    ) -> Result<Snapshot> {
         let traffic = bound.for_table();
-        match take_snapshot(self, needs, &traffic).await {
+        let named = self.named_format();
+        if as_of.is_some() || matches!(named, Some(Format::Delta | Format::Iceberg)) {
+            return self.version(named, as_of, needs, &traffic).await?.ok_or_else(|| self.has_no_versions());
+        }
+        let detected = *self.detected.lock();
+        if detected.is_some()
+            && let Some(snapshot) = self.version(detected, None, needs, &traffic).await?
+        {
+            return Ok(snapshot);
+        }
+        let outcome = match take_snapshot(self, needs, &traffic).await {
             // A cached listing named a file that has changed since. That has dropped the listing, so this lists anew.
             Err(error) if error.kind == ErrorKind::Changed => take_snapshot(self, needs, &traffic).await,
             outcome => outcome,
+        };
+        match outcome {
+            // Plain files pay nothing for the other formats: the listing has met a log, or a file that no log names.
+            Err(error) if matches!(error.kind, ErrorKind::Unsupported | ErrorKind::BadData) => {
+                self.version(named, None, needs, &traffic).await?.ok_or(error)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The commits of a Delta or Iceberg table, from the oldest on.
+    pub async fn history(&self, bound: &RequestBound) -> Result<Vec<Commit>> {
+        let location = self.only_location().ok_or_else(|| self.has_no_versions())?;
+        versioned::history(self, location, self.named_format(), &bound.for_table())
+            .await?
+            .ok_or_else(|| self.has_no_versions())
+    }
+
+    fn named_format(&self) -> Option<Format> {
+        let is_metadata_file = matches!(&self.locations[..], [only] if only.is_iceberg_metadata());
+        self.options.format.or(is_metadata_file.then_some(Format::Iceberg))
+    }
+
+    /// Where it may be a Delta or Iceberg table.
+    fn only_location(&self) -> Option<&Location> {
+        match &self.locations[..] {
+            [only] if !only.is_glob() && self.options.format != Some(Format::Parquet) => Some(only),
+            _ => None,
+        }
+    }
+
+    /// `None` unless it is a Delta or Iceberg table.
+    async fn version(
+        &self,
+        format: Option<Format>,
+        as_of: Option<&AsOf>,
+        needs: SchemaNeeds,
+        traffic: &Arc<Traffic>,
+    ) -> Result<Option<Snapshot>> {
+        let Some(location) = self.only_location() else { return Ok(None) };
+        let (format, version) = versioned::open(self, location, format, as_of, traffic).boxed().await?.unzip();
+        *self.detected.lock() = format;
+        let Some(version) = version else { return Ok(None) };
+        if self.options != (TableOptions { format: self.options.format, ..TableOptions::default() }) {
+            return Err(Error::invalid(
+                "a Delta or Iceberg table has its own schema; leave out its columns and options",
+            ));
+        }
+        versioned::take_snapshot(&self.name, version, needs, traffic).boxed().await.map(Some)
+    }
+
+    fn has_no_versions(&self) -> Error {
+        let wanted = match self.options.format {
+            Some(Format::Delta) => "Delta Lake",
+            Some(Format::Iceberg) => "Iceberg",
+            _ => "Delta Lake or Iceberg",
+        };
+        match self.only_location() {
+            Some(location) => ErrorKind::NotFound.because(format!("there is no {wanted} table at {location}")),
+            None => Error::invalid(format!("only a {wanted} table has versions, and it has one URL without wildcards")),
         }
     }
 

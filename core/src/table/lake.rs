@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::versioned::MetadataCache;
 use crate::config::Config;
 use crate::format::parquet::ParquetCaches;
 use crate::runtime::ScanBudget;
@@ -10,8 +11,9 @@ use crate::storage::Storage;
 /// The stores, the caches, and the bound on what scans read ahead.
 #[derive(Debug)]
 pub struct Lake {
-    pub storage: Storage,
+    pub storage: Arc<Storage>,
     pub(super) parquet: Arc<ParquetCaches>,
+    pub(super) metadata: MetadataCache,
     pub budget: Arc<ScanBudget>,
 }
 
@@ -19,7 +21,8 @@ impl Lake {
     pub fn new(config: &Config) -> Self {
         let half = config.cache_size as u64 / 2;
         Self {
-            storage: Storage::new(half, config.listing_lifetime),
+            storage: Arc::new(Storage::new(half, config.listing_lifetime)),
+            metadata: MetadataCache::new(half),
             parquet: Arc::new(ParquetCaches::new(half, config.page_cache as u64)),
             budget: Arc::new(ScanBudget::new(config.memory_limit)),
         }
@@ -27,6 +30,6 @@ impl Lake {
 
     /// Roughly, since a cache counts its latest entries late.
     pub fn cached_bytes(&self) -> usize {
-        (self.storage.cached_bytes() + self.parquet.bytes()) as usize
+        (self.storage.cached_bytes() + self.parquet.bytes() + self.metadata.bytes()) as usize
     }
 }

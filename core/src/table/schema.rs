@@ -124,7 +124,15 @@ pub fn table_type(file: &DataType, keeps_ids: bool) -> DataType {
     }
 }
 
-fn map_of(key: DataType, value: DataType) -> DataType {
+/// The type that Delta and Iceberg both write as `decimal(9, 2)`.
+pub(super) fn decimal_type(name: &str) -> Option<DataType> {
+    let (precision, scale) = name.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
+    let (precision, scale): (u8, u8) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
+    ((1..=DECIMAL128_MAX_PRECISION).contains(&precision) && scale <= precision)
+        .then_some(DataType::Decimal128(precision, scale as i8))
+}
+
+pub(super) fn map_of(key: DataType, value: DataType) -> DataType {
     let pair = vec![Field::new("key", key, false), Field::new("value", value, true)];
     DataType::Map(Arc::new(Field::new("entries", DataType::Struct(pair.into()), false)), false)
 }

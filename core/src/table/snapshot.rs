@@ -3,8 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 use datafusion::physical_expr::PhysicalExprRef;
+use futures::future::{BoxFuture, FutureExt};
 use futures::stream::BoxStream;
 
 use super::Lake;
@@ -44,6 +46,21 @@ pub struct Sample {
     pub is_complete: bool,
     /// About how many times larger than the sample the table is.
     pub scale: f64,
+    /// Where the table's metadata tells. There may then be no sampled file.
+    pub totals: Option<Totals>,
+}
+
+/// About how much a table holds.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub rows: u64,
+    pub bytes: u64,
+}
+
+impl Totals {
+    pub fn add(&mut self, rows: u64, bytes: u64) {
+        *self = Self { rows: self.rows.saturating_add(rows), bytes: self.bytes.saturating_add(bytes) };
+    }
 }
 
 /// File tasks in pages, as they are found. A page may be empty. Dropping the stream stops the search.
@@ -69,6 +86,11 @@ pub trait FileSource: Send + Sync {
     /// Whether every file has one value in this column, which its task gives.
     fn is_partition(&self, column: usize) -> bool;
 
+    /// Each task's value in such a column, if no footer is needed for that.
+    fn partition_values(&self, _column: usize, _tasks: &[FileTask]) -> Option<ArrayRef> {
+        None
+    }
+
     /// Whether files beyond the sample may have columns that the schema lacks.
     fn may_lack_columns(&self) -> bool;
 
@@ -78,8 +100,22 @@ pub trait FileSource: Send + Sync {
     /// Where a file has each of the table's `columns`, whose schema is `wanted`.
     fn map_columns(&self, open: &OpenFile, columns: &[usize], wanted: &SchemaRef) -> Result<ColumnMap>;
 
+    /// Finds the deleted rows of a task that has deletes, while its file is `opening`.
+    fn with_deletes<'a>(
+        &'a self,
+        _task: FileTask,
+        opening: BoxFuture<'a, Result<OpenFile>>,
+    ) -> BoxFuture<'a, Result<OpenFile>> {
+        opening
+    }
+
     /// All that a worker needs in order to read the files exactly as this process would.
     fn to_message(&self) -> Result<messages::Table>;
+
+    /// A whole task as a message, of which `assigned_tasks` makes the task again.
+    fn describe(&self, task: &FileTask) -> Result<FilePart> {
+        task.file.to_message()
+    }
 
     /// On a worker, `tasks` for the files that the coordinator has found.
     fn assigned_tasks(&self, splits: AssignedSplits, filter: Option<TaskFilter<'_>>) -> FileTasks;
@@ -103,10 +139,18 @@ impl Snapshot {
         is_same.then_some(found)
     }
 
-    /// Reads a file's footer. A sampled file needs no request for that, and if it came whole, none for its rows.
+    /// Reads a file's footer and its deletes.
     pub async fn open(&self, task: FileTask, wants_rows: bool) -> Result<OpenFile> {
+        if task.deletes.is_empty() {
+            return self.read_footer(task, wants_rows).await;
+        }
+        self.source.with_deletes(task.clone(), self.read_footer(task, wants_rows).boxed()).await
+    }
+
+    /// A sampled file needs no request for that, and if it came whole, none for its rows.
+    async fn read_footer(&self, task: FileTask, wants_rows: bool) -> Result<OpenFile> {
         match self.sampled(&task.file) {
-            Some(open) => Ok(open.clone()),
+            Some(open) => Ok(OpenFile { task, ..open.clone() }),
             None => self.reader.open(task, wants_rows).await,
         }
     }

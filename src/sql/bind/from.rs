@@ -20,6 +20,7 @@ use super::{Binder, Source, TableBinding};
 use crate::algebra::expr::{any_part, column};
 use crate::algebra::nesting::is_parameter;
 use crate::algebra::{Item, Rel, Scan};
+use crate::sql::parse::{READERS, TABLE_HISTORY};
 use crate::sql::{normalized, table_reference};
 use alula_core::error::ErrorKind;
 
@@ -185,7 +186,12 @@ impl Binder<'_> {
             return self.without_rows(|binder| binder.exprs(arguments).and_then(|lists| binder.unnest(lists)));
         }
         let Some(function) = functions.get(&name) else {
-            let names: Vec<_> = functions.keys().map(String::as_str).chain(["read_parquet", "unnest"]).collect();
+            let names: Vec<_> = functions
+                .keys()
+                .map(String::as_str)
+                .chain(READERS.map(|(name, _)| name))
+                .chain([TABLE_HISTORY, "unnest"])
+                .collect();
             return Err(invalid(format!("there is no table function '{name}'{}", did_you_mean(&name, &names))));
         };
         let table = TableReference::bare(table);

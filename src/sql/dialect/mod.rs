@@ -19,7 +19,9 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::parse::{check_stack, copy_of, take_steps};
 use alula_core::error::{Error, Result};
-pub use tokens::{blank_out_materialized, bracket_nested_joins};
+pub use tokens::{
+    TIME_ARGUMENT, VERSION_ARGUMENT, blank_out_materialized, bracket_nested_joins, versions_as_arguments,
+};
 
 #[derive(Debug)]
 pub struct SqlDialect;

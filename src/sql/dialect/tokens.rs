@@ -1,8 +1,8 @@
 //! Syntax that the parser lacks and that no dialect can add, rewritten among the tokens.
 
 use datafusion::sql::sqlparser::keywords::Keyword::{
-    AS, CROSS, DISTINCT, FROM, FULL, INNER, JOIN, LEFT, MATERIALIZED, NATURAL, NOT, ON, OUTER, RIGHT, SELECT, USING,
-    VALUES, WITH,
+    AS, CROSS, DATE, DISTINCT, FOR, FROM, FULL, INNER, JOIN, LEFT, MATERIALIZED, NATURAL, NOT, OF, ON, OUTER, RIGHT,
+    SELECT, SYSTEM_TIME, TIMESTAMP, TIMESTAMPTZ, USING, VALUES, VERSION, WITH,
 };
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Whitespace};
 
@@ -23,6 +23,43 @@ pub fn blank_out_materialized(tokens: &mut [TokenWithSpan]) {
             words[start..=end].iter_mut().for_each(|token| **token = Token::Whitespace(Whitespace::Space));
         }
     }
+}
+
+pub const VERSION_ARGUMENT: &str = "$version";
+pub const TIME_ARGUMENT: &str = "$time";
+
+/// Makes `t [FOR] VERSION AS OF 3` into `t("$version" => 3)`, and `f(…) FOR TIMESTAMP AS OF '…'` into a further argument.
+/// The parser's own syntax for versions would take `at` and `before` for keywords, which are aliases here.
+pub fn versions_as_arguments(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut rewritten: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    for next in tokens {
+        let is_value = matches!(next.token, Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_));
+        let Some((table_end, name)) = is_value.then(|| version_clause(&rewritten)).flatten() else {
+            rewritten.push(next);
+            continue;
+        };
+        rewritten.truncate(table_end + 1);
+        let is_call = rewritten.pop_if(|last| last.token == Token::RParen).is_some();
+        let opening = if is_call { Token::Comma } else { Token::LParen };
+        let argument = [opening, Token::make_word(name, Some('"')), Token::RArrow, next.token, Token::RParen];
+        rewritten.extend(argument.map(|token| TokenWithSpan { token, span: next.span }));
+    }
+    rewritten
+}
+
+/// If the tokens end with such a clause but for its value: the position of the last one before it, and its argument's name.
+fn version_clause(tokens: &[TokenWithSpan]) -> Option<(usize, &'static str)> {
+    let words = tokens.iter().map(|it| &it.token).enumerate().rev();
+    let mut words = words.filter(|(_, token)| !matches!(token, Token::Whitespace(_))).peekable();
+    let mut takes = |keywords: &[_]| words.next_if(|(_, token)| is_one_of(Some(token), keywords)).is_some();
+    takes(&[TIMESTAMP, TIMESTAMPTZ, DATE]);
+    if !takes(&[OF]) || !takes(&[AS]) {
+        return None;
+    }
+    let name =
+        if takes(&[VERSION]) { VERSION_ARGUMENT } else { takes(&[TIMESTAMP, SYSTEM_TIME]).then_some(TIME_ARGUMENT)? };
+    takes(&[FOR]);
+    words.next().map(|(position, _)| (position, name))
 }
 
 /// The joins within one pair of brackets, by the positions of their keywords.

@@ -8,7 +8,8 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::balance::balance_chains;
-use super::tables::{Tables, parameter};
+use super::table_call::parameter;
+use super::tables::Tables;
 use super::{limits, read_only};
 use crate::sql::{SqlDialect, check_tree_depth};
 use alula_core::error::{Error, ErrorKind, Result};

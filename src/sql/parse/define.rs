@@ -137,8 +137,15 @@ fn external_table(parser: &mut Parser<'_>) -> Result<Source> {
     let (mut paths, mut options) = (Vec::new(), Vec::new());
     while let Some(clause) = parser.parse_one_of_keywords(&[STORED, LOCATION, OPTIONS, PARTITIONED, WITH]) {
         match clause {
-            STORED if parser.parse_keywords(&[AS, PARQUET]) => {}
-            STORED => return Err(ErrorKind::Unsupported.because("a table can only be STORED AS PARQUET")),
+            // The format is detected in any case.
+            STORED => {
+                let format = parser.expect_keyword(AS).and_then(|_| parser.parse_identifier())?.value;
+                if !["parquet", "delta", "iceberg"].contains(&format.to_lowercase().as_str()) {
+                    return Err(
+                        ErrorKind::Unsupported.because("a table can only be STORED AS PARQUET, DELTA or ICEBERG")
+                    );
+                }
+            }
             LOCATION => paths.extend(list(parser, |parser| Ok(parser.parse_literal_string()?))?),
             OPTIONS => options.extend(in_brackets(parser, option)?),
             PARTITIONED => {

@@ -4,9 +4,10 @@
 //! within a `budget` of steps and stack.
 //!
 //! `body` parses a query with the library's parser. `balance` regroups its long chains of `AND`, `OR` and `UNION`, and
-//! `tables` finds the tables that it names. The few other statements are read word by word, so that no clause is
-//! accepted and then ignored: `define` reads `CREATE`, `INSERT` and `DROP`, `control` reads `SET`, `KILL`, transactions
-//! and the like, and `show` rewrites `SHOW` as a query. `walk` takes a visitor through a syntax tree.
+//! `tables` finds the tables that it names, with `table_call` for those that are more than a name. The few other
+//! statements are read word by word, so that no clause is accepted and then ignored: `define` reads `CREATE`, `INSERT`
+//! and `DROP`, `control` reads `SET`, `KILL`, transactions and the like, and `show` rewrites `SHOW` as a query. `walk`
+//! takes a visitor through a syntax tree.
 
 mod balance;
 mod body;
@@ -16,6 +17,7 @@ mod define;
 mod limits;
 pub mod parameters;
 mod show;
+mod table_call;
 mod tables;
 mod walk;
 
@@ -27,10 +29,10 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 pub use body::Body;
 pub use budget::{check_stack, check_tree_depth, copy_of, take_steps, within_parse_budget};
 pub use limits::MAX_STATEMENT_BYTES;
-pub(super) use tables::UrlArgument;
+pub(super) use table_call::{Argument, CalledTable, READERS, TABLE_HISTORY, TableCall, Wanted};
 pub(super) use walk::walk;
 
-use super::dialect::{blank_out_materialized, bracket_nested_joins};
+use super::dialect::{blank_out_materialized, bracket_nested_joins, versions_as_arguments};
 use super::{Change, Insert, TransactionStep};
 use crate::catalog::{IfExists, Kind, Source};
 use crate::sql::{SqlDialect, table_reference};
@@ -79,6 +81,7 @@ pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
     }
     let count = parameters::number(&mut tokens)?;
     blank_out_materialized(&mut tokens);
+    let mut tokens = versions_as_arguments(tokens);
     mark_end(&mut tokens);
 
     let keyword = if let Token::Word(word) = &tokens[0].token { word.keyword } else { NoKeyword };

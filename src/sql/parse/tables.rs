@@ -5,31 +5,26 @@ use std::ops::ControlFlow;
 
 use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, Ident, JoinConstraint, JoinOperator, ObjectName, Query, Select, SelectItem,
-    TableAlias, TableFactor, TableWithJoins, Value, VisitorMut, WildcardAdditionalOptions,
+    Ident, JoinConstraint, JoinOperator, ObjectName, Query, Select, SelectItem, TableAlias, TableFactor,
+    TableWithJoins, VisitorMut, WildcardAdditionalOptions,
 };
 
-use crate::sql::{normalized, parameter_index, table_reference};
+use super::table_call::{CalledTable, TableCall, is_url};
+use crate::sql::{normalized, table_reference};
 use alula_core::error::{Error, Result};
 use alula_core::table::Wildcard;
 
-const READ_PARQUET: &str = "read_parquet";
-
-/// Visiting a query fills it, and gives each call of `read_parquet` a table's name.
+/// Visiting a query fills it, and gives each of the `calls` a table's name.
 #[derive(Clone, Default)]
 pub struct Tables {
     pub names: BTreeSet<TableReference>,
-    /// Each call of `read_parquet`, by the name that has taken its place.
-    pub url_lists: Vec<(TableReference, Vec<UrlArgument>)>,
+    /// Those of the names that are URLs, unless a table has that name.
+    pub urls: BTreeSet<TableReference>,
+    /// Each by the name that has taken its place.
+    pub calls: Vec<(TableReference, TableCall)>,
     pub wildcard: Wildcard,
     /// One for each query that is being visited, the innermost last.
     scopes: Vec<With>,
-}
-
-#[derive(Clone)]
-pub enum UrlArgument {
-    Text(String),
-    Parameter(usize),
 }
 
 /// A query's common table expressions, which hide tables of their names.
@@ -65,26 +60,35 @@ impl Tables {
         match factor {
             TableFactor::NestedJoin { table_with_joins, alias: _ } => self.note_joins(table_with_joins),
             TableFactor::Table { name, args: None, .. } => {
-                let name = table_reference(name)?;
-                if !self.is_hidden(&name) {
-                    self.names.insert(name);
+                let reference = table_reference(name)?;
+                if !self.is_hidden(&reference) {
+                    self.urls.extend(is_url(name).then(|| reference.clone()));
+                    self.names.insert(reference);
                 }
             }
-            TableFactor::Table { name, alias, args, .. } if name.to_string().eq_ignore_ascii_case(READ_PARQUET) => {
-                let urls = args.take().and_then(|arguments| urls(&arguments.args));
-                let urls = urls.ok_or_else(|| {
-                    Error::invalid("read_parquet takes one quoted URL or a list of them, and no options")
-                })?;
-                let number = self.url_lists.len().to_string();
-                *name = ObjectName::from(["$files", &number].map(|part| Ident::with_quote('"', part)).to_vec());
-                let own = if number == "0" { READ_PARQUET.to_owned() } else { format!("{READ_PARQUET}_{number}") };
+            TableFactor::Table { name, alias, args: args @ Some(_), .. } => {
+                let arguments = args.as_ref().map_or(&[][..], |arguments| &arguments.args);
+                let Some((call, own_name)) = TableCall::of(name, arguments)? else { return Ok(()) };
+                let number = self.calls.len();
+                let own_name = match &call.table {
+                    CalledTable::Named { name, .. } if self.is_hidden(name) => {
+                        return Err(Error::invalid(format!(
+                            "'{name}' is a common table expression, which has no versions"
+                        )));
+                    }
+                    CalledTable::Files { .. } if number > 0 => Ident::new(format!("{}_{number}", own_name.value)),
+                    _ => own_name,
+                };
                 alias.get_or_insert_with(|| TableAlias {
                     explicit: true,
-                    name: Ident::new(own),
+                    name: own_name,
                     columns: Vec::new(),
                     at: None,
                 });
-                self.url_lists.push((TableReference::partial("$files", number), urls));
+                let number = number.to_string();
+                *name = ObjectName::from(["$files", &number].map(|part| Ident::with_quote('"', part)).to_vec());
+                *args = None;
+                self.calls.push((TableReference::partial("$files", number), call));
             }
             _ => {}
         }
@@ -133,22 +137,4 @@ impl VisitorMut for Tables {
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         self.note_factor(factor).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     }
-}
-
-fn literal(expr: &Expr) -> Option<&Value> {
-    if let Expr::Value(literal) = expr { Some(&literal.value) } else { None }
-}
-
-pub(super) fn parameter(expr: &Expr) -> Option<usize> {
-    if let Value::Placeholder(name) = literal(expr)? { parameter_index(name) } else { None }
-}
-
-fn urls(arguments: &[FunctionArg]) -> Option<Vec<UrlArgument>> {
-    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] = arguments else { return None };
-    let items = if let Expr::Array(list) = argument { &list.elem[..] } else { std::slice::from_ref(argument) };
-    let url = |item| match literal(item)? {
-        Value::SingleQuotedString(text) => Some(UrlArgument::Text(text.clone())),
-        _ => parameter(item).map(UrlArgument::Parameter),
-    };
-    items.iter().map(url).collect::<Option<Vec<_>>>().filter(|urls| !urls.is_empty())
 }

@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 
-use super::footer::{Footer, NullCounts, map_leaves, with_views};
+use super::footer::{Footer, NullCounts, OpenFile, map_leaves, with_views};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::conform::Conformer;
 use crate::format::locate;
@@ -82,6 +82,18 @@ impl ColumnMap {
             Some(StoredColumn { field, leaves: leaves[*position].clone(), enclosing: Vec::new() })
         };
         Self { stored: sources.iter().map(stored).collect(), footer, wanted, sources, identified, is_declared }
+    }
+
+    /// For columns that are found by their names. One that the file lacks is NULL.
+    pub fn by_name(open: &OpenFile, fields: Vec<Field>) -> Result<Self> {
+        let wanted = Arc::new(Schema::new(fields));
+        let source = |(field, position): (&FieldRef, Option<usize>)| match position {
+            Some(position) => Ok(ColumnSource::Stored(position)),
+            None => Ok(ColumnSource::Constant(ScalarValue::try_new_null(field.data_type())?)),
+        };
+        let positions = locate(wanted.fields(), open.footer.schema().fields());
+        let sources = wanted.fields().iter().zip(positions).map(source).collect::<Result<_>>()?;
+        Ok(Self::new(Arc::clone(&open.footer), Arc::clone(&wanted), sources, wanted.fields().to_vec(), true))
     }
 
     /// Of each struct that has a path, maps only the field at its end, which `wanted` has already.

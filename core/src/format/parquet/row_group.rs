@@ -7,6 +7,7 @@ use std::sync::Arc;
 use futures::future::{self, BoxFuture, FutureExt, Shared};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::page_index::offset_index::PageLocation;
+use roaring::RoaringBitmap;
 
 use super::bloom::BloomProbe;
 use super::columns::ColumnMap;
@@ -26,8 +27,32 @@ pub struct RowGroup {
     pub file: Arc<DataFile>,
     pub columns: Arc<ColumnMap>,
     pub index: usize,
+    pub deleted: Option<DeletedRows>,
     loaded: Shared<BoxFuture<'static, Result<Arc<Loaded>>>>,
     holding: Holding,
+}
+
+/// Those of one row group.
+pub struct DeletedRows {
+    in_file: Arc<RoaringBitmap>,
+    first_row: u64,
+}
+
+impl DeletedRows {
+    fn of(open: &OpenFile, row_group: usize) -> Option<Self> {
+        let in_file = Arc::clone(open.deleted.as_ref()?);
+        let before = &open.footer.metadata().row_groups()[..row_group];
+        let first_row = before.iter().map(|group| group.num_rows().max(0) as u64).fold(0, u64::saturating_add);
+        Some(Self { in_file, first_row })
+    }
+
+    /// Those among some rows of the row group, counted from the first of these.
+    pub fn within(&self, rows: &Range<usize>) -> impl Iterator<Item = u32> {
+        let [start, end] = [rows.start, rows.end].map(|row| self.first_row.saturating_add(row as u64));
+        let first = u32::try_from(start).ok();
+        let from_start = first.into_iter().flat_map(|first| self.in_file.range(first..));
+        from_start.take_while(move |row| u64::from(*row) < end).map(move |row| row - start as u32)
+    }
 }
 
 pub struct Loaded {
@@ -100,7 +125,15 @@ impl RowGroup {
             Some(bytes) => future::ok(whole(bytes)).boxed(),
             None => file.download(ranges).map(|bytes| bytes.map(whole)).boxed(),
         };
-        Ok(Self { file: Arc::clone(file), columns: Arc::clone(columns), index, loaded: loaded.shared(), holding })
+        let deleted = DeletedRows::of(open, index);
+        Ok(Self {
+            file: Arc::clone(file),
+            columns: Arc::clone(columns),
+            index,
+            deleted,
+            loaded: loaded.shared(),
+            holding,
+        })
     }
 
     pub async fn loaded(&self) -> Result<Arc<Loaded>> {
@@ -117,6 +150,11 @@ impl RowGroup {
 
     pub fn rows(&self) -> usize {
         self.metadata().num_rows().max(0) as usize
+    }
+
+    /// At least so many of its rows are not deleted.
+    pub fn live_rows(&self) -> usize {
+        self.rows().saturating_sub(self.deleted.as_ref().map_or(0, |deleted| deleted.in_file.len() as usize))
     }
 
     pub fn statistics(&self) -> RowGroupStatistics<'_> {

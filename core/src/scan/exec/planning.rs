@@ -52,7 +52,8 @@ impl ScanExec {
         };
         let sampled: usize =
             self.snapshot.sample.files.iter().map(|open| open.footer.metadata().num_row_groups()).sum();
-        let row_groups = (sampled as f64 * self.snapshot.sample.scale).max(1.0);
+        let row_groups =
+            if sampled == 0 { f64::INFINITY } else { (sampled as f64 * self.snapshot.sample.scale).max(1.0) };
         let skipped = sum(&["row_groups_pruned", "row_groups_from_footers"]) as f64 / row_groups * rows as f64;
         let passed = sum(&["rows_decoded", "rows_pruned_by_bloom_filter", "rows_pruned_by_page_index"]) as f64;
         ((skipped + passed).min(rows as f64), rows as f64)

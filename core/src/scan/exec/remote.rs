@@ -46,10 +46,15 @@ impl ScanExec {
         self.required.iter().chain(&self.hints)
     }
 
-    /// About how much of its files it will read, judged by the sample of footers.
+    /// About how much of its files it will read, judged by the sample of footers or else by its share of the columns.
     pub fn bytes_to_read(&self) -> f64 {
         let Self { snapshot, output, .. } = self;
-        let Sample { files: sample, is_complete, scale } = &snapshot.sample;
+        let Sample { files: sample, is_complete, scale, totals } = &snapshot.sample;
+        if let Some(totals) = totals.filter(|_| sample.is_empty()) {
+            let columns = if output.parts.is_some() { 0 } else { output.columns.len() };
+            let rows = self.limit.map_or(1.0, |limit| (limit as f64 / totals.rows.max(1) as f64).min(1.0));
+            return totals.bytes as f64 * rows * columns as f64 / snapshot.schema.fields().len().max(1) as f64;
+        }
         let pruner = Pruner::new(conjunction_opt(self.all_conditions().cloned()), Arc::clone(&output.wanted));
         let (mut kept, mut all, mut rows) = (0.0, 0.0, 0.0);
         let map = |open: &OpenFile| output.map(snapshot, open).ok();

@@ -48,6 +48,13 @@ pub struct TableUrl {
 }
 
 impl TableUrl {
+    /// For files that are found otherwise than by a listing.
+    pub(in crate::storage) fn unlisted(storage: &Storage, location: Location, traffic: &Arc<Traffic>) -> Arc<Self> {
+        let store = storage.stores.get(&location.bucket);
+        let listing = Arc::new(Listing::new(Arc::new(location), store, 0, &storage.listings));
+        Arc::new(Self { index: 0, listing, traffic: Arc::clone(traffic), partitions_start: 0, overlaps: false })
+    }
+
     fn partition_path(&self, folder: &str) -> String {
         let key = self.listing.location.folder() + folder;
         key.get(self.partitions_start..).unwrap_or_default().to_owned()

@@ -14,6 +14,13 @@ pub struct Version {
     pub tag: String,
 }
 
+impl Version {
+    /// Of a local file that a table's metadata names, only the size is known.
+    pub fn describes(&self, on_disk: &Self) -> bool {
+        if self.tag.is_empty() { self.size == on_disk.size } else { self == on_disk }
+    }
+}
+
 pub struct PageRequest {
     /// The folder that all names are relative to.
     pub root: String,

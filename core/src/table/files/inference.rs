@@ -46,6 +46,8 @@ pub struct SchemaNeeds {
     pub is_thorough: bool,
     /// It is only being prepared, and is likely to be run a moment later.
     pub is_preparing: bool,
+    /// So the planner may have joins to order, for which it needs to know the columns' values.
+    pub has_other_tables: bool,
 }
 
 /// Whether a statement means columns that it does not name, so that one beyond the sample would be lost.
@@ -135,7 +137,7 @@ async fn infer(table: &Table, needs: SchemaNeeds, urls: &TableUrls) -> Result<(S
     let unlisted = if is_all_listed { 1.0 } else { (folders.len() as f64 / listed_folders as f64).max(2.0) };
     let sampled_bytes = total_bytes(sample.iter().map(|open| open.task.file.as_ref()));
     let scale = unlisted * listed_bytes / sampled_bytes.max(1.0);
-    Ok((mapping, Sample { files: sample, is_complete, scale }))
+    Ok((mapping, Sample { files: sample, is_complete, scale, totals: None }))
 }
 
 fn order_of(table: &Table, mapping: &SchemaMapping) -> Result<SortOrder> {

@@ -3,23 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, NullArray, RecordBatch};
-use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::array::{ArrayRef, NullArray};
+use arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::{BinaryExpr, NotExpr};
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_expr_common::physical_expr::{is_volatile, snapshot_physical_expr};
+use datafusion::physical_expr_common::physical_expr::snapshot_physical_expr;
 
 use super::mapping::SchemaMapping;
 use super::partitions::partitions;
 use crate::error::Result;
 use crate::format::Partition;
-use crate::runtime::{checkpoint, new_batch};
+use crate::runtime::checkpoint;
 use crate::storage::FolderFilter;
 use crate::table::TaskFilter;
+use crate::table::partition_filter::may_pass;
 
 pub struct FolderPruner {
     mapping: Arc<SchemaMapping>,
@@ -54,17 +52,13 @@ impl FolderPruner {
     }
 
     /// The scan's columns for paths that know the same keys, with the null type in all other columns.
-    fn batch(&self, rows: &[(usize, Vec<Option<ScalarValue>>)]) -> Result<RecordBatch> {
+    fn columns_of(&self, rows: &[(usize, Vec<Option<ScalarValue>>)]) -> Result<Vec<ArrayRef>> {
         let fields = self.columns.fields();
         let mut columns = vec![Arc::new(NullArray::new(rows.len())) as ArrayRef; fields.len()];
         for (key, (_, index)) in self.keys.iter().enumerate().filter(|(key, _)| rows[0].1[*key].is_some()) {
             columns[*index] = ScalarValue::iter_to_array(rows.iter().filter_map(|(_, values)| values[key].clone()))?;
         }
-        let fields = fields
-            .iter()
-            .zip(&columns)
-            .map(|(field, column)| Field::new(field.name(), column.data_type().clone(), true));
-        new_batch(&Arc::new(Schema::new(fields.collect::<Vec<_>>())), columns, rows.len())
+        Ok(columns)
     }
 }
 
@@ -83,32 +77,10 @@ impl FolderFilter for FolderPruner {
         }
         let (filter, mut kept) = (snapshot_physical_expr(Arc::clone(&self.filter))?, vec![true; paths.len()]);
         for rows in by_known_keys.values() {
-            for ((index, _), keep) in rows.iter().zip(&may_be(true, &filter, &self.batch(rows)?)?) {
+            for ((index, _), keep) in rows.iter().zip(&may_pass(&filter, &self.columns, self.columns_of(rows)?)?) {
                 kept[*index] = keep;
             }
         }
         Ok(kept)
     }
-}
-
-/// For each folder, whether the condition can have this `outcome` in some row of it.
-fn may_be(outcome: bool, condition: &PhysicalExprRef, folders: &RecordBatch) -> Result<BooleanBuffer> {
-    checkpoint::check()?;
-    if let Some(not) = condition.downcast_ref::<NotExpr>() {
-        return may_be(!outcome, not.arg(), folders);
-    }
-    if let Some(both) = condition.downcast_ref::<BinaryExpr>().filter(|both| both.op().is_logic_operator()) {
-        let (left, right) = (may_be(outcome, both.left(), folders)?, may_be(outcome, both.right(), folders)?);
-        return Ok(if outcome == (*both.op() == Operator::And) { &left & &right } else { &left | &right });
-    }
-    let is_known =
-        collect_columns(condition).iter().all(|column| !folders.column(column.index()).data_type().is_null());
-    // Where evaluating fails, the rows are read, and the operator that has the filter fails if it gets that far.
-    let values = (is_known && !is_volatile(condition))
-        .then(|| condition.evaluate(folders).and_then(|values| values.into_array(folders.num_rows())).ok())
-        .flatten();
-    Ok(match values.as_ref().and_then(|values| values.as_boolean_opt()) {
-        Some(values) => values.iter().map(|value| value == Some(outcome)).collect(),
-        None => BooleanBuffer::new_set(folders.num_rows()),
-    })
 }

@@ -18,6 +18,7 @@ use crate::table::definition::Table;
 use crate::table::lake::Lake;
 use crate::table::schema::UnitedSchema;
 use crate::table::snapshot::Snapshot;
+use crate::table::versioned;
 
 /// How a worker gets at files.
 #[derive(Clone)]
@@ -27,18 +28,26 @@ pub struct FileAccess {
     pub allow_list: Option<Arc<AllowList>>,
 }
 
+impl FileAccess {
+    pub(in crate::table) fn locate(&self, url: &str) -> Result<Location> {
+        match &self.allow_list {
+            Some(allow_list) => allow_list.admit(url),
+            None => Location::parse(url, Path::new("/")),
+        }
+    }
+}
+
 impl Snapshot {
     /// It has no sample, and lists nothing.
     pub fn from_message(message: messages::Table, access: &FileAccess, bound: &RequestBound) -> Result<Self> {
-        let FileAccess { lake, allow_list } = access;
-        let locate = |url: &String| match allow_list {
-            Some(allow_list) => allow_list.admit(url),
-            None => Location::parse(url, Path::new("/")),
-        };
-        let locations = message.urls.iter().map(locate).collect::<Result<_>>()?;
+        if let Some(table) = message.versioned {
+            return versioned::from_message(message.name, table, access, &bound.for_table());
+        }
+        let lake = &access.lake;
+        let locations = message.urls.iter().map(|url| access.locate(url)).collect::<Result<_>>()?;
         let declared = message.declared.as_deref().map(schema_of).transpose()?;
         let options = TableOptions { matches_by_name: !message.uses_ids, ..TableOptions::default() };
-        let table = Arc::new(Table::new(message.name, lake, locations, declared, options));
+        let table = Arc::new(Table::new(message.name, access, locations, declared, options));
         table.reader.set_nanoseconds(message.has_nanoseconds);
         let (inferred, traffic) = (InferredSchema::from_message(given(message.inferred)?)?, bound.for_table());
         let sampled = message.sampled.iter().map(|schema| schema_of(schema)).collect::<Result<_>>()?;

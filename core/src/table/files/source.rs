@@ -34,7 +34,7 @@ pub(super) fn tasks_of(files: Vec<DataFile>) -> Vec<FileTask> {
             Some(last) if last.file.partition_path() == file.partition_path() => Arc::clone(&last.partition_values),
             _ => partitions(file.partition_path()).map(Partition::into_owned).collect(),
         };
-        tasks.push(FileTask { file: Arc::new(file), split: Split::WHOLE, partition_values });
+        tasks.push(FileTask { partition_values, ..FileTask::of(Arc::new(file)) });
     }
     tasks
 }
@@ -134,6 +134,7 @@ impl FileSource for FolderSource {
             inferred: Some(mapping.inferred.to_message()?),
             sampled: mapping.sampled.iter().map(|schema| schema_bytes(schema)).collect::<Result<_>>()?,
             wildcard: self.wildcard as u32,
+            versioned: None,
         })
     }
 

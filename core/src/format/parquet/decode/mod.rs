@@ -151,7 +151,7 @@ impl Decoder {
         }
         morsel.advance(window.end);
         columns.iter_mut().for_each(|column| column.enter(&window));
-        selector.select(&window, columns, map, scratch)?;
+        selector.select(&window, row_group.deleted.as_ref(), columns, map, scratch)?;
 
         let picks = selector.selection.picks();
         request.counters.rows_decoded.add(window.len());

@@ -12,6 +12,7 @@ use super::pages::Scratch;
 use super::values::Picks;
 use crate::error::Result;
 use crate::format::parquet::columns::ColumnMap;
+use crate::format::parquet::row_group::DeletedRows;
 use crate::format::row_filter::{RowFilter, Step};
 
 /// An optional step that lets more than this fraction through is not worth its time.
@@ -53,6 +54,28 @@ impl Selection {
         let run = if has_nulls { verdicts.run_with_null } else { verdicts.run };
         let kept = passing_rows(&indices[..self.count], &verdicts.entries, run, &mut self.rows);
         (self.is_all, self.count) = (kept == self.count, kept);
+    }
+
+    /// Drops some ascending rows.
+    fn remove(&mut self, rows: impl Iterator<Item = u32>) {
+        let mut rows = rows.peekable();
+        if self.count == 0 || rows.peek().is_none() {
+            return;
+        }
+        if self.is_all {
+            let (mut kept, mut next) = (0, 0);
+            for row in rows.chain([self.count as u32]) {
+                self.rows[kept..].iter_mut().zip(next..row).for_each(|(slot, row)| *slot = row);
+                kept += (row - next) as usize;
+                next = row + 1;
+            }
+            (self.is_all, self.count) = (false, kept);
+            return;
+        }
+        let last = self.rows[self.count - 1];
+        let mut is_removed = vec![false; last as usize + 1];
+        rows.take_while(|row| *row <= last).for_each(|row| is_removed[row as usize] = true);
+        self.retain(|row| !is_removed[row]);
     }
 
     /// Keeps the picks at some ascending positions.
@@ -151,16 +174,21 @@ impl RowSelector {
     pub fn select(
         &mut self,
         window: &Range<usize>,
+        mut deleted: Option<&DeletedRows>,
         columns: &mut [Column],
         map: &ColumnMap,
         scratch: &mut Scratch,
     ) -> Result<()> {
         let selection = &mut self.selection;
         (selection.is_all, selection.count) = (true, window.len());
-        if !self.stages.is_empty() && selection.rows.len() < window.len() + WORD_ROWS {
+        if (!self.stages.is_empty() || deleted.is_some()) && selection.rows.len() < window.len() + WORD_ROWS {
             selection.rows.resize(window.len() + WORD_ROWS, 0);
         }
         for stage in &mut self.stages {
+            // Steps are quickest while all rows are left, but a deleted row must not make one fail.
+            if let Some(deleted) = deleted.take_if(|_| stage.step.can_fail) {
+                selection.remove(deleted.within(window));
+            }
             let before = selection.count;
             if before == 0 {
                 break;
@@ -184,6 +212,9 @@ impl RowSelector {
             let is_useless = stage.step.is_optional && selection.count as f64 > USEFUL_SELECTIVITY * before as f64;
             let rest = if is_useless { (2 * stage.rest.1 + 1).min(LONGEST_REST) } else { 0 };
             stage.rest = (rest, rest);
+        }
+        if let Some(deleted) = deleted {
+            selection.remove(deleted.within(window));
         }
         Ok(())
     }

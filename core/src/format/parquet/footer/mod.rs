@@ -21,6 +21,7 @@ use parking_lot::Mutex;
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::FooterTail;
 use parquet::file::reader::ChunkReader;
+use roaring::RoaringBitmap;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::task::{FileTask, Split};
@@ -50,6 +51,8 @@ pub struct OpenFile {
     pub footer_bytes: u64,
     /// The end of the file, if it has just been downloaded for the footer. Of a small file that is all.
     pub tail: Option<FileBytes>,
+    /// The positions of its deleted rows, if it has any.
+    pub deleted: Option<Arc<RoaringBitmap>>,
 }
 
 impl OpenFile {
@@ -150,7 +153,7 @@ impl FooterCache {
         let key = (file.url(), file.version.clone());
         if let Some((footer, footer_bytes)) = self.footers.get(&key) {
             let tail = self.set_aside.contains_key(&key).then(|| self.set_aside.remove(&key)).flatten();
-            return Ok(OpenFile { task, footer, footer_bytes, tail });
+            return Ok(OpenFile { task, footer, footer_bytes, tail, deleted: None });
         }
         if file.is_local() {
             let (tail, length) = fetch(file, LOCAL_TAIL_BYTES, |length| read_local_end(file, length)).await?;
@@ -194,7 +197,7 @@ impl FooterCache {
             }
         };
         let tail = FileBytes::downloaded(file.size(), vec![(file.size() - tail.len() as u64, tail.clone())]);
-        Ok(OpenFile { task, footer, footer_bytes, tail: Some(tail) })
+        Ok(OpenFile { task, footer, footer_bytes, tail: Some(tail), deleted: None })
     }
 }
 

@@ -1,0 +1,168 @@
+//! Applies a log's actions in order, which gives the files and the metadata of one version.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::actions::{Actions, AddedFile, Metadata, Protocol, unescaped};
+use super::log::{FOLDER, Log, Segment, commit_path};
+use super::schema;
+use super::statistics::Page;
+use crate::error::Result;
+use crate::runtime::{self, checkpoint};
+use crate::storage::store::Version;
+use crate::storage::{DataFile, QUERY_REQUESTS};
+use crate::table::snapshot::Totals;
+use crate::table::versioned::{Columns, MetadataReader, damaged};
+
+/// Files are pruned, and handed to the scan, this many at a time.
+const PAGE_FILES: usize = 512;
+/// About what a file takes in memory, beside its path and its statistics.
+const FILE_BYTES: usize = 320;
+/// A guess, for a file without statistics.
+const ROW_BYTES: u64 = 50;
+
+pub(super) struct State {
+    version: i64,
+    /// See `Log::identity_of`.
+    identity: Option<Version>,
+    metadata: Metadata,
+    protocol: Protocol,
+    pub columns: Arc<Columns>,
+    /// For each column, whether its statistics are in its present type.
+    pub has_statistics: Vec<bool>,
+    /// In the order of their paths.
+    pub pages: Vec<Page>,
+    pub totals: Totals,
+}
+
+#[derive(Default)]
+struct Replay {
+    files: BTreeMap<Arc<str>, Arc<AddedFile>>,
+    metadata: Option<Metadata>,
+    protocol: Option<Protocol>,
+}
+
+impl State {
+    pub async fn replay(reader: &Arc<MetadataReader>, log: &Log, version: i64) -> Result<Self> {
+        let Segment { checkpoint, commits } = log.segment(version)?;
+        let mut replay = Replay::default();
+        replay.read(reader, [checkpoint, commits].concat()).await?;
+        replay.finish(log, version).await
+    }
+
+    /// Takes two requests, side by side, and no listing. Commits are cleaned up from the oldest on, so while this
+    /// version's is there, the next one's cannot have come and gone.
+    pub async fn is_latest(&self, reader: &MetadataReader) -> Result<bool> {
+        let (own, next) = (commit_path(self.version), commit_path(self.version.saturating_add(1)));
+        let (own, next) = tokio::join!(reader.folder.find(&own), reader.folder.find(&next));
+        // A store that allows listing only some prefixes denies what is merely absent.
+        Ok(own?.is_some_and(|own| self.is_from(&own)) && matches!(next, Ok(None)))
+    }
+
+    /// A bucket's listing may give a finer time than a request for one file does, and may quote the tag otherwise.
+    fn is_from(&self, commit: &DataFile) -> bool {
+        let Some(known) = &self.identity else { return false };
+        if commit.is_local() || known.tag.is_empty() {
+            return *known == commit.version;
+        }
+        known.tag.trim_matches('"') == commit.version.tag.trim_matches('"')
+    }
+
+    /// The latest version, from this one and the commits since. `None` if those are gone, or the table is another.
+    pub async fn caught_up(&self, reader: &Arc<MetadataReader>) -> Result<Option<Self>> {
+        let log = Log::since(&reader.folder, self.version).await?;
+        let Some(log) = log.filter(|log| log.identity_of(self.version) == self.identity.as_ref()) else {
+            return Ok(None);
+        };
+        let Ok(commits) = log.commits_between(self.version, log.latest()) else { return Ok(None) };
+        let (metadata, protocol) = (Some(self.metadata.clone()), Some(self.protocol.clone()));
+        let mut replay = Replay { files: BTreeMap::new(), metadata, protocol };
+        for page in &self.pages {
+            checkpoint::pass().await;
+            replay.files.extend(page.files.iter().map(|file| (Arc::clone(&file.path), Arc::clone(file))));
+        }
+        replay.read(reader, commits).await?;
+        replay.finish(&log, log.latest()).await.map(Some)
+    }
+
+    pub fn has_commit_timestamps(&self) -> bool {
+        self.metadata.property("delta.enableInCommitTimestamps").is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.metadata.schema_string.len() + self.pages.iter().map(|page| page.bytes).sum::<usize>()
+    }
+}
+
+/// All are fetched and parsed side by side, and come in their order.
+fn read_all(reader: &Arc<MetadataReader>, files: Vec<Arc<DataFile>>) -> stream::BoxStream<'static, Result<Actions>> {
+    let reader = Arc::clone(reader);
+    let read = move |file| {
+        let reader = Arc::clone(&reader);
+        runtime::spawn(async move { Actions::read(&reader, file).await })
+    };
+    stream::iter(files).map(read).buffered(QUERY_REQUESTS).boxed()
+}
+
+impl Replay {
+    async fn read(&mut self, reader: &Arc<MetadataReader>, files: Vec<Arc<DataFile>>) -> Result<()> {
+        let mut files = read_all(reader, files);
+        while let Some(mut actions) = files.try_next().await? {
+            let mut sidecars = Vec::new();
+            for sidecar in actions.sidecars.drain(..) {
+                let name = unescaped(&sidecar.path)?;
+                let path = if name.contains('/') { name } else { format!("{FOLDER}_sidecars/{name}") };
+                sidecars.push(reader.folder.file(&path, sidecar.size_in_bytes, 0)?);
+            }
+            self.apply(actions).await;
+            let mut sidecars = read_all(reader, sidecars);
+            while let Some(actions) = sidecars.try_next().await? {
+                self.apply(actions).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// A commit that gives a file a new deletion vector both removes and adds it, in any order.
+    async fn apply(&mut self, actions: Actions) {
+        for removed in actions.removed.chunks(PAGE_FILES) {
+            checkpoint::pass().await;
+            for (path, vector) in removed {
+                if self.files.get(path.as_str()).is_some_and(|file| file.vector.as_deref() == vector.as_ref()) {
+                    self.files.remove(path.as_str());
+                }
+            }
+        }
+        for added in actions.added.chunks(PAGE_FILES) {
+            checkpoint::pass().await;
+            self.files.extend(added.iter().map(|file| (Arc::clone(&file.path), Arc::clone(file))));
+        }
+        self.metadata = actions.metadata.or(self.metadata.take());
+        self.protocol = actions.protocol.or(self.protocol.take());
+    }
+
+    async fn finish(self, log: &Log, version: i64) -> Result<State> {
+        let (metadata, protocol) = self
+            .metadata
+            .zip(self.protocol)
+            .ok_or_else(|| damaged("its Delta Lake log lacks the schema or the protocol"))?;
+        let (columns, has_statistics) = schema::columns(&metadata, &protocol)?;
+        let mut totals = Totals::default();
+        let mut pages = Vec::new();
+        let mut files = self.files.into_values();
+        while files.len() > 0 {
+            checkpoint::pass().await;
+            let page: Vec<_> = files.by_ref().take(PAGE_FILES).collect();
+            let mut bytes = 0;
+            for file in &page {
+                totals.add(file.rows.unwrap_or(file.size / ROW_BYTES).saturating_sub(file.deleted_rows), file.size);
+                bytes += FILE_BYTES + file.path.len() + file.statistics.as_deref().map_or(0, str::len);
+            }
+            pages.push(Page::new(page, bytes));
+        }
+        let identity = log.identity_of(version).cloned();
+        Ok(State { version, identity, metadata, protocol, columns: Arc::new(columns), has_statistics, pages, totals })
+    }
+}

@@ -160,8 +160,9 @@ class Writer:
             partition.set(0, part)
         path = self.folder / name / "data" / f"equal-{table.currentSnapshot().snapshotId()}.parquet"
         output = iceberg.encryption.EncryptedFiles.plainAsEncryptedOutput(table.io().newOutputFile(str(path)))
-        factory = iceberg.data.GenericAppenderFactory(table.schema(), table.spec(), ids, schema)
-        writer = factory.newEqDeleteWriter(output, iceberg.FileFormat.PARQUET, partition)
+        builder = iceberg.data.GenericFileWriterFactory.Builder(table)
+        factory = builder.equalityFieldIds(ids).equalityDeleteRowSchema(schema).build()
+        writer = factory.newEqualityDeleteWriter(output, table.spec(), partition)
         for row in rows:
             record = iceberg.data.GenericRecord.create(schema)
             for position, value in enumerate(row):

@@ -180,7 +180,7 @@ def with_column(path, kind):
     commit(path, 1, {"metaData": metadata | {"schemaString": json.dumps(schema)}})
 
 
-def with_file(path, **changes):
+def with_file(path, /, **changes):
     commit(path, 1, {"add": action_in(path, 0, "add") | changes})
 
 

@@ -91,7 +91,7 @@ def test_partitions_alone_prune_and_never_lose_a_row(file_server, create, transf
 
 def test_schemas_and_partitions_evolve(file_server, create):
     rows = pa.table({"id": pa.array([1, 2], pa.int32()), "a": ["a1", "a2"], "b": ["b1", "b2"], "c": ["c1", "c2"]})
-    rows = rows.append_column("s", pa.array([[{"x": "x1", "y": "y1"}], None]))
+    rows = rows.append_column("s", pa.array([[{"x": "x1", "y": "y1"}], []]))
     table = create(rows.schema)
     partition_by(table, "id", "identity")
     table.append(rows)
@@ -105,7 +105,7 @@ def test_schemas_and_partitions_evolve(file_server, create):
         spec.remove_field("id").add_identity("a")
     row = {"id": 1 << 40, "b": "new b", "a": "new a", "s": [{"x": "x", "y": "y"}], "c": "new c"}
     table.append(pa.Table.from_pylist([row], table.schema().as_arrow()))
-    old = [(1, "a1", "b1", [{"x": "x1", "y": None}], None), (2, "a2", "b2", None, None)]
+    old = [(1, "a1", "b1", [{"x": "x1", "y": None}], None), (2, "a2", "b2", [], None)]
     assert file_server.rows(f"FROM {name_of(table)} ORDER BY id") == [*old, tuple(row.values())]
     assert file_server.rows(f"SELECT id FROM {name_of(table)} WHERE a = 'b2' OR id = 1 ORDER BY 1") == [(1,), (2,)]
     assert file_server.rows(f"FROM {name_of(table)} FOR VERSION AS OF {first} ORDER BY id") == rows_of(rows)
@@ -123,7 +123,7 @@ def test_other_types(file_server, create):
     partition_by(table, "f", "identity")
     table.append(pa.table(values))
     expected = [(uuid.UUID(int=5).bytes, b"abc", b"\0\xff", dt.time(1, 2, 3, 4), [("k", [1])])]
-    assert file_server.rows(f"FROM {name_of(table)} WHERE t = TIME '01:02:03.000004'") == expected
+    assert file_server.rows(f"SELECT * FROM {name_of(table)} WHERE t = TIME '01:02:03.000004'") == expected
 
 
 def test_files_without_ids_are_read_by_the_name_mapping(file_server, create):
@@ -188,8 +188,8 @@ def test_in_a_bucket_only_what_is_needed_is_fetched(s3, create):
     shutil.rmtree(path_of(table.location()))
     with folder.serve(t="t") as server:
         assert server.rows("DESCRIBE t")[0][0] == "id"
-        # The hint that is not there, one manifest, and one data file.
-        assert counter(server, "get_requests", f"SELECT id FROM t WHERE tz = {literal('tz', 2)}") == 3
+        # The hint that is not there, the two manifests that have that month, and one data file.
+        assert counter(server, "get_requests", f"SELECT id FROM t WHERE tz = {literal('tz', 110)}") == 4
         assert counter(server, "files", "SELECT count(*) FROM t") == 0
         assert server.rows("SELECT * FROM t ORDER BY id") == rows_of(sample(range(300)))
 

@@ -218,10 +218,13 @@ async fn a_listing_ends_with_its_lifetime() {
 }
 
 #[tokio::test]
-async fn a_table_format_is_refused_although_its_log_is_beyond_the_first_page() {
+async fn a_table_format_is_found_although_its_log_is_beyond_the_first_page() {
     for (data, log) in [("0", "_delta_log/00000000000000000000.json"), ("data/", "metadata/v1.metadata.json")] {
         let server = table_of(numbered(400).map(|name| format!("{data}{name}")).chain([log.to_owned()]), 300).await;
-        assert!(server.rows("SELECT n FROM t LIMIT 1").await.unwrap_err().message.contains("deleted rows"), "{log}");
+        let damaged = server.rows("SELECT n FROM t LIMIT 1").await.unwrap_err();
+        assert!(damaged.message.contains(&format!("{log}: not ")), "{damaged}");
+        let refused = server.rows("SELECT n FROM read_parquet('s3://test/t/') LIMIT 1").await.unwrap_err();
+        assert!(refused.message.contains("deleted rows"), "{refused}");
     }
 }
 

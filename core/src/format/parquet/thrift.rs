@@ -32,9 +32,13 @@ pub fn varint(bytes: &mut &[u8]) -> Option<u64> {
     None
 }
 
+pub fn signed_varint(bytes: &mut &[u8]) -> Option<i64> {
+    varint(bytes).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+}
+
 impl Input<'_> {
     pub fn integer(&mut self) -> Option<i64> {
-        varint(&mut self.0).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+        signed_varint(&mut self.0)
     }
 
     /// Reads a struct. `read` is given each field's id and kind, and must read or skip its value.

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::Partition;
 use crate::format::parquet::ColumnMap;
 use crate::messages::Delete;
@@ -123,14 +123,14 @@ pub(super) fn unescaped(path: &str) -> Result<String> {
     Ok(text.map_err(|_| damaged(format!("the path '{path}' is not UTF-8")))?.into_owned())
 }
 
-fn malformed(cause: impl std::fmt::Display) -> crate::error::Error {
+fn malformed(cause: impl std::fmt::Display) -> Error {
     damaged(format!("not a readable part of a Delta Lake log: {cause}"))
 }
 
 impl Actions {
     pub async fn read(reader: &MetadataReader, file: Arc<DataFile>) -> Result<Self> {
         let mut actions = Self::default();
-        let about_file = |error: crate::error::Error| error.about(file.url());
+        let about_file = |error: Error| error.about(file.url());
         if file.name().ends_with(".json") {
             let text = file.read_whole().await?;
             for (count, action) in serde_json::Deserializer::from_slice(&text).into_iter().enumerate() {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::actions::{Metadata, Protocol};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::with_id;
 use crate::table::schema::{decimal_type, map_of};
 use crate::table::versioned::{Columns, Role, damaged, unsupported};
@@ -70,7 +70,7 @@ pub(super) fn columns(metadata: &Metadata, protocol: &Protocol) -> Result<(Colum
     let StructType { fields } = serde_json::from_str(&metadata.schema_string).map_err(malformed)?;
     let (mut logical, mut stored, mut has_statistics) = (Vec::new(), Vec::new(), Vec::new());
     for field in &fields {
-        let about_column = |error: crate::error::Error| error.about(format_args!("column '{}'", field.name));
+        let about_column = |error: Error| error.about(format_args!("column '{}'", field.name));
         let in_files = field.to_arrow(mapping).map_err(about_column)?;
         let is_partition =
             metadata.partition_columns.iter().any(|name| name.to_lowercase() == field.name.to_lowercase());
@@ -83,7 +83,7 @@ pub(super) fn columns(metadata: &Metadata, protocol: &Protocol) -> Result<(Colum
     Ok((Columns::of_fields(logical, stored, false), has_statistics))
 }
 
-fn malformed(cause: impl std::fmt::Display) -> crate::error::Error {
+fn malformed(cause: impl std::fmt::Display) -> Error {
     damaged(format!("its Delta Lake schema is malformed: {cause}"))
 }
 

@@ -1,133 +1,164 @@
-//! Decodes the Avro files that manifests and their lists are, and finds values in their rows.
+//! Reads the Avro files that manifests and their lists are. Records stay as they are stored, and a query decodes only the
+//! fields that it asks for.
+//!
+//! `arrow-avro` is not used, since it loops for ever on a block that claims fewer records than it holds.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::io::Read;
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray};
-use arrow::datatypes::{DataType, Int32Type, Int64Type};
-use arrow_avro::reader::{ReaderBuilder, read_header_info};
-use arrow_avro::schema::AvroSchema;
-use serde_json::Value;
-
+use super::record::{Record, Type, Value, count, each_item};
 use crate::error::{Error, Result};
+use crate::format::parquet::decode::snappy;
+use crate::format::parquet::thrift::varint;
 use crate::runtime::checkpoint;
-use crate::table::versioned::damaged;
+use crate::table::versioned::{damaged, unsupported};
 
-const BATCH_ROWS: usize = 256;
-/// Large, and of no use to a reader.
-const UNUSED_FIELDS: [&str; 4] = ["column_sizes", "value_counts", "nan_value_counts", "split_offsets"];
+const MAGIC: &[u8] = b"Obj\x01";
+const SYNC_BYTES: usize = 16;
+const BATCH_RECORDS: usize = 256;
+/// Of all blocks, once they are decompressed.
+const MAX_FILE_BYTES: usize = 1 << 30;
+const STEP_BYTES: u64 = 256 << 10;
 
 pub(super) fn malformed(cause: impl std::fmt::Display) -> Error {
     damaged(format!("not a readable Iceberg manifest: {cause}"))
 }
 
-/// The library panics on some damaged files.
-fn guarded<T, E: std::fmt::Display>(call: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(call)).map_err(|_| malformed("its Avro is damaged"))?.map_err(malformed)
+fn cut_short() -> Error {
+    malformed("its Avro is damaged or cut short")
 }
 
-pub(super) async fn decode(file: &[u8]) -> Result<Vec<StructArray>> {
-    let written = guarded(|| read_header_info(file)?.writer_schema())?;
-    let mut schema: Value = serde_json::from_str(&written.json_string).map_err(malformed)?;
-    drop_unused_fields(&mut schema);
-    let builder =
-        ReaderBuilder::new().with_batch_size(BATCH_ROWS).with_reader_schema(AvroSchema::new(schema.to_string()));
-    let mut reader = guarded(|| builder.build(file))?;
-    let mut batches = Vec::new();
-    while let Some(batch) = guarded(|| reader.next().transpose())? {
-        batches.push(batch.into());
+/// Some records of a file, which have been found to be whole.
+pub(super) struct Batch {
+    schema: Arc<Type>,
+    stored: Vec<u8>,
+    records: usize,
+}
+
+impl Batch {
+    pub fn bytes(&self) -> usize {
+        self.stored.capacity()
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        let mut stored = &self.stored[..];
+        (0..self.records).filter_map(move |_| Record::read(&self.schema, &mut stored))
+    }
+}
+
+struct Header<'a> {
+    schema: Arc<Type>,
+    codec: &'a str,
+    /// What follows each block.
+    sync: &'a [u8],
+}
+
+fn read_header<'a>(file: &mut &'a [u8]) -> Option<Header<'a>> {
+    *file = file.strip_prefix(MAGIC)?;
+    let (mut schema, mut codec) = (None, "null");
+    each_item(file, |stored| {
+        let mut next = || count(stored).and_then(|length| stored.split_off(..length));
+        match (next()?, next()?) {
+            (b"avro.schema", text) => schema = Type::parse(&serde_json::from_slice(text).ok()?, &mut Vec::new()),
+            (b"avro.codec", name) => codec = str::from_utf8(name).ok()?,
+            _ => {}
+        }
+        Some(())
+    })?;
+    let schema = schema.filter(|schema| matches!(schema, Type::Record(_)))?;
+    Some(Header { schema: Arc::new(schema), codec, sync: file.split_off(..SYNC_BYTES)? })
+}
+
+pub(super) async fn decode(mut file: &[u8]) -> Result<Vec<Batch>> {
+    let Header { schema, codec, sync } = read_header(&mut file).ok_or_else(cut_short)?;
+    let mut decompressor = Decompressor::new(codec)?;
+    let mut batches = Vec::<Batch>::new();
+    while !file.is_empty() {
+        let mut next_block = || {
+            let records = count(&mut file)?;
+            let stored = count(&mut file).and_then(|length| file.split_off(..length))?;
+            file = file.strip_prefix(sync)?;
+            Some((records, stored))
+        };
+        let (records, stored) = next_block().ok_or_else(cut_short)?;
+        let mut block = decompressor.decompress(stored)?;
+        for _ in 0..records {
+            let Some(Value::Nested(_, record @ [_, ..])) = schema.read(&mut block) else { return Err(cut_short()) };
+            if batches.last().is_none_or(|last| last.records == BATCH_RECORDS) {
+                checkpoint::pass().await;
+                batches.push(Batch { schema: Arc::clone(&schema), stored: Vec::new(), records: 0 });
+            }
+            if let Some(batch) = batches.last_mut() {
+                batch.stored.extend_from_slice(record);
+                batch.records += 1;
+            }
+        }
+        if !block.is_empty() {
+            return Err(cut_short());
+        }
         checkpoint::pass().await;
     }
+    batches.iter_mut().for_each(|batch| batch.stored.shrink_to_fit());
     Ok(batches)
 }
 
-/// Among them is the partition of a table without any, since the library cannot read a record of no fields.
-fn drop_unused_fields(record: &mut Value) {
-    let Some(Value::Array(fields)) = record.get_mut("fields") else { return };
-    let is_unused = |field: &Value| {
-        UNUSED_FIELDS.iter().any(|name| field["name"] == *name)
-            || field["type"]["fields"].as_array().is_some_and(Vec::is_empty)
-    };
-    fields.retain(|field| !is_unused(field));
-    let data_file = fields.iter_mut().find(|field| field["name"] == "data_file");
-    data_file.and_then(|field| field.get_mut("type")).map(drop_unused_fields);
+enum Codec {
+    None,
+    Deflate(flate2::bufread::DeflateDecoder<std::io::Cursor<Vec<u8>>>),
+    Snappy,
+    Zstandard,
 }
 
-/// One row. A field that is absent, NULL or of another type has no value.
-#[derive(Clone, Copy)]
-pub(super) struct Record<'a> {
-    pub rows: &'a StructArray,
-    pub row: usize,
+/// Some writers give each record a block of its own, so its memory serves all blocks.
+struct Decompressor {
+    codec: Codec,
+    block: Vec<u8>,
+    bytes_left: usize,
 }
 
-impl<'a> Record<'a> {
-    pub fn all_of(rows: &'a StructArray) -> impl Iterator<Item = Self> {
-        (0..rows.len()).map(move |row| Self { rows, row })
+impl Decompressor {
+    fn new(codec: &str) -> Result<Self> {
+        let codec = match codec {
+            "null" => Codec::None,
+            "deflate" => Codec::Deflate(flate2::bufread::DeflateDecoder::new(Default::default())),
+            "snappy" => Codec::Snappy,
+            "zstandard" => Codec::Zstandard,
+            other => return Err(unsupported(format_args!("the Avro codec '{other}'"))),
+        };
+        Ok(Self { codec, block: Vec::new(), bytes_left: MAX_FILE_BYTES })
     }
 
-    fn field(self, name: &str) -> Option<&'a ArrayRef> {
-        let (position, _) = self.rows.fields().find(name)?;
-        Some(self.rows.column(position)).filter(|values| values.is_valid(self.row))
-    }
-
-    pub fn has(self, name: &str) -> bool {
-        self.field(name).is_some_and(|values| !values.data_type().is_null())
-    }
-
-    pub fn number(self, name: &str) -> Option<i64> {
-        number_at(self.field(name)?, self.row)
-    }
-
-    pub fn count(self, name: &str) -> Option<u64> {
-        self.number(name)?.try_into().ok()
-    }
-
-    pub fn flag(self, name: &str) -> Option<bool> {
-        Some(self.field(name)?.as_boolean_opt()?.value(self.row))
-    }
-
-    pub fn text(self, name: &str) -> Option<&'a str> {
-        Some(self.field(name)?.as_string_opt::<i32>()?.value(self.row))
-    }
-
-    pub fn bytes(self, name: &str) -> Option<&'a [u8]> {
-        Some(self.field(name)?.as_binary_opt::<i32>()?.value(self.row))
-    }
-
-    pub fn record(self, name: &str) -> Option<Self> {
-        Some(Self { rows: self.field(name)?.as_struct_opt()?, row: self.row })
-    }
-
-    /// All items of the column of lists, and the positions of this row's.
-    fn items(self, name: &str) -> Option<(&'a ArrayRef, std::ops::Range<usize>)> {
-        let lists = self.field(name)?.as_list_opt::<i32>()?;
-        let offsets = lists.value_offsets();
-        Some((lists.values(), offsets[self.row] as usize..offsets[self.row + 1] as usize))
-    }
-
-    pub fn numbers(self, name: &str) -> Option<Vec<i64>> {
-        let (items, own) = self.items(name)?;
-        own.map(|row| number_at(items, row)).collect()
-    }
-
-    pub fn records(self, name: &str) -> Option<impl Iterator<Item = Self> + use<'a>> {
-        let (items, own) = self.items(name)?;
-        let rows = items.as_struct_opt()?;
-        Some(own.map(move |row| Self { rows, row }))
-    }
-
-    /// In a map from field ids, the entry for one. Its field `value` has the value.
-    pub fn entry(self, name: &str, id: u32) -> Option<Self> {
-        let (items, own) = self.items(name)?;
-        let rows = items.as_struct_opt()?;
-        let keys = rows.column_by_name("key")?.as_primitive_opt::<Int32Type>()?.values();
-        own.into_iter().find(|row| keys[*row] as u32 == id).map(|row| Self { rows, row })
-    }
-}
-
-fn number_at(values: &ArrayRef, row: usize) -> Option<i64> {
-    match values.data_type() {
-        DataType::Int32 => Some(values.as_primitive::<Int32Type>().value(row).into()),
-        DataType::Int64 => Some(values.as_primitive::<Int64Type>().value(row)),
-        _ => None,
+    fn decompress<'a>(&'a mut self, stored: &'a [u8]) -> Result<&'a [u8]> {
+        let Self { codec, block, bytes_left } = self;
+        let too_large = || unsupported(format_args!("a manifest of over {} MiB", MAX_FILE_BYTES >> 20));
+        block.clear();
+        let mut read_all = |stream: &mut dyn Read| {
+            while stream.take(STEP_BYTES).read_to_end(block).map_err(|_| cut_short())? > 0 {
+                checkpoint::check()?;
+                bytes_left.checked_sub(block.len()).ok_or_else(too_large)?;
+            }
+            Ok::<_, Error>(())
+        };
+        match codec {
+            Codec::None => return Ok(stored),
+            Codec::Deflate(stream) => {
+                stream.reset(std::io::Cursor::new(stored.to_vec()));
+                read_all(stream)?;
+            }
+            Codec::Zstandard => read_all(&mut zstd::stream::read::Decoder::with_buffer(stored).map_err(malformed)?)?,
+            Codec::Snappy => {
+                /// No stored byte gives more than so many.
+                const MOST_RATIO: u64 = 22;
+                let (stored, checksum) = stored.split_last_chunk().ok_or_else(cut_short)?;
+                let length = varint(&mut &stored[..]).filter(|length| *length <= MOST_RATIO * stored.len() as u64);
+                block.resize(length.ok_or_else(cut_short)?.min(*bytes_left as u64) as usize, 0);
+                let is_whole = snappy::decompress(stored, block)? == Some(block.len());
+                if !is_whole || crc32fast::hash(block) != u32::from_be_bytes(*checksum) {
+                    return Err(cut_short());
+                }
+            }
+        }
+        *bytes_left -= block.len();
+        Ok(block)
     }
 }

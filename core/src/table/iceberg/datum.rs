@@ -7,6 +7,8 @@ use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 
+use super::record::Value;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Datum {
     /// An integer, a boolean, a time, or the digits of a decimal.
@@ -30,30 +32,44 @@ impl Datum {
             DataType::Float32 | DataType::Float64 => Self::Float(
                 eight.map(f64::from_le_bytes).or(four.map(|four| f32::from_le_bytes(four).into()))?.to_bits(),
             ),
-            DataType::Decimal128(..) if bytes.len() <= size_of::<i128>() => {
-                let sign = i128::from(*bytes.first()? as i8 >> 7);
-                Self::Number(bytes.iter().fold(sign, |number, byte| number << 8 | i128::from(*byte)))
-            }
+            DataType::Decimal128(..) => Self::of_digits(bytes),
             DataType::Utf8View | DataType::BinaryView => Self::Bytes(bytes.to_vec()),
             _ => return None,
         })
     }
 
-    /// `None` for NULL, and for a type that Iceberg does not have.
+    /// Too many stay bytes, which fit no decimal.
+    fn of_digits(bytes: &[u8]) -> Self {
+        match bytes {
+            [highest, ..] if bytes.len() <= size_of::<i128>() => {
+                let sign = i128::from(*highest as i8 >> 7);
+                Self::Number(bytes.iter().fold(sign, |number, byte| number << 8 | i128::from(*byte)))
+            }
+            _ => Self::Bytes(bytes.to_vec()),
+        }
+    }
+
+    /// A partition's value. `None` for NULL.
+    pub fn of_avro(value: Value<'_>) -> Option<Self> {
+        Some(match value {
+            Value::Null => return None,
+            Value::Number(number) => Self::Number(number.into()),
+            Value::Float(number) => Self::Float(number.to_bits()),
+            Value::Decimal(digits) => Self::of_digits(digits),
+            Value::Bytes(bytes) | Value::Nested(_, bytes) => Self::Bytes(bytes.to_vec()),
+        })
+    }
+
+    /// A constant of a query. `None` for NULL, and for a type that has no buckets.
     pub fn of(value: &ScalarValue) -> Option<Self> {
         use ScalarValue::*;
         Some(match value {
-            Boolean(flag) => Self::Number((*flag)?.into()),
             Int32(number) | Date32(number) => Self::Number((*number)?.into()),
             Int64(number)
             | Time64Microsecond(number)
             | TimestampMicrosecond(number, _)
             | TimestampNanosecond(number, _) => Self::Number((*number)?.into()),
-            Decimal32(digits, ..) => Self::Number((*digits)?.into()),
-            Decimal64(digits, ..) => Self::Number((*digits)?.into()),
             Decimal128(digits, ..) => Self::Number((*digits)?),
-            Float32(number) => Self::Float(f64::from((*number)?).to_bits()),
-            Float64(number) => Self::Float((*number)?.to_bits()),
             Binary(bytes) | BinaryView(bytes) | FixedSizeBinary(_, bytes) => Self::Bytes(bytes.clone()?),
             text => Self::Bytes(text.try_as_str()??.into()),
         })

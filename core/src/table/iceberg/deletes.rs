@@ -47,8 +47,8 @@ pub(super) struct DeleteIndex {
 
 impl DeleteIndex {
     pub fn add(&mut self, metadata: &Metadata, manifest: &Manifest, entry: &FileEntry<'_>) -> Result<()> {
-        let record = entry.record;
-        let (kind, format) = match (record.number("content"), record.count("content_offset")) {
+        let record = &entry.record;
+        let (kind, format) = match (record.get("content").number(), record.get("content_offset").count()) {
             (Some(POSITIONS), Some(offset)) => (Some(Kind::VectorAt(offset)), "puffin"),
             (Some(POSITIONS), None) => (None, "parquet"),
             (Some(EQUALITIES), _) => (Some(Kind::EqualIn(self.compared_by(entry, metadata)?)), "parquet"),
@@ -56,15 +56,15 @@ impl DeleteIndex {
         };
         entry.check_format(format)?;
         let spec = metadata.spec(manifest.spec_id)?;
-        let bound = |name| str::from_utf8(record.entry(name, FILE_PATH_ID)?.bytes("value")?).ok();
+        let bound = |name| record.get(name).of_id(FILE_PATH_ID).text();
         let only_file = bound("lower_bounds").filter(|lower| Some(*lower) == bound("upper_bounds"));
-        let files = match (&kind, record.text("referenced_data_file").or(only_file)) {
+        let files = match (&kind, record.get("referenced_data_file").text().or(only_file)) {
             (Some(Kind::EqualIn(_)), _) if spec.iter().all(|field| field.transform == Transform::Void) => {
                 &mut self.of_table
             }
             (None | Some(Kind::VectorAt(_)), Some(path)) => self.of_file.entry(path.to_owned()).or_default(),
             (Some(Kind::VectorAt(_)), None) => return Err(malformed("a deletion vector does not name its data file")),
-            _ => self.of_partition.entry((manifest.spec_id, entry.partition(spec.len())?)).or_default(),
+            _ => self.of_partition.entry((manifest.spec_id, entry.partition.clone())).or_default(),
         };
         let delete = Arc::new(Delete { path: metadata.relative(entry.path).to_owned(), size: entry.size, kind });
         files.push(DeleteFile { sequence_number: entry.sequence_number, rows: entry.rows, delete });
@@ -72,7 +72,8 @@ impl DeleteIndex {
     }
 
     fn compared_by(&mut self, entry: &FileEntry<'_>, metadata: &Metadata) -> Result<Bytes> {
-        let ids = entry.record.numbers("equality_ids").into_iter().flatten().map(|id| id as u32).collect::<Vec<_>>();
+        let ids = entry.record.get("equality_ids").items().into_iter().flatten();
+        let ids = ids.map(|id| id.number()?.try_into().ok()).collect::<Option<Vec<u32>>>().unwrap_or_default();
         if let Some(known) = self.compared.get(&ids) {
             return Ok(known.clone());
         }
@@ -81,8 +82,9 @@ impl DeleteIndex {
         Ok(columns)
     }
 
-    /// The deletes of a data file in this partition, and its number of live rows, if they need not be read for that.
-    pub fn of(&self, data: &FileEntry<'_>, partition: &PartitionKey) -> Result<(Vec<Arc<Delete>>, Option<u64>)> {
+    /// The deletes of a data file with this partition spec, and its number of live rows, if they need not be read for that.
+    pub fn of(&self, data: &FileEntry<'_>, spec_id: i64) -> Result<(Vec<Arc<Delete>>, Option<u64>)> {
+        let partition = &(spec_id, data.partition.clone());
         let candidates = [self.of_file.get(data.path), self.of_partition.get(partition), Some(&self.of_table)];
         let applies = |file: &&DeleteFile| match file.delete.kind {
             Some(Kind::EqualIn(_)) => file.sequence_number > data.sequence_number,

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, StructArray};
+use arrow::array::AsArray;
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use futures::future::{BoxFuture, try_join_all};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
-use super::avro::malformed;
+use super::avro::{Batch, malformed};
 use super::datum::Datum;
 use super::deletes::DeleteIndex;
 use super::manifest::{FileEntry, Manifest};
@@ -91,7 +91,7 @@ impl Files {
     fn tasks_of(
         &self,
         manifest: &Manifest,
-        batch: &StructArray,
+        batch: &Batch,
         filter: Option<&FileFilter>,
         deletes: &DeleteIndex,
     ) -> Result<Vec<FileTask>> {
@@ -102,30 +102,32 @@ impl Files {
             let mut verdicts = verdicts.into_iter();
             entries.retain(|_| verdicts.next() != Some(false));
         }
-        let partitions = entries.iter().map(|entry| entry.partition(spec.len())).collect::<Result<Vec<_>>>()?;
-        let texts = self.identity_values(spec, &partitions)?;
-        let task = |((entry, partition), texts): ((&FileEntry<'_>, _), Vec<_>)| {
+        if entries.iter().any(|entry| entry.partition.len() != spec.len()) {
+            return Err(malformed("a file's partition does not fit its spec").about(&manifest.path));
+        }
+        let texts = self.identity_values(spec, &entries)?;
+        let task = |(entry, texts): (&FileEntry<'_>, Vec<_>)| {
             entry.check_format("parquet")?;
-            let (deletes, live_rows) = deletes.of(entry, &(manifest.spec_id, partition))?;
+            let (deletes, live_rows) = deletes.of(entry, manifest.spec_id)?;
             let file = self.reader.folder.file(self.metadata.relative(entry.path), entry.size, entry.snapshot_id)?;
             Ok(FileTask { file, split: Split::WHOLE, partition_values: texts.into(), live_rows, deletes })
         };
-        entries.iter().zip(partitions).zip(texts).map(task).collect()
+        entries.iter().zip(texts).map(task).collect()
     }
 
-    /// For each partition, the values that it gives to columns, keyed by their ids. A file may lack those columns.
+    /// For each file, the values that its partition gives to columns, keyed by their ids. A file may lack those columns.
     fn identity_values(
         &self,
         spec: &[PartitionField],
-        partitions: &[Vec<Option<Datum>>],
+        entries: &[FileEntry<'_>],
     ) -> Result<Vec<Vec<Partition<'static>>>> {
-        let mut all: Vec<_> = partitions.iter().map(|_| Vec::new()).collect();
+        let mut all: Vec<_> = entries.iter().map(|_| Vec::new()).collect();
         for (position, part) in spec.iter().enumerate().filter(|(_, part)| part.transform == Transform::Identity) {
             let column = self.columns.stored.fields().iter().find(|field| id_of(field) == part.source_id);
             let Some((id, column)) = part.source_id.zip(column.filter(|field| has_text(field.data_type()))) else {
                 continue;
             };
-            let values: Vec<_> = partitions.iter().map(|partition| partition[position].clone()).collect();
+            let values: Vec<_> = entries.iter().map(|entry| entry.partition[position].clone()).collect();
             let texts =
                 Datum::to_array(&values, column.data_type()).and_then(|typed| cast(&typed, &DataType::Utf8).ok());
             let texts =

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::schema::StructType;
 use super::transform::Transform;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{self, checkpoint};
 use crate::storage::{DataFile, TableFolder};
 use crate::table::versioned::{AsOf, MetadataReader, damaged, too_early, unsupported};
@@ -195,7 +195,7 @@ fn without_scheme(path: &str) -> (&str, &str) {
     (if matches!(scheme, "s3a" | "s3n") { "s3" } else { scheme }, rest.trim_start_matches('/'))
 }
 
-fn too_large() -> crate::error::Error {
+fn too_large() -> Error {
     ErrorKind::Exhausted.because(format!("it is over the limit of {} MiB", MAX_METADATA_BYTES >> 20))
 }
 

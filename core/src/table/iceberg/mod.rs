@@ -1,9 +1,9 @@
 //! Iceberg tables. A metadata file names snapshots, a snapshot names manifests, and a manifest names files.
 //!
 //! `metadata` finds and parses the metadata file, and `schema` gives a snapshot's columns. `manifest` reads manifests
-//! and their lists, which `avro` decodes. `files` streams the data files, each with those of the `deletes` that apply
-//! to it. `statistics` rules out manifests and files by their bounds, and by what each partition `transform` says of
-//! its source column. `datum` is a single value of either.
+//! and their lists, of which `avro` unpacks the files and `record` decodes the records. `files` streams the data files,
+//! each with those of the `deletes` that apply to it. `statistics` rules out manifests and files by their bounds, and
+//! by what each partition `transform` says of its source column. `datum` is a single value of either.
 
 mod avro;
 mod datum;
@@ -11,6 +11,7 @@ mod deletes;
 mod files;
 mod manifest;
 mod metadata;
+mod record;
 mod schema;
 mod statistics;
 mod transform;

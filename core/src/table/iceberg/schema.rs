@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::manifest::Manifest;
 use super::metadata::{Metadata, PartitionField};
 use super::transform::Transform;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::parquet::with_views;
 use crate::format::{with_id, without_ids};
 use crate::table::schema::{decimal_type, map_of};
@@ -44,7 +44,7 @@ struct MappedField {
 
 type OlderNames = HashMap<u32, Vec<String>>;
 
-fn malformed(cause: impl std::fmt::Display) -> crate::error::Error {
+fn malformed(cause: impl std::fmt::Display) -> Error {
     damaged(format!("its Iceberg schema is malformed: {cause}"))
 }
 

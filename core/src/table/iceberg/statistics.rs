@@ -57,20 +57,20 @@ impl Container for FileEntry<'_> {
     }
 
     fn partition_range(&self, position: usize, _data_type: &DataType) -> Option<(Datum, Datum)> {
-        self.partition_value(position).ok()?.map(|value| (value.clone(), value))
+        self.partition.get(position)?.clone().map(|value| (value.clone(), value))
     }
 
     fn is_partition_null(&self, position: usize) -> Option<bool> {
-        Some(self.partition_value(position).ok()?.is_none())
+        Some(self.partition.get(position)?.is_none())
     }
 
     fn own_range(&self, id: u32, data_type: &DataType) -> Option<(Datum, Datum)> {
-        let bound = |name| Datum::from_bytes(self.record.entry(name, id)?.bytes("value")?, data_type);
+        let bound = |name| Datum::from_bytes(self.record.get(name).of_id(id).bytes()?, data_type);
         bound("lower_bounds").zip(bound("upper_bounds"))
     }
 
     fn own_null_count(&self, id: u32) -> Option<u64> {
-        self.record.entry("null_value_counts", id)?.count("value")
+        self.record.get("null_value_counts").of_id(id).count()
     }
 }
 

@@ -8,8 +8,8 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 
 use super::{damaged, unsupported};
-use crate::error::Result;
-use crate::format::parquet::{ColumnMap, ColumnSource, OpenFile};
+use crate::error::{Error, Result};
+use crate::format::parquet::{ColumnMap, ColumnSource, OpenFile, with_views};
 use crate::format::{FileTask, id_of, locate};
 use crate::kernels::casts::EXACT;
 use crate::kernels::nested::item_of;
@@ -68,42 +68,43 @@ impl Columns {
         parse(self.schema.field(column), tasks.map(|task| partition_text(field, task).flatten()).collect())
     }
 
-    /// How a file fills the `stored` fields, whose schema for SQL is `wanted`.
-    pub fn map(&self, open: &OpenFile, mut stored: Vec<FieldRef>, wanted: &SchemaRef) -> Result<ColumnMap> {
-        let about_file = |error: crate::error::Error| error.about(open.task.file.url());
+    /// How a file fills some `columns`, whose schema is `wanted`. A struct comes once for each field that is wanted.
+    pub fn map(&self, open: &OpenFile, columns: &[usize], wanted: &SchemaRef) -> Result<ColumnMap> {
+        let about_file = |error: Error| error.about(open.task.file.url());
         let in_file = open.footer.schema().fields();
-        if self.needs_ids && !stored.is_empty() && in_file.iter().all(|field| id_of(field).is_none()) {
-            if !self.stored.fields().iter().any(|field| field.metadata().contains_key(OLDER_NAMES)) {
+        let mut stored = self.stored.fields().clone();
+        if self.needs_ids && !columns.is_empty() && in_file.iter().all(|field| id_of(field).is_none()) {
+            if !stored.iter().any(|field| field.metadata().contains_key(OLDER_NAMES)) {
                 return Err(about_file(unsupported("no field ids, in a table without a name mapping")));
             }
-            stored = by_older_names(&stored, in_file);
+            stored = by_older_names(&stored, in_file).into();
         }
-        let source = |(field, position): (&FieldRef, Option<usize>)| {
-            let text = match (partition_text(field, &open.task), position) {
-                (text, _) if field.metadata().contains_key(IS_PARTITION) => text.flatten(),
+        let positions = if columns.is_empty() { Vec::new() } else { locate(&stored, in_file) };
+        let source = |column: &usize| {
+            let (field, logical) = (&stored[*column], self.schema.field(*column));
+            let text = match (partition_text(field, &open.task), positions[*column]) {
+                (text, _) if self.is_partition(*column) => text.flatten(),
                 (_, Some(position)) => return Ok(ColumnSource::Stored(position)),
                 (Some(text), None) => text,
                 (None, None) => field.metadata().get(DEFAULT).map(String::as_str),
             };
             Ok(ColumnSource::Constant(match text {
-                Some(text) => ScalarValue::try_from_array(&parse(field, vec![text].into())?, 0)?,
-                None => ScalarValue::Null,
+                Some(text) => ScalarValue::try_from_array(&parse(logical, vec![text].into())?, 0)?,
+                None => ScalarValue::try_new_null(logical.data_type())?,
             }))
         };
-        let mut sources: Vec<_> =
-            stored.iter().zip(locate(&stored, in_file)).map(source).collect::<Result<_>>().map_err(about_file)?;
-        for (source, field) in sources.iter_mut().zip(wanted.fields()) {
-            if let ColumnSource::Constant(value @ ScalarValue::Null) = source {
-                *value = ScalarValue::try_new_null(field.data_type())?;
-            }
-        }
-        Ok(ColumnMap::new(Arc::clone(&open.footer), Arc::clone(wanted), sources, stored, true))
+        let sources = columns.iter().map(source).collect::<Result<_>>().map_err(about_file)?;
+        let identified = columns.iter().map(|column| Arc::clone(&stored[*column])).collect();
+        Ok(ColumnMap::new(Arc::clone(&open.footer), Arc::clone(wanted), sources, identified, true))
+    }
+
+    pub fn map_all(&self, open: &OpenFile) -> Result<ColumnMap> {
+        self.map(open, &Vec::from_iter(0..self.schema.fields().len()), &self.schema)
     }
 
     pub fn of_fields(logical: Vec<Field>, stored: Vec<Field>, needs_ids: bool) -> Self {
-        let as_schema = |fields: Vec<Field>| {
-            Arc::new(Schema::new(fields.into_iter().map(crate::format::parquet::with_views).collect::<Fields>()))
-        };
+        let as_schema =
+            |fields: Vec<Field>| Arc::new(Schema::new(fields.into_iter().map(with_views).collect::<Fields>()));
         Self { schema: as_schema(logical), stored: as_schema(stored), needs_ids }
     }
 }

@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema};
 use arrow::row::{RowConverter, Rows, SortField};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use roaring::{RoaringBitmap, RoaringTreemap};
 
 use super::{Columns, MetadataReader, damaged, missing, unsupported};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::parquet::{ColumnMap, OpenFile};
 use crate::format::{FileTask, without_ids};
 use crate::messages::delete::Kind;
@@ -40,7 +40,7 @@ async fn load_one(reader: &Arc<MetadataReader>, delete: &Delete) -> Result<Loade
     let cache = &reader.lake.metadata;
     let (reader, path, size) = (Arc::clone(reader), delete.path.clone(), delete.size);
     let url = reader.folder.url_of(&path)?;
-    let about_file = |error: crate::error::Error| error.about(&url);
+    let about_file = |error: Error| error.about(&url);
     Ok(match given(delete.kind.as_ref())? {
         Kind::InlineVector(bytes) => Loaded::Positions(parse_vector(bytes)?),
         // One file holds the vectors of many data files.
@@ -60,7 +60,7 @@ async fn load_one(reader: &Arc<MetadataReader>, delete: &Delete) -> Result<Loade
         }
         Kind::EqualIn(columns) => {
             let key = format!("{url} {}", crc32fast::hash(columns));
-            let keys = cache.get_or_load(key, read_keys(reader, path, size, schema_of(columns)?)).await?;
+            let keys = cache.get_or_load(key, read_keys(reader, path, size, columns.clone())).await?;
             Loaded::Keys(columns.clone(), keys)
         }
     })
@@ -118,20 +118,20 @@ async fn read_positions(
     Ok((by_path, bytes))
 }
 
-/// The compared columns as SQL sees them, and what turns their values into bytes. Two NULLs give the same bytes.
-fn key_encoding(stored: &Schema) -> Result<(SchemaRef, RowConverter)> {
-    let wanted = Schema::new(stored.fields().iter().map(without_ids).collect::<Vec<_>>());
-    let fields = wanted.fields().iter().map(|field| SortField::new(field.data_type().clone())).collect();
-    Ok((Arc::new(wanted), RowConverter::new(fields)?))
+/// The columns that an equality delete compares, and what turns their values into bytes. Two NULLs give the same bytes.
+fn key_encoding(stored: &[u8]) -> Result<(Columns, RowConverter)> {
+    let stored = schema_of(stored)?;
+    let schema = Arc::new(Schema::new(stored.fields().iter().map(without_ids).collect::<Vec<_>>()));
+    let fields = schema.fields().iter().map(|field| SortField::new(field.data_type().clone())).collect();
+    Ok((Columns { schema, stored, needs_ids: true }, RowConverter::new(fields)?))
 }
 
 /// An Iceberg file of equality deletes.
-async fn read_keys(reader: Arc<MetadataReader>, path: String, size: u64, stored: SchemaRef) -> Result<(Rows, usize)> {
+async fn read_keys(reader: Arc<MetadataReader>, path: String, size: u64, stored: Bytes) -> Result<(Rows, usize)> {
     let open = reader.open_parquet(reader.folder.file(&path, size, 0)?).await?;
-    let (wanted, converter) = key_encoding(&stored)?;
-    let own_columns = Columns { schema: Arc::clone(&wanted), stored: Arc::clone(&stored), needs_ids: true };
-    let columns = own_columns.map(&open, stored.fields().to_vec(), &wanted)?;
-    if (0..wanted.fields().len()).any(|column| columns.constant(column).is_some()) {
+    let (compared, converter) = key_encoding(&stored)?;
+    let columns = compared.map_all(&open)?;
+    if (0..compared.schema.fields().len()).any(|column| columns.constant(column).is_some()) {
         return Err(damaged("an equality delete lacks a column that it compares").about(open.task.file.url()));
     }
     let mut keys = converter.empty_rows(0, 0);
@@ -143,7 +143,6 @@ async fn read_keys(reader: Arc<MetadataReader>, path: String, size: u64, stored:
 /// Where there are equality deletes, this reads the columns that they compare.
 pub(super) async fn deleted_rows(
     reader: &MetadataReader,
-    table: &Columns,
     open: &OpenFile,
     deletes: Vec<Loaded>,
 ) -> Result<RoaringBitmap> {
@@ -164,8 +163,7 @@ pub(super) async fn deleted_rows(
                 checkpoint::pass().await;
             }
         }
-        let stored = schema_of(&stored)?;
-        let (wanted, converter) = key_encoding(&stored)?;
+        let (compared, converter) = key_encoding(&stored)?;
         let mut next_row = 0_usize;
         let take = |batch: RecordBatch| {
             for key in &converter.convert_columns(batch.columns())? {
@@ -176,7 +174,7 @@ pub(super) async fn deleted_rows(
             }
             Ok(())
         };
-        reader.read_parquet(open, table.map(open, stored.fields().to_vec(), &wanted)?, take).await?;
+        reader.read_parquet(open, compared.map_all(open)?, take).await?;
     }
     Ok(deleted)
 }

@@ -134,8 +134,7 @@ impl FileSource for VersionedSource {
     }
 
     fn map_columns(&self, open: &OpenFile, columns: &[usize], wanted: &SchemaRef) -> Result<ColumnMap> {
-        let stored = self.columns.stored.fields();
-        self.columns.map(open, columns.iter().map(|column| Arc::clone(&stored[*column])).collect(), wanted)
+        self.columns.map(open, columns, wanted)
     }
 
     fn with_deletes<'a>(
@@ -145,7 +144,7 @@ impl FileSource for VersionedSource {
     ) -> BoxFuture<'a, Result<OpenFile>> {
         let open = async move {
             let (open, deletes) = tokio::try_join!(opening, deletes::load(&self.reader, &task))?;
-            let deleted = deletes::deleted_rows(&self.reader, &self.columns, &open, deletes).await?;
+            let deleted = deletes::deleted_rows(&self.reader, &open, deletes).await?;
             Ok(OpenFile { deleted: (!deleted.is_empty()).then(|| Arc::new(deleted)), ..open })
         };
         open.boxed()

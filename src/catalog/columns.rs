@@ -22,7 +22,7 @@ pub fn parse_column(parser: &mut Parser<'_>) -> Result<(Field, String)> {
 }
 
 /// Each text is one column, such as `day DATE`, or several with commas between.
-pub(super) fn schema_of(texts: &[String]) -> Result<SchemaRef> {
+pub fn schema_of(texts: &[String]) -> Result<SchemaRef> {
     let mut fields = Vec::new();
     let mut parse_one = |text: &str| -> Result<()> {
         let depths = text.bytes().scan(0_usize, |depth, byte| {

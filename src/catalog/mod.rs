@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use moka::sync::Cache;
 
-pub use columns::{column_named, distinct, parse_column};
+pub use columns::{column_named, distinct, parse_column, schema_of as declared_schema};
 pub use definition::{Definition, Source};
 pub use relation::{Edit, Entry, IfExists, Kind, Relation, View};
 pub use rows::{RowMemory, Rows, RowsBuilder};
@@ -26,7 +26,7 @@ pub use shared::{Freshness, UndoLog};
 pub use temporary::Temporary;
 pub use types::{DEFAULT_TIME_ZONE, arrow_type};
 
-use alula_core::config::{Config, Format, TableConfig, TableOptions};
+use alula_core::config::{Config, TableConfig, TableOptions};
 use alula_core::error::{Error, ErrorKind, Result};
 use alula_core::storage::{AllowList, Document, Location};
 use alula_core::table::{FileAccess, Lake, Table};
@@ -48,7 +48,7 @@ pub struct Catalog {
     configured: Entries,
     shared: Shared,
     tables: Arc<TableMaker>,
-    unnamed: Cache<(Option<Format>, Vec<String>), Arc<Table>>,
+    unnamed: Cache<(TableOptions, Vec<String>), Arc<Table>>,
 }
 
 /// Makes the tables whose paths come from a statement.
@@ -85,7 +85,7 @@ impl Catalog {
                 .map_err(|error| about(name, error))
         };
         let locations = config.tables.iter().map(locate).collect::<Result<Vec<_>>>()?;
-        let allow_list = Arc::new(AllowList::new(&config.allow, locations.concat(), config.working_dir.clone())?);
+        let allow_list = Arc::new(AllowList::new(config, locations.concat())?);
         let tables = Arc::new(TableMaker { lake: Arc::clone(lake), allow_list });
         let mut configured = Entries::new();
         for (TableConfig { name, options, .. }, locations) in config.tables.iter().zip(locations) {
@@ -131,10 +131,10 @@ impl Catalog {
         Ok(visible.into_values().cloned().collect())
     }
 
-    /// The table that `FROM 'url'` stands for, or with a `format`, a function such as `read_parquet`.
-    pub fn unnamed_table(&self, name: &str, format: Option<Format>, urls: Vec<String>) -> Result<Arc<Table>> {
-        let key = (format, urls);
-        let make = || self.tables.make(name, &key.1, &TableOptions { format, ..TableOptions::default() });
+    /// The table that `FROM 'url'` stands for, or with a format among its `options`, a function such as `read_parquet`.
+    pub fn unnamed_table(&self, name: &str, options: TableOptions, urls: Vec<String>) -> Result<Arc<Table>> {
+        let key = (options, urls);
+        let make = || self.tables.make(name, &key.1, &key.0);
         self.unnamed.try_get_with_by_ref(&key, make).map_err(Arc::unwrap_or_clone)
     }
 

@@ -58,7 +58,11 @@ impl Client {
             let cause = root_cause(&error);
             ErrorKind::Unavailable.because(format!("cannot connect to {url}: {cause}; is `alula serve` running there?"))
         })?;
-        Ok(Self { flight: FlightServiceClient::new(channel).max_decoding_message_size(usize::MAX), authorization })
+        Ok(Self::over(channel, authorization))
+    }
+
+    pub fn over(channel: Channel, authorization: Option<AsciiMetadataValue>) -> Self {
+        Self { flight: FlightServiceClient::new(channel).max_decoding_message_size(usize::MAX), authorization }
     }
 
     /// Returns the result, unless the statement only has an effect.

@@ -3,12 +3,13 @@
 //! `serve` runs `alula serve` and `alula worker`. It sets up logs and traces with `telemetry`, and `demo` generates the
 //! TPC-H tables for `--demo`.
 //!
-//! `sql` runs `alula sql`, which talks to a server through `client` with the credentials from `login`. `shell` is its
-//! interactive mode, `script` splits text into statements, `output` writes results, and `progress` draws the progress
-//! bar.
+//! `sql` runs `alula sql`, which talks to a server through `client` with the credentials from `login`, or to the
+//! engine that `local` starts. `shell` is its interactive mode, `script` splits text into statements, `output` writes
+//! results, and `progress` draws the progress bar.
 
 pub mod client;
 mod demo;
+mod local;
 mod login;
 mod output;
 mod progress;

@@ -8,7 +8,7 @@ use tokio::runtime::Runtime;
 use super::client::{Client, ResultRows};
 use super::output::{Format, Printer, StandardOutput};
 use super::progress::Bar;
-use super::{Doing, interrupted, login, script, shell};
+use super::{Doing, interrupted, local, login, script, shell};
 use alula_core::error::{Error, Result};
 
 #[derive(clap::Args)]
@@ -16,6 +16,9 @@ pub struct SqlFlags {
     /// The server
     #[arg(long, env = "ALULA_URL", hide_env_values = true, default_value = "grpc://127.0.0.1:50051")]
     url: String,
+    /// Use no server: run in this process, on any files that you can read
+    #[arg(long)]
+    local: bool,
     #[command(flatten)]
     login: login::LoginFlags,
     /// How results are written to standard output
@@ -35,7 +38,10 @@ pub fn run(flags: &SqlFlags) -> Result<()> {
     // A worker keeps the connection answering pings while the shell waits for a line.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().doing("start threads")?;
-    let client = runtime.block_on(Client::connect(&flags.url, flags.login.login()?))?;
+    let client = match flags.local {
+        true => runtime.block_on(local::start())?,
+        false => runtime.block_on(Client::connect(&flags.url, flags.login.login()?))?,
+    };
     let mut connection = Connection { client, runtime, flags, has_written: false };
     let text = match &flags.sql {
         Some(sql) => sql.clone(),

@@ -13,7 +13,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -103,6 +103,15 @@ impl Server {
         };
         let has_replicas = !config.is_worker && config.cluster_secret.is_some();
         Ok(if has_replicas { own.merge(peer::server_routes(engine)) } else { own }.into())
+    }
+
+    /// Serves Flight SQL to one client in this process, for as long as that runs.
+    pub async fn serve_pipe(self, pipe: tokio::io::DuplexStream) -> Result<()> {
+        let authenticator = Arc::new(Authenticator::new(&self.config));
+        let sessions = Arc::new(Sessions::new(Arc::clone(&self.engine), &self.config));
+        let only_connection = stream::iter([Ok::<_, std::io::Error>(pipe)]).chain(stream::pending());
+        let flight = tonic::transport::Server::builder().add_routes(self.grpc_routes(&authenticator, &sessions)?);
+        flight.serve_with_incoming(only_connection).await.map_err(|error| Error::internal(error.to_string()))
     }
 
     /// Serves until `shutdown`. Every query is cancelled when it returns.

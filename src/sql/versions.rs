@@ -11,6 +11,7 @@ use super::QueryPlanner;
 use super::parse::{Argument, CalledTable, Wanted};
 use super::resolve::Found;
 use crate::catalog::{DEFAULT_TIME_ZONE, Entry, Relation};
+use alula_core::config::TableOptions;
 use alula_core::error::{Error, ErrorKind, Result};
 use alula_core::table::{AsOf, Table};
 
@@ -24,7 +25,7 @@ fn value_of(argument: &Argument, values: &[ScalarValue]) -> ScalarValue {
 impl QueryPlanner {
     /// For `FROM 'url'`.
     pub(super) fn table_at(&self, url: &str) -> Result<Arc<Table>> {
-        self.catalog.unnamed_table(url, None, vec![url.to_owned()])
+        self.catalog.unnamed_table(url, TableOptions::default(), vec![url.to_owned()])
     }
 
     pub(super) async fn called_table(
@@ -35,11 +36,11 @@ impl QueryPlanner {
     ) -> Result<Arc<Table>> {
         let (name, may_be_url) = match table {
             CalledTable::Named { name, may_be_url } => (name, *may_be_url),
-            CalledTable::Files { function, format, urls } => {
+            CalledTable::Files { function, options, urls } => {
                 let text = |url| value_of(url, values).try_as_str().flatten().map(str::to_owned);
                 let urls = urls.iter().map(text).collect::<Option<_>>();
                 let urls = urls.ok_or_else(|| Error::invalid(format!("a URL of {function} must be a string")))?;
-                return self.catalog.unnamed_table(function, Some(*format), urls);
+                return self.catalog.unnamed_table(function, TableOptions::clone(options), urls);
             }
         };
         let no_versions =

@@ -39,7 +39,7 @@ def test_tables_are_defined_read_and_dropped(request, store):
             (f"LOCATION {a} OPTIONS (sorted_by 'kk')", "there is no column 'kk'"),
             (f"LOCATION {a} OPTIONS (sort_by 'k')", "did you mean 'sorted_by'"),
             (f"LOCATION {a} OPTIONS (version 'seq')", "version needs sorted_by"),
-            (f"STORED AS CSV LOCATION {a}", "STORED AS PARQUET"),
+            (f"STORED AS ORC LOCATION {a}", "STORED AS PARQUET"),
             ("", "Expected: LOCATION"),
         ]:
             assert message in refusal(server, f"CREATE EXTERNAL TABLE t {rest}")[1]

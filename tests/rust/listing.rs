@@ -201,7 +201,7 @@ async fn a_listing_lasts_until_a_refresh_or_a_changed_file() {
 #[tokio::test(start_paused = true)]
 async fn a_listing_ends_with_its_lifetime() {
     use alula_core::config::{Config, Given};
-    use alula_core::storage::{Location, RequestBound, TableUrls};
+    use alula_core::storage::{FileKind, Location, RequestBound, TableUrls};
     use alula_core::table::Lake;
     let lake = Lake::new(&Config::load(&Given::default()).unwrap());
     let store = Arc::new(super::store::TestStore::default());
@@ -211,7 +211,8 @@ async fn a_listing_ends_with_its_lifetime() {
     for (seconds, lists) in [(0, 1), (9, 0), (1, 1)] {
         tokio::time::advance(std::time::Duration::from_secs(seconds)).await;
         let mut files =
-            TableUrls::new(&lake.storage, &location, &RequestBound::default().for_table()).files(None, true);
+            TableUrls::new(&lake.storage, &location, FileKind::Parquet, &RequestBound::default().for_table())
+                .files(None, true);
         assert_eq!(files.next().await.unwrap().unwrap().len(), 1);
         assert_eq!(store.take_count("LIST"), lists);
     }

@@ -22,7 +22,7 @@ use tokio::sync::Semaphore;
 use alula_core::config::{Config, Given};
 use alula_core::error::{ErrorKind, Result};
 use alula_core::storage::store::{Connector, for_s3_bucket};
-use alula_core::storage::{Location, RequestBound, TableUrls};
+use alula_core::storage::{FileKind, Location, RequestBound, TableUrls};
 use alula_core::table::Lake;
 
 /// A reply brings this much in each second.
@@ -94,7 +94,8 @@ impl Link {
         lake.storage.stores.mount("test", Arc::new(for_s3_bucket(builder, "test").build().unwrap()));
         let location = [Arc::new(Location::parse("s3://test/t/", "/".as_ref()).unwrap())];
         let mut files =
-            TableUrls::new(&lake.storage, &location, &RequestBound::default().for_table()).files(None, true);
+            TableUrls::new(&lake.storage, &location, FileKind::Parquet, &RequestBound::default().for_table())
+                .files(None, true);
         let file = Arc::new(files.next().await?.unwrap().remove(0));
         let whole = 0..file.size();
         let bytes = file.download(vec![whole]).await?;

@@ -24,6 +24,7 @@ pub use values::parse_scale;
 
 use crate::error::{Error, Result};
 use crate::machine;
+use crate::messages::TextOptions;
 use sources::Sources;
 
 const CACHE_BYTES: usize = 256 << 20;
@@ -37,6 +38,8 @@ pub struct Config {
     pub cluster: ClusterConfig,
     pub tables: Vec<TableConfig>,
     pub allow: Vec<Url>,
+    /// SQL may name any file. No setting gives this: it is for `alula sql --local`.
+    pub allows_all: bool,
     pub catalog: Option<Url>,
     /// The TPC-H scale factor to generate and serve, if any.
     pub demo: Option<f64>,
@@ -90,7 +93,7 @@ pub struct TableConfig {
 }
 
 /// What `--table` cannot say of a table.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct TableOptions {
     /// As in `CREATE TABLE`, if the table declares them.
     pub columns: Option<Vec<String>>,
@@ -99,6 +102,7 @@ pub struct TableOptions {
     pub matches_by_name: bool,
     /// Unless a function such as `read_delta` names it, it is detected.
     pub format: Option<Format>,
+    pub text: TextOptions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -106,6 +110,8 @@ pub enum Format {
     Parquet,
     Delta,
     Iceberg,
+    Csv,
+    Json,
 }
 
 impl TableOptions {
@@ -127,7 +133,7 @@ impl TableOptions {
             "name" => true,
             other => return Err(Error::invalid(format!("match_by: '{other}' is neither \"id\" nor \"name\""))),
         };
-        Ok(Self { columns, sorted_by, version: version.map(str::to_owned), matches_by_name, format: None })
+        Ok(Self { columns, sorted_by, version: version.map(str::to_owned), matches_by_name, ..Self::default() })
     }
 }
 
@@ -175,6 +181,7 @@ impl Config {
             cluster: ClusterConfig::read(&sources)?,
             tables: sources.tables()?,
             allow: sources.allowed_roots(),
+            allows_all: false,
             catalog: sources.url("catalog"),
             working_dir: given.working_dir.clone(),
             demo: sources.require("demo", values::parse_switch)?.then_some(demo_scale),

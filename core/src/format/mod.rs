@@ -1,6 +1,6 @@
 //! File formats: turns one file into batches.
 //!
-//! A `task` names the file to read, and `parquet` reads it. `matching` pairs the file's fields with the table's, and
+//! A `task` names the file to read, and `parquet` or `text` reads it. `matching` pairs the file's fields with the table's, and
 //! `conform` converts its values to the table's types. A scan's conditions apply twice: `prune` skips row groups by
 //! their statistics, with `float_ranges` for floats, and `row_filter` drops rows while they are decoded.
 
@@ -11,6 +11,7 @@ pub mod parquet;
 mod prune;
 mod row_filter;
 mod task;
+pub mod text;
 
 pub use matching::{id_of, ids_of, live, live_positions, locate, pair, with_id, without_ids};
 pub use prune::{Pruner, Statistics};

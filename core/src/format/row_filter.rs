@@ -5,8 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -181,6 +182,20 @@ impl RowFilter {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// For a format that decodes all rows. The batch has the scan's wanted columns.
+    pub fn apply(&self, mut batch: RecordBatch) -> Result<RecordBatch> {
+        for step in self.in_order(|_| 1.0) {
+            let rows = batch.num_rows();
+            match step.evaluate(step.columns.iter().map(|column| Arc::clone(batch.column(*column))).collect(), rows) {
+                Ok(passed) => batch = filter_record_batch(&batch, &BooleanArray::new(passed, None))?,
+                Err(error) if !step.is_optional => return Err(error),
+                Err(_) => {}
+            }
+            step.observe(rows, batch.num_rows());
+        }
+        Ok(batch)
     }
 
     /// By cost for each row rejected so far. Steps that can fail come last and as written, so that an earlier

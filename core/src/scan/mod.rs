@@ -5,7 +5,8 @@
 //!
 //! `opener` reads the files' footers as the files are found. `scheduler` prunes their row groups and starts to download
 //! the rest into a `queue`, from which each `partition` takes the next one to decode. For a top-k, `ranking` puts the
-//! most promising row groups first. `ordered` merges the files of a sorted table instead.
+//! most promising row groups first. `ordered` merges the files of a sorted table instead, and `text` scans
+//! CSV and JSON files.
 //!
 //! `key_filter` brings a join's keys to the scan, `summary` answers `count`, `min` and `max` from footers, and `splits`
 //! assigns files to workers.
@@ -23,6 +24,7 @@ mod request;
 mod scheduler;
 mod splits;
 mod summary;
+mod text;
 
 pub use exec::{FileFeed, ScanExec};
 pub use key_filter::{BuildKeys, KeyFilter};

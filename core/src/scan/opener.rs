@@ -13,7 +13,7 @@ use crate::format::FileTask;
 use crate::format::parquet::{ColumnMap, OpenFile, SMALL_FILE_BYTES};
 use crate::runtime::checkpoint;
 use crate::storage::{DataFile, QUERY_REQUESTS};
-use crate::table::{FileTasks, TaskFilter};
+use crate::table::FileTasks;
 
 /// Local footers are mostly in the kernel's cache, and each of the others takes a thread.
 const LOCAL_FOOTERS: usize = 16;
@@ -31,17 +31,12 @@ pub(super) struct Opener {
 
 impl Opener {
     pub fn new(request: &Arc<ScanRequest>) -> Self {
-        let ScanRequest { snapshot, output, read, limit, assigned, .. } = &**request;
-        let filter = read.pruner.filter().map(|condition| TaskFilter { condition, columns: &output.wanted });
         Self {
             request: Arc::clone(request),
-            listing: Some(match assigned.lock().take() {
-                Some(splits) => snapshot.source.assigned_tasks(splits, filter),
-                None => snapshot.source.tasks(filter, limit.is_none()),
-            }),
+            listing: Some(request.tasks()),
             listed: VecDeque::new(),
             opening: FuturesUnordered::new(),
-            width: if limit.is_some() { 1 } else { QUERY_REQUESTS },
+            width: if request.limit.is_some() { 1 } else { QUERY_REQUESTS },
         }
     }
 

@@ -37,7 +37,7 @@ impl OpenTable {
 
     /// Footers count old versions too.
     pub fn can_be_summarized(&self) -> bool {
-        self.parts.is_none() && self.fields.is_empty() && !self.snapshot.has_versions()
+        self.parts.is_none() && self.fields.is_empty() && !self.snapshot.has_versions() && self.snapshot.text.is_none()
     }
 
     fn is_ordered(&self) -> bool {
@@ -54,6 +54,7 @@ impl OpenTable {
         let name = field.name().to_lowercase();
         if self.parts.is_some()
             || self.is_ordered()
+            || self.snapshot.text.is_some()
             || self.schema.fields().iter().any(|it| it.name().to_lowercase() == name)
         {
             return None;

@@ -9,7 +9,7 @@ use super::summary::Part;
 use crate::error::Result;
 use crate::format::parquet::{ColumnMap, OpenFile, ReadRequest, with_views};
 use crate::messages::given;
-use crate::table::{AssignedSplits, Snapshot};
+use crate::table::{AssignedSplits, FileTasks, Snapshot, TaskFilter};
 
 /// The columns that a scan reads and delivers.
 #[derive(Clone, Debug)]
@@ -65,4 +65,15 @@ pub struct ScanRequest {
     pub threads: usize,
     /// On a worker, until the scan takes it in place of a listing.
     pub assigned: Mutex<Option<AssignedSplits>>,
+}
+
+impl ScanRequest {
+    /// Starts to find the files that its filter does not rule out.
+    pub fn tasks(&self) -> FileTasks {
+        let filter = self.read.pruner.filter().map(|condition| TaskFilter { condition, columns: &self.output.wanted });
+        match self.assigned.lock().take() {
+            Some(splits) => self.snapshot.source.assigned_tasks(splits, filter),
+            None => self.snapshot.source.tasks(filter, self.limit.is_none()),
+        }
+    }
 }

@@ -66,7 +66,7 @@ impl SplitAssigner<'_> {
     }
 
     fn parts_of(&self, file: &DataFile, piece_bytes: u64) -> usize {
-        if !self.wants_rows || (file.size() <= SMALL_FILE_BYTES && !file.is_local()) {
+        if !self.wants_rows || self.snapshot.text.is_some() || (file.size() <= SMALL_FILE_BYTES && !file.is_local()) {
             return 1;
         }
         let known = self.snapshot.sampled(file).map_or(usize::MAX, |open| open.footer.metadata().num_row_groups());

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::Location;
 use super::location::Bucket;
-use super::names::is_hidden_folder;
-use crate::config::Url;
+use super::names::{FileKind, is_hidden_folder};
+use crate::config::{Config, Url};
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Clone, Debug)]
@@ -15,17 +15,24 @@ pub struct AllowList {
     tables: Arc<[Location]>,
     /// The folder of the Delta or Iceberg table that is being read, whose log is in a hidden folder.
     opened: Option<Box<Location>>,
+    allows_all: bool,
     working_dir: PathBuf,
 }
 
 impl AllowList {
-    pub fn new(allow: &[Url], tables: Vec<Location>, working_dir: PathBuf) -> Result<Self> {
+    pub fn new(config: &Config, tables: Vec<Location>) -> Result<Self> {
         let parse = |Url { text, base }: &Url| match Location::parse(text, base)? {
             root if root.glob.is_some() => Err(Error::invalid(format!("'{text}' is a glob; name a folder"))),
             root => Ok(root),
         };
-        let allowed = allow.iter().map(parse).collect::<Result<_>>().map_err(|error| error.about("--allow"))?;
-        Ok(Self { allowed, tables: tables.into(), opened: None, working_dir })
+        let allowed = config.allow.iter().map(parse).collect::<Result<_>>().map_err(|error| error.about("--allow"))?;
+        Ok(Self {
+            allowed,
+            tables: tables.into(),
+            opened: None,
+            allows_all: config.allows_all,
+            working_dir: config.working_dir.clone(),
+        })
     }
 
     /// The path as it would be written from any working folder.
@@ -37,6 +44,9 @@ impl AllowList {
     /// Judges a URL by its text, so that the answer does not tell what exists outside. `follow` judges the links.
     pub fn admit(self: &Arc<Self>, text: &str) -> Result<Location> {
         let location = Location::parse(text, &self.working_dir);
+        if self.allows_all {
+            return location;
+        }
         let decoded = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
         if decoded.split(['/', '{', ',', '}']).any(|part| part == "..") {
             return Err(ErrorKind::Denied.because("a path in a statement may not hold '..'"));
@@ -53,7 +63,10 @@ impl AllowList {
             let spellings = || [Some(root_path(root)), resolved_root(root)].into_iter().flatten();
             root.bucket == location.bucket && spellings().any(|root| holds(&root, &root_path(location), opens_hidden))
         };
-        if !self.tables.iter().any(is_a_table) && !self.roots().any(|(root, all)| is_within(root, all)) {
+        if !self.allows_all
+            && !self.tables.iter().any(is_a_table)
+            && !self.roots().any(|(root, all)| is_within(root, all))
+        {
             return Err(outside(&location.to_string()));
         }
         Ok(())
@@ -69,6 +82,7 @@ impl AllowList {
 
     /// The path by which to open a local file or folder. Under an allow-list it has no links, and lies within the roots.
     pub(super) fn follow(allow_list: Option<&Self>, path: &str) -> Result<PathBuf> {
+        let allow_list = allow_list.filter(|allow_list| !allow_list.allows_all);
         // What cannot be resolved cannot be opened either, and fails there.
         let Some((allow_list, Ok(target))) = allow_list.map(|allow_list| (allow_list, Path::new(path).canonicalize()))
         else {
@@ -76,9 +90,13 @@ impl AllowList {
         };
         let within_glob = |table: &Location| {
             let below = resolved_root(table).and_then(|root| target.strip_prefix(root).ok()?.to_str());
-            below.is_some_and(
-                |name| if path.ends_with('/') { table.may_hold_data(name) } else { table.is_data_file(name) },
-            )
+            below.is_some_and(|name| {
+                if path.ends_with('/') {
+                    table.may_hold_data(name)
+                } else {
+                    table.is_data_file(name, table.text_kind().unwrap_or(FileKind::Parquet))
+                }
+            })
         };
         let within = |(root, opens_hidden)| resolved_root(root).is_some_and(|root| holds(&root, &target, opens_hidden));
         if allow_list.roots().any(within)

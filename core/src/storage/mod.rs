@@ -26,6 +26,7 @@ pub use document::{Document, Edition, Fetched};
 pub use file::DataFile;
 pub use listing::{Files, FolderFilter, TableUrls};
 pub use location::Location;
+pub use names::FileKind;
 pub use store::{QUERY_REQUESTS, RequestBound, Traffic};
 pub use table_folder::TableFolder;
 

@@ -1,6 +1,7 @@
 //! What names mean in a table's folder: data, a writer's litter, or the log of a table format.
 
 use super::Location;
+use super::glob::Glob;
 use crate::error::{Error, ErrorKind, Result};
 
 const PARQUET_EXTENSIONS: [&str; 4] = ["parquet", "parq", "pqt", "pq"];
@@ -8,6 +9,27 @@ const PARQUET_EXTENSIONS: [&str; 4] = ["parquet", "parq", "pqt", "pq"];
 pub(super) fn has_parquet_extension(name: &str) -> bool {
     let is_known = |found: &str| PARQUET_EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known));
     name.rsplit_once('.').is_some_and(|(_, extension)| is_known(extension))
+}
+
+/// Which files of a folder are a table's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Parquet,
+    Csv,
+    Json,
+}
+
+impl FileKind {
+    /// CSV or JSON, if the name's extension says so, alone or before that of a compression.
+    fn of_text(name: &str) -> Option<Self> {
+        let name = name.to_ascii_lowercase();
+        let plain = [".gz", ".zst", ".zstd"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
+        match plain.rsplit_once('.')?.1 {
+            "csv" | "tsv" => Some(Self::Csv),
+            "json" | "jsonl" | "ndjson" => Some(Self::Json),
+            _ => None,
+        }
+    }
 }
 
 /// Splits a name below the root into its folders, with their last slash, and the rest.
@@ -26,16 +48,24 @@ pub(super) fn is_hidden_folder(name: &str) -> bool {
 
 impl Location {
     /// Tells data from the markers, checksums and unfinished output that writers leave beside it.
-    pub(super) fn is_data_file(&self, name: &str) -> bool {
+    pub(super) fn is_data_file(&self, name: &str, kind: FileKind) -> bool {
         let (folder, file) = split_folder(name);
-        let is_asked_for = |extension| self.glob.as_ref().is_some_and(|glob| glob.names_extension(extension));
-        let is_parquet =
-            has_parquet_extension(file) || file.rsplit_once('.').is_none_or(|(_, extension)| is_asked_for(extension));
-        is_parquet
+        let extension = file.rsplit_once('.').map(|(_, extension)| extension);
+        let is_of_kind = match kind {
+            FileKind::Parquet => extension.is_none() || has_parquet_extension(file),
+            text => FileKind::of_text(file) == Some(text),
+        };
+        let is_asked_for = |(glob, extension): (&Glob, &str)| glob.names_extension(extension);
+        (is_of_kind || self.glob.as_ref().zip(extension).is_some_and(is_asked_for))
             && !is_hidden(file)
             && !file.ends_with("_$folder$")
             && !folder.split('/').any(is_hidden_folder)
             && self.glob.as_ref().is_none_or(|glob| glob.selects(name))
+    }
+
+    /// CSV or JSON, if the URL ends in such an extension.
+    pub fn text_kind(&self) -> Option<FileKind> {
+        FileKind::of_text(self.glob.as_ref().map_or(&self.root, |glob| glob.pattern()))
     }
 
     pub fn is_iceberg_metadata(&self) -> bool {

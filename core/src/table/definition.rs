@@ -6,12 +6,13 @@ use arrow::datatypes::SchemaRef;
 use futures::FutureExt;
 use parking_lot::Mutex;
 
-use super::files::{InferredSchema, SchemaNeeds, take_snapshot};
+use super::files::{InferredSchema, SchemaNeeds, take_snapshot, take_text_snapshot};
 use super::{AsOf, Commit, FileAccess, Lake, Snapshot, versioned};
 use crate::config::{Format, TableOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::parquet::ParquetReader;
-use crate::storage::{AllowList, Location, RequestBound, Traffic};
+use crate::format::text::Syntax;
+use crate::storage::{AllowList, FileKind, Location, RequestBound, Traffic};
 
 /// Nothing is listed until a query takes a snapshot.
 #[derive(Debug)]
@@ -63,6 +64,9 @@ impl Table {
         if as_of.is_some() || matches!(named, Some(Format::Delta | Format::Iceberg)) {
             return self.version(named, as_of, needs, &traffic).await?.ok_or_else(|| self.has_no_versions());
         }
+        if let Some(syntax) = named.and_then(syntax_of) {
+            return self.of_text(syntax, needs, &traffic).await;
+        }
         let detected = *self.detected.lock();
         if detected.is_some()
             && let Some(snapshot) = self.version(detected, None, needs, &traffic).await?
@@ -75,11 +79,52 @@ impl Table {
             outcome => outcome,
         };
         match outcome {
-            // Plain files pay nothing for the other formats: the listing has met a log, or a file that no log names.
+            // Parquet is tried first, whatever a file's name, so that it pays nothing for the other formats.
+            Err(error)
+                if named.is_none()
+                    && error.kind == ErrorKind::BadData
+                    && let Some(syntax) = self.syntax_by_extension() =>
+            {
+                self.of_text(syntax, needs, &traffic).await
+            }
+            Err(error) if named.is_none() && error.kind == ErrorKind::NotFound => {
+                self.of_any_text(needs, &traffic).await?.ok_or(error)
+            }
+            // The listing has met a log, or a file that no log names.
             Err(error) if matches!(error.kind, ErrorKind::Unsupported | ErrorKind::BadData) => {
                 self.version(named, None, needs, &traffic).await?.ok_or(error)
             }
             outcome => outcome,
+        }
+    }
+
+    fn syntax_by_extension(&self) -> Option<Syntax> {
+        let kind = self.locations.first()?.text_kind()?;
+        let is_same = self.locations.iter().all(|location| location.text_kind() == Some(kind));
+        is_same.then_some(if kind == FileKind::Csv { Syntax::Csv } else { Syntax::Json })
+    }
+
+    async fn of_text(self: &Arc<Self>, syntax: Syntax, needs: SchemaNeeds, traffic: &Arc<Traffic>) -> Result<Snapshot> {
+        let snapshot = match take_text_snapshot(self, syntax, needs, traffic).boxed().await {
+            Err(error) if error.kind == ErrorKind::Changed => {
+                take_text_snapshot(self, syntax, needs, traffic).boxed().await
+            }
+            outcome => outcome,
+        };
+        snapshot?.ok_or_else(|| {
+            let paths: Vec<_> = self.locations.iter().map(ToString::to_string).collect();
+            let format = if syntax == Syntax::Csv { "CSV" } else { "JSON" };
+            ErrorKind::NotFound.because(format!("there are no {format} files in {}", paths.join(", ")))
+        })
+    }
+
+    /// For folders without Parquet files. `None` if they have no CSV or JSON files either.
+    async fn of_any_text(self: &Arc<Self>, needs: SchemaNeeds, traffic: &Arc<Traffic>) -> Result<Option<Snapshot>> {
+        let open = |syntax| take_text_snapshot(self, syntax, needs, traffic).boxed();
+        match open(Syntax::Csv).await? {
+            None => open(Syntax::Json).await,
+            csv if matches!(open(Syntax::Json).await, Ok(None)) => Ok(csv),
+            _ => Err(Error::invalid("it has both CSV and JSON files; choose with read_csv, read_json or a glob")),
         }
     }
 
@@ -99,7 +144,11 @@ impl Table {
     /// Where it may be a Delta or Iceberg table.
     fn only_location(&self) -> Option<&Location> {
         match &self.locations[..] {
-            [only] if !only.is_glob() && self.options.format != Some(Format::Parquet) => Some(only),
+            [only]
+                if !only.is_glob() && matches!(self.options.format, None | Some(Format::Delta | Format::Iceberg)) =>
+            {
+                Some(only)
+            }
             _ => None,
         }
     }
@@ -141,5 +190,13 @@ impl Table {
         self.locations.iter().for_each(|location| self.lake.storage.forget_listing(location));
         *self.learnt.lock() = InferredSchema::default();
         self.reader.set_nanoseconds(false);
+    }
+}
+
+fn syntax_of(format: Format) -> Option<Syntax> {
+    match format {
+        Format::Csv => Some(Syntax::Csv),
+        Format::Json => Some(Syntax::Json),
+        Format::Parquet | Format::Delta | Format::Iceberg => None,
     }
 }

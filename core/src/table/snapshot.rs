@@ -13,6 +13,7 @@ use super::Lake;
 use crate::error::Result;
 use crate::format::FileTask;
 use crate::format::parquet::{ColumnMap, OpenFile, ParquetReader};
+use crate::format::text::TextFormat;
 use crate::messages::{self, FilePart, ScanReport};
 use crate::storage::{DataFile, Traffic};
 
@@ -24,6 +25,8 @@ pub struct Snapshot {
     pub sample: Sample,
     pub source: Box<dyn FileSource>,
     pub reader: Arc<ParquetReader>,
+    /// Present if the files are CSV or JSON, and not Parquet.
+    pub text: Option<Arc<TextFormat>>,
     pub lake: Arc<Lake>,
     /// Counts and bounds the statement's requests for this table.
     pub traffic: Arc<Traffic>,
@@ -86,10 +89,8 @@ pub trait FileSource: Send + Sync {
     /// Whether every file has one value in this column, which its task gives.
     fn is_partition(&self, column: usize) -> bool;
 
-    /// Each task's value in such a column, if no footer is needed for that.
-    fn partition_values(&self, _column: usize, _tasks: &[FileTask]) -> Option<ArrayRef> {
-        None
-    }
+    /// Each task's value in such a column, unless one does not fit it.
+    fn partition_values(&self, column: usize, tasks: &[FileTask]) -> Option<ArrayRef>;
 
     /// Whether files beyond the sample may have columns that the schema lacks.
     fn may_lack_columns(&self) -> bool;

@@ -140,10 +140,9 @@ fn external_table(parser: &mut Parser<'_>) -> Result<Source> {
             // The format is detected in any case.
             STORED => {
                 let format = parser.expect_keyword(AS).and_then(|_| parser.parse_identifier())?.value;
-                if !["parquet", "delta", "iceberg"].contains(&format.to_lowercase().as_str()) {
-                    return Err(
-                        ErrorKind::Unsupported.because("a table can only be STORED AS PARQUET, DELTA or ICEBERG")
-                    );
+                if !["parquet", "delta", "iceberg", "csv", "json"].contains(&format.to_lowercase().as_str()) {
+                    return Err(ErrorKind::Unsupported
+                        .because("a table can only be STORED AS PARQUET, DELTA, ICEBERG, CSV or JSON"));
                 }
             }
             LOCATION => paths.extend(list(parser, |parser| Ok(parser.parse_literal_string()?))?),

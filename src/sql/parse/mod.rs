@@ -4,8 +4,10 @@
 //! within a `budget` of steps and stack.
 //!
 //! `body` parses a query with the library's parser. `balance` regroups its long chains of `AND`, `OR` and `UNION`, and
-//! `tables` finds the tables that it names, with `table_call` for those that are more than a name. The few other
-//! statements are read word by word, so that no clause is accepted and then ignored: `define` reads `CREATE`, `INSERT`
+//! `tables` finds the tables that it names, with `table_call` for those that are more than a name, and `text_options`
+//! for their options.
+//!
+//! The few other statements are read word by word, so that no clause is accepted and then ignored: `define` reads `CREATE`, `INSERT`
 //! and `DROP`, `control` reads `SET`, `KILL`, transactions and the like, and `show` rewrites `SHOW` as a query. `walk`
 //! takes a visitor through a syntax tree.
 
@@ -19,6 +21,7 @@ pub mod parameters;
 mod show;
 mod table_call;
 mod tables;
+mod text_options;
 mod walk;
 
 use datafusion::common::TableReference;

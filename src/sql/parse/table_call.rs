@@ -3,13 +3,19 @@
 use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Value};
 
+use super::text_options;
 use crate::sql::dialect::{TIME_ARGUMENT, VERSION_ARGUMENT};
 use crate::sql::{parameter_index, table_reference};
-use alula_core::config::Format;
+use alula_core::config::{Format, TableOptions};
 use alula_core::error::{Error, Result};
 
-pub const READERS: [(&str, Format); 3] =
-    [("read_parquet", Format::Parquet), ("read_delta", Format::Delta), ("read_iceberg", Format::Iceberg)];
+pub const READERS: [(&str, Format); 5] = [
+    ("read_parquet", Format::Parquet),
+    ("read_delta", Format::Delta),
+    ("read_iceberg", Format::Iceberg),
+    ("read_csv", Format::Csv),
+    ("read_json", Format::Json),
+];
 pub const TABLE_HISTORY: &str = "table_history";
 
 #[derive(Clone)]
@@ -22,7 +28,7 @@ pub struct TableCall {
 pub enum CalledTable {
     Files {
         function: &'static str,
-        format: Format,
+        options: Box<TableOptions>,
         urls: Vec<Argument>,
     },
     /// With `may_be_url`, it is a URL unless a table has that name.
@@ -62,11 +68,7 @@ impl TableCall {
         }
         let is_called = |function: &str| name.to_string().eq_ignore_ascii_case(function);
         let (table, own_name) = if let Some((function, format)) = READERS.into_iter().find(|(it, _)| is_called(it)) {
-            let urls = urls(arguments).ok_or_else(|| {
-                let lists = if format == Format::Parquet { " or a list of them" } else { "" };
-                Error::invalid(format!("{function} takes one quoted URL{lists}, and no options"))
-            })?;
-            (CalledTable::Files { function, format, urls }, Ident::new(function))
+            (files(function, format, arguments)?, Ident::new(function))
         } else if is_called(TABLE_HISTORY) && matches!(wanted, Wanted::Latest) {
             wanted = Wanted::History;
             let table = only_argument(arguments).and_then(as_name);
@@ -88,6 +90,18 @@ impl TableCall {
         let version = if let Wanted::Version(it) | Wanted::Time(it) = &self.wanted { Some(it) } else { None };
         urls.iter().chain(version).any(|argument| matches!(argument, Argument::Parameter(_)))
     }
+}
+
+fn files(function: &'static str, format: Format, arguments: &[FunctionArg]) -> Result<CalledTable> {
+    let takes_options = matches!(format, Format::Csv | Format::Json);
+    let (first, named) = arguments.split_at(if takes_options { arguments.len().min(1) } else { arguments.len() });
+    let urls = urls(first).ok_or_else(|| {
+        let lists = if matches!(format, Format::Delta | Format::Iceberg) { "" } else { " or a list of them" };
+        let options = if takes_options { "then its options" } else { "no options" };
+        Error::invalid(format!("{function} takes one quoted URL{lists}, and {options}"))
+    })?;
+    let options = text_options::options(format, named).map_err(|error| error.about(function))?;
+    Ok(CalledTable::Files { function, options: Box::new(options), urls })
 }
 
 fn named(name: &ObjectName) -> Result<CalledTable> {
@@ -117,7 +131,7 @@ fn as_of(argument: &FunctionArg) -> Option<Wanted> {
     }
 }
 
-fn literal(expr: &Expr) -> Option<&Value> {
+pub(super) fn literal(expr: &Expr) -> Option<&Value> {
     if let Expr::Value(literal) = expr { Some(&literal.value) } else { None }
 }
 

@@ -26,7 +26,7 @@ mod whole_file;
 
 pub use columns::{ColumnMap, ColumnSource};
 pub use footer::OpenFile;
-pub use footer::with_views;
+pub use footer::{name_apart, with_views};
 pub use morsel::Morsel;
 pub use reader::{ParquetCaches, ParquetReader, SMALL_FILE_BYTES};
 pub use request::{Counters, ReadRequest};

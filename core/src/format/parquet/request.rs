@@ -63,6 +63,8 @@ pub struct Counters {
     pub rows_pruned_by_page_index: Count,
     pub rows_decoded: Count,
     pub rows_merged: Count,
+    /// The bad rows of CSV or JSON that `ignore_errors` has let pass.
+    pub rows_skipped: Count,
 }
 
 impl Counters {
@@ -80,6 +82,7 @@ impl Counters {
             rows_pruned_by_page_index: counter("rows_pruned_by_page_index"),
             rows_decoded: counter("rows_decoded"),
             rows_merged: counter("rows_merged"),
+            rows_skipped: counter("rows_skipped"),
         }
     }
 }

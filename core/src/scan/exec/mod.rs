@@ -47,6 +47,7 @@ use super::ordered::{Order, OrderedScan};
 use super::partition::ScanPartition;
 use super::queue::RowGroupQueue;
 use super::request::{Output, Priority, ScanRequest};
+use super::text::{ChunkQueue, TextPartition};
 use crate::format::parquet::{Counters, ReadRequest};
 use crate::format::{Pruner, RowFilter, can_apply, has_nested_keys, is_dynamic};
 use crate::runtime::{BatchSource, PerExecution};
@@ -75,6 +76,7 @@ pub struct ScanExec {
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
     queue: PerExecution<RowGroupQueue>,
+    chunks: PerExecution<ChunkQueue>,
     /// On a worker.
     feed: Option<Arc<dyn FileFeed>>,
 }
@@ -126,6 +128,7 @@ impl ScanExec {
             statistics: Arc::new(statistics),
             metrics,
             queue: PerExecution::default(),
+            chunks: PerExecution::default(),
             feed: None,
         }
     }
@@ -301,6 +304,10 @@ impl ExecutionPlan for ScanExec {
             return Ok(scan.into_stream(self.schema(), metrics));
         }
         let partitions = self.properties.partitioning.partition_count();
+        if let Some(format) = &self.snapshot.text {
+            let start = || self.request(&context).map(|request| ChunkQueue::new(request, format));
+            return Ok(TextPartition::new(self.chunks.try_join(partitions, start)?).into_stream(self.schema(), metrics));
+        }
         let queue = self.queue.try_join(partitions, || self.request(&context).map(RowGroupQueue::new))?;
         Ok(ScanPartition::new(queue, decoding).into_stream(self.schema(), metrics))
     }

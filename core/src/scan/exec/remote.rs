@@ -51,7 +51,11 @@ impl ScanExec {
         let Self { snapshot, output, .. } = self;
         let Sample { files: sample, is_complete, scale, totals } = &snapshot.sample;
         if let Some(totals) = totals.filter(|_| sample.is_empty()) {
-            let columns = if output.parts.is_some() { 0 } else { output.columns.len() };
+            let columns = match output.parts {
+                _ if snapshot.text.is_some() => snapshot.schema.fields().len(),
+                Some(_) => 0,
+                None => output.columns.len(),
+            };
             let rows = self.limit.map_or(1.0, |limit| (limit as f64 / totals.rows.max(1) as f64).min(1.0));
             return totals.bytes as f64 * rows * columns as f64 / snapshot.schema.fields().len().max(1) as f64;
         }
@@ -84,7 +88,7 @@ impl ScanExec {
         let condition = conjunction_opt(self.all_conditions().cloned());
         let filter = condition.as_ref().map(|condition| TaskFilter { condition, columns: &output.wanted });
         let tasks = snapshot.source.tasks(filter, true);
-        let wants_rows = output.parts.is_none() && !output.columns.is_empty();
+        let wants_rows = snapshot.text.is_some() || (output.parts.is_none() && !output.columns.is_empty());
         SplitAssigner { snapshot, workers, wants_rows }.assign(tasks, give).await
     }
 

@@ -15,7 +15,7 @@ use crate::runtime::{self, Task, checkpoint};
 use crate::storage::Storage;
 use crate::storage::file::DataFile;
 use crate::storage::location::Location;
-use crate::storage::names::split_folder;
+use crate::storage::names::{FileKind, split_folder};
 use crate::storage::store::{Entries, Traffic};
 
 /// How many pages the listing may run ahead of its reader.
@@ -41,6 +41,7 @@ pub struct TableUrl {
     pub index: usize,
     pub listing: Arc<Listing>,
     pub traffic: Arc<Traffic>,
+    pub(super) kind: FileKind,
     /// Where, in a key, the folders start that can be partitions: below the folder that the table's URLs share.
     pub partitions_start: usize,
     /// Another of the URLs may reach the same files.
@@ -52,7 +53,14 @@ impl TableUrl {
     pub(in crate::storage) fn unlisted(storage: &Storage, location: Location, traffic: &Arc<Traffic>) -> Arc<Self> {
         let store = storage.stores.get(&location.bucket);
         let listing = Arc::new(Listing::new(Arc::new(location), store, 0, &storage.listings));
-        Arc::new(Self { index: 0, listing, traffic: Arc::clone(traffic), partitions_start: 0, overlaps: false })
+        Arc::new(Self {
+            index: 0,
+            kind: FileKind::Parquet,
+            listing,
+            traffic: Arc::clone(traffic),
+            partitions_start: 0,
+            overlaps: false,
+        })
     }
 
     fn partition_path(&self, folder: &str) -> String {
@@ -77,7 +85,7 @@ impl TableUrl {
 pub struct TableUrls(Arc<[Arc<TableUrl>]>);
 
 impl TableUrls {
-    pub fn new(storage: &Storage, locations: &[Arc<Location>], traffic: &Arc<Traffic>) -> Self {
+    pub fn new(storage: &Storage, locations: &[Arc<Location>], kind: FileKind, traffic: &Arc<Traffic>) -> Self {
         let (mut shared_folders, mut roots) = (HashMap::new(), HashMap::new());
         for location in locations {
             let folder = location.folder();
@@ -96,6 +104,7 @@ impl TableUrls {
         }
         let source = |(index, location): (usize, &Arc<Location>)| TableUrl {
             index,
+            kind,
             listing: storage.listings.get(
                 location,
                 storage.stores.get(&location.bucket),

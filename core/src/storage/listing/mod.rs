@@ -135,7 +135,8 @@ impl Listing {
     /// A URL does not say whether it is a file or a folder, so the likelier is tried first. A policy may allow only
     /// the right one of the two requests, so a denial counts only if the other finds nothing.
     async fn head(self: &Arc<Self>, traffic: &Arc<Traffic>) -> Result<Head> {
-        let is_likely_file = has_parquet_extension(&self.location.root) || self.is_disk();
+        let is_likely_file =
+            has_parquet_extension(&self.location.root) || self.location.text_kind().is_some() || self.is_disk();
         let mut denial = None;
         for is_file in [is_likely_file, !is_likely_file] {
             let found = if is_file { self.head_of_file(traffic).await } else { self.head_of_folder(traffic).await };

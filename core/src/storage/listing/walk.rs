@@ -160,7 +160,7 @@ impl Found {
         for (index, entry) in entries.iter().enumerate() {
             refuse_table_formats(entry.name)?;
             // The URL of a file is read whatever its name.
-            let is_data = || !entry.is_folder() && source.listing.location.is_data_file(entry.name);
+            let is_data = || !entry.is_folder() && source.listing.location.is_data_file(entry.name, source.kind);
             if entry.name.is_empty() || (is_wanted(entry.name) && is_data()) {
                 files.push(index);
             }

@@ -12,7 +12,7 @@ use super::mapping::SchemaMapping;
 use super::source::{FolderSource, tasks_of};
 use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::runtime::checkpoint;
-use crate::storage::{DataFile, Files, QUERY_REQUESTS, TableUrls, Traffic};
+use crate::storage::{DataFile, FileKind, Files, QUERY_REQUESTS, TableUrls, Traffic};
 use crate::table::definition::Table;
 use crate::table::snapshot::SortOrder;
 use crate::table::{Sample, Snapshot};
@@ -24,7 +24,7 @@ const REMEMBERED_SCHEMAS: usize = 4;
 const WHOLE_SAMPLE_BYTES: f64 = (16 << 20) as f64;
 
 /// How far schema inference goes.
-struct Depth {
+pub(super) struct Depth {
     /// A table of at most this many files has all its footers read.
     exact_files: usize,
     listed_files: usize,
@@ -33,7 +33,7 @@ struct Depth {
     patience: Duration,
 }
 
-const QUICK: Depth =
+pub(super) const QUICK: Depth =
     Depth { exact_files: 256, listed_files: 256, sampled_files: 32, patience: Duration::from_millis(250) };
 const THOROUGH: Depth =
     Depth { exact_files: 2048, listed_files: 200_000, sampled_files: 2048, patience: Duration::from_secs(5) };
@@ -62,7 +62,7 @@ pub enum Wildcard {
 }
 
 pub async fn take_snapshot(table: &Arc<Table>, needs: SchemaNeeds, traffic: &Arc<Traffic>) -> Result<Snapshot> {
-    let urls = TableUrls::new(&table.lake.storage, &table.locations, traffic);
+    let urls = TableUrls::new(&table.lake.storage, &table.locations, FileKind::Parquet, traffic);
     let snapshot = async {
         let (mapping, sample) = infer(table, needs, &urls).await?;
         let sort_order = order_of(table, &mapping)?;
@@ -72,6 +72,7 @@ pub async fn take_snapshot(table: &Arc<Table>, needs: SchemaNeeds, traffic: &Arc
             mapping: Arc::new(mapping),
             wildcard: needs.wildcard,
             is_wholly_sampled: sample.is_complete,
+            text: None,
         };
         Ok(Snapshot { sort_order, sample, ..source.into_snapshot(traffic) })
     };
@@ -154,12 +155,12 @@ fn order_of(table: &Table, mapping: &SchemaMapping) -> Result<SortOrder> {
     Ok(SortOrder { keys, version })
 }
 
-fn total_bytes<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> f64 {
+pub(super) fn total_bytes<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> f64 {
     files.into_iter().map(|file| file.size() as f64).sum()
 }
 
 /// The first files, and whether they are all.
-async fn list(listing: &mut Files, depth: &Depth) -> Result<(Vec<DataFile>, bool)> {
+pub(super) async fn list(listing: &mut Files, depth: &Depth) -> Result<(Vec<DataFile>, bool)> {
     let (mut files, mut deadline) = (Vec::new(), None);
     for pages in 0.. {
         // First pages that are on their way cost no more time, and would be asked for again by the scan.
@@ -185,7 +186,7 @@ async fn list(listing: &mut Files, depth: &Depth) -> Result<(Vec<DataFile>, bool
 }
 
 /// Files from the first to the last, and the newest, which is the likeliest to have a new column.
-fn choose(files: Vec<DataFile>, count: usize) -> Vec<DataFile> {
+pub(super) fn choose(files: Vec<DataFile>, count: usize) -> Vec<DataFile> {
     let mut chosen: BTreeSet<_> =
         (0..count - 1).map(|step| step * files.len().saturating_sub(1) / (count - 2)).collect();
     chosen.extend((0..files.len()).max_by_key(|index| files[*index].version.modified_nanos));

@@ -12,8 +12,9 @@ use super::partitions::{PartitionKey, PartitionKeys, PartitionKind};
 use super::source::FolderSource;
 use crate::config::TableOptions;
 use crate::error::Result;
+use crate::format::text::TextFormat;
 use crate::messages::{self, given, schema_bytes, schema_of};
-use crate::storage::{AllowList, Location, RequestBound, TableUrls};
+use crate::storage::{AllowList, FileKind, Location, RequestBound, TableUrls};
 use crate::table::definition::Table;
 use crate::table::lake::Lake;
 use crate::table::schema::UnitedSchema;
@@ -54,9 +55,10 @@ impl Snapshot {
         let mut wildcards = [Wildcard::Absent, Wildcard::Plain, Wildcard::Hidden].into_iter();
         let source = FolderSource {
             mapping: Arc::new(SchemaMapping::new(inferred, table.declared.as_ref(), ColumnRules::of(&table), sampled)),
-            urls: TableUrls::new(&lake.storage, &table.locations, &traffic),
+            urls: TableUrls::new(&lake.storage, &table.locations, FileKind::Parquet, &traffic),
             wildcard: given(wildcards.find(|wildcard| *wildcard as u32 == message.wildcard))?,
             is_wholly_sampled: false,
+            text: message.text.map(TextFormat::from_message).transpose()?.map(Arc::new),
             table,
         };
         Ok(source.into_snapshot(&traffic))

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
+use datafusion::common::ScalarValue;
 use futures::stream::{self, StreamExt};
 
 use super::inference::Wildcard;
@@ -12,6 +14,7 @@ use super::partitions::partitions;
 use super::prune::FolderPruner;
 use crate::error::{ErrorKind, Result};
 use crate::format::parquet::{ColumnMap, OpenFile};
+use crate::format::text::TextFormat;
 use crate::format::{FileTask, Partition, Split};
 use crate::messages::{self, FilePart, ScanReport, schema_bytes};
 use crate::storage::{DataFile, FolderFilter, TableUrls, Traffic};
@@ -24,6 +27,7 @@ pub(super) struct FolderSource {
     pub mapping: Arc<SchemaMapping>,
     pub wildcard: Wildcard,
     pub is_wholly_sampled: bool,
+    pub text: Option<Arc<TextFormat>>,
 }
 
 /// The files of one folder, which a listing gives together, share their partition values.
@@ -60,6 +64,7 @@ impl FolderSource {
             reader: Arc::clone(&self.table.reader),
             lake: Arc::clone(&self.table.lake),
             traffic: Arc::clone(traffic),
+            text: self.text.clone(),
             source: Box::new(self),
         }
     }
@@ -81,6 +86,17 @@ impl FileSource for FolderSource {
 
     fn is_partition(&self, column: usize) -> bool {
         self.mapping.is_partition(column)
+    }
+
+    fn partition_values(&self, column: usize, tasks: &[FileTask]) -> Option<ArrayRef> {
+        let value = |task: &FileTask| {
+            let mut folders = task.partition_values.iter();
+            match folders.find(|folder| self.mapping.column_of(folder) == Some(column)) {
+                Some(folder) => self.mapping.value_of(column, folder),
+                None => ScalarValue::try_new_null(self.mapping.schema.field(column).data_type()).ok(),
+            }
+        };
+        ScalarValue::iter_to_array(tasks.iter().map(value).collect::<Option<Vec<_>>>()?).ok()
     }
 
     fn may_lack_columns(&self) -> bool {
@@ -135,6 +151,7 @@ impl FileSource for FolderSource {
             sampled: mapping.sampled.iter().map(|schema| schema_bytes(schema)).collect::<Result<_>>()?,
             wildcard: self.wildcard as u32,
             versioned: None,
+            text: self.text.as_ref().map(|format| format.to_message()).transpose()?,
         })
     }
 

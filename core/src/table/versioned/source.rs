@@ -76,6 +76,7 @@ impl VersionedSource {
             reader: Arc::clone(&self.reader.parquet),
             lake: Arc::clone(&self.reader.lake),
             traffic: Arc::clone(traffic),
+            text: None,
             source: Box::new(self),
         }
     }

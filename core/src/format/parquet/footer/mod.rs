@@ -30,7 +30,7 @@ use crate::storage::store::Version;
 use crate::storage::{DataFile, FileBytes};
 pub use contents::Footer;
 pub use trust::{NullCounts, has_whole_page_bounds};
-pub use types::{map_leaves, with_views};
+pub use types::{map_leaves, name_apart, with_views};
 
 const MAX_FOOTER_BYTES: u64 = 256 << 20;
 const WAITING_TAIL_BYTES: usize = 16 << 10;

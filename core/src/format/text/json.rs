@@ -1,0 +1,142 @@
+//! Splits JSON into records, and an object or an array into its cells. A cell is the JSON text of one value.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use memchr::{memchr, memrchr};
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::bad_data;
+use super::chunks::Records;
+use crate::error::Result;
+
+/// The text of a string, or else the value's JSON. `None` for a string with half a surrogate pair.
+pub(super) fn unquote(cell: &str) -> Option<Cow<'_, str>> {
+    match cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(inner) if memchr(b'\\', inner.as_bytes()).is_some() => {
+            serde_json::from_str::<String>(cell).ok().map(Cow::Owned)
+        }
+        inner => Some(inner.unwrap_or(cell).into()),
+    }
+}
+
+/// NULL is the empty cell, as in CSV.
+fn cell_of(value: &RawValue) -> &str {
+    if value.get() == "null" { "" } else { value.get() }
+}
+
+pub(super) fn items(array: &str) -> serde_json::Result<impl Iterator<Item = &str>> {
+    Ok(serde_json::from_str::<Vec<&RawValue>>(array)?.into_iter().map(cell_of))
+}
+
+/// Calls `take` with each key and its cell.
+pub(super) fn each_entry<'a>(object: &'a str, take: impl FnMut(&str, &'a str)) -> serde_json::Result<()> {
+    /// Borrowed, unless it has escapes.
+    #[derive(serde::Deserialize)]
+    struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+    struct Entries<F>(F);
+
+    impl<'a, F: FnMut(&str, &'a str)> Visitor<'a> for Entries<F> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'a>>(mut self, mut entries: A) -> Result<(), A::Error> {
+            while let Some((Key(key), value)) = entries.next_entry()? {
+                self.0(&key, cell_of(value));
+            }
+            Ok(())
+        }
+    }
+
+    let mut parser = serde_json::Deserializer::from_str(object);
+    parser.deserialize_map(Entries(take))?;
+    parser.end()
+}
+
+/// Finds where records end, in a text that grows.
+pub(super) enum JsonCutter {
+    Lines,
+    /// The items of one array, or values that take several lines each.
+    Values(Nesting),
+}
+
+#[derive(Default)]
+pub(super) struct Nesting {
+    is_array: bool,
+    /// The text before this has been searched.
+    searched: usize,
+    depth: usize,
+    is_in_string: bool,
+}
+
+impl JsonCutter {
+    pub fn new(head: &[u8]) -> Self {
+        let head = head.trim_ascii_start();
+        let is_array = head.starts_with(b"[");
+        let mut lines = head.split(|byte| *byte == b'\n');
+        // The first line may be a bad one, which `ignore_errors` skips.
+        let is_object = |line: &[u8]| {
+            line.starts_with(b"{") && IgnoredAny::deserialize(&mut serde_json::Deserializer::from_slice(line)).is_ok()
+        };
+        if !is_array && lines.by_ref().take(2).any(is_object) {
+            Self::Lines
+        } else {
+            Self::Values(Nesting { is_array, ..Nesting::default() })
+        }
+    }
+
+    /// The end of the last whole record. If this finds one, the next call's text must begin there.
+    pub fn cut(&mut self, text: &mut [u8], has_more: bool) -> Result<Option<(usize, Records)>> {
+        match self {
+            Self::Lines if has_more => Ok(memrchr(b'\n', text).map(|last| (last + 1, Records::JsonLines))),
+            Self::Lines => Ok(Some((text.len(), Records::JsonLines))),
+            Self::Values(nesting) => {
+                let mut ends = nesting.search(text);
+                if !has_more {
+                    if nesting.depth > 0 {
+                        return Err(bad_data("its JSON is cut short"));
+                    }
+                    // Whatever is left is reported, unless it is blank.
+                    ends.push(text.len());
+                }
+                let Some(end) = ends.last().copied() else { return Ok(None) };
+                nesting.searched -= end;
+                Ok(Some((end, Records::JsonValues(ends))))
+            }
+        }
+    }
+}
+
+impl Nesting {
+    /// The ends of the records. The brackets and commas of the array around them become spaces.
+    fn search(&mut self, text: &mut [u8]) -> Vec<usize> {
+        let outer_depth = usize::from(self.is_array);
+        let mut ends = Vec::new();
+        while let Some(byte) = text.get_mut(self.searched) {
+            self.searched += 1;
+            match *byte {
+                b'"' => self.is_in_string = !self.is_in_string,
+                b'\\' if self.is_in_string => self.searched += 1,
+                _ if self.is_in_string => {}
+                b'[' if self.depth < outer_depth => (*byte, self.depth) = (b' ', outer_depth),
+                b'[' | b'{' => self.depth += 1,
+                b']' | b',' if self.is_array && self.depth == outer_depth => {
+                    self.depth -= usize::from(*byte == b']');
+                    *byte = b' ';
+                    ends.push(self.searched);
+                }
+                b']' | b'}' => {
+                    self.depth = self.depth.saturating_sub(1);
+                    ends.extend((self.depth == 0).then_some(self.searched));
+                }
+                _ => {}
+            }
+        }
+        ends
+    }
+}

@@ -32,6 +32,7 @@ AS_SAVED = {
     "blank lines": ("\n" + CLEAN.replace("\n", "\n\n,,,\n")).encode(),
     "last delimiters": CLEAN.replace("\n", ",\n").encode(),
     "semicolons": GERMAN.encode(),
+    "spaces": CLEAN.replace(", ", "_").replace(",", ", ").replace("_", ", ").encode(),
     "tabs": GERMAN.replace(";", "\t").encode(),
     "title": f"Orders, all of them\nAs of today\n\n{CLEAN}".encode(),
     "padded title": f"Orders;;;\r\n;;;\r\n{GERMAN}".encode(),
@@ -65,6 +66,7 @@ def test_csv_as_people_save_it(read, form):
     ("text", "options", "names", "rows"),
     [
         ("price\n1,5\n2,25\n", "", ["price"], [(1.5,), (2.25,)]),
+        ("a\n\N{MINUS SIGN}1.5\n", "", ["a"], [(-1.5,)]),
         ("1,a\n2,b\n", "", ["column0", "column1"], [(1, "a"), (2, "b")]),
         ("a,a,\n1,2,3\n", "", ["a", "a_1", "column2"], [(1, 2, 3)]),
         ("a,b\n", "", ["a", "b"], []),
@@ -166,10 +168,11 @@ OBJECTS = [
     "text",
     [
         "\r\n\r\n".join(map(json.dumps, OBJECTS)),
+        "\r".join(map(json.dumps, OBJECTS)),
         "\ufeff" + json.dumps(OBJECTS, indent=2),
         "".join(json.dumps(it, indent=2) for it in OBJECTS),
     ],
-    ids=["lines", "array", "objects"],
+    ids=["lines", "carriage returns", "array", "objects"],
 )
 def test_json_values(read, text):
     first, second = rows_of(read(text, name="a.jsonl"))

@@ -12,6 +12,21 @@ use crate::kernels::collect::low_bits;
 const QUOTE: u8 = b'"';
 const BLOCK_BYTES: usize = 64;
 
+#[derive(Clone, Copy)]
+pub(super) struct Delimiter {
+    pub byte: u8,
+    /// Spaces after it belong to it, as in `a, b`.
+    pub takes_spaces: bool,
+}
+
+impl Delimiter {
+    /// Whether a field starts at the end of this text, which starts with a row.
+    fn ends(self, text: &[u8]) -> bool {
+        let is_spaced = || text.iter().rfind(|byte| **byte != b' ') == Some(&self.byte);
+        text.last().is_none_or(|last| [self.byte, b'\n', b'\r'].contains(last)) || (self.takes_spaces && is_spaced())
+    }
+}
+
 /// The text of a cell, without its quotes.
 pub(super) fn unquote(cell: &str) -> Cow<'_, str> {
     match cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
@@ -33,13 +48,13 @@ fn quoted_end(text: &[u8], mut position: usize) -> Option<usize> {
 
 /// Finds where the last whole row ends, in a text that grows.
 pub(super) struct Cutter {
-    delimiter: u8,
+    delimiter: Delimiter,
     /// The text before this has been searched, and this is outside quotes.
     searched: usize,
 }
 
 impl Cutter {
-    pub fn new(delimiter: u8) -> Self {
+    pub fn new(delimiter: Delimiter) -> Self {
         Self { delimiter, searched: 0 }
     }
 
@@ -50,8 +65,7 @@ impl Cutter {
         while position < text.len() {
             let quote = memchr(QUOTE, &text[position..]).map_or(text.len(), |found| position + found);
             row_end = memrchr2(b'\n', b'\r', &text[position..quote]).map(|found| position + found + 1).or(row_end);
-            let opens =
-                quote < text.len() && (quote == start || [self.delimiter, b'\n', b'\r'].contains(&text[quote - 1]));
+            let opens = quote < text.len() && self.delimiter.ends(&text[start..quote]);
             // A quote at the very end may be the first of two.
             match opens.then(|| quoted_end(text, quote + 1).filter(|end| *end < text.len())) {
                 Some(Some(end)) => position = end,
@@ -91,7 +105,7 @@ fn find_separators(text: &[u8], delimiter: u8) -> Vec<u64> {
 
 pub(super) struct Rows<'a> {
     text: &'a str,
-    delimiter: u8,
+    delimiter: Delimiter,
     separators: Vec<u64>,
     /// Where the next row starts.
     pub position: usize,
@@ -101,8 +115,8 @@ pub(super) struct Rows<'a> {
 pub(super) type Fault = &'static str;
 
 impl<'a> Rows<'a> {
-    pub fn new(text: &'a str, delimiter: u8) -> Self {
-        Self { text, delimiter, separators: find_separators(text.as_bytes(), delimiter), position: 0 }
+    pub fn new(text: &'a str, delimiter: Delimiter) -> Self {
+        Self { text, delimiter, separators: find_separators(text.as_bytes(), delimiter.byte), position: 0 }
     }
 
     /// The first at or after a position within the text, or at its end.
@@ -142,8 +156,11 @@ impl<'a> Rows<'a> {
                 };
                 cells.push(&self.text[start..cell_end]);
                 position += 1;
-                if bytes.get(position - 1) != Some(&self.delimiter) {
+                if bytes.get(position - 1) != Some(&self.delimiter.byte) {
                     break;
+                }
+                while self.delimiter.takes_spaces && bytes.get(position) == Some(&b' ') {
+                    position += 1;
                 }
             }
             if cells.iter().any(|cell| !is_blank(cell)) {

@@ -226,7 +226,7 @@ impl Findings {
     pub async fn add(&mut self, chunk: &Chunk) -> Result<()> {
         let text = &chunk.as_text()?[chunk.start..];
         if let Records::Csv(layout) = &chunk.records {
-            self.has_semicolons |= layout.delimiter == b';';
+            self.has_semicolons |= layout.delimiter.byte == b';';
             // A delimiter at the end of each line makes no column, so a last one without a name needs a value.
             let named = layout.named_width();
             let mut positions = Vec::new();

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use memchr::{memchr, memrchr};
+use memchr::{memchr, memrchr2};
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -78,12 +78,12 @@ impl JsonCutter {
     pub fn new(head: &[u8]) -> Self {
         let head = head.trim_ascii_start();
         let is_array = head.starts_with(b"[");
-        let mut lines = head.split(|byte| *byte == b'\n');
+        let lines = head.split(|byte| matches!(byte, b'\n' | b'\r'));
         // The first line may be a bad one, which `ignore_errors` skips.
         let is_object = |line: &[u8]| {
             line.starts_with(b"{") && IgnoredAny::deserialize(&mut serde_json::Deserializer::from_slice(line)).is_ok()
         };
-        if !is_array && lines.by_ref().take(2).any(is_object) {
+        if !is_array && lines.filter(|line| !line.is_empty()).take(2).any(is_object) {
             Self::Lines
         } else {
             Self::Values(Nesting { is_array, ..Nesting::default() })
@@ -93,7 +93,7 @@ impl JsonCutter {
     /// The end of the last whole record. If this finds one, the next call's text must begin there.
     pub fn cut(&mut self, text: &mut [u8], has_more: bool) -> Result<Option<(usize, Records)>> {
         match self {
-            Self::Lines if has_more => Ok(memrchr(b'\n', text).map(|last| (last + 1, Records::JsonLines))),
+            Self::Lines if has_more => Ok(memrchr2(b'\n', b'\r', text).map(|last| (last + 1, Records::JsonLines))),
             Self::Lines => Ok(Some((text.len(), Records::JsonLines))),
             Self::Values(nesting) => {
                 let mut ends = nesting.search(text);

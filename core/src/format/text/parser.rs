@@ -2,7 +2,7 @@
 
 use arrow::array::{ArrayRef, BooleanArray};
 use arrow::compute::filter;
-use memchr::memchr;
+use memchr::memchr2;
 
 use super::chunks::{Chunk, Records};
 use super::convert::{Converter, Keys};
@@ -40,7 +40,7 @@ impl<'a> Iterator for JsonRecords<'a> {
             let rest = &self.text.as_bytes()[self.position..];
             let end = match &mut self.ends {
                 Some(ends) => *ends.next()?,
-                None => self.position + memchr(b'\n', rest).map_or(rest.len(), |found| found + 1),
+                None => self.position + memchr2(b'\n', b'\r', rest).map_or(rest.len(), |found| found + 1),
             };
             let record = self.text[std::mem::replace(&mut self.position, end)..end].trim_ascii();
             if !record.is_empty() {

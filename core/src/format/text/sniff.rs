@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::{DataType, Field};
 
-use super::csv::{Rows, filled_width, is_blank, unquote};
+use super::csv::{Delimiter, Rows, filled_width, is_blank, unquote};
 use super::infer::Evidence;
 use super::{MAX_COLUMNS, bad_data};
 use crate::error::{ErrorKind, Result};
@@ -19,7 +19,7 @@ const SNIFFED_BYTES: usize = 256 << 10;
 const MOST_TITLE_ROWS: usize = 20;
 
 pub(super) struct Layout {
-    pub delimiter: u8,
+    pub delimiter: Delimiter,
     /// One for each field. A file without a header has `column0` and so on.
     pub names: Vec<String>,
     pub has_header: bool,
@@ -43,7 +43,7 @@ struct Row<'a> {
 
 /// The file as one delimiter would split it.
 struct Reading<'a> {
-    delimiter: u8,
+    delimiter: Delimiter,
     /// From the header or the first record on.
     rows: Vec<Row<'a>>,
     /// How many rows are neither those nor as wide as most.
@@ -58,7 +58,14 @@ pub(super) fn sniff(head: &str, options: &TextOptions, has_more: bool) -> Result
     let first_line = head.find(['\n', '\r']).unwrap_or(head.len());
     let sniffed = &head[..head.floor_char_boundary(SNIFFED_BYTES.max(4 * first_line))];
     let is_cut = has_more || sniffed.len() < head.len();
-    let read = |delimiter| Reading::of(sniffed, delimiter, options, is_cut);
+    let read = |byte| {
+        let reading = Reading::of(sniffed, Delimiter { byte, takes_spaces: false }, options, is_cut);
+        let is_spaced = |row: &Row<'_>| row.cells.len() > 1 && row.cells[1..].iter().all(|cell| cell.starts_with(' '));
+        match reading.rows.first().is_some_and(is_spaced) {
+            true => Reading::of(sniffed, Delimiter { byte, takes_spaces: true }, options, is_cut),
+            false => reading,
+        }
+    };
     let reading = match options.delimiter {
         Some(delimiter) => read(delimiter as u8),
         None => {
@@ -98,7 +105,7 @@ fn distinct_names(given: Vec<String>) -> Vec<String> {
 }
 
 impl<'a> Reading<'a> {
-    fn of(text: &'a str, delimiter: u8, options: &TextOptions, is_cut: bool) -> Self {
+    fn of(text: &'a str, delimiter: Delimiter, options: &TextOptions, is_cut: bool) -> Self {
         let mut reader = Rows::new(text, delimiter);
         let mut rows = Vec::new();
         while rows.len() < SNIFFED_ROWS {

@@ -24,8 +24,11 @@ pub(super) fn is_code(text: &str) -> bool {
     matches!(text.as_bytes(), [b'+', ..] | [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..])
 }
 
-/// With a decimal point, and without marks between thousands. `None` if such marks are out of place.
+/// With a decimal point and a plain minus sign, and without marks between thousands. `None` if such marks are out of place.
 pub(super) fn plain_number(text: &str, has_decimal_comma: bool) -> Option<Cow<'_, str>> {
+    if let Some(magnitude) = text.strip_prefix('−').filter(|rest| !rest.starts_with('−')) {
+        return Some(format!("-{}", plain_number(magnitude, has_decimal_comma)?).into());
+    }
     let (point, other) = if has_decimal_comma { (',', '.') } else { ('.', ',') };
     let (whole, fraction) = text.split_at(text.find(point).unwrap_or(text.len()));
     let is_mark = |letter| [other, ' ', '\u{a0}', '\u{202f}', '\'', '’'].contains(&letter);

@@ -49,7 +49,7 @@ impl Write for StandardOutput {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+pub enum OutputFormat {
     Table,
     Csv,
     Json,
@@ -64,15 +64,15 @@ pub enum Printer {
 }
 
 impl Printer {
-    pub fn start(format: Format, verbatim: bool, schema: SchemaRef) -> Result<Self> {
+    pub fn start(format: OutputFormat, verbatim: bool, schema: SchemaRef) -> Result<Self> {
         let out = BufWriter::new(StandardOutput);
         Ok(match format {
-            Format::Table => Self::Table { schema, page: Vec::new(), rows: 0, has_drawn: false },
-            Format::Csv => Self::Csv { writer: Box::new(arrow::csv::Writer::new(out)), schema, verbatim },
-            Format::Json => {
+            OutputFormat::Table => Self::Table { schema, page: Vec::new(), rows: 0, has_drawn: false },
+            OutputFormat::Csv => Self::Csv { writer: Box::new(arrow::csv::Writer::new(out)), schema, verbatim },
+            OutputFormat::Json => {
                 Self::Json(Box::new(arrow::json::WriterBuilder::new().with_explicit_nulls(true).build(out)))
             }
-            Format::Parquet => {
+            OutputFormat::Parquet => {
                 let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
                 Self::Parquet(Box::new(ArrowWriter::try_new(out, schema, Some(properties))?))
             }

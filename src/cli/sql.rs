@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use tokio::runtime::Runtime;
 
 use super::client::{Client, ResultRows};
-use super::output::{Format, Printer, StandardOutput};
+use super::output::{OutputFormat, Printer, StandardOutput};
 use super::progress::Bar;
 use super::{Doing, interrupted, local, login, script, shell};
 use alula_core::error::{Error, Result};
@@ -23,7 +23,7 @@ pub struct SqlFlags {
     login: login::LoginFlags,
     /// How results are written to standard output
     #[arg(long, value_enum, default_value = "table", ignore_case = true)]
-    format: Format,
+    format: OutputFormat,
     /// In CSV, do not put an apostrophe before text that a spreadsheet would run as a formula
     #[arg(long)]
     verbatim: bool,
@@ -32,7 +32,7 @@ pub struct SqlFlags {
 }
 
 pub fn run(flags: &SqlFlags) -> Result<()> {
-    if flags.format == Format::Parquet && stdout().is_terminal() {
+    if flags.format == OutputFormat::Parquet && stdout().is_terminal() {
         return Err(Error::invalid("Parquet is not for a terminal; send it to a file with > FILE"));
     }
     // A worker keeps the connection answering pings while the shell waits for a line.
@@ -82,7 +82,7 @@ impl Connection<'_> {
             let Some(ResultRows { query_id, schema, mut batches }) = client.execute(sql).await? else {
                 return Ok(None);
             };
-            if std::mem::replace(has_written, true) && flags.format == Format::Parquet {
+            if std::mem::replace(has_written, true) && flags.format == OutputFormat::Parquet {
                 return Err(Error::invalid("a Parquet file holds one result, and this is a second"));
             }
             let mut output = Printer::start(flags.format, flags.verbatim, schema).doing(WRITING)?;

@@ -50,17 +50,17 @@ pub struct Sample {
     /// About how many times larger than the sample the table is.
     pub scale: f64,
     /// Where the table's metadata tells. There may then be no sampled file.
-    pub totals: Option<Totals>,
+    pub totals: Option<TableSize>,
 }
 
 /// About how much a table holds.
 #[derive(Clone, Copy, Default)]
-pub struct Totals {
+pub struct TableSize {
     pub rows: u64,
     pub bytes: u64,
 }
 
-impl Totals {
+impl TableSize {
     pub fn add(&mut self, rows: u64, bytes: u64) {
         *self = Self { rows: self.rows.saturating_add(rows), bytes: self.bytes.saturating_add(bytes) };
     }

@@ -13,8 +13,8 @@ use crate::error::Result;
 use crate::runtime::{self, checkpoint};
 use crate::storage::store::Version;
 use crate::storage::{DataFile, QUERY_REQUESTS};
-use crate::table::snapshot::Totals;
-use crate::table::versioned::{Columns, MetadataReader, damaged};
+use crate::table::snapshot::TableSize;
+use crate::table::versioned::{MetadataReader, TableColumns, damaged};
 
 /// Files are pruned, and handed to the scan, this many at a time.
 const PAGE_FILES: usize = 512;
@@ -29,12 +29,12 @@ pub(super) struct State {
     identity: Option<Version>,
     metadata: Metadata,
     protocol: Protocol,
-    pub columns: Arc<Columns>,
+    pub columns: Arc<TableColumns>,
     /// For each column, whether its statistics are in its present type.
     pub has_statistics: Vec<bool>,
     /// In the order of their paths.
     pub pages: Vec<Page>,
-    pub totals: Totals,
+    pub totals: TableSize,
 }
 
 #[derive(Default)]
@@ -149,7 +149,7 @@ impl Replay {
             .zip(self.protocol)
             .ok_or_else(|| damaged("its Delta Lake log lacks the schema or the protocol"))?;
         let (columns, has_statistics) = schema::columns(&metadata, &protocol)?;
-        let mut totals = Totals::default();
+        let mut totals = TableSize::default();
         let mut pages = Vec::new();
         let mut files = self.files.into_values();
         while files.len() > 0 {

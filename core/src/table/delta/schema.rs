@@ -8,7 +8,7 @@ use super::actions::{Metadata, Protocol};
 use crate::error::{Error, Result};
 use crate::format::with_id;
 use crate::table::schema::{decimal_type, map_of};
-use crate::table::versioned::{Columns, Role, damaged, unsupported};
+use crate::table::versioned::{Role, TableColumns, damaged, unsupported};
 
 /// A table may allow variants and have none. A column of that type is refused by itself.
 const READER_FEATURES: [&str; 11] = [
@@ -49,7 +49,7 @@ enum Mapping {
 }
 
 /// Also says for each column whether its statistics are in its present type.
-pub(super) fn columns(metadata: &Metadata, protocol: &Protocol) -> Result<(Columns, Vec<bool>)> {
+pub(super) fn columns(metadata: &Metadata, protocol: &Protocol) -> Result<(TableColumns, Vec<bool>)> {
     let features = protocol.reader_features.as_deref().unwrap_or_default();
     if protocol.min_reader_version > 3 {
         return Err(unsupported(format_args!("version {} of Delta Lake's protocol", protocol.min_reader_version)));
@@ -80,7 +80,7 @@ pub(super) fn columns(metadata: &Metadata, protocol: &Protocol) -> Result<(Colum
         stored.push(role.given_to(in_files));
         logical.push(field.to_arrow(Mapping::None)?);
     }
-    Ok((Columns::of_fields(logical, stored, false), has_statistics))
+    Ok((TableColumns::of_fields(logical, stored, false), has_statistics))
 }
 
 fn malformed(cause: impl std::fmt::Display) -> Error {

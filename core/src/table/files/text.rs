@@ -14,7 +14,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::text::{Chunks, Findings, Syntax};
 use crate::storage::{DataFile, FileKind, TableUrls, Traffic};
 use crate::table::schema::UnitedSchema;
-use crate::table::snapshot::Totals;
+use crate::table::snapshot::TableSize;
 use crate::table::{Sample, Snapshot, Table};
 
 const SAMPLED_FILES: usize = 16;
@@ -62,7 +62,7 @@ pub async fn take_text_snapshot(
     }
     let sampled_bytes: u64 = heads.iter().map(|(_, bytes)| bytes).sum();
     let totals =
-        Totals { rows: (findings.rows as f64 * bytes / sampled_bytes.max(1) as f64) as u64, bytes: bytes as u64 };
+        TableSize { rows: (findings.rows as f64 * bytes / sampled_bytes.max(1) as f64) as u64, bytes: bytes as u64 };
     let format = findings.finish(needs.wildcard != Wildcard::Absent)?;
     let fields = format.columns.fields();
     if fields.is_empty() {

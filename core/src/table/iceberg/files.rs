@@ -22,7 +22,7 @@ use crate::format::{FileTask, Partition, Split, id_of};
 use crate::runtime::{self, checkpoint};
 use crate::storage::QUERY_REQUESTS;
 use crate::table::FileTasks;
-use crate::table::versioned::{Columns, FileFilter, FileIndex, MetadataReader, evenly};
+use crate::table::versioned::{FileFilter, FileIndex, MetadataReader, TableColumns, evenly};
 
 /// For a scan that may need only its first files.
 const FEW_MANIFESTS: usize = 4;
@@ -31,7 +31,7 @@ pub(super) struct Files {
     reader: Arc<MetadataReader>,
     metadata: Arc<Metadata>,
     manifests: Arc<Vec<Manifest>>,
-    columns: Arc<Columns>,
+    columns: Arc<TableColumns>,
     deletes: OnceCell<DeleteIndex>,
 }
 
@@ -40,7 +40,7 @@ impl Files {
         reader: &Arc<MetadataReader>,
         metadata: Arc<Metadata>,
         manifests: Arc<Vec<Manifest>>,
-        columns: Arc<Columns>,
+        columns: Arc<TableColumns>,
     ) -> Self {
         Self { reader: Arc::clone(reader), metadata, manifests, columns, deletes: OnceCell::new() }
     }

@@ -18,7 +18,7 @@ mod transform;
 
 use std::sync::Arc;
 
-use super::snapshot::Totals;
+use super::snapshot::TableSize;
 use super::versioned::{AsOf, Commit, MetadataReader, TableVersion};
 use crate::error::Result;
 use files::Files;
@@ -39,7 +39,7 @@ pub(super) async fn open(
     let total = |name: &str| snapshot?.summary.get(name)?.as_str()?.parse().ok();
     let counted = manifests.iter().filter(|manifest| !manifest.holds_deletes).map(|manifest| manifest.rows);
     let rows = total("total-records").unwrap_or_else(|| counted.fold(0, u64::saturating_add));
-    let totals = Totals { rows, bytes: total("total-files-size").unwrap_or(rows) };
+    let totals = TableSize { rows, bytes: total("total-files-size").unwrap_or(rows) };
     let columns = Arc::new(schema::columns(&metadata, schema, &manifests)?);
     let files = Files::new(reader, Arc::clone(&metadata), manifests, Arc::clone(&columns));
     Ok(Some(TableVersion { columns, totals, files: Arc::new(files) }))

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::format::parquet::with_views;
 use crate::format::{with_id, without_ids};
 use crate::table::schema::{decimal_type, map_of};
-use crate::table::versioned::{Columns, Role, damaged, unsupported, with_older_names};
+use crate::table::versioned::{Role, TableColumns, damaged, unsupported, with_older_names};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -59,7 +59,7 @@ fn older_names(metadata: &Metadata) -> Result<OlderNames> {
     Ok(by_id)
 }
 
-pub(super) fn columns(metadata: &Metadata, schema: &StructType, manifests: &[Manifest]) -> Result<Columns> {
+pub(super) fn columns(metadata: &Metadata, schema: &StructType, manifests: &[Manifest]) -> Result<TableColumns> {
     let spec_ids: BTreeSet<_> = manifests.iter().map(|manifest| manifest.spec_id).collect();
     let specs = spec_ids.into_iter().map(|id| metadata.spec(id)).collect::<Result<Vec<_>>>()?;
     let older_names = older_names(metadata)?;
@@ -73,7 +73,7 @@ pub(super) fn columns(metadata: &Metadata, schema: &StructType, manifests: &[Man
         logical.push(without_ids(&column.clone().into()));
         stored.push(column);
     }
-    Ok(Columns::of_fields(logical, stored, true))
+    Ok(TableColumns::of_fields(logical, stored, true))
 }
 
 /// The columns that an equality delete compares. They may have been dropped since.

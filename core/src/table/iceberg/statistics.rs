@@ -12,7 +12,7 @@ use super::manifest::{FileEntry, Manifest};
 use super::metadata::PartitionField;
 use super::transform::{Transform, bucket_of};
 use crate::format::id_of;
-use crate::table::versioned::{Bounds, Columns, FileStatistics};
+use crate::table::versioned::{Bounds, FileStatistics, TableColumns};
 
 /// A file, or a manifest of files.
 pub(super) trait Container {
@@ -78,7 +78,7 @@ impl Container for FileEntry<'_> {
 pub(super) struct ContainerStatistics<'a, C> {
     pub containers: &'a [C],
     pub spec: &'a [PartitionField],
-    pub columns: &'a Columns,
+    pub columns: &'a TableColumns,
 }
 
 /// A column, as the source of partition fields.

@@ -22,7 +22,7 @@ const IS_PARTITION: &str = "is partition";
 const DEFAULT: &str = "default";
 const OLDER_NAMES: &str = "older names";
 
-pub struct Columns {
+pub struct TableColumns {
     /// As SQL sees them.
     pub schema: SchemaRef,
     /// The same columns as files know them: by other names, or by ids.
@@ -57,7 +57,7 @@ pub fn with_older_names(mut field: Field, names: &[String]) -> Field {
     field
 }
 
-impl Columns {
+impl TableColumns {
     pub fn is_partition(&self, column: usize) -> bool {
         self.stored.field(column).metadata().contains_key(IS_PARTITION)
     }

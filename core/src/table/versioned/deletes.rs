@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use roaring::{RoaringBitmap, RoaringTreemap};
 
-use super::{Columns, MetadataReader, damaged, missing, unsupported};
+use super::{MetadataReader, TableColumns, damaged, missing, unsupported};
 use crate::error::{Error, Result};
 use crate::format::parquet::{ColumnMap, OpenFile};
 use crate::format::{FileTask, without_ids};
@@ -119,11 +119,11 @@ async fn read_positions(
 }
 
 /// The columns that an equality delete compares, and what turns their values into bytes. Two NULLs give the same bytes.
-fn key_encoding(stored: &[u8]) -> Result<(Columns, RowConverter)> {
+fn key_encoding(stored: &[u8]) -> Result<(TableColumns, RowConverter)> {
     let stored = schema_of(stored)?;
     let schema = Arc::new(Schema::new(stored.fields().iter().map(without_ids).collect::<Vec<_>>()));
     let fields = schema.fields().iter().map(|field| SortField::new(field.data_type().clone())).collect();
-    Ok((Columns { schema, stored, needs_ids: true }, RowConverter::new(fields)?))
+    Ok((TableColumns { schema, stored, needs_ids: true }, RowConverter::new(fields)?))
 }
 
 /// An Iceberg file of equality deletes.

@@ -17,12 +17,12 @@ use arrow::array::RecordBatch;
 use futures::future::BoxFuture;
 
 pub(super) use cache::MetadataCache;
-pub(super) use columns::{Columns, Role, with_older_names};
+pub(super) use columns::{Role, TableColumns, with_older_names};
 pub(super) use open::{history, open};
 pub(super) use prune::{Bounds, FileFilter, FileStatistics, above_prefix};
 pub(super) use source::{from_message, take_snapshot};
 
-use super::snapshot::Totals;
+use super::snapshot::TableSize;
 use super::{FileTasks, Lake};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::FileTask;
@@ -48,9 +48,9 @@ pub struct Commit {
 }
 
 pub(super) struct TableVersion {
-    pub columns: Arc<Columns>,
+    pub columns: Arc<TableColumns>,
     pub files: Arc<dyn FileIndex>,
-    pub totals: Totals,
+    pub totals: TableSize,
 }
 
 /// The data files of one version.

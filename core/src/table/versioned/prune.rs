@@ -11,7 +11,7 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::snapshot_physical_expr;
 
-use super::Columns;
+use super::TableColumns;
 use crate::error::Result;
 use crate::format::{FileTask, Pruner, Statistics};
 use crate::table::TaskFilter;
@@ -39,7 +39,7 @@ pub trait FileStatistics {
 }
 
 pub struct FileFilter {
-    table: Arc<Columns>,
+    table: Arc<TableColumns>,
     pruner: Pruner,
     condition: PhysicalExprRef,
     /// The columns that the condition numbers, and for each that it uses, its position in the table.
@@ -48,7 +48,7 @@ pub struct FileFilter {
 }
 
 impl FileFilter {
-    pub fn new(table: &Arc<Columns>, TaskFilter { condition, columns }: TaskFilter<'_>) -> Self {
+    pub fn new(table: &Arc<TableColumns>, TaskFilter { condition, columns }: TaskFilter<'_>) -> Self {
         let mut positions = vec![None; columns.fields().len()];
         for column in collect_columns(condition) {
             positions[column.index()] = table.schema.index_of(column.name()).ok();

@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use futures::future::{BoxFuture, try_join_all};
 use futures::{FutureExt, StreamExt, stream};
 
-use super::{Columns, FileFilter, FileIndex, MetadataReader, TableVersion, deletes};
+use super::{FileFilter, FileIndex, MetadataReader, TableColumns, TableVersion, deletes};
 use crate::error::{Error, Result};
 use crate::format::parquet::{ColumnMap, OpenFile, ParquetReader};
 use crate::format::{FileTask, Partition, Split};
@@ -22,7 +22,7 @@ const SAMPLED_FILES: usize = 8;
 struct VersionedSource {
     name: String,
     reader: Arc<MetadataReader>,
-    columns: Arc<Columns>,
+    columns: Arc<TableColumns>,
     /// A worker has none.
     files: Option<Arc<dyn FileIndex>>,
 }
@@ -60,7 +60,7 @@ pub fn from_message(
     let source = VersionedSource {
         name,
         reader: Arc::new(MetadataReader { folder, lake: Arc::clone(lake), parquet }),
-        columns: Arc::new(Columns { schema, stored, needs_ids: message.needs_ids }),
+        columns: Arc::new(TableColumns { schema, stored, needs_ids: message.needs_ids }),
         files: None,
     };
     Ok(source.into_snapshot(traffic))

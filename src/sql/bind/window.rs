@@ -197,7 +197,8 @@ impl Binder<'_> {
         Ok(arguments.pop_if(|_| is_taken))
     }
 
-    fn frame_of(&mut self, frame: ast::WindowFrame, order_by: &mut [Bound]) -> Result<WindowFrame> {
+    fn frame_of(&mut self, mut frame: ast::WindowFrame, order_by: &mut [Bound]) -> Result<WindowFrame> {
+        frame.end_bound.iter_mut().chain([&mut frame.start_bound]).try_for_each(quote_interval)?;
         let frame = WindowFrame::try_from(frame)?;
         for bound in [&frame.start_bound, &frame.end_bound] {
             // Only the offsets of RANGE are still text.
@@ -241,6 +242,20 @@ impl Binder<'_> {
             _ => Ok(key),
         }
     }
+}
+
+/// DataFusion reads `INTERVAL '2' DAY` in a frame, but not `INTERVAL 2 DAY`.
+fn quote_interval(bound: &mut ast::WindowFrameBound) -> Result<()> {
+    use ast::WindowFrameBound::{Following, Preceding};
+    let (Preceding(Some(offset)) | Following(Some(offset))) = bound else { return Ok(()) };
+    let ast::Expr::Interval(interval) = &mut **offset else { return Ok(()) };
+    let text = match &*interval.value {
+        ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(number, _), .. }) => number.clone(),
+        ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::SingleQuotedString(text), .. }) => text.clone(),
+        _ => return Err(invalid("an interval in a frame must be a number or a string, as in INTERVAL 7 DAY")),
+    };
+    *interval.value = ast::Expr::value(ast::Value::SingleQuotedString(text));
+    Ok(())
 }
 
 /// Whether DataFusion takes it for the key of a `RANGE` frame.

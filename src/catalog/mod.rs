@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use moka::sync::Cache;
 
+pub use alula_core::config::CATALOG_NAME;
 pub use columns::{column_named, distinct, parse_column, schema_of as declared_schema};
 pub use definition::{Definition, Source};
 pub use relation::{Edit, Entry, IfExists, Kind, Relation, View};
@@ -29,10 +30,9 @@ pub use types::{DEFAULT_TIME_ZONE, arrow_type};
 use alula_core::config::{Config, TableConfig, TableOptions};
 use alula_core::error::{Error, ErrorKind, Result};
 use alula_core::storage::{AllowList, Document, Location};
-use alula_core::table::{FileAccess, Lake, Table};
+use alula_core::table::{FileAccess, Lake, RestCatalog, RestTable, Table};
 use shared::Shared;
 
-pub const CATALOG_NAME: &str = "alula";
 pub const DEFAULT_SCHEMA: &str = "public";
 pub const SYSTEM_SCHEMA: &str = "system";
 pub const INFORMATION_SCHEMA: &str = "information_schema";
@@ -122,6 +122,24 @@ impl Catalog {
             return Ok(Some(Arc::clone(entry)));
         }
         self.shared.find(&key, freshness).await
+    }
+
+    /// The Iceberg catalogs of the settings.
+    pub fn others(&self) -> &[Arc<RestCatalog>] {
+        &self.tables.lake.catalogs
+    }
+
+    /// A table of one of the `others`. Whether it exists shows only when it is opened.
+    pub fn in_other(&self, catalog: &str, schema: &str, name: &str) -> Option<Arc<Entry>> {
+        let table = RestTable::new(self.tables.lake.catalog(catalog)?, schema, name);
+        let table = Table::in_catalog(table, &self.file_access(true));
+        let name = table.name.clone();
+        Some(Arc::new(Entry {
+            name,
+            relation: Relation::Files(Arc::new(table)),
+            definition: None,
+            is_temporary: false,
+        }))
     }
 
     /// All that a session sees, by name.

@@ -25,7 +25,7 @@ use super::workspace::Workspace;
 use super::{Admission, Answer, Attachment, Caller, Outcome, Query, Registry, Request, ResultSink};
 use crate::catalog::{Catalog, RowMemory};
 use crate::cluster::{Links, Members, Replicas};
-use crate::sql::{BoundStatement, Description, Insert, InsertSource, Listed, Planner, is_kill};
+use crate::sql::{BoundStatement, Description, Insert, InsertSource, Level, Listed, Planner, is_kill};
 use alula_core::config::Config;
 use alula_core::error::{Error, ErrorKind, Result};
 use alula_core::exec::{SpillFolder, SpillSpace};
@@ -155,15 +155,16 @@ impl Engine {
         self.inspect(request, bind).await
     }
 
-    /// The tables that `choose` keeps. Only with `wants_columns` are they opened.
+    /// The catalogs, schemas or tables that `choose` keeps. Only with `wants_columns` are tables opened.
     pub async fn browse(
         &self,
         request: Request,
-        choose: impl FnOnce(Vec<Listed>) -> Result<Vec<Listed>> + Send + 'static,
+        level: Level,
+        choose: impl Fn(Level, Vec<Listed>) -> Result<Vec<Listed>> + Send + Sync + 'static,
         wants_columns: bool,
     ) -> Result<Vec<(Listed, Option<Result<SchemaRef>>)>> {
         self.inspect(request, |Dispatcher { planner, .. }| async move {
-            let tables = choose(planner.list().await?)?;
+            let tables = planner.list(level, &choose).await?;
             Ok(match wants_columns {
                 true => planner.with_columns(tables).map(|(table, columns)| (table, Some(columns))).collect().await,
                 false => tables.into_iter().map(|table| (table, None)).collect(),

@@ -1,4 +1,4 @@
-//! What a session can see of the catalog. Only asking for a table's columns lists its files.
+//! What a session can see of the catalogs. Only asking for a table's columns opens it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,18 +7,22 @@ use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::information_schema::INFORMATION_SCHEMA_TABLES;
 use datafusion::common::TableReference;
+use futures::future::try_join_all;
 use futures::{Stream, StreamExt, stream};
+use tokio::time::timeout;
 
 use super::QueryPlanner;
 use super::resolve::{Expansion, Found};
-use crate::catalog::{DEFAULT_SCHEMA, Entry, Freshness, INFORMATION_SCHEMA, Relation, SYSTEM_SCHEMA};
+use crate::catalog::{
+    CATALOG_NAME, DEFAULT_SCHEMA, Entry, Freshness, INFORMATION_SCHEMA, Relation, SCHEMAS, SYSTEM_SCHEMA,
+};
 use crate::sql::Placeholders;
-use alula_core::error::{Error, ErrorKind, Result, suggest};
+use alula_core::error::{Error, ErrorKind, Result, nearest, suggest};
 use alula_core::runtime::checkpoint;
-use alula_core::table::SchemaNeeds;
+use alula_core::table::{Namespace, RestCatalog, SchemaNeeds};
 
 const TABLES_AT_ONCE: usize = 64;
-/// One store that hangs must not hide the tables in the others.
+/// One store or catalog that hangs must not hide the tables in the others.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,35 +33,100 @@ pub enum TableType {
     System,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Catalog,
+    Schema,
+    Table,
+}
+
+/// A catalog, a schema or a table. The names below its level are empty.
 #[derive(Clone)]
 pub struct Listed {
-    pub schema: &'static str,
+    pub catalog: String,
+    pub schema: String,
     pub name: String,
     pub table_type: TableType,
     pub(super) entry: Option<Arc<Entry>>,
+    /// Present for a schema of an Iceberg catalog.
+    namespace: Option<Namespace>,
+}
+
+impl Listed {
+    fn new(catalog: &str, schema: &str, name: &str, table_type: TableType) -> Self {
+        let [catalog, schema, name] = [catalog, schema, name].map(str::to_owned);
+        Self { catalog, schema, name, table_type, entry: None, namespace: None }
+    }
+}
+
+/// Keeps those of one level that are wanted, so that nothing is asked about what the others hold.
+pub type Choice<'a> = dyn Fn(Level, Vec<Listed>) -> Result<Vec<Listed>> + Send + Sync + 'a;
+
+fn too_slow() -> Error {
+    ErrorKind::Unavailable.because("its store or catalog did not answer in time")
+}
+
+async fn list_other(catalog: &Arc<RestCatalog>, level: Level, choose: &Choice<'_>) -> Result<Vec<Listed>> {
+    let schema = |namespace: Namespace| {
+        let listed = Listed::new(catalog.name(), &namespace.schema(), "", TableType::Table);
+        Listed { namespace: Some(namespace), ..listed }
+    };
+    let schemas = choose(Level::Schema, catalog.namespaces().await?.into_iter().map(schema).collect())?;
+    if level == Level::Schema {
+        return Ok(schemas);
+    }
+    let names = catalog.tables_in(schemas.iter().filter_map(|schema| schema.namespace.clone()).collect()).await?;
+    let mut tables = Vec::new();
+    for (schema, names) in schemas.iter().zip(names) {
+        checkpoint::pass().await;
+        tables.extend(names.iter().map(|name| Listed::new(catalog.name(), &schema.schema, name, TableType::Table)));
+    }
+    choose(Level::Table, tables)
 }
 
 impl QueryPlanner {
-    /// By schema and name.
-    pub async fn list(&self) -> Result<Vec<Listed>> {
-        self.list_as_of(Freshness::Latest).await
+    /// What is chosen at a `level`, by name. An Iceberg catalog that fails is left out, unless only it is chosen.
+    pub async fn list(&self, level: Level, choose: &Choice<'_>) -> Result<Vec<Listed>> {
+        let names = [CATALOG_NAME].into_iter().chain(self.catalog.others().iter().map(|other| other.name()));
+        let catalogs = choose(Level::Catalog, names.map(|name| Listed::new(name, "", "", TableType::Table)).collect())?;
+        let list_one = async |Listed { catalog: name, .. }: &Listed| {
+            let Some(other) = self.catalog.others().iter().find(|other| other.name() == name) else {
+                return choose(level, self.list_own(level, Freshness::Latest).await?);
+            };
+            let too_slow = |_| too_slow().about(format_args!("catalog '{name}'"));
+            match timeout(PATIENCE, list_other(other, level, choose)).await.map_err(too_slow).flatten() {
+                Err(error) if catalogs.len() > 1 => {
+                    tracing::warn!(reason = ?error.message, "cannot list a catalog");
+                    Ok(Vec::new())
+                }
+                outcome => outcome,
+            }
+        };
+        let mut all: Vec<_> = match level {
+            Level::Catalog => catalogs.clone(),
+            _ => try_join_all(catalogs.iter().map(list_one)).await?.into_iter().flatten().collect(),
+        };
+        all.sort_by(|a, b| (&a.catalog, &a.schema, &a.name).cmp(&(&b.catalog, &b.schema, &b.name)));
+        Ok(all)
     }
 
-    async fn list_as_of(&self, freshness: Freshness) -> Result<Vec<Listed>> {
-        let built_in =
-            |schema, name: &str| Listed { schema, name: name.to_owned(), table_type: TableType::System, entry: None };
+    async fn list_own(&self, level: Level, freshness: Freshness) -> Result<Vec<Listed>> {
+        let built_in = |schema, name: &str| Listed::new(CATALOG_NAME, schema, name, TableType::System);
+        if level == Level::Schema {
+            return Ok(SCHEMAS.map(|schema| built_in(schema, "")).into());
+        }
         let mut tables: Vec<_> =
             INFORMATION_SCHEMA_TABLES.iter().map(|name| built_in(INFORMATION_SCHEMA, name)).collect();
-        tables.extend(self.system.table_names().iter().map(|name| built_in(SYSTEM_SCHEMA, name)));
         for entry in self.catalog.list(&self.temporary, freshness).await? {
             let table_type = match entry.relation {
                 Relation::View(_) => TableType::View,
                 _ if entry.is_temporary => TableType::Temporary,
                 _ => TableType::Table,
             };
-            tables.push(Listed { schema: DEFAULT_SCHEMA, name: entry.name.clone(), table_type, entry: Some(entry) });
+            let listed = Listed::new(CATALOG_NAME, DEFAULT_SCHEMA, &entry.name, table_type);
+            tables.push(Listed { entry: Some(entry), ..listed });
         }
-        tables.sort_by(|a, b| (a.schema, &a.name).cmp(&(b.schema, &b.name)));
+        tables.extend(self.system.table_names().iter().map(|name| built_in(SYSTEM_SCHEMA, name)));
         Ok(tables)
     }
 
@@ -70,9 +139,8 @@ impl QueryPlanner {
             let planner = planner.clone();
             async move {
                 checkpoint::pass().await;
-                let too_slow = |_| ErrorKind::Unavailable.because("its store did not answer in time");
                 let columns =
-                    tokio::time::timeout(PATIENCE, planner.columns_of_listed(&table)).await.map_err(too_slow).flatten();
+                    timeout(PATIENCE, planner.columns_of_listed(&table)).await.map_err(|_| too_slow()).flatten();
                 if let Err(error) = &columns {
                     tracing::warn!(table = ?table.name, reason = ?error.message, "cannot find a table's columns");
                 }
@@ -86,9 +154,10 @@ impl QueryPlanner {
         if let Some(entry) = &table.entry {
             return self.columns_of(entry).await;
         }
-        match self.find(&TableReference::partial(table.schema, table.name.as_str()), None).await? {
+        match self.find(&TableReference::full(&*table.catalog, &*table.schema, &*table.name), None).await? {
             Some(Found::BuiltIn(table)) => Ok(table.schema()),
-            _ => Err(Error::internal("a built-in table is missing")),
+            Some(Found::Entry(entry)) => self.columns_of(&entry).await,
+            None => Err(Error::internal("a listed table is missing")),
         }
     }
 
@@ -116,7 +185,12 @@ impl QueryPlanner {
         if is_in_view && self.temporary.find(missing).is_some() {
             return format!("; only a TEMP view can use '{missing}', which is this session's own");
         }
-        let Ok(tables) = self.list_as_of(Freshness::Any).await else { return String::new() };
+        if let [catalog, _, _, ..] = missing.split('.').collect::<Vec<_>>()[..]
+            && let Some(meant) = nearest(catalog, self.catalog.others().iter().map(|other| other.name()))
+        {
+            return format!("; did you mean the catalog '{meant}'?");
+        }
+        let Ok(tables) = self.list_own(Level::Table, Freshness::Any).await else { return String::new() };
         let written = |table: &Listed| match table.schema == self.options.schema() {
             true => table.name.clone(),
             false => format!("{}.{}", table.schema, table.name),

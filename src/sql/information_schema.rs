@@ -5,15 +5,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray, UInt64Array};
-use arrow::datatypes::{DataType, FieldRef, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
 use datafusion::catalog::information_schema::InformationSchemaProvider;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::catalog::{MemoryCatalogProviderList, SchemaProvider, Session, TableProvider};
-use datafusion::common::DFSchema;
+use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result as DfResult;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{self, Expr, TableProviderFilterPushDown};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -22,15 +21,15 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Listed, QueryPlanner, TableType};
-use crate::catalog::{CATALOG_NAME, Relation, SCHEMAS};
+use super::{Level, Listed, QueryPlanner, TableType};
+use crate::catalog::Relation;
 use alula_core::error::Result;
 
 const NAMES: [&str; 3] = ["table_catalog", "table_schema", "table_name"];
 
 pub(super) async fn table(planner: &QueryPlanner, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
     let rows: Rows = match name {
-        "schemata" => |_| schemata(),
+        "schemata" => schemata,
         "tables" => tables,
         "views" => views,
         "columns" => columns,
@@ -42,8 +41,14 @@ pub(super) async fn table(planner: &QueryPlanner, name: &str) -> Result<Option<A
             return Ok(Some(Arc::new(StreamingTable::try_new(Arc::clone(&source.schema), vec![Arc::new(source)])?)));
         }
     };
-    let (schema, opens_tables) = (rows(&[])?.schema(), name == "columns");
-    Ok(Some(Arc::new(Information { planner: planner.clone(), schema, rows, opens_tables, wanted: None })))
+    Ok(Some(Arc::new(Information {
+        planner: planner.clone(),
+        schema: rows(&[])?.schema(),
+        rows,
+        level: if name == "schemata" { Level::Schema } else { Level::Table },
+        opens_tables: name == "columns",
+        wanted: Vec::new(),
+    })))
 }
 
 /// One of DataFusion's tables. They list the functions of the task context, and a query's own context has none.
@@ -83,9 +88,37 @@ struct Information {
     planner: QueryPlanner,
     schema: SchemaRef,
     rows: Rows,
+    level: Level,
     opens_tables: bool,
-    /// A condition on the first three columns, which spares opening the other tables.
-    wanted: Option<PhysicalExprRef>,
+    /// Conditions on the leading columns, each with the level of the last name that it needs. They spare listing and
+    /// opening what is not wanted.
+    wanted: Vec<(Level, PhysicalExprRef)>,
+}
+
+impl Information {
+    /// Its leading columns.
+    fn names(&self) -> SchemaRef {
+        Arc::new(Schema::new(self.schema.fields()[..=self.level as usize].to_vec()))
+    }
+
+    /// `None` unless the condition needs only names.
+    fn level_of(&self, condition: &Expr) -> Option<Level> {
+        let names = self.names();
+        let level =
+            |column: &Column| Some([Level::Catalog, Level::Schema, Level::Table][names.index_of(column.name()).ok()?]);
+        let levels: Option<Vec<_>> = condition.column_refs().into_iter().map(level).collect();
+        levels?.into_iter().max().filter(|_| !condition.is_volatile())
+    }
+
+    fn choose(&self, level: Level, mut all: Vec<Listed>) -> Result<Vec<Listed>> {
+        for (_, condition) in self.wanted.iter().filter(|(needed, _)| *needed <= level) {
+            let names = RecordBatch::try_new(self.names(), names_of(all.iter())[..=self.level as usize].to_vec())?;
+            let verdicts = condition.evaluate(&names)?.into_array(all.len())?;
+            let mut verdicts = verdicts.as_boolean().iter();
+            all.retain(|_| verdicts.next() == Some(Some(true)));
+        }
+        Ok(all)
+    }
 }
 
 impl fmt::Debug for Information {
@@ -104,9 +137,9 @@ impl TableProvider for Information {
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> DfResult<Vec<TableProviderFilterPushDown>> {
-        let verdict = |filter: &&Expr| match filter.column_refs().iter().all(|column| NAMES.contains(&column.name())) {
-            true if self.opens_tables => TableProviderFilterPushDown::Inexact,
-            _ => TableProviderFilterPushDown::Unsupported,
+        let verdict = |filter: &&Expr| match self.level_of(filter) {
+            Some(_) => TableProviderFilterPushDown::Inexact,
+            None => TableProviderFilterPushDown::Unsupported,
         };
         Ok(filters.iter().map(verdict).collect())
     }
@@ -126,9 +159,13 @@ impl TableProvider for Information {
         'd: 'future,
     {
         let plan = || -> DfResult<Arc<dyn ExecutionPlan>> {
-            let names = DFSchema::try_from(tables(&[])?.schema())?;
-            let wanted = conjunction(filters.iter().cloned().map(unnormalize_col));
-            let wanted = wanted.map(|filter| state.create_physical_expr(filter, &names)).transpose()?;
+            let names = DFSchema::try_from(self.names())?;
+            let mut wanted = Vec::new();
+            for filter in filters {
+                if let Some(level) = self.level_of(filter) {
+                    wanted.push((level, state.create_physical_expr(unnormalize_col(filter.clone()), &names)?));
+                }
+            }
             let source = Arc::new(Self { wanted, ..self.clone() });
             Ok(Arc::new(StreamingTableExec::try_new(
                 TableProvider::schema(self),
@@ -149,18 +186,16 @@ impl PartitionStream for Information {
     }
 
     fn execute(&self, _context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let Self { planner, rows, opens_tables, wanted, .. } = self.clone();
+        let table = self.clone();
         let batches = async move {
-            let mut listed: Vec<_> = planner.list().await?.into_iter().map(|table| (table, None)).collect();
-            if !opens_tables {
+            let Self { planner, rows, level, .. } = &table;
+            let rows = *rows;
+            let listed = planner.list(*level, &|level, all| table.choose(level, all)).await?;
+            if !table.opens_tables {
+                let listed: Vec<_> = listed.into_iter().map(|table| (table, None)).collect();
                 return Result::<_>::Ok(stream::iter([rows(&listed)]).boxed());
             }
-            if let Some(wanted) = wanted {
-                let verdicts = wanted.evaluate(&tables(&listed)?)?.into_array(listed.len())?;
-                let mut verdicts = verdicts.as_boolean().iter();
-                listed.retain(|_| verdicts.next() == Some(Some(true)));
-            }
-            let opened = planner.with_columns(listed.into_iter().map(|(table, _)| table).collect());
+            let opened = planner.with_columns(listed);
             Ok(opened.map(move |(table, columns)| rows(&[(table, columns.ok())])).boxed())
         };
         Box::pin(RecordBatchStreamAdapter::new(
@@ -174,18 +209,21 @@ fn texts<T: AsRef<str>>(values: impl Iterator<Item = Option<T>>) -> ArrayRef {
     Arc::new(values.collect::<StringArray>())
 }
 
+fn names_of<'a>(all: impl Iterator<Item = &'a Listed> + Clone) -> [ArrayRef; 3] {
+    [
+        texts(all.clone().map(|listed| Some(&listed.catalog))),
+        texts(all.clone().map(|listed| Some(&listed.schema))),
+        texts(all.map(|listed| Some(&listed.name))),
+    ]
+}
+
 /// The three names of each table, and then the `other` columns.
 fn batch<'a>(tables: impl Iterator<Item = &'a Listed> + Clone, other: Vec<(&str, ArrayRef)>) -> Result<RecordBatch> {
-    let names = [
-        texts(tables.clone().map(|_| Some(CATALOG_NAME))),
-        texts(tables.clone().map(|table| Some(table.schema))),
-        texts(tables.map(|table| Some(&table.name))),
-    ];
-    let columns = NAMES.into_iter().zip(names).chain(other);
+    let columns = NAMES.into_iter().zip(names_of(tables)).chain(other);
     Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, values)| (name, values, true)))?)
 }
 
-fn schemata() -> Result<RecordBatch> {
+fn schemata(schemas: &[(Listed, Option<SchemaRef>)]) -> Result<RecordBatch> {
     let absent = [
         "schema_owner",
         "default_character_set_catalog",
@@ -193,9 +231,9 @@ fn schemata() -> Result<RecordBatch> {
         "default_character_set_name",
         "sql_path",
     ];
-    let columns = [("catalog_name", SCHEMAS.map(|_| Some(CATALOG_NAME))), ("schema_name", SCHEMAS.map(Some))];
-    let columns = columns.into_iter().chain(absent.map(|name| (name, SCHEMAS.map(|_| None))));
-    Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, values)| (name, texts(values.into_iter()), true)))?)
+    let names = ["catalog_name", "schema_name"].into_iter().zip(names_of(schemas.iter().map(|(schema, _)| schema)));
+    let columns = names.chain(absent.map(|name| (name, texts(schemas.iter().map(|_| None::<&str>)))));
+    Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, values)| (name, values, true)))?)
 }
 
 fn tables(tables: &[(Listed, Option<SchemaRef>)]) -> Result<RecordBatch> {

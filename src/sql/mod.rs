@@ -23,7 +23,7 @@ mod template;
 mod versions;
 
 pub use bind::{BindContext, BindError, Binder, BoundSelect, BoundView, Missing, Placeholders, TableBinding};
-pub use browse::{Listed, TableType};
+pub use browse::{Level, Listed, TableType};
 pub use commands::{Change, Columns, Insert, InsertSource, Options, name_to_create};
 pub use dialect::{SqlDialect, normalized, parameter_index, table_reference};
 pub use parse::{MAX_STATEMENT_BYTES, check_tree_depth, is_kill};

@@ -45,8 +45,10 @@ pub(super) enum Found {
 impl QueryPlanner {
     /// A view's names are in the default schema, and a shared view sees no session's tables.
     pub(super) async fn find(&self, name: &TableReference, view: Option<&Entry>) -> Result<Option<Found>> {
-        if name.catalog().is_some_and(|catalog| !catalog.eq_ignore_ascii_case(CATALOG_NAME)) {
-            return Ok(None);
+        if let TableReference::Full { catalog, schema, table } = name
+            && !catalog.eq_ignore_ascii_case(CATALOG_NAME)
+        {
+            return Ok(self.catalog.in_other(catalog, schema, table).map(Found::Entry));
         }
         let schema = name.schema().unwrap_or(if view.is_some() { DEFAULT_SCHEMA } else { self.options.schema() });
         let table = name.table().to_lowercase();
@@ -100,6 +102,7 @@ impl Expansion {
             // By name, since a new definition is not in the catalog yet.
             let is_meant = |outer: &&Arc<Entry>| {
                 view.is_some_and(|view| view.is_temporary == outer.is_temporary)
+                    && name.catalog().is_none_or(|catalog| catalog == CATALOG_NAME)
                     && name.schema().is_none_or(|schema| schema == DEFAULT_SCHEMA)
                     && outer.name.to_lowercase() == name.table().to_lowercase()
             };
@@ -160,7 +163,7 @@ impl Expansion {
     }
 
     fn table(&mut self, table: Arc<Table>, as_of: Option<AsOf>) -> Target {
-        let known = self.tables.iter().position(|known| Arc::ptr_eq(&known.0, &table) && known.1 == as_of);
+        let known = self.tables.iter().position(|known| known.0.is_same(&table) && known.1 == as_of);
         Target::Table(known.unwrap_or_else(|| {
             self.tables.push((table, as_of));
             self.tables.len() - 1

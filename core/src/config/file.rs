@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use toml::Value;
 
 use super::values::parse_table;
-use super::{SETTINGS, TableConfig, TableOptions, UserConfig};
+use super::{CatalogConfig, SETTINGS, TableConfig, TableOptions, UserConfig};
 use crate::error::{Error, Result, suggest};
 
 const TABLE_KEYS: [&str; 5] = ["paths", "columns", "sorted_by", "version", "match_by"];
@@ -20,15 +20,16 @@ pub(super) struct ConfigFile {
     pub tables: Vec<TableConfig>,
     pub allow: Vec<String>,
     pub users: Vec<UserConfig>,
+    pub catalogs: Vec<CatalogConfig>,
 }
 
 impl ConfigFile {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub fn read(path: &Path, variables: &HashMap<String, String>) -> Result<Self> {
         let text = read_text(path)?;
         let document: toml::Table = text.parse().map_err(|error| syntax_error(&text, &error))?;
         let mut file = Self { path: path.to_owned(), ..Self::default() };
         for (key, value) in &document {
-            file.add(key, value)?;
+            file.add(key, value, variables)?;
         }
         Ok(file)
     }
@@ -38,7 +39,7 @@ impl ConfigFile {
         self.path.parent().unwrap_or(Path::new("/"))
     }
 
-    fn add(&mut self, key: &str, value: &Value) -> Result<()> {
+    fn add(&mut self, key: &str, value: &Value, variables: &HashMap<String, String>) -> Result<()> {
         let spelled_as_flag = key.replace('_', "-");
         let keys: Vec<_> = SETTINGS.iter().map(|setting| setting.name).filter(|name| *name != "config").collect();
         match (keys.iter().find(|name| **name == spelled_as_flag), value) {
@@ -60,12 +61,25 @@ impl ConfigFile {
                 }
             }
             (None, _) if key == "users" => return Err(Error::invalid("write each user as [users.NAME]")),
+            (None, Value::Table(catalogs)) if key == "catalogs" => {
+                for (name, section) in catalogs {
+                    if self.catalogs.iter().any(|other| other.name.eq_ignore_ascii_case(name)) {
+                        return Err(Error::invalid(format!("catalog '{name}' is defined twice")));
+                    }
+                    let catalog = CatalogConfig::from_section(name, section, variables);
+                    self.catalogs.push(catalog.map_err(|error| error.about(format_args!("[catalogs.{name}]")))?);
+                }
+            }
+            (None, _) if key == "catalogs" => return Err(Error::invalid("write each catalog as [catalogs.NAME]")),
             (None, _) => {
-                let hint = suggest(&spelled_as_flag, &[&keys[..], &["tables", "users"]].concat());
+                let hint = suggest(&spelled_as_flag, &[&keys[..], &["tables", "users", "catalogs"]].concat());
                 return Err(Error::invalid(format!("unknown key '{key}'{hint}")));
             }
             (Some(&"table"), Value::Table(_)) => {
                 return Err(Error::invalid("unknown section 'table'; did you mean 'tables'?"));
+            }
+            (Some(&"catalog"), Value::Table(_)) => {
+                return Err(Error::invalid("unknown section 'catalog'; write each catalog as [catalogs.NAME]"));
             }
             (Some(&"table"), _) => {
                 for text in strings(value).map_err(|error| error.about(key))? {

@@ -1,10 +1,11 @@
 //! The server's settings, from flags, `ALULA_*` variables and a TOML file, in that order of precedence.
 //!
 //! `settings` lists every setting. `file` reads the TOML file, `sources` picks the source that gives each setting, and
-//! `values` parses the values. `access` has the settings for users and TLS, and `cluster` those by which processes find
-//! and trust each other. This file builds the [`Config`] from them.
+//! `values` parses the values. `access` has the settings for users and TLS, `catalogs` those of Iceberg catalogs, and
+//! `cluster` those by which processes find and trust each other. This file builds the [`Config`] from them.
 
 mod access;
+mod catalogs;
 mod cluster;
 mod file;
 mod settings;
@@ -16,6 +17,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use access::{Password, Secret, TlsFiles, UserConfig};
+pub use catalogs::{CATALOG_NAME, CatalogConfig, CatalogLogin, OAuth2Client};
 pub use cluster::{ClusterConfig, Host};
 pub use file::{read_pem, read_text};
 pub use settings::{SETTINGS, Setting};
@@ -37,6 +39,7 @@ pub struct Config {
     pub is_worker: bool,
     pub cluster: ClusterConfig,
     pub tables: Vec<TableConfig>,
+    pub catalogs: Vec<CatalogConfig>,
     pub allow: Vec<Url>,
     /// SQL may name any file. No setting gives this: it is for `alula sql --local`.
     pub allows_all: bool,
@@ -180,6 +183,7 @@ impl Config {
             is_worker: false,
             cluster: ClusterConfig::read(&sources)?,
             tables: sources.tables()?,
+            catalogs: sources.catalogs(),
             allow: sources.allowed_roots(),
             allows_all: false,
             catalog: sources.url("catalog"),

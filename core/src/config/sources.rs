@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::file::ConfigFile;
 use super::values::parse_table;
-use super::{SETTINGS, Setting, TableConfig, TableOptions, Url, UserConfig};
+use super::{CatalogConfig, SETTINGS, Setting, TableConfig, TableOptions, Url, UserConfig};
 use crate::error::{Error, Result, nearest};
 
 /// What the process was started with.
@@ -32,7 +32,7 @@ impl<'a> Sources<'a> {
     pub fn read(given: &'a Given) -> Result<Self> {
         let mut sources = Self { given, file: ConfigFile::default() };
         if let Some(path) = sources.path("config") {
-            sources.file = ConfigFile::read(&path).map_err(|error| error.about(path.display()))?;
+            sources.file = ConfigFile::read(&path, &given.variables).map_err(|error| error.about(path.display()))?;
         }
         Ok(sources)
     }
@@ -64,7 +64,6 @@ impl<'a> Sources<'a> {
         self.value(name).map(|value| parse(value.text.trim()).map_err(|error| error.about(value.origin))).transpose()
     }
 
-    /// For a setting that has a default.
     /// Each of a flag that may be repeated, or else the one value of a weaker source.
     pub fn get_all<T>(&self, name: &'static str, parse: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
         match self.flags(name).next() {
@@ -75,6 +74,7 @@ impl<'a> Sources<'a> {
         }
     }
 
+    /// For a setting that has a default.
     pub fn require<T>(&self, name: &'static str, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
         self.get(name, parse)?.ok_or_else(|| Error::invalid(format!("--{name} is required")))
     }
@@ -104,6 +104,10 @@ impl<'a> Sources<'a> {
         let others = self.file.users.iter().filter(|user| first.as_ref().is_none_or(|first| first.name != user.name));
         let users: Vec<_> = first.iter().chain(others).cloned().collect();
         super::access::check_tokens(&users).map(|()| users)
+    }
+
+    pub fn catalogs(&self) -> Vec<CatalogConfig> {
+        self.file.catalogs.clone()
     }
 
     /// The values in the variable of a flag that may be repeated.

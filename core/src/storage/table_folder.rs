@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::document::{Fetched, MAX_DOCUMENT_BYTES, too_large};
 use super::listing::TableUrl;
 use super::location::Bucket;
-use super::store::{PageRequest, Start, Store, Traffic, Version};
+use super::store::{PageRequest, Start, Store, Traffic, Vendor, Version};
 use super::{AllowList, DataFile, Location, Storage};
 use crate::error::{ErrorKind, Result};
 use crate::runtime::{self, checkpoint};
@@ -27,16 +27,28 @@ impl TableFolder {
         storage: &Arc<Storage>,
         location: &Location,
         allow_list: Option<&Arc<AllowList>>,
+        vendor: Option<Arc<dyn Vendor>>,
         traffic: &Arc<Traffic>,
     ) -> Result<Self> {
+        let store = match vendor {
+            Some(vendor) => storage.stores.vended(&location.bucket, vendor),
+            None => storage.stores.get(&location.bucket),
+        };
         let own_allow_list = location.allow_list.as_ref().map(|list| list.opening(location)).transpose()?;
         let location = Location { is_folder: true, allow_list: own_allow_list, ..location.clone() };
         Ok(Self {
             storage: Arc::clone(storage),
-            root: TableUrl::unlisted(storage, location, traffic),
+            root: TableUrl::unlisted(storage, store, location, traffic),
             allow_list: allow_list.cloned(),
             other_buckets: Mutex::default(),
         })
+    }
+
+    /// Of a folder that a catalog names.
+    pub fn location_of(url: &str) -> Result<Location> {
+        let unreadable = || ErrorKind::Unsupported.because(format!("its location is {url}, which Alula cannot read"));
+        let (bucket, key) = as_absolute(url).ok().flatten().ok_or_else(unreadable)?;
+        Ok(Location::exactly(bucket, key.trim_end_matches('/'), None))
     }
 
     fn location(&self) -> &Location {
@@ -153,7 +165,12 @@ impl TableFolder {
                 .map_err(|error| error.about("the table's metadata names a file elsewhere"))?;
         }
         let mut others = self.other_buckets.lock();
-        let whole_bucket = || TableUrl::unlisted(&self.storage, within(""), &self.root.traffic);
+        let whole_bucket = || {
+            // The folder's bucket may have credentials from a catalog.
+            let is_own = bucket == root.bucket;
+            let store = if is_own { self.root.listing.store.clone() } else { self.storage.stores.get(&bucket) };
+            TableUrl::unlisted(&self.storage, store, within(""), &self.root.traffic)
+        };
         Ok((Arc::clone(others.entry(bucket.clone()).or_insert_with(whole_bucket)), key.to_owned()))
     }
 }
@@ -166,13 +183,16 @@ fn as_absolute(path: &str) -> Result<Option<(Bucket, &str)>> {
     let is_scheme = |text: &str| text.chars().all(|letter| letter.is_ascii_alphanumeric());
     let Some((scheme, rest)) = path.split_once(":/").filter(|(scheme, _)| is_scheme(scheme)) else { return Ok(None) };
     let (host, key) = rest.strip_prefix('/').map_or(("", rest), |rest| rest.split_once('/').unwrap_or((rest, "")));
+    // Azure's are `container@account.dfs.core.windows.net`.
+    let is_azure = matches!(scheme, "az" | "abfs" | "abfss" | "wasb" | "wasbs");
+    let host = if is_azure { host.split('@').next().unwrap_or(host) } else { host };
     let is_name =
         !host.is_empty() && host.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._".contains(letter));
     let bucket = match scheme {
         "file" if host.is_empty() || host == "localhost" => Bucket::Local,
         "s3" | "s3a" | "s3n" if is_name => Bucket::S3(host.to_owned()),
         "gs" if is_name => Bucket::Gcs(host.to_owned()),
-        "az" if is_name => Bucket::Azure(host.to_owned()),
+        _ if is_azure && is_name => Bucket::Azure(host.to_owned()),
         _ => {
             let cause = format!(
                 "the table's metadata names a file outside its folder, by a {scheme}: URL that Alula cannot read"

@@ -1,8 +1,8 @@
 //! Tables: a table gives a snapshot, and a snapshot gives a stream of file tasks.
 //!
-//! `definition` is a table as the catalog holds it, and `snapshot` is the table as one statement sees it. `files` makes
-//! the snapshots of folders and globs. `delta` and `iceberg` read the metadata of those formats, and `versioned` makes
-//! snapshots of what they find.
+//! `definition` is a table as the catalog holds it, and `snapshot` is the table as one statement sees it. `detect` finds
+//! its format. `files` makes the snapshots of folders and globs. `delta` and `iceberg` read the metadata of those
+//! formats, and `versioned` makes snapshots of what they find.
 //!
 //! `schema` unites the files' columns into the table's, `partition_filter` rules out partitions, and `statistics`
 //! estimates each column's values from sampled footers. `lake` holds the stores, caches and read-ahead budget that all
@@ -10,6 +10,7 @@
 
 mod definition;
 mod delta;
+mod detect;
 mod files;
 mod iceberg;
 mod lake;
@@ -21,6 +22,7 @@ mod versioned;
 
 pub use definition::Table;
 pub use files::{FileAccess, SchemaNeeds, Wildcard};
+pub use iceberg::rest::{Namespace, RestCatalog, RestTable};
 pub use lake::Lake;
 pub use snapshot::{AssignedSplits, FileTasks, Sample, Snapshot, SortOrder, TaskFilter};
 pub use statistics::{ColumnStats, as_numbers};

@@ -7,14 +7,13 @@ use arrow::compute::kernels::comparison::like;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow_flight::error::FlightError;
 use arrow_flight::sql::metadata::GetTablesBuilder;
-use arrow_flight::sql::{Command, CommandGetTables};
+use arrow_flight::sql::{Command, CommandGetDbSchemas, CommandGetTables};
 
 use super::call::Call;
 use super::handles::unsupported;
 use super::{sql_info, type_info};
-use crate::catalog::{CATALOG_NAME, SCHEMAS};
 use crate::query::Engine;
-use crate::sql::{Listed, TableType};
+use crate::sql::{Level, Listed, TableType};
 use alula_core::error::{Error, ErrorKind, Result};
 
 const MAX_PATTERN_BYTES: usize = 4096;
@@ -34,6 +33,11 @@ fn name_of(table_type: TableType) -> &'static str {
 /// Opens nothing, since JDBC cannot abort the call that asks for this.
 pub(super) fn schema(command: Command) -> Result<SchemaRef> {
     match command {
+        Command::CommandGetCatalogs(command) => Ok(command.into_builder().schema()),
+        Command::CommandGetDbSchemas(command) => {
+            check_pattern(&command.db_schema_filter_pattern)?;
+            Ok(command.into_builder().schema())
+        }
         Command::CommandGetTables(command) => Ok(command.into_builder().schema()),
         other => Ok(constant(other)?.schema()),
     }
@@ -41,6 +45,15 @@ pub(super) fn schema(command: Command) -> Result<SchemaRef> {
 
 pub(super) async fn answer(command: Command, call: &Call, engine: &Engine) -> Result<RecordBatch> {
     match command {
+        Command::CommandGetCatalogs(command) => {
+            let mut catalogs = command.into_builder();
+            let request = call.session.request("-- GetCatalogs", call.deadline);
+            for (listed, _) in engine.browse(request, Level::Catalog, |_, all| Ok(all), false).await? {
+                catalogs.append(listed.catalog);
+            }
+            catalogs.build().map_err(not_built)
+        }
+        Command::CommandGetDbSchemas(command) => schemas(command, call, engine).await,
         Command::CommandGetTables(command) => tables(command, call, engine).await,
         other => constant(other),
     }
@@ -50,17 +63,6 @@ fn constant(command: Command) -> Result<RecordBatch> {
     let batch = match command {
         Command::CommandGetSqlInfo(command) => sql_info::answer(command),
         Command::CommandGetXdbcTypeInfo(command) => type_info::answer(command),
-        Command::CommandGetCatalogs(command) => {
-            let mut catalogs = command.into_builder();
-            catalogs.append(CATALOG_NAME);
-            catalogs.build()
-        }
-        Command::CommandGetDbSchemas(command) => {
-            check_pattern(&command.db_schema_filter_pattern)?;
-            let mut schemas = command.into_builder();
-            SCHEMAS.iter().for_each(|schema| schemas.append(CATALOG_NAME, schema));
-            schemas.build()
-        }
         Command::CommandGetTableTypes(command) => {
             let mut types = command.into_builder();
             TABLE_TYPES.iter().for_each(|(_, name)| types.append(name));
@@ -102,31 +104,49 @@ fn foreign_key_fields() -> Vec<Field> {
     fields
 }
 
+async fn schemas(command: CommandGetDbSchemas, call: &Call, engine: &Engine) -> Result<RecordBatch> {
+    let CommandGetDbSchemas { catalog, db_schema_filter_pattern } = command.clone();
+    let wanted = CommandGetTables { catalog, db_schema_filter_pattern, ..CommandGetTables::default() };
+    let request = call.session.request("-- GetDbSchemas", call.deadline);
+    let choose = move |level, all| choose(level, all, &wanted);
+    let mut builder = command.into_builder();
+    for (listed, _) in engine.browse(request, Level::Schema, choose, false).await? {
+        builder.append(listed.catalog, listed.schema);
+    }
+    builder.build().map_err(not_built)
+}
+
 async fn tables(command: CommandGetTables, call: &Call, engine: &Engine) -> Result<RecordBatch> {
     let (wants_columns, request) = (command.include_schema, call.session.request("-- GetTables", call.deadline));
     let mut builder = GetTablesBuilder::new(None::<&str>, None::<&str>, None::<&str>, [""; 0], wants_columns);
-    for (table, columns) in engine.browse(request, move |tables| choose(tables, &command), wants_columns).await? {
+    let choose = move |level, all| choose(level, all, &command);
+    for (table, columns) in engine.browse(request, Level::Table, choose, wants_columns).await? {
         let schema = match columns {
             Some(Ok(columns)) => type_info::describe(&call.wire.schema(&columns), &table),
             Some(Err(error)) => Schema::empty().with_metadata([("alula.error".to_owned(), error.message)].into()),
             None => Schema::empty(),
         };
         builder
-            .append(CATALOG_NAME, table.schema, &table.name, name_of(table.table_type), &schema)
+            .append(&table.catalog, &table.schema, &table.name, name_of(table.table_type), &schema)
             .map_err(not_built)?;
     }
     builder.build().map_err(not_built)
 }
 
 /// The builder would filter too, but only after every table had been opened.
-fn choose(mut tables: Vec<Listed>, command: &CommandGetTables) -> Result<Vec<Listed>> {
-    let is_of_type =
-        |table: &Listed| command.table_types.iter().any(|name| name.eq_ignore_ascii_case(name_of(table.table_type)));
-    let is_our_catalog = command.catalog.as_ref().is_none_or(|name| name == CATALOG_NAME);
-    tables.retain(|table| is_our_catalog && (command.table_types.is_empty() || is_of_type(table)));
-    keep_like(&mut tables, &command.db_schema_filter_pattern, |table| table.schema)?;
-    keep_like(&mut tables, &command.table_name_filter_pattern, |table| &table.name)?;
-    Ok(tables)
+fn choose(level: Level, mut all: Vec<Listed>, command: &CommandGetTables) -> Result<Vec<Listed>> {
+    all.retain(|listed| command.catalog.as_ref().is_none_or(|name| *name == listed.catalog));
+    if level >= Level::Schema {
+        keep_like(&mut all, &command.db_schema_filter_pattern, |listed| &listed.schema)?;
+    }
+    if level == Level::Table {
+        let types = &command.table_types;
+        all.retain(|table| {
+            types.is_empty() || types.iter().any(|it| it.eq_ignore_ascii_case(name_of(table.table_type)))
+        });
+        keep_like(&mut all, &command.table_name_filter_pattern, |table| &table.name)?;
+    }
+    Ok(all)
 }
 
 fn keep_like(tables: &mut Vec<Listed>, pattern: &Option<String>, name: fn(&Listed) -> &str) -> Result<()> {

@@ -8,7 +8,6 @@ use arrow_flight::error::Result;
 use arrow_flight::sql::metadata::{XdbcTypeInfo, XdbcTypeInfoDataBuilder};
 use arrow_flight::sql::{CommandGetXdbcTypeInfo, Nullable, Searchable, XdbcDataType, XdbcDatetimeSubcode};
 
-use crate::catalog::CATALOG_NAME;
 use crate::sql::Listed;
 
 const MOST_DECIMAL_DIGITS: i32 = 76;
@@ -89,8 +88,8 @@ pub(super) fn describe(wire: &Schema, table: &Listed) -> Schema {
     let describe = |field: &Field| {
         let (mut metadata, type_name) = (field.metadata().clone(), sql_name(field.data_type()));
         let known = [
-            ("CATALOG_NAME", CATALOG_NAME),
-            ("SCHEMA_NAME", table.schema),
+            ("CATALOG_NAME", table.catalog.as_str()),
+            ("SCHEMA_NAME", &table.schema),
             ("TABLE_NAME", &table.name),
             ("TYPE_NAME", &type_name),
             ("IS_AUTO_INCREMENT", "0"),

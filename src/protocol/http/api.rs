@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Site;
+use crate::catalog::CATALOG_NAME;
 use crate::cluster::Member;
 use crate::query::Query;
 use crate::session::Session;
-use crate::sql::{Listed, TableType};
+use crate::sql::{Level, Listed, TableType};
 use alula_core::error::{ErrorKind, Result};
 use alula_core::text::abridge;
 
@@ -77,8 +78,14 @@ pub(super) async fn cancel(
 
 #[derive(Deserialize, Serialize)]
 pub(super) struct TableName {
+    #[serde(default = "own_catalog")]
+    catalog: String,
     schema: String,
     name: String,
+}
+
+fn own_catalog() -> String {
+    CATALOG_NAME.to_owned()
 }
 
 pub(super) async fn tables(
@@ -92,20 +99,28 @@ pub(super) async fn tables(
             TableType::Temporary => "temporary",
             TableType::System => "system",
         };
-        json!({ "schema": table.schema, "name": table.name, "kind": kind })
+        json!({ "catalog": table.catalog, "schema": table.schema, "name": table.name, "kind": kind })
     };
-    let tables = site.engine.browse(session.request("-- the page's tables", None), Ok, false).await?;
+    let request = session.request("-- the page's tables", None);
+    let tables = site.engine.browse(request, Level::Table, |_, all| Ok(all), false).await?;
     Ok(Json(tables.into_iter().map(describe).collect()))
 }
 
 pub(super) async fn columns(
     State(site): State<Arc<Site>>,
     Extension(session): Extension<Session>,
-    Json(TableName { schema, name }): Json<TableName>,
+    Json(TableName { catalog, schema, name }): Json<TableName>,
 ) -> Result<Json<Value>> {
-    let choose =
-        move |all: Vec<Listed>| Ok(all.into_iter().filter(|it| it.schema == schema && it.name == name).collect());
-    let mut found = site.engine.browse(session.request("-- a table's columns", None), choose, true).await?;
+    let choose = move |level, mut all: Vec<Listed>| {
+        all.retain(|listed| match level {
+            Level::Catalog => listed.catalog == catalog,
+            Level::Schema => listed.schema == schema,
+            Level::Table => listed.schema == schema && listed.name == name,
+        });
+        Ok(all)
+    };
+    let request = session.request("-- a table's columns", None);
+    let mut found = site.engine.browse(request, Level::Table, choose, true).await?;
     let columns = found.pop().and_then(|(_, columns)| columns);
     let columns = columns.unwrap_or_else(|| Err(ErrorKind::NotFound.because("the table is gone")))?;
     Ok(Json(super::preview::describe(&columns)))

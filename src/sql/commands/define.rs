@@ -15,8 +15,9 @@ pub fn name_to_create(catalog: Option<&str>, schema: Option<&str>, table: &str) 
         .into_iter()
         .find_map(|(given, only)| given.filter(|given| !given.is_empty() && !given.eq_ignore_ascii_case(only)))
     {
-        Some(other) => Err(ErrorKind::NotFound
-            .because(format!("tables and views are defined in {CATALOG_NAME}.{DEFAULT_SCHEMA}, not in '{other}'"))),
+        Some(other) => Err(ErrorKind::NotFound.because(format!(
+            "tables and views are defined in {CATALOG_NAME}.{DEFAULT_SCHEMA}, not in '{other}'; all else is read-only"
+        ))),
         None => Ok(table.to_owned()),
     }
 }

@@ -6,6 +6,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 
 use super::control::option_name;
 use super::{read_only, table_name};
+use crate::catalog::CATALOG_NAME;
 use crate::sql::commands::Options;
 use alula_core::error::Result;
 
@@ -15,10 +16,10 @@ pub(super) fn as_query(parser: &mut Parser<'_>) -> Result<String> {
         Some(TABLES) => format!("SELECT * FROM information_schema.tables WHERE {}", tables_wanted(parser)?),
         Some(VIEWS) => format!("SELECT * FROM information_schema.views WHERE {}", tables_wanted(parser)?),
         Some(COLUMNS) => columns(parser, is_full)?,
-        Some(SCHEMAS) => "SELECT schema_name FROM information_schema.schemata".to_owned(),
+        Some(SCHEMAS) => schemas(parser)?,
         Some(FUNCTIONS) => functions(parser)?,
         Some(CREATE) => return Err(read_only()),
-        Some(_) => "SELECT current_catalog AS catalog_name".to_owned(),
+        Some(_) => "SELECT DISTINCT catalog_name FROM information_schema.schemata ORDER BY 1".to_owned(),
         None => settings(parser)?,
     })
 }
@@ -60,10 +61,25 @@ fn functions(parser: &mut Parser<'_>) -> Result<String> {
     ))
 }
 
+fn schemas(parser: &mut Parser<'_>) -> Result<String> {
+    let is_named = parser.parse_one_of_keywords(&[FROM, IN]).is_some();
+    let catalog = if is_named { parser.parse_identifier()?.value } else { CATALOG_NAME.to_owned() };
+    Ok(format!("SELECT schema_name FROM information_schema.schemata WHERE {}", is("catalog_name", &catalog)))
+}
+
+/// The condition that a column has a name, in any case.
+fn is(column: &str, name: &str) -> String {
+    format!("lower({column}) = lower({})", quoted(name, '\''))
+}
+
 fn tables_wanted(parser: &mut Parser<'_>) -> Result<String> {
     let mut conditions = vec!["true".to_owned()];
     if parser.parse_one_of_keywords(&[FROM, IN]).is_some() {
-        conditions.push(format!("table_schema = lower({})", quoted(table_name(parser)?.table(), '\'')));
+        let name = table_name(parser)?;
+        conditions.push(match name.schema() {
+            Some(catalog) => format!("{} AND {}", is("table_catalog", catalog), is("table_schema", name.table())),
+            None => format!("({} OR {})", is("table_catalog", name.table()), is("table_schema", name.table())),
+        });
     }
     if parser.parse_one_of_keywords(&[LIKE, ILIKE]).is_some() {
         conditions.push(format!("table_name ILIKE {}", quoted(&parser.parse_literal_string()?, '\'')));
@@ -81,8 +97,9 @@ fn columns(parser: &mut Parser<'_>, is_full: bool) -> Result<String> {
         if is_full { "*" } else { "table_catalog, table_schema, table_name, column_name, data_type, is_nullable" };
     Ok(format!(
         "WITH \"$named\" AS (SELECT 1 FROM {table}) SELECT {shown} FROM information_schema.columns \
-         WHERE table_schema = lower({schema}) AND lower(table_name) = lower({}) ORDER BY ordinal_position",
-        quoted(name.table(), '\'')
+         WHERE {} AND lower(table_schema) = lower({schema}) AND {} ORDER BY ordinal_position",
+        is("table_catalog", name.catalog().unwrap_or(CATALOG_NAME)),
+        is("table_name", name.table())
     ))
 }
 

@@ -16,6 +16,7 @@ use crate::storage::Storage;
 use crate::storage::file::DataFile;
 use crate::storage::location::Location;
 use crate::storage::names::{FileKind, split_folder};
+use crate::storage::store::Store;
 use crate::storage::store::{Entries, Traffic};
 
 /// How many pages the listing may run ahead of its reader.
@@ -50,8 +51,12 @@ pub struct TableUrl {
 
 impl TableUrl {
     /// For files that are found otherwise than by a listing.
-    pub(in crate::storage) fn unlisted(storage: &Storage, location: Location, traffic: &Arc<Traffic>) -> Arc<Self> {
-        let store = storage.stores.get(&location.bucket);
+    pub(in crate::storage) fn unlisted(
+        storage: &Storage,
+        store: Store,
+        location: Location,
+        traffic: &Arc<Traffic>,
+    ) -> Arc<Self> {
         let listing = Arc::new(Listing::new(Arc::new(location), store, 0, &storage.listings));
         Arc::new(Self {
             index: 0,

@@ -35,10 +35,14 @@ impl<T: ObjectStore + PaginatedListStore> StoreClient for T {
     }
 }
 
+/// Retrying is ours, so that a throttled request gives up its place while it waits, and a cut listing is retried too.
+pub(super) fn no_retries() -> RetryConfig {
+    RetryConfig { max_retries: 0, ..RetryConfig::default() }
+}
+
 /// Reads credential and certificate files, and sends nothing.
 pub(super) fn build(bucket: &Bucket) -> Result<Arc<dyn StoreClient>> {
-    // Retrying is ours, so that a throttled request gives up its place while it waits, and a cut listing is retried too.
-    let retry = RetryConfig { max_retries: 0, ..RetryConfig::default() };
+    let retry = no_retries();
     let connector = Connector(ReqwestConnector::default());
     let invalid = |error: object_store::Error| Error::invalid(error.to_string());
     Ok(match bucket {

@@ -38,6 +38,8 @@ pub struct Failure {
     pub retry: Retry,
     /// The try brought bytes that the next one need not ask for.
     pub has_advanced: bool,
+    /// The status, code and message of a refusal, without what they mean for a file.
+    pub(super) reply: Option<Box<str>>,
 }
 
 /// An error's body. AWS's token service wraps it in one more element.
@@ -56,15 +58,28 @@ struct WrappedError {
     message: String,
 }
 
-/// The error of an OAuth server.
+/// The error of an OAuth server, of an Iceberg catalog, or of AWS's gateway in front of one.
 #[derive(Deserialize)]
-struct OAuthError {
-    error: String,
+#[serde(untagged)]
+enum JsonError {
+    OAuth { error: String },
+    Catalog { error: CatalogError },
+    Gateway { message: String },
+}
+
+#[derive(Deserialize)]
+struct CatalogError {
+    #[serde(rename = "type")]
+    kind: String,
+    message: String,
 }
 
 fn code_and_message(body: &str) -> (String, String) {
-    if let Ok(OAuthError { error }) = serde_json::from_str(body) {
-        return (error, String::new());
+    match serde_json::from_str(body) {
+        Ok(JsonError::OAuth { error }) => return (error, String::new()),
+        Ok(JsonError::Catalog { error }) => return (error.kind, error.message),
+        Ok(JsonError::Gateway { message }) => return (String::new(), message),
+        Err(_) => {}
     }
     let body: ErrorBody = quick_xml::de::from_str(body.trim_start_matches('\u{feff}')).unwrap_or_default();
     match body.error {
@@ -76,7 +91,7 @@ fn code_and_message(body: &str) -> (String, String) {
 impl Failure {
     /// One that came with no status.
     pub(super) fn new(retry: Retry, message: impl Into<String>) -> Self {
-        Self { error: ErrorKind::Unavailable.because(message), status: None, retry, has_advanced: false }
+        Self { error: ErrorKind::Unavailable.because(message), status: None, retry, has_advanced: false, reply: None }
     }
 
     /// A reply that is not a success. The `code` and `message` are the service's, and may be empty.
@@ -87,14 +102,14 @@ impl Failure {
         let cause = abridge(&printable(cause.trim_end()), MAX_CAUSE_BYTES);
         let error = match meaning(status, code) {
             Some(meaning) => meaning.kind.because(format!("{meaning} ({cause})")),
-            None => ErrorKind::Unavailable.because(cause),
+            None => ErrorKind::Unavailable.because(&cause),
         };
         let retry = match (status, code) {
             (429 | 503, _) => Retry::Throttled,
             (408 | 500 | 502 | 504.., _) | (400, "RequestTimeout") => Retry::Failed,
             _ => Retry::Never,
         };
-        Self { error, status: Some(status), retry, has_advanced: false }
+        Self { error, status: Some(status), retry, has_advanced: false, reply: Some(cause.into()) }
     }
 
     /// Reads a reply that is not a success. `secrets` are those of the request, which a store might repeat.
@@ -102,8 +117,9 @@ impl Failure {
         let header = |name: &str| head.headers.get(name).and_then(|value| value.to_str().ok());
         let status = head.status.as_u16();
         let (code, message) = code_and_message(body);
+        let hide = |text: String| secrets.iter().fold(text, |text, secret| text.replace(secret.as_str(), "…"));
+        let (code, message) = (hide(code), hide(message));
         let code = header("x-ms-error-code").unwrap_or(code.as_str());
-        let message = secrets.iter().fold(message, |message, secret| message.replace(secret.as_str(), "…"));
         let mut failure = Self::refusal(status, code, &message);
 
         // Azure has no code of its own for a skewed clock.
@@ -127,8 +143,24 @@ impl Failure {
         Self::new(retry, format!("the connection failed: {cause}"))
     }
 
+    /// What our `transport` has passed up.
+    pub(super) fn of_transport(error: &HttpError) -> Self {
+        let ours = causes(error).find_map(|cause| cause.downcast_ref::<Self>());
+        ours.cloned().unwrap_or_else(|| Self::of_connection(error))
+    }
+
+    /// The same failure, of a request to a service, where a status says nothing of a file.
+    pub(super) fn of_service(self) -> Self {
+        match (self.error.kind, self.reply) {
+            (ErrorKind::Changed, Some(reply)) => {
+                Self { error: ErrorKind::NotFound.because(reply), reply: None, ..self }
+            }
+            (_, reply) => Self { reply, ..self },
+        }
+    }
+
     /// The same failure, of a request for credentials. Its status says nothing about the object that was wanted.
-    pub(super) fn of_login(self, host: &str) -> Self {
+    pub(crate) fn of_login(self, host: &str) -> Self {
         let kind = match self.error.kind {
             ErrorKind::NotFound => ErrorKind::NotFound,
             _ if self.retry == Retry::Never => ErrorKind::Denied,
@@ -139,7 +171,7 @@ impl Failure {
             _ => self.error.message,
         };
         let error = kind.because(format!("the server got no credentials from {host}: {cause}"));
-        Self { error, status: None, retry: self.retry, has_advanced: false }
+        Self { error, status: None, retry: self.retry, has_advanced: false, reply: None }
     }
 
     /// The object is missing, and as far as the store says, its bucket is not.
@@ -178,7 +210,7 @@ fn causes(error: &Cause) -> impl Iterator<Item = &Cause> {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, status: None, retry: Retry::Never, has_advanced: false }
+        Self { error, status: None, retry: Retry::Never, has_advanced: false, reply: None }
     }
 }
 

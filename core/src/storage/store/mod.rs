@@ -1,8 +1,9 @@
 //! Where files are kept: the disk, or a bucket. Both are listed a `page` at a time and read by byte range.
 //!
-//! `disk` lists local folders. `remote` makes and retries the requests to a bucket, with the `object_store` client that
-//! `client` builds on our HTTP `transport`. `gate` bounds the requests in flight, and `failure` says why one failed and
-//! whether to retry it. `download` fetches one byte range, and `list_reply` parses the reply to a listing.
+//! `disk` lists local folders. `remote` makes the requests to a bucket, with the `object_store` client that `client`
+//! builds on our HTTP `transport`, or that `vended` builds with a catalog's credentials. `sender` retries them, `gate`
+//! bounds those in flight, and `failure` says why one failed. `download` fetches one byte range, and `list_reply` parses
+//! the reply to a listing. `service` sends other HTTP requests, such as a catalog's, in the same way.
 
 mod client;
 mod disk;
@@ -12,7 +13,10 @@ mod gate;
 mod list_reply;
 mod page;
 mod remote;
+mod sender;
+mod service;
 mod transport;
+mod vended;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,15 +28,16 @@ use tokio::sync::Semaphore;
 #[cfg(feature = "testing")]
 pub use client::{StoreClient, for_s3_bucket};
 pub(super) use disk::{io_error, version_of};
-#[cfg(feature = "testing")]
 pub use failure::Failure;
 #[cfg(feature = "testing")]
 pub use list_reply::ListReply;
 pub use list_reply::endless_listing;
 pub use page::{Cursor, Entries, ListEntry, ListPage, PageRequest, Start, Version};
 pub(super) use remote::Remote;
+pub use service::Service;
 #[cfg(feature = "testing")]
 pub use transport::Connector;
+pub use vended::{Grant, Vendor};
 
 use super::location::Bucket;
 use crate::error::{Error, ErrorKind, Result};
@@ -101,6 +106,14 @@ impl Stores {
         }
         let mut stores = self.0.lock();
         Store::Remote(Arc::clone(stores.entry(bucket.clone()).or_insert_with(|| Arc::new(Remote::connect(bucket)))))
+    }
+
+    /// The bucket, read with the credentials that a `vendor` gives.
+    pub(super) fn vended(&self, bucket: &Bucket, vendor: Arc<dyn Vendor>) -> Store {
+        match self.get(bucket) {
+            Store::Remote(own) => Store::Remote(Arc::new(own.with_client(vended::build(bucket.clone(), vendor)))),
+            Store::Disk => Store::Disk,
+        }
     }
 
     /// Serves `s3://name` from the given store.

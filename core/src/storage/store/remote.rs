@@ -1,24 +1,21 @@
-//! Requests to a bucket: bounded, counted, and retried with back-off.
+//! The requests that can be made to a bucket.
 
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use datafusion::physical_plan::metrics::Count;
 use futures::future::{BoxFuture, FutureExt, Shared};
 use object_store::list::PaginatedListOptions;
 use object_store::path::Path;
-use object_store::{Extensions, GetOptions, ObjectMeta, PutMode, PutOptions, UpdateVersion};
+use object_store::{GetOptions, ObjectMeta, PutMode, PutOptions, UpdateVersion};
 use tokio::sync::Mutex;
 
 use super::client::StoreClient;
 use super::download::Download;
-use super::failure::{Failure, Retry, no_bucket};
-use super::gate::Gate;
-use super::transport::Arrivals;
+use super::failure::{Failure, no_bucket};
+use super::sender::Sender;
 use super::{Cursor, PageRequest, Start, Traffic, Version};
 use super::{ListPage, client};
 use crate::error::{ErrorKind, Result};
@@ -27,18 +24,9 @@ use crate::storage::document::{Edition, Fetched, MAX_DOCUMENT_BYTES, too_large};
 use crate::storage::location::Bucket;
 use crate::storage::names::split_folder;
 
-/// A person is waiting: these are about 5 s of pauses, and about 25 s for a store that is there but busy.
-const RETRIES: u32 = 7;
-const THROTTLED_RETRIES: u32 = 16;
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(3);
-/// No retry starts after tries that brought nothing have taken this long.
-const PATIENCE: Duration = Duration::from_secs(60);
-
 pub struct Remote {
     client: Shared<BoxFuture<'static, Result<Arc<dyn StoreClient>>>>,
-    gate: Gate,
-    arrivals: Arrivals,
+    sender: Arc<Sender>,
     /// S3 Express lists in no order, and takes only whole folders as a prefix.
     is_express: bool,
     /// Azure's order depends on the kind of account, which a client cannot see.
@@ -64,13 +52,15 @@ impl Remote {
     ) -> Self {
         let is_express = matches!(bucket, Bucket::S3(name) if client::is_directory_bucket(name));
         let is_azure = matches!(bucket, Bucket::Azure(_));
-        Self {
-            client: client.boxed().shared(),
-            gate: Gate::default(),
-            arrivals: Arrivals::default(),
-            is_express,
-            is_azure,
-        }
+        Self { client: client.boxed().shared(), sender: Arc::default(), is_express, is_azure }
+    }
+
+    /// The same bucket, under the same bound on its requests, for one statement.
+    pub(super) fn with_client(
+        &self,
+        client: impl Future<Output = Result<Arc<dyn StoreClient>>> + Send + 'static,
+    ) -> Self {
+        Self { client: client.boxed().shared(), sender: Arc::clone(&self.sender), ..*self }
     }
 
     /// Whether a listing is worth starting at an offset. Each reply is checked all the same.
@@ -78,19 +68,13 @@ impl Remote {
         !self.is_express && !self.is_azure
     }
 
-    /// What every request to the bucket carries down to the transport.
-    fn extensions(&self) -> Extensions {
-        let mut extensions = Extensions::new();
-        extensions.insert(self.arrivals.clone());
-        extensions
-    }
-
     /// A store that refuses the request's offset gives an `Unsupported` error.
     pub(super) async fn page(&self, request: &PageRequest, traffic: &Traffic) -> Result<ListPage> {
         let PageRequest { root, prefix, by_folder, start, .. } = request;
         let sent_prefix = format!("{root}{}", if self.is_express { split_folder(prefix).0 } else { prefix });
         let delimiter = by_folder.then(|| "/".into());
-        let mut options = PaginatedListOptions { delimiter, extensions: self.extensions(), ..Default::default() };
+        let mut options =
+            PaginatedListOptions { delimiter, extensions: self.sender.extensions(), ..Default::default() };
         match start {
             Start::After(name) => options.offset = Some(format!("{root}{name}")),
             Start::Next(Cursor::Token(token)) => options.page_token = Some(token.clone()),
@@ -98,7 +82,7 @@ impl Remote {
         }
         let client = self.client.clone().await?;
         let list = || client.list_page(&sent_prefix, options.clone());
-        match self.send(traffic, &traffic.lists, list).await {
+        match self.sender.send(traffic, &traffic.lists, list).await {
             Ok(reply) => reply.into_page(request),
             Err(Failure { status: Some(400 | 405 | 501), .. }) if options.offset.is_some() => {
                 Err(ErrorKind::Unsupported.because("the store cannot list from an offset"))
@@ -129,9 +113,9 @@ impl Remote {
 
     async fn describe(&self, key: &str, options: GetOptions, traffic: &Traffic) -> Result<ObjectMeta, Failure> {
         let (client, path) = (self.client.clone().await?, path_of(key)?);
-        let options = GetOptions { extensions: self.extensions(), ..options };
+        let options = GetOptions { extensions: self.sender.extensions(), ..options };
         let get = || async { Ok(client.get_opts(&path, options.clone()).await?.meta) };
-        self.send(traffic, &traffic.gets, get).await
+        self.sender.send(traffic, &traffic.gets, get).await
     }
 
     /// Fails unless the object still is the `listed` version.
@@ -141,9 +125,9 @@ impl Remote {
         let download = Mutex::new(Download::new(path_of(key)?, listed, range));
         let get = || async {
             let mut download = download.lock().await;
-            download.resume(&*client, self.extensions()).await
+            download.resume(&*client, self.sender.extensions()).await
         };
-        let bytes = self.send(traffic, &traffic.gets, get).await.map_err(|failure| failure.error)?;
+        let bytes = self.sender.send(traffic, &traffic.gets, get).await.map_err(|failure| failure.error)?;
         traffic.bytes.add(bytes.len());
         Ok(bytes)
     }
@@ -152,7 +136,7 @@ impl Remote {
     pub async fn fetch(&self, key: &str, known: Option<&UpdateVersion>, traffic: &Traffic) -> Result<Fetched> {
         let (client, path) = (self.client.clone().await?, path_of(key)?);
         let if_none_match = known.and_then(|known| known.e_tag.clone());
-        let options = GetOptions { if_none_match, extensions: self.extensions(), ..Default::default() };
+        let options = GetOptions { if_none_match, extensions: self.sender.extensions(), ..Default::default() };
         let get = || async {
             let reply = client.get_opts(&path, options.clone()).await?;
             let version = UpdateVersion { e_tag: reply.meta.e_tag.clone(), version: reply.meta.version.clone() };
@@ -161,7 +145,7 @@ impl Remote {
             }
             Ok(Ok(Fetched::New(reply.bytes().await?, Edition::Object(version))))
         };
-        match self.send(traffic, &traffic.gets, get).await {
+        match self.sender.send(traffic, &traffic.gets, get).await {
             Ok(fetched) => fetched,
             Err(Failure { status: Some(304), .. }) => Ok(Fetched::Unchanged),
             Err(failure) if failure.is_absent() => Ok(Fetched::Absent),
@@ -173,77 +157,15 @@ impl Remote {
     pub async fn put(&self, key: &str, bytes: Bytes, condition: PutMode, traffic: &Traffic) -> Result<bool> {
         let (client, path) = (self.client.clone().await?, path_of(key)?);
         let is_update = matches!(condition, PutMode::Update(_));
-        let options = PutOptions { mode: condition, extensions: self.extensions(), ..Default::default() };
+        let options = PutOptions { mode: condition, extensions: self.sender.extensions(), ..Default::default() };
         let put = || async { Ok(client.put_opts(&path, bytes.clone().into(), options.clone()).await?) };
-        match self.send(traffic, &Count::new(), put).await {
+        match self.sender.send(traffic, &Count::new(), put).await {
             Ok(_) => Ok(true),
             Err(Failure { status: Some(304 | 409 | 412), .. }) => Ok(false),
             // S3 answers so if the object that was to be replaced has been deleted.
             Err(failure) if failure.is_absent() && is_update => Ok(false),
             Err(failure) if failure.is_absent() => Err(no_bucket()),
             Err(failure) => Err(failure.error),
-        }
-    }
-
-    /// Tries until the request succeeds, or has failed too often in a row without bringing a byte.
-    async fn send<T, F>(&self, traffic: &Traffic, count: &Count, request: impl Fn() -> F) -> Result<T, Failure>
-    where
-        F: Future<Output = Result<T, Failure>>,
-    {
-        let _slot = traffic.slots.acquire().await;
-        let mut retries = 0;
-        let mut spent = Duration::ZERO;
-        let mut kept_pass = None;
-        loop {
-            let pass = match kept_pass.take() {
-                Some(pass) => pass,
-                None => self.gate.enter().await,
-            };
-            count.add(1);
-            let sent = tokio::time::Instant::now();
-            let arrivals_before = self.arrivals.count();
-            let failure = match request().await {
-                Ok(reply) => {
-                    pass.succeeded();
-                    return Ok(reply);
-                }
-                Err(failure) => failure,
-            };
-            let is_crowded_out = failure.retry == Retry::Stalled && self.arrivals.count() != arrivals_before;
-            if failure.has_advanced {
-                retries = 0;
-                spent = Duration::ZERO;
-            } else if !is_crowded_out {
-                spent += sent.elapsed();
-            }
-            let allowed = match failure.retry {
-                Retry::Never => 0,
-                Retry::Failed => {
-                    drop(pass);
-                    RETRIES
-                }
-                Retry::Throttled => {
-                    pass.throttled();
-                    THROTTLED_RETRIES
-                }
-                Retry::Stalled if is_crowded_out => {
-                    pass.crowded_out();
-                    THROTTLED_RETRIES
-                }
-                // The store is silent to all. Behind the others that wait for it, the request would take hours to fail.
-                Retry::Stalled => {
-                    kept_pass = Some(pass);
-                    RETRIES
-                }
-            };
-            if retries >= allowed || spent > PATIENCE {
-                return Err(failure);
-            }
-            // At random, so that requests that failed together do not come back together.
-            let jitter = 0.5 + (RandomState::new().hash_one(()) % 512) as f64 / 1024.0;
-            tokio::time::sleep((FIRST_PAUSE * (1 << retries)).min(LONGEST_PAUSE).mul_f64(jitter)).await;
-            retries += 1;
-            traffic.retries.add(1);
         }
     }
 }

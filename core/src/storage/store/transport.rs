@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use axum::http::header::CONTENT_RANGE;
-use axum::http::{HeaderValue, Method, StatusCode, Uri};
+use axum::http::{HeaderName, HeaderValue, Method, StatusCode, Uri};
 use bytes::Bytes;
 use futures::stream::{self, StreamExt};
 use http_body_util::{BodyExt, Limited, StreamBody};
@@ -33,6 +33,8 @@ const SECRET_HEADERS: [&str; 4] =
 const SECRET_PARAMETERS: [&str; 2] = ["sig", "WebIdentityToken"];
 /// The parts of an `authorization` header that are shorter than this are its keywords.
 const SHORTEST_SECRET_BYTES: usize = 20;
+/// A header of the settings that is shorter than this is no key to an API.
+const SHORTEST_KEY_BYTES: usize = 8;
 
 /// Counts the pieces of replies that arrive from one bucket. It is an extension of every request to the bucket, so a
 /// request without it is one that the library makes for credentials.
@@ -48,6 +50,10 @@ impl Arrivals {
 /// An extension of a listing's request. It gets the reply's body, and the library gets an empty listing.
 #[derive(Clone, Debug, Default)]
 pub(super) struct ListingBody(pub Arc<OnceLock<Bytes>>);
+
+/// An extension of a request whose body holds secrets, which a refusal must not repeat.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Secrets(pub Vec<String>);
 
 /// Puts a `Transport` around another connector's clients. Their `timeout` becomes the longest silence.
 #[derive(Debug)]
@@ -154,18 +160,26 @@ async fn start_of(body: HttpResponseBody) -> String {
 struct Sent {
     uri: Uri,
     secret_headers: Vec<HeaderValue>,
+    in_body: Secrets,
 }
 
 impl Sent {
     fn of(request: &HttpRequest) -> Self {
-        let secret_headers = SECRET_HEADERS.iter().filter_map(|name| request.headers().get(*name)).cloned().collect();
-        Self { uri: request.uri().clone(), secret_headers }
+        let is_secret = |(name, value): &(&HeaderName, &HeaderValue)| {
+            SECRET_HEADERS.contains(&name.as_str()) || (value.is_sensitive() && value.len() >= SHORTEST_KEY_BYTES)
+        };
+        Self {
+            uri: request.uri().clone(),
+            secret_headers: request.headers().iter().filter(is_secret).map(|(_, value)| value.clone()).collect(),
+            in_body: request.extensions().get().cloned().unwrap_or_default(),
+        }
     }
 
     fn secrets(&self) -> Vec<String> {
-        let mut secrets = Vec::new();
+        let mut secrets = self.in_body.0.clone();
         for value in self.secret_headers.iter().filter_map(|value| value.to_str().ok()) {
             secrets.push(value.to_owned());
+            secrets.extend(value.strip_prefix("Bearer ").map(str::to_owned));
             let parts = value.split([' ', ',', '=', '/', ':']);
             secrets.extend(parts.filter(|part| part.len() >= SHORTEST_SECRET_BYTES).map(str::to_owned));
         }

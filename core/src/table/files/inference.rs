@@ -62,7 +62,7 @@ pub enum Wildcard {
 }
 
 pub async fn take_snapshot(table: &Arc<Table>, needs: SchemaNeeds, traffic: &Arc<Traffic>) -> Result<Snapshot> {
-    let urls = TableUrls::new(&table.lake.storage, &table.locations, FileKind::Parquet, traffic);
+    let urls = TableUrls::new(&table.access.lake.storage, &table.locations, FileKind::Parquet, traffic);
     let snapshot = async {
         let (mapping, sample) = infer(table, needs, &urls).await?;
         let sort_order = order_of(table, &mapping)?;

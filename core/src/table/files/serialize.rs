@@ -21,11 +21,11 @@ use crate::table::schema::UnitedSchema;
 use crate::table::snapshot::Snapshot;
 use crate::table::versioned;
 
-/// How a worker gets at files.
-#[derive(Clone)]
+/// How a table gets at files.
+#[derive(Clone, Debug)]
 pub struct FileAccess {
     pub lake: Arc<Lake>,
-    /// Without one, it reads whatever its coordinator names.
+    /// A worker without one reads whatever its coordinator names.
     pub allow_list: Option<Arc<AllowList>>,
 }
 

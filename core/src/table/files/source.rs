@@ -62,7 +62,7 @@ impl FolderSource {
             sort_order: SortOrder::default(),
             sample: Sample::default(),
             reader: Arc::clone(&self.table.reader),
-            lake: Arc::clone(&self.table.lake),
+            lake: Arc::clone(&self.table.access.lake),
             traffic: Arc::clone(traffic),
             text: self.text.clone(),
             source: Box::new(self),

@@ -12,6 +12,7 @@ use super::partitions::same_name;
 use super::source::FolderSource;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::text::{Chunks, Findings, Syntax};
+use crate::runtime::checkpoint;
 use crate::storage::{DataFile, FileKind, TableUrls, Traffic};
 use crate::table::schema::UnitedSchema;
 use crate::table::snapshot::TableSize;
@@ -19,19 +20,35 @@ use crate::table::{Sample, Snapshot, Table};
 
 const SAMPLED_FILES: usize = 16;
 
-/// `None` if it has no such files.
+fn urls_of(table: &Table, syntax: Syntax, traffic: &Arc<Traffic>) -> TableUrls {
+    let kind = if syntax == Syntax::Csv { FileKind::Csv } else { FileKind::Json };
+    TableUrls::new(&table.access.lake.storage, &table.locations, kind, traffic)
+}
+
+pub async fn has_text_files(table: &Table, syntax: Syntax, traffic: &Arc<Traffic>) -> Result<bool> {
+    let mut listing = urls_of(table, syntax, traffic).files(None, false);
+    while let Some(page) = listing.next().await? {
+        if !page.is_empty() {
+            return Ok(true);
+        }
+        checkpoint::pass().await;
+    }
+    Ok(false)
+}
+
 pub async fn take_text_snapshot(
     table: &Arc<Table>,
     syntax: Syntax,
     needs: SchemaNeeds,
     traffic: &Arc<Traffic>,
-) -> Result<Option<Snapshot>> {
-    let kind = if syntax == Syntax::Csv { FileKind::Csv } else { FileKind::Json };
-    let urls = TableUrls::new(&table.lake.storage, &table.locations, kind, traffic);
+) -> Result<Snapshot> {
+    let urls = urls_of(table, syntax, traffic);
     let mut listing = urls.files(None, false);
     let (mut files, is_all_listed) = list(&mut listing, &QUICK).await?;
     if files.is_empty() {
-        return Ok(None);
+        let paths: Vec<_> = table.locations.iter().map(ToString::to_string).collect();
+        let format = if syntax == Syntax::Csv { "CSV" } else { "JSON" };
+        return Err(ErrorKind::NotFound.because(format!("there are no {format} files in {}", paths.join(", "))));
     }
     if !table.options.sorted_by.is_empty() {
         return Err(ErrorKind::Unsupported.because("sorted_by is only for Parquet files"));
@@ -40,6 +57,7 @@ pub async fn take_text_snapshot(
     let mut inferred = InferredSchema::default();
     files.iter().for_each(|file| inferred.keys.add_path(file.partition_path()));
     listing.look_around(is_all_listed).await?.iter().for_each(|folder| inferred.keys.add_path(folder));
+    // Of a listing that goes on, all that is known is that there is more.
     let bytes = total_bytes(&files) * if is_all_listed { 1.0 } else { 2.0 };
 
     let options = &table.options.text;
@@ -82,5 +100,5 @@ pub async fn take_text_snapshot(
         is_wholly_sampled: true,
         text: Some(Arc::new(format)),
     };
-    Ok(Some(Snapshot { sample: Sample { totals: Some(totals), ..Sample::default() }, ..source.into_snapshot(traffic) }))
+    Ok(Snapshot { sample: Sample { totals: Some(totals), ..Sample::default() }, ..source.into_snapshot(traffic) })
 }

@@ -15,17 +15,17 @@ use crate::storage::{DataFile, TableFolder};
 use crate::table::versioned::{AsOf, MetadataReader, damaged, too_early, unsupported};
 
 const FOLDER: &str = "metadata/";
-const MAX_METADATA_BYTES: u64 = 256 << 20;
+pub(super) const MAX_METADATA_BYTES: u64 = 256 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) struct Metadata {
-    location: String,
+pub(in crate::table) struct Metadata {
+    pub location: String,
     /// Version 1 may have only this and `partition_spec`, in place of the lists.
     schema: Option<StructType>,
     #[serde(default)]
-    pub schemas: Vec<StructType>,
+    pub(super) schemas: Vec<StructType>,
     current_schema_id: Option<i64>,
     partition_spec: Option<Vec<PartitionField>>,
     #[serde(default)]
@@ -34,7 +34,7 @@ pub(super) struct Metadata {
     pub properties: Map<String, Value>,
     current_snapshot_id: Option<i64>,
     #[serde(default)]
-    pub snapshots: Vec<TableSnapshot>,
+    pub(super) snapshots: Vec<TableSnapshot>,
     #[serde(default)]
     snapshot_log: Vec<LogEntry>,
     #[serde(default)]
@@ -88,18 +88,18 @@ struct Reference {
 }
 
 impl Metadata {
-    /// The file at a `url`, or else the latest in the folder, if there is one.
-    pub async fn read(reader: &MetadataReader, url: Option<&str>) -> Result<Option<Arc<Self>>> {
-        let file = match url {
-            Some(url) => {
-                let file = reader.folder.find(url).await?;
-                file.ok_or_else(|| ErrorKind::NotFound.because(format!("{url}: no such file")))?
-            }
-            None => match latest_file(&reader.folder).await? {
-                Some(file) => file,
-                None => return Ok(None),
-            },
-        };
+    pub async fn at(reader: &MetadataReader, url: &str) -> Result<Arc<Self>> {
+        let file = reader.folder.find(url).await?;
+        Self::read(reader, file.ok_or_else(|| ErrorKind::NotFound.because(format!("{url}: no such file")))?).await
+    }
+
+    /// `None` if the folder has no metadata.
+    pub async fn latest(reader: &MetadataReader) -> Result<Option<Arc<Self>>> {
+        let Some(file) = latest_file(&reader.folder).await? else { return Ok(None) };
+        Self::read(reader, file).await.map(Some)
+    }
+
+    async fn read(reader: &MetadataReader, file: Arc<DataFile>) -> Result<Arc<Self>> {
         let key = format!("{} {:?}", file.url(), file.version);
         let load = async move {
             if file.size() > MAX_METADATA_BYTES {
@@ -108,11 +108,11 @@ impl Metadata {
             let bytes = file.read_whole().await?;
             runtime::spawn_blocking(move || Self::parse(&bytes).map_err(|error| error.about(file.url()))).await
         };
-        reader.lake.metadata.get_or_load(key, load).await.map(Some)
+        reader.lake.metadata.get_or_load(key, load).await
     }
 
     /// Also returns about how many bytes the result takes.
-    fn parse(stored: &[u8]) -> Result<(Self, usize)> {
+    pub(super) fn parse(stored: &[u8]) -> Result<(Self, usize)> {
         #[derive(Deserialize)]
         #[serde(rename_all = "kebab-case")]
         struct Header {
@@ -141,7 +141,7 @@ impl Metadata {
     }
 
     /// The snapshot to read, unless the table has none yet, and the schema to read it by.
-    pub fn choose(&self, as_of: Option<&AsOf>) -> Result<(Option<&TableSnapshot>, &StructType)> {
+    pub(super) fn choose(&self, as_of: Option<&AsOf>) -> Result<(Option<&TableSnapshot>, &StructType)> {
         let (id, is_in_the_past) = match as_of {
             None => (self.current_snapshot_id.filter(|id| *id != -1), false),
             Some(AsOf::Version(id)) => (Some(*id), true),
@@ -173,7 +173,7 @@ impl Metadata {
         Ok((snapshot, schema.ok_or_else(|| damaged("its Iceberg metadata lacks the schema"))?))
     }
 
-    pub fn spec(&self, id: i64) -> Result<&[PartitionField]> {
+    pub(super) fn spec(&self, id: i64) -> Result<&[PartitionField]> {
         let listed = self.partition_specs.iter().find(|spec| spec.spec_id == id).map(|spec| &spec.fields);
         let only = self.partition_spec.as_ref().filter(|_| self.partition_specs.is_empty());
         Ok(listed.or(only).ok_or_else(|| damaged(format!("its Iceberg metadata lacks partition spec {id}")))?)

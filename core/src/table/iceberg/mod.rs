@@ -4,6 +4,8 @@
 //! and their lists, of which `avro` unpacks the files and `record` decodes the records. `files` streams the data files,
 //! each with those of the `deletes` that apply to it. `statistics` rules out manifests and files by their bounds, and
 //! by what each partition `transform` says of its source column. `datum` is a single value of either.
+//!
+//! `rest` asks a catalog for a table's metadata.
 
 mod avro;
 mod datum;
@@ -12,6 +14,7 @@ mod files;
 mod manifest;
 mod metadata;
 mod record;
+pub mod rest;
 mod schema;
 mod statistics;
 mod transform;
@@ -22,15 +25,13 @@ use super::snapshot::TableSize;
 use super::versioned::{AsOf, Commit, MetadataReader, TableVersion};
 use crate::error::Result;
 use files::Files;
-use metadata::Metadata;
+pub(super) use metadata::Metadata;
 
-/// `None` if the folder has no metadata. Unless a `metadata_file` is named, the latest counts.
 pub(super) async fn open(
     reader: &Arc<MetadataReader>,
-    metadata_file: Option<&str>,
+    metadata: Arc<Metadata>,
     as_of: Option<&AsOf>,
-) -> Result<Option<TableVersion>> {
-    let Some(metadata) = Metadata::read(reader, metadata_file).await? else { return Ok(None) };
+) -> Result<TableVersion> {
     let (snapshot, schema) = metadata.choose(as_of)?;
     let manifests = match snapshot {
         Some(snapshot) => manifest::list(reader, &metadata, snapshot).await?,
@@ -42,11 +43,10 @@ pub(super) async fn open(
     let totals = TableSize { rows, bytes: total("total-files-size").unwrap_or(rows) };
     let columns = Arc::new(schema::columns(&metadata, schema, &manifests)?);
     let files = Files::new(reader, Arc::clone(&metadata), manifests, Arc::clone(&columns));
-    Ok(Some(TableVersion { columns, totals, files: Arc::new(files) }))
+    Ok(TableVersion { columns, totals, files: Arc::new(files) })
 }
 
-pub(super) async fn history(reader: &Arc<MetadataReader>, metadata_file: Option<&str>) -> Result<Option<Vec<Commit>>> {
-    let Some(metadata) = Metadata::read(reader, metadata_file).await? else { return Ok(None) };
+pub(super) fn history(metadata: &Metadata) -> Vec<Commit> {
     let commit = |snapshot: &metadata::TableSnapshot| Commit {
         version: snapshot.snapshot_id,
         milliseconds: snapshot.timestamp_ms,
@@ -54,5 +54,5 @@ pub(super) async fn history(reader: &Arc<MetadataReader>, metadata_file: Option<
     };
     let mut commits: Vec<_> = metadata.snapshots.iter().map(commit).collect();
     commits.sort_by_key(|commit| commit.milliseconds);
-    Ok(Some(commits))
+    commits
 }

@@ -22,12 +22,13 @@ pub(super) use open::{history, open};
 pub(super) use prune::{Bounds, FileFilter, FileStatistics, above_prefix};
 pub(super) use source::{from_message, take_snapshot};
 
+use super::iceberg::rest::TableVendor;
 use super::snapshot::TableSize;
-use super::{FileTasks, Lake};
+use super::{FileAccess, FileTasks, Lake};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::FileTask;
 use crate::format::parquet::{ColumnMap, OpenFile, ParquetReader, read_whole_file};
-use crate::storage::{DataFile, TableFolder};
+use crate::storage::{DataFile, Location, TableFolder, Traffic};
 
 /// Which version of a table a statement reads, if not the latest.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,9 +68,23 @@ pub(super) struct MetadataReader {
     pub folder: TableFolder,
     pub lake: Arc<Lake>,
     pub parquet: Arc<ParquetReader>,
+    /// Present if a catalog gives the credentials for the folder.
+    vendor: Option<Arc<TableVendor>>,
 }
 
 impl MetadataReader {
+    fn new(
+        FileAccess { lake, allow_list }: &FileAccess,
+        root: &Location,
+        vendor: Option<Arc<TableVendor>>,
+        parquet: Arc<ParquetReader>,
+        traffic: &Arc<Traffic>,
+    ) -> Result<Arc<Self>> {
+        let folder =
+            TableFolder::new(&lake.storage, root, allow_list.as_ref(), vendor.clone().map(|it| it as _), traffic)?;
+        Ok(Arc::new(Self { folder, lake: Arc::clone(lake), parquet, vendor }))
+    }
+
     pub async fn open_parquet(&self, file: Arc<DataFile>) -> Result<OpenFile> {
         self.parquet.open(FileTask::of(file), true).await
     }

@@ -1,4 +1,4 @@
-//! Finds out which format a table has, and hands it to that format.
+//! Finds a table's metadata, by its catalog or in its folder, and hands it to its format.
 
 use std::sync::Arc;
 
@@ -6,12 +6,42 @@ use super::{AsOf, Commit, MetadataReader, TableVersion};
 use crate::config::Format;
 use crate::error::{ErrorKind, Result};
 use crate::storage::{Location, TableFolder, Traffic};
+use crate::table::iceberg::Metadata;
+use crate::table::iceberg::rest::{LoadedTable, TableVendor};
 use crate::table::{Table, delta, iceberg};
 
-fn reader_of(table: &Table, location: &Location, traffic: &Arc<Traffic>) -> Result<Arc<MetadataReader>> {
-    let root = if location.is_iceberg_metadata() { &location.table_above()? } else { location };
-    let folder = TableFolder::new(&table.lake.storage, root, table.allow_list.as_ref(), traffic)?;
-    Ok(Arc::new(MetadataReader { folder, lake: Arc::clone(&table.lake), parquet: Arc::clone(&table.reader) }))
+struct Located {
+    reader: Arc<MetadataReader>,
+    /// Present if a catalog or the URL names it. Otherwise the folder is searched.
+    iceberg_metadata: Option<Arc<Metadata>>,
+}
+
+impl Located {
+    /// `None` if the table's URLs cannot be those of a Delta or Iceberg table.
+    async fn of(table: &Table, traffic: &Arc<Traffic>) -> Result<Option<Self>> {
+        let reader_at = |root: &Location, vendor: Option<Arc<TableVendor>>| {
+            MetadataReader::new(&table.access, root, vendor, Arc::clone(&table.reader), traffic)
+        };
+        if let Some(in_catalog) = &table.in_catalog {
+            let LoadedTable { metadata, vendor } = in_catalog.load(&table.access.lake.metadata).await?;
+            let reader = reader_at(&TableFolder::location_of(&metadata.location)?, vendor)?;
+            return Ok(Some(Self { reader, iceberg_metadata: Some(metadata) }));
+        }
+        let Some(location) = table.only_location() else { return Ok(None) };
+        if !location.is_iceberg_metadata() {
+            return Ok(Some(Self { reader: reader_at(location, None)?, iceberg_metadata: None }));
+        }
+        let reader = reader_at(&location.table_above()?, None)?;
+        let iceberg_metadata = Some(Metadata::at(&reader, &location.to_string()).await?);
+        Ok(Some(Self { reader, iceberg_metadata }))
+    }
+
+    async fn iceberg_metadata(&self) -> Result<Option<Arc<Metadata>>> {
+        match &self.iceberg_metadata {
+            Some(named) => Ok(Some(Arc::clone(named))),
+            None => Metadata::latest(&self.reader).await,
+        }
+    }
 }
 
 /// Tries the `format`, or else both at once. A table that has both kinds of metadata is Delta's, with a copy for Iceberg.
@@ -32,30 +62,26 @@ async fn in_format<T>(
     }
 }
 
-/// `None` if the location holds no table of that format, or of either.
+/// `None` if it is no table of that format, or of either.
 pub async fn open(
     table: &Table,
-    location: &Location,
     format: Option<Format>,
     as_of: Option<&AsOf>,
     traffic: &Arc<Traffic>,
 ) -> Result<Option<(Format, (Arc<MetadataReader>, TableVersion))>> {
-    let reader = reader_of(table, location, traffic)?;
-    let metadata_file = location.is_iceberg_metadata().then(|| location.to_string());
-    let of_iceberg = iceberg::open(&reader, metadata_file.as_deref(), as_of);
-    let found = in_format(format, delta::open(&reader, as_of), of_iceberg).await?;
-    Ok(found.map(|(format, version)| (format, (reader, version))))
+    let Some(located) = Located::of(table, traffic).await? else { return Ok(None) };
+    let of_iceberg = async {
+        let Some(metadata) = located.iceberg_metadata().await? else { return Ok(None) };
+        iceberg::open(&located.reader, metadata, as_of).await.map(Some)
+    };
+    let found = in_format(format, delta::open(&located.reader, as_of), of_iceberg).await?;
+    Ok(found.map(|(format, version)| (format, (located.reader, version))))
 }
 
 /// The oldest comes first.
-pub async fn history(
-    table: &Table,
-    location: &Location,
-    format: Option<Format>,
-    traffic: &Arc<Traffic>,
-) -> Result<Option<Vec<Commit>>> {
-    let reader = reader_of(table, location, traffic)?;
-    let metadata_file = location.is_iceberg_metadata().then(|| location.to_string());
-    let found = in_format(format, delta::history(&reader), iceberg::history(&reader, metadata_file.as_deref())).await?;
+pub async fn history(table: &Table, format: Option<Format>, traffic: &Arc<Traffic>) -> Result<Option<Vec<Commit>>> {
+    let Some(located) = Located::of(table, traffic).await? else { return Ok(None) };
+    let of_iceberg = async { Ok(located.iceberg_metadata().await?.map(|metadata| iceberg::history(&metadata))) };
+    let found = in_format(format, delta::history(&located.reader), of_iceberg).await?;
     Ok(found.map(|(_, commits)| commits))
 }

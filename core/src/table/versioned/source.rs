@@ -13,6 +13,7 @@ use crate::format::parquet::{ColumnMap, OpenFile, ParquetReader};
 use crate::format::{FileTask, Partition, Split};
 use crate::messages::{self, FilePart, ScanReport, given, schema_bytes, schema_of};
 use crate::storage::{TableFolder, Traffic};
+use crate::table::iceberg::rest::TableVendor;
 use crate::table::snapshot::FileSource;
 use crate::table::{AssignedSplits, FileAccess, FileTasks, Sample, SchemaNeeds, Snapshot, SortOrder, TaskFilter};
 
@@ -52,14 +53,13 @@ pub fn from_message(
     access: &FileAccess,
     traffic: &Arc<Traffic>,
 ) -> Result<Snapshot> {
-    let FileAccess { lake, allow_list } = access;
-    let folder = TableFolder::new(&lake.storage, &access.locate(&message.folder)?, allow_list.as_ref(), traffic)?;
-    let parquet = Arc::new(ParquetReader::new(&lake.parquet));
+    let vendor = message.in_catalog.map(|table| TableVendor::from_message(table, &access.lake)).transpose()?;
+    let parquet = Arc::new(ParquetReader::new(&access.lake.parquet));
     let (schema, stored) = (schema_of(&message.schema)?, schema_of(&message.stored)?);
     given((schema.fields().len() == stored.fields().len()).then_some(()))?;
     let source = VersionedSource {
         name,
-        reader: Arc::new(MetadataReader { folder, lake: Arc::clone(lake), parquet }),
+        reader: MetadataReader::new(access, &access.locate(&message.folder)?, vendor, parquet, traffic)?,
         columns: Arc::new(TableColumns { schema, stored, needs_ids: message.needs_ids }),
         files: None,
     };
@@ -157,6 +157,7 @@ impl FileSource for VersionedSource {
             schema: schema_bytes(&self.columns.schema)?,
             stored: schema_bytes(&self.columns.stored)?,
             needs_ids: self.columns.needs_ids,
+            in_catalog: self.reader.vendor.as_ref().map(|vendor| vendor.to_message()),
         };
         Ok(messages::Table { name: self.name.clone(), versioned: Some(versioned), ..messages::Table::default() })
     }

@@ -43,14 +43,15 @@ async function run() {
   document.dispatchEvent(new Event("queries-changed"));
 }
 
-function tableEntry({ schema, name, kind }) {
+function tableEntry({ catalog, schema, name, kind }) {
   const quoted = (part) => `"${part.replaceAll('"', '""')}"`;
-  const label = schema === "public" ? name : `${schema}.${name}`;
+  const parts = catalog === "alula" ? [schema, name] : [catalog, schema, name];
+  const label = parts.length === 2 && schema === "public" ? name : parts.join(".");
   const columns = element("div.columns");
   const entry = element("details", element("summary", label, element("small.quiet", kind === "table" ? "" : kind)), columns);
   const sample = element("button", "Preview");
   sample.addEventListener("click", () => {
-    box.value = `SELECT * FROM ${quoted(schema)}.${quoted(name)} LIMIT 100`;
+    box.value = `SELECT * FROM ${parts.map(quoted).join(".")} LIMIT 100`;
     run();
   });
   // Only this lists the table's files.
@@ -58,7 +59,7 @@ function tableEntry({ schema, name, kind }) {
     if (!entry.open) return;
     columns.replaceChildren(element("span.quiet", "Opening…"));
     try {
-      const found = await call("columns", { body: { schema, name } });
+      const found = await call("columns", { body: { catalog, schema, name } });
       const line = (column) => element("div", element("span", column.name), element("small.quiet", column.type));
       columns.replaceChildren(...found.map(line), sample);
     } catch (error) {

@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
+import zlib
 from pathlib import Path
 
 import rattler
@@ -38,6 +40,17 @@ SPARK_JARS = {
     ]
 }
 JARS = {f"org.apache.arrow:flight-sql-jdbc-driver:{JDBC_VERSION}": JDBC_DRIVER, **SPARK_JARS}
+# These come with their dependencies. The catalog's servlet is among the tests of iceberg-core.
+REST_CATALOG = [
+    "org.apache.iceberg:iceberg-core:1.10.1",
+    "org.apache.iceberg:iceberg-core:1.10.1:tests",
+    "org.apache.iceberg:iceberg-aws:1.10.1",
+    "org.apache.iceberg:iceberg-aws-bundle:1.10.1",
+    "org.eclipse.jetty:jetty-servlet:11.0.26",
+    "org.xerial:sqlite-jdbc:3.50.3.0",
+]
+# Another list goes into another folder, so that no stale jar stays on the class path.
+REST_CATALOG_JARS = f"java/rest-catalog-{zlib.crc32(' '.join(REST_CATALOG).encode()):08x}"
 
 
 async def install_from_conda_forge(prefix: Path) -> None:
@@ -65,6 +78,25 @@ def install_from_debian() -> None:
         subprocess.run(["playwright", "install", "--only-shell", "chromium"], check=True)
 
 
+def install_with_dependencies(artifacts: list[str], folder: Path) -> None:
+    """The folder appears only once it has every jar."""
+
+    def elements(artifact: str) -> str:
+        pairs = zip(["groupId", "artifactId", "version", "classifier"], artifact.split(":"), strict=False)
+        return "".join(f"<{name}>{value}</{name}>" for name, value in pairs)
+
+    print(f"installing {', '.join(artifacts)} from Maven Central", flush=True)
+    dependencies = "".join(f"<dependency>{elements(artifact)}</dependency>" for artifact in artifacts)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as project:
+        Path(project, "pom.xml").write_text(
+            f"<project><modelVersion>4.0.0</modelVersion>{elements('alula:tests:0')}"
+            f"<dependencies>{dependencies}</dependencies></project>"
+        )
+        subprocess.run(["mvn", "--quiet", "--batch-mode", "dependency:copy-dependencies"], cwd=project, check=True)
+        Path(project, "target/dependency").rename(folder)
+
+
 def main(cache: Path) -> None:
     if not all(shutil.which(program) for program in PACKAGES):
         asyncio.run(install_from_conda_forge(cache / "conda"))
@@ -80,6 +112,8 @@ def main(cache: Path) -> None:
             print(f"installing {artifact} from Maven Central", flush=True)
             options = [f"-Dartifact={artifact}", f"-DoutputDirectory={(cache / jar).parent}"]
             subprocess.run(["mvn", "--quiet", "--batch-mode", "dependency:copy", *options], cwd=cache, check=True)
+    if not (cache / REST_CATALOG_JARS).exists():
+        install_with_dependencies(REST_CATALOG, cache / REST_CATALOG_JARS)
 
 
 if __name__ == "__main__":

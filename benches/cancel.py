@@ -2,6 +2,7 @@
 
 Alula is cancelled through ADBC, DuckDB by `interrupt()`, and DataFusion by dropping its stream. The peers run in
 processes of their own. Alula's own clock is shown too: until its last task ended, and until its memory was freed.
+On Delta, Iceberg, CSV and JSON the only peer is the older DuckDB that has the extensions.
 """
 
 import asyncio
@@ -12,19 +13,25 @@ import re
 import statistics
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import engines
+import format_shapes
+import lake_peers
 import shapes
 from harness.server import Server
 
 GIVE_UP_SECONDS = 3.0
 # A process is idle from the start of the first such window in which it uses under a twentieth of a core.
 QUIET_SECONDS = 0.05
+# So that a run cannot skip the metadata that an earlier one has read.
+LEAST_CACHE = "--cache-size=16MiB"
 
 
 @dataclass
@@ -37,8 +44,10 @@ class Contender:
 
 
 @contextlib.contextmanager
-def alula(shape: shapes.Shape, tables: engines.Tables, threads: int, program: Path) -> Iterator[Contender]:
-    flags = [f"--threads={threads}", *([f"--memory-limit={shape.memory}"] if shape.memory else [])]
+def alula(
+    shape: shapes.Shape, tables: engines.Tables, threads: int, program: Path, more_flags: Sequence[str] = ()
+) -> Iterator[Contender]:
+    flags = [f"--threads={threads}", *more_flags, *([f"--memory-limit={shape.memory}"] if shape.memory else [])]
     with Server(*flags, tables=tables, program=program) as server, server.connect() as link, link.cursor() as cursor:
         cursor.execute(f"SET alula.join = '{shape.join}'")
         yield Contender(server.process.pid, lambda: cursor.execute(shape.sql).fetchall(), cursor.adbc_cancel, server)
@@ -49,6 +58,11 @@ def serve_duckdb(
 ) -> tuple[Callable[[], Any], Callable[[], Any]]:
     connection = engines.duckdb_connection(tables, threads, shape.memory)
     return lambda: connection.sql(shape.sql).fetchall(), connection.interrupt
+
+
+def serve_duckdb_with_extensions(sql: str, threads: int) -> tuple[Callable[[], Any], Callable[[], Any]]:
+    connection = lake_peers.duckdb_connection(threads)
+    return lambda: connection.execute(sql).fetchall(), connection.interrupt
 
 
 def serve_datafusion(
@@ -103,6 +117,34 @@ def peer(start: Callable[..., Any], *arguments: Any) -> Iterator[Contender]:
         process.join()
 
 
+@contextlib.contextmanager
+def duckdb_with_extensions(sql: str, threads: int) -> Iterator[Contender]:
+    with lake_peers.for_spawned_processes(), peer(serve_duckdb_with_extensions, sql, threads) as contender:
+        yield contender
+
+
+@dataclass
+class Case:
+    name: str
+    alula: Callable[[Path], AbstractContextManager[Contender]]
+    peers: list[Callable[[], AbstractContextManager[Contender]]]
+
+
+def cases(pattern: str, threads: int) -> Iterator[Case]:
+    """Those whose names match. A case's files are written when it is first needed."""
+    for name, shape in shapes.SHAPES.items():
+        if re.search(pattern, name):
+            tables = shapes.files()
+            peers = (partial(peer, start, shape, tables, threads) for start in (serve_duckdb, serve_datafusion))
+            yield Case(name, partial(alula, shape, tables, threads), list(peers))
+    for name, (sql, duckdb_scan, _) in format_shapes.SHAPES.items():
+        if re.search(pattern, name):
+            folder = format_shapes.folder(name)
+            ours = partial(alula, shapes.Shape(sql), {"t": folder}, threads, more_flags=[LEAST_CACHE])
+            duckdb_sql = sql.replace("FROM t", f"FROM {duckdb_scan.format(folder)}")
+            yield Case(name, ours, [partial(duckdb_with_extensions, duckdb_sql, threads)])
+
+
 def seconds_until_idle(contender: Contender) -> float:
     # Linux's id for another process's CPU clock, as clock_getcpuclockid(3) makes it.
     clock = (~contender.pid << 3) | 2
@@ -154,19 +196,16 @@ def main() -> None:
     parser.add_argument("--longest", type=float, default=2, help="the latest moment of a cancel, in seconds")
     parser.add_argument("--no-peers", action="store_true", help="measure Alula alone")
     args = parser.parse_args()
-    tables = shapes.files()
     programs = engines.programs(args)
     all_stops: dict[str, list[float]] = {name: [] for name in programs}
-    peers = {} if args.no_peers else {"duckdb": serve_duckdb, "datafusion": serve_datafusion}
+    peers = [] if args.no_peers else ["duckdb", "datafusion"]
     print("milliseconds, median / worst")
     titles = [title for name in programs for title in (f"{name}: stopped", "freed", "idle")]
     print(f"{'':22}", *(f"{title:>17}" for title in [*titles, *peers]))
-    for name, shape in shapes.SHAPES.items():
-        if not re.search(args.only, name):
-            continue
+    for case in cases(args.only, args.threads):
         columns = []
         for label, program in programs.items():
-            with alula(shape, tables, args.threads, program) as ours:
+            with case.alula(program) as ours:
                 idle = trials(ours, args.runs, args.longest)
                 assert ours.server
                 own = ours.server.table(
@@ -174,10 +213,10 @@ def main() -> None:
                 )
             columns += [own[0].to_pylist(), own[1].drop_null().to_pylist(), idle]
             all_stops[label] += own[0].to_pylist()
-        for start in peers.values():
-            with peer(start, shape, tables, args.threads) as theirs:
+        for start in case.peers if peers else []:
+            with start() as theirs:
                 columns.append(trials(theirs, args.runs, args.longest))
-        print(f"{name:22}", *(f"{summary(column):>17}" for column in columns), flush=True)
+        print(f"{case.name:22}", *(f"{summary(column):>17}" for column in columns), flush=True)
     for label, stops in all_stops.items():
         p99 = statistics.quantiles(stops, n=100, method="inclusive")[98]
         print(f"{label}, {len(stops)} stops: {summary(stops)}, p99 {p99 * 1000:.1f}")

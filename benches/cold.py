@@ -1,15 +1,15 @@
 """Cold queries behind a slow S3, each from a fresh server or process, opening the table included."""
 
+import argparse
 import datetime
 import hashlib
 import io
 import json
-import os
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,11 +19,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import engines
+import lake_peers
 from harness.server import Server, environment, rows_of
 from harness.slow_s3 import BUCKET, SlowS3, slow_s3
 
-# The last DuckDB whose httpfs extension is on PyPI.
-DUCKDB = ["duckdb==1.5.5", "duckdb-extension-httpfs==1.5.5"]
 ROWS = 1000
 SUM = sum(range(ROWS))
 COUNT = "SELECT count(*) FROM t"
@@ -37,6 +36,7 @@ class Case:
     answer: Any
     needed_lists: int
     is_partitioned: bool = False
+    format: str = "parquet"
 
     @property
     def urls(self) -> list[str]:
@@ -103,13 +103,10 @@ def alula(case: Case, store: SlowS3, program: Path, threads: int) -> tuple[float
 
 
 def peer(case: Case, store: SlowS3, name: str, threads: int, patience: float) -> tuple[float, Any]:
-    variables = store.variables | {"AWS_ALLOW_HTTP": "true"}
-    if name == "duckdb":
-        packages = Path(os.environ["BENCH_DATA"]) / "duckdb-1.5.5"
-        if not packages.exists():
-            subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", packages, *DUCKDB], check=True)
-        variables["PYTHONPATH"] = str(packages)
-    task = {"peer": name, "threads": threads, "urls": case.urls, "is_partitioned": case.is_partitioned, "sql": case.sql}
+    variables = store.variables | {"AWS_ALLOW_HTTP": "true", "AWS_EC2_METADATA_DISABLED": "true"}
+    variables["PYTHONPATH"] = str(lake_peers.packages())
+    table = {"urls": case.urls, "format": case.format, "is_partitioned": case.is_partitioned}
+    task = {"peer": name, "threads": threads, "table": table, "sql": case.sql}
     command = [sys.executable, str(Path(__file__).with_name("cold_peer.py"))]
     output = subprocess.check_output(
         command, input=json.dumps(task).encode(), env=environment(variables), timeout=patience
@@ -150,16 +147,36 @@ def million(program: Path, threads: int) -> None:
                 print(f"a million files {table}: {seconds:.1f} s, {peak:.0f} MB, {dict(store.take_counts())}")
 
 
-def main() -> None:
-    parser = engines.arguments(__doc__, scale=1, runs=7, released=True)
+def compare(case: Case, store: SlowS3, peers: Sequence[tuple[str, int]], args: argparse.Namespace) -> None:
+    """Measures Alula, and then each of the `peers` on its number of threads."""
+    print(f"{case.name} (needs {case.needed_lists} LISTs)")
+    programs = engines.programs(args)
+    servers = {name: partial(alula, case, store, program, args.threads) for name, program in programs.items()}
+    measure(case, store, servers, args.threads, args.runs)
+    for name, threads in peers if args.peer_runs else []:
+        run = partial(peer, case, store, name, threads, args.patience)
+        try:
+            measure(case, store, {name: run}, threads, args.peer_runs)
+        except subprocess.TimeoutExpired:
+            counts = store.take_counts()
+            so_far = f"{counts['LIST']} LIST and {counts['GET']} GET"
+            print(f"  {name:10} {threads:2} threads  over {args.patience:g} s, after {so_far}", flush=True)
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = engines.arguments(description, scale=1, runs=7, released=True)
     parser.add_argument("--peer-runs", type=int, default=1, help="timed runs of each peer; 0 leaves them out")
     parser.add_argument("--patience", type=float, default=60, help="seconds after which a peer is given up")
-    parser.add_argument("--million", action="store_true", help="measure memory on a million files instead")
     parser.add_argument("--only", default="", help="a part of the names of the cases to run")
+    return parser
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("--million", action="store_true", help="measure memory on a million files instead")
     args = parser.parse_args()
-    programs = engines.programs(args)
     if args.million:
-        for name, program in programs.items():
+        for name, program in engines.programs(args).items():
             print(f"{name}:")
             million(program, args.threads)
         return
@@ -168,15 +185,7 @@ def main() -> None:
     remote, local = lineitem(large)
     with slow_s3(dict.fromkeys(keys(), small_file()) | {"tpch/lineitem.parquet": large.read_bytes()}) as store:
         for case in (case for case in [*CASES, *LISTINGS, remote, local] if args.only in case.name):
-            print(f"{case.name} (needs {case.needed_lists} LISTs)")
-            servers = {name: partial(alula, case, store, program, args.threads) for name, program in programs.items()}
-            measure(case, store, servers, args.threads, args.runs)
-            for name, threads in peers if args.peer_runs and case in [*CASES, remote] else []:
-                run = partial(peer, case, store, name, threads, args.patience)
-                try:
-                    measure(case, store, {name: run}, threads, args.peer_runs)
-                except subprocess.TimeoutExpired:
-                    print(f"  {name:10} {threads:2} threads  over {args.patience:g} s", flush=True)
+            compare(case, store, peers if case in [*CASES, remote] else [], args)
 
 
 if __name__ == "__main__":

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, BooleanArray, ListArray, PrimitiveArray, StringArray, StringViewBuilder, StructArray,
-    new_null_array,
+    Array, ArrayRef, BooleanArray, ListArray, NullBufferBuilder, PrimitiveArray, StringArray, StringViewArray,
+    StringViewBuilder, StructArray, new_null_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::cast;
@@ -22,7 +22,7 @@ use crate::text::{abridge, type_name};
 
 pub(super) struct Converter<'a> {
     format: &'a TextFormat,
-    /// The column's type was given, so `01234` may be a number, and a struct may leave out keys.
+    /// The column's type was given, not inferred.
     is_given: bool,
     /// The cells that do not fit, and what is wrong with the first of them.
     pub misfits: Vec<&'a str>,
@@ -80,9 +80,25 @@ impl<'a> Converter<'a> {
         data_type: &DataType,
         read: impl Fn(&str) -> Option<T::Native>,
     ) -> PrimitiveArray<T> {
-        let mut builder = PrimitiveArray::<T>::builder(cells.len());
-        cells.iter().for_each(|cell| builder.append_option(self.value(cell, data_type, &read)));
-        builder.finish()
+        let mut values = vec![T::Native::default(); cells.len()];
+        let mut nulls = NullBufferBuilder::new(cells.len());
+        for (value, cell) in values.iter_mut().zip(cells) {
+            let read = self.value(cell, data_type, &read);
+            nulls.append(read.is_some());
+            *value = read.unwrap_or_default();
+        }
+        PrimitiveArray::new(values.into(), nulls.finish())
+    }
+
+    fn texts(&mut self, cells: &[&'a str]) -> StringViewArray {
+        let mut texts = StringViewBuilder::with_capacity(cells.len());
+        for cell in cells {
+            match self.text(cell) {
+                Some(text) => texts.append_value(text),
+                None => texts.append_null(),
+            }
+        }
+        texts.finish()
     }
 
     pub fn convert(&mut self, cells: &[&'a str], data_type: &DataType) -> Result<ArrayRef> {
@@ -130,11 +146,7 @@ impl<'a> Converter<'a> {
                     self.primitives::<TimestampMicrosecondType>(cells, data_type, read).with_timezone_opt(zone.clone()),
                 )
             }
-            _ => {
-                let mut texts = StringViewBuilder::with_capacity(cells.len());
-                cells.iter().for_each(|cell| texts.append_option(self.text(cell)));
-                Arc::new(texts.finish())
-            }
+            _ => Arc::new(self.texts(cells)),
         };
         if values.data_type() == data_type {
             return Ok(values);

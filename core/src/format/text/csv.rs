@@ -7,10 +7,9 @@ use std::borrow::Cow;
 
 use memchr::{memchr, memrchr2};
 
-use crate::kernels::collect::low_bits;
+use super::csv_index::{BLOCK_BYTES, Marks, blocks};
 
 const QUOTE: u8 = b'"';
-const BLOCK_BYTES: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Delimiter {
@@ -28,6 +27,7 @@ impl Delimiter {
 }
 
 /// The text of a cell, without its quotes.
+#[inline(always)]
 pub(super) fn unquote(cell: &str) -> Cow<'_, str> {
     match cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         Some(inner) if memchr(QUOTE, inner.as_bytes()).is_some() => inner.replace("\"\"", "\"").into(),
@@ -82,25 +82,9 @@ impl Cutter {
 }
 
 /// A bit for each byte that may end a field.
-#[multiversion::multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
 fn find_separators(text: &[u8], delimiter: u8) -> Vec<u64> {
-    let mut words = Vec::with_capacity(text.len() / BLOCK_BYTES + 1);
-    let (blocks, rest) = text.as_chunks::<BLOCK_BYTES>();
-    // The end of the text ends a row too.
-    let mut last = [b'\n'; BLOCK_BYTES];
-    last[..rest.len()].copy_from_slice(rest);
-    for block in blocks.iter().chain([&last]) {
-        let mut flags = [0_u8; BLOCK_BYTES];
-        for (flag, byte) in flags.iter_mut().zip(block) {
-            *flag = u8::from((*byte == delimiter) | (*byte == b'\n') | (*byte == b'\r'));
-        }
-        let mut word = 0;
-        for (position, eight) in flags.as_chunks::<8>().0.iter().enumerate() {
-            word |= low_bits(*eight) << (8 * position);
-        }
-        words.push(word);
-    }
-    words
+    let (blocks, last) = blocks(text);
+    blocks.iter().chain([&last]).map(|block| Marks::of(block, delimiter).separators).collect()
 }
 
 pub(super) struct Rows<'a> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 
 use super::chunks::{Chunk, Records};
-use super::parser::{JsonRecords, json_fault};
+use super::json::JsonRecords;
 use super::values::{self, Conventions};
 use super::{MAX_COLUMNS, Syntax, TextFormat, bad_data, csv, json};
 use crate::error::{Error, ErrorKind, Result, suggest};
@@ -254,7 +254,7 @@ impl Findings {
                 }
             }
             if let Some((record, fault)) = first_fault.filter(|_| self.columns.all.is_empty()) {
-                return Err(chunk.locate(record.as_ptr().addr() - text.as_ptr().addr(), bad_data(json_fault(&fault))));
+                return Err(chunk.locate(record.as_ptr().addr() - text.as_ptr().addr(), bad_data(json::fault(&fault))));
             }
         }
         if self.columns.all.len() > MAX_COLUMNS {
@@ -346,6 +346,15 @@ impl Findings {
         }
         let is_declared = declared.is_some();
         let columns = declared.unwrap_or_else(|| Arc::new(Schema::new(fields)));
-        Ok(TextFormat { syntax: self.syntax, options: self.options, columns, is_declared, wants_all, conventions })
+        let are_types_given = super::are_types_given(&columns, &self.options, is_declared)?;
+        Ok(TextFormat {
+            syntax: self.syntax,
+            options: self.options,
+            columns,
+            is_declared,
+            wants_all,
+            conventions,
+            are_types_given,
+        })
     }
 }

@@ -3,20 +3,19 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use memchr::{memchr, memrchr2};
+use memchr::{memchr2, memrchr2};
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::bad_data;
-use super::chunks::Records;
+use super::chunks::{Chunk, Records};
 use crate::error::Result;
 
 /// The text of a string, or else the value's JSON. `None` for a string with half a surrogate pair.
+#[inline(always)]
 pub(super) fn unquote(cell: &str) -> Option<Cow<'_, str>> {
     match cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(inner) if memchr(b'\\', inner.as_bytes()).is_some() => {
-            serde_json::from_str::<String>(cell).ok().map(Cow::Owned)
-        }
+        Some(inner) if inner.as_bytes().contains(&b'\\') => serde_json::from_str::<String>(cell).ok().map(Cow::Owned),
         inner => Some(inner.unwrap_or(cell).into()),
     }
 }
@@ -56,6 +55,49 @@ pub(super) fn each_entry<'a>(object: &'a str, take: impl FnMut(&str, &'a str)) -
     let mut parser = serde_json::Deserializer::from_str(object);
     parser.deserialize_map(Entries(take))?;
     parser.end()
+}
+
+/// The records of a chunk of JSON.
+pub(super) struct JsonRecords<'a> {
+    text: &'a str,
+    position: usize,
+    /// Unless they are lines.
+    ends: Option<std::slice::Iter<'a, usize>>,
+}
+
+impl<'a> JsonRecords<'a> {
+    pub fn of(chunk: &'a Chunk, text: &'a str) -> Self {
+        let ends = if let Records::JsonValues(ends) = &chunk.records { Some(ends.iter()) } else { None };
+        Self { text, position: 0, ends }
+    }
+}
+
+impl<'a> Iterator for JsonRecords<'a> {
+    type Item = &'a str;
+
+    fn next(&mut self) -> Option<&'a str> {
+        while self.position < self.text.len() {
+            let rest = &self.text.as_bytes()[self.position..];
+            let end = match &mut self.ends {
+                Some(ends) => *ends.next()?,
+                None => self.position + memchr2(b'\n', b'\r', rest).map_or(rest.len(), |found| found + 1),
+            };
+            let record = self.text[std::mem::replace(&mut self.position, end)..end].trim_ascii();
+            if !record.is_empty() {
+                return Some(record);
+            }
+        }
+        None
+    }
+}
+
+/// Without the library's line number, which counts from the record.
+pub(super) fn fault(error: &serde_json::Error) -> String {
+    match error.classify() {
+        serde_json::error::Category::Data => "a record is no JSON object".to_owned(),
+        serde_json::error::Category::Eof => "a record's JSON is cut short".to_owned(),
+        _ => format!("a record is not valid JSON, at its character {}", error.column()),
+    }
 }
 
 /// Finds where records end, in a text that grows.

@@ -1,22 +1,25 @@
 //! Reads CSV and JSON files.
 //!
 //! `stream` turns a file's bytes into UTF-8, and `chunks` cuts that between records, so that all threads can parse one
-//! file. `csv` and `json` split a chunk into rows of cells. `values` reads a cell, `convert` makes arrays of cells, and
-//! `parser` makes batches.
+//! file. `csv` and `json` split any text into cells, `csv_index` and `json_scan` do that faster for the usual kind, and
+//! `rows` picks the cells that are read. `values` reads a cell, `convert` makes arrays of cells, and `parser` makes batches.
 //!
 //! Before a query is planned, `sniff` finds a CSV file's delimiter and header, and `infer` finds the columns' types.
 
 mod chunks;
 mod convert;
 mod csv;
+mod csv_index;
 mod infer;
 mod json;
+mod json_scan;
 mod parser;
+mod rows;
 mod sniff;
 mod stream;
 mod values;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 
 pub use chunks::{Chunk, Chunks};
 pub use infer::Findings;
@@ -48,6 +51,8 @@ pub struct TextFormat {
     /// The statement means all columns, so one beyond the sample must not be lost in silence.
     pub wants_all: bool,
     conventions: Conventions,
+    /// For each column. `01234` may be a number of a given type, and a given struct may leave out keys.
+    are_types_given: Vec<bool>,
 }
 
 impl TextFormat {
@@ -65,15 +70,23 @@ impl TextFormat {
 
     pub fn from_message(message: messages::TextFormat) -> Result<Self> {
         let messages::TextFormat { has_decimal_comma, is_month_first, is_declared, wants_all, .. } = message;
+        let (options, columns) = (given(message.options)?, schema_of(&message.columns)?);
         Ok(Self {
+            are_types_given: are_types_given(&columns, &options, is_declared)?,
             syntax: if message.is_json { Syntax::Json } else { Syntax::Csv },
-            options: given(message.options)?,
-            columns: schema_of(&message.columns)?,
+            options,
+            columns,
             is_declared,
             wants_all,
             conventions: Conventions { has_decimal_comma, is_month_first },
         })
     }
+}
+
+fn are_types_given(columns: &Schema, options: &TextOptions, is_declared: bool) -> Result<Vec<bool>> {
+    let types = options.types.as_deref().map(schema_of).transpose()?;
+    let is_named = |name: &str| types.as_ref().is_some_and(|types| types.column_with_name(name).is_some());
+    Ok(columns.fields().iter().map(|column| is_declared || is_named(column.name())).collect())
 }
 
 fn bad_data(cause: impl Into<String>) -> Error {

@@ -44,9 +44,35 @@ pub(super) fn plain_number(text: &str, has_decimal_comma: bool) -> Option<Cow<'_
     (is_grouped && !may_be_address).then(|| (whole.replace(is_mark, "") + &fraction.replace(',', ".")).into())
 }
 
+#[inline(always)]
 pub(super) fn double(text: &str, has_decimal_comma: bool) -> Option<f64> {
+    short_decimal(text, if has_decimal_comma { b',' } else { b'.' }).or_else(|| any_double(text, has_decimal_comma))
+}
+
+fn any_double(text: &str, has_decimal_comma: bool) -> Option<f64> {
     let quickly = if has_decimal_comma { None } else { text.parse().ok() };
     quickly.or_else(|| plain_number(text, has_decimal_comma)?.parse().ok())
+}
+
+/// Up to 15 digits are exact as a double, and so is their power of ten. So one division rounds rightly.
+#[inline(always)]
+fn short_decimal(text: &str, point: u8) -> Option<f64> {
+    const POWERS: [f64; 15] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+    let (sign, magnitude) = text.strip_prefix('-').map_or((1.0, text), |magnitude| (-1.0, magnitude));
+    if !(1..=POWERS.len()).contains(&magnitude.len()) {
+        return None;
+    }
+    let mut number = 0;
+    let mut decimals = 0;
+    for (position, byte) in magnitude.bytes().enumerate() {
+        let rest = magnitude.len() - position - 1;
+        match byte {
+            b'0'..=b'9' => number = 10 * number + i64::from(byte - b'0'),
+            _ if byte == point && decimals == 0 && rest > 0 => decimals = rest,
+            _ => return None,
+        }
+    }
+    Some(sign * number as f64 / POWERS[decimals])
 }
 
 /// Takes up to `most` digits off the text, and also returns how many there were.

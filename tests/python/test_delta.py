@@ -13,6 +13,7 @@ from deltalake import DeltaTable, write_deltalake
 
 from conftest import on_workers, run
 from folders import Folder
+from harness import long_logs
 from harness.cluster import cluster
 from harness.server import Server, rows_of
 from table_formats import COLUMNS, check_conditions, conditions, counter, files_of, sample
@@ -161,6 +162,26 @@ def test_in_a_bucket_a_query_reads_only_the_new_log(request, tmp_path, store):
         folder.put({f"t/{name}": data for name, data in files_of(tmp_path).items() if name not in known})
         assert counter(server, "get_requests", "SELECT count(*) FROM t") == 3
         assert server.rows("SELECT count(*), max(id) FROM t") == [(101, 500)]
+
+
+@pytest.mark.parametrize("is_joined_first", [False, True])
+def test_later_commits_apply_to_a_large_checkpoint(file_server, tmp_path, is_joined_first):
+    """Its files are counted by their statistics, and none exists."""
+    table, files, rows = tmp_path / "t", 30_000, long_logs.ROWS_PER_FILE
+    long_logs.write_delta_checkpoint(table, files)
+    pq.write_table(pa.table({"one": [1]}), tmp_path / "one.parquet")
+    gone, again, back = (long_logs.add_action(file) for file in (5, 6, 7))
+    again["add"]["stats"] = json.dumps({"numRecords": 1})
+    commit(table, 2, {"remove": gone["add"]}, {"remove": back["add"]}, again)
+    commit(table, 3, back, long_logs.add_action(files))
+    count = f"SELECT count(*) FROM '{table}'"
+    if is_joined_first:
+        file_server.rows(f"EXPLAIN {count}, '{tmp_path}/one.parquet'")
+    assert file_server.rows(count) == [((files - 1) * rows + 1,)]
+    assert file_server.rows(f"{count} FOR VERSION AS OF 1") == [(files * rows,)]
+    commit(table, 4, {"remove": long_logs.add_action(8)["add"]})
+    long_logs.commit_file(table, 1).with_suffix(".checkpoint.parquet").unlink()
+    assert file_server.rows(count) == [((files - 2) * rows + 1,)]
 
 
 def test_on_workers(tmp_path):

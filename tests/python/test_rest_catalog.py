@@ -8,6 +8,7 @@ import threading
 import time
 import uuid
 from contextlib import ExitStack
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,7 +19,7 @@ from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.exceptions import RESTError
 
 from conftest import on_workers, run
-from harness.catalog_gateway import catalog_gateway, error, once, reply
+from harness.catalog_gateway import Listener, catalog_gateway, error, once, reply
 from harness.cluster import SECRET, Cluster, address, until_idle, until_ready, worker
 from harness.rest_catalog import REGION, rest_catalog, s3_properties
 from harness.scripted_s3 import Reply
@@ -408,6 +409,39 @@ def test_vended_credentials_are_renewed_within_a_query(serve, gateway, writer, s
     assert serve().rows("SELECT sum(id % 1000) FROM prod.scratch.large") == [(sum(n % 1000 for n in values),)]
     assert gateway.reads[-1].access_key != held[0].access_key
     assert set(statuses(gateway.reads)) <= {200, 206}
+
+
+@pytest.mark.parametrize("cloud", ["gcs", "azure"])
+def test_vended_credentials_of_other_clouds(serve, gateway, writer, cloud):
+    """A count needs only the manifest list, which is all that this store has."""
+    table = writer.load_table("sales.orders")
+    manifests = table.io.new_input(table.current_snapshot().manifest_list).open().read()
+    reads = []
+    headers = {"ETag": '"1"', "Last-Modified": "Thu, 01 Jan 2026 00:00:00 GMT"}
+    store = Listener(lambda _: Reply(200, manifests, headers), reads)
+    location, config = {
+        "gcs": ("gs://lake/t", {"gcs.oauth2.token": "vended", "gcs.service.host": store.origin}),
+        "azure": (
+            "abfss://lake@acme.dfs.core.windows.net/t",
+            {"adls.sas-token.acme.dfs.core.windows.net": "sig=a%2Bb"},
+        ),
+    }[cloud]
+    metadata = json.loads(table.metadata.model_dump_json()) | {"location": location}
+    metadata["snapshots"] = [it | {"manifest-list": f"{location}/list.avro"} for it in metadata["snapshots"]]
+    gateway.faults["load"] = lambda _: reply({"metadata": metadata, "config": config})
+    account = {"gcs_base_url": store.origin, "disable_oauth": True, "client_email": "", "private_key": ""}
+    own = {
+        "AZURE_STORAGE_ENDPOINT": store.origin,
+        "AZURE_STORAGE_ACCOUNT_NAME": "own",
+        "AZURE_STORAGE_ACCOUNT_KEY": "b3du",
+    }
+    own["GOOGLE_SERVICE_ACCOUNT_KEY"] = json.dumps(account | {"private_key_id": ""})
+    with ExitStack() as stack:
+        store.start()
+        stack.callback(store.stop)
+        assert serve(variables=own).rows("SELECT count(*) FROM prod.sales.orders") == [(table.scan().count(),)]
+    proofs = [(unquote(read.path), read.headers.get("authorization"), read.query.get("sig")) for read in reads]
+    assert proofs == [("/lake/t/list.avro", *(("Bearer vended", None) if cloud == "gcs" else (None, "a+b")))]
 
 
 def test_a_worker_asks_for_its_own_vended_credentials(serve, gateway, writer, s3, tmp_path):

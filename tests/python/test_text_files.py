@@ -7,6 +7,7 @@ import io
 import json
 import random
 import subprocess
+from contextlib import suppress
 from decimal import Decimal
 
 import pyarrow as pa
@@ -156,6 +157,51 @@ def test_all_threads_read_one_file_with_quoted_line_ends(read):
     objects = [dict(zip("nab", row, strict=True)) for row in rows]
     for content in [json.dumps(objects), "\n".join(map(json.dumps, objects))]:
         assert sorted(rows_of(read(gzip.compress(content.encode(), 1), name="a.json.gz"))) == rows
+
+
+@pytest.mark.parametrize("stray", ["", '5" disk'])
+def test_csv_is_split_as_python_splits_it(read, stray):
+    """A quote within a field takes the rows around it off the quick path."""
+    draw = random.Random(1)
+    rows = [[str(number), *(awkward_text(draw)[: draw.randrange(9)] for _ in "abc")] for number in range(3000)]
+    text = io.StringIO()
+    for row in [["n", "a", "b", "c"], *rows]:
+        quoting, end = draw.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), draw.choice(["\r\n", "\r\n,,,\r\n"])
+        csv.writer(text, quoting=quoting, lineterminator=end).writerow(row)
+    table = read(f"{text.getvalue()}3000,{stray},,", "delimiter => ','")
+    assert rows_of(table) == [(int(n), *(it or None for it in rest)) for n, *rest in [*rows, [3000, stray, "", ""]]]
+
+
+def test_decimals_are_the_nearest_doubles(read):
+    draw = random.Random(2)
+    digits = [str(draw.randrange(1, 10 ** draw.randrange(1, 20))) for _ in range(5000)]
+    texts = [
+        f"{draw.choice(['', '-'])}{it[:cut] or 0}.{it[cut:]}" for it in digits for cut in [draw.randrange(len(it))]
+    ]
+    assert rows_of(read("x\n" + "\n".join(texts))) == [(float(text),) for text in texts]
+
+
+def test_json_lines_are_valid_where_python_finds_them_so(read):
+    def refuse(constant):
+        raise ValueError(constant)
+
+    draw, lines, expected = random.Random(3), [], []
+    values = ["0", "-0.5", "12e-3", "1E+2", "null", "true", "false", '""', r'"a\"\u00e9\n"', '[1, {"a": []}]', "{}"]
+    for number in range(20_000):
+        keys = draw.choice(["ab", "ab", "ba", "a", ["a", "b" * 40], [r"\u0061", "b"]])
+        comma, colon = draw.choice([(",", ":"), (", ", ": ")])
+        rest = list("".join(f'{comma}"{key}"{colon}{draw.choice(values)}' for key in keys) + "}")
+        for _ in range(draw.randrange(3)):
+            position = draw.randrange(len(rest))
+            rest[position : position + draw.randrange(2)] = draw.choice('",:{}[]\\0.-e \t')
+        lines.append(f'{{"n": {number} {"".join(rest)}')
+        with suppress(ValueError):
+            expected.append((number, json.loads(lines[-1], parse_constant=refuse).get("a")))
+    options = "columns => {'n': 'INT', 'a': 'VARCHAR'}, ignore_errors => true"
+    found = sorted(rows_of(read("\n".join(['{"n": -1}', *lines]), options, "a.jsonl")))[1:]
+    assert [number for number, _ in found] == [number for number, _ in expected]
+    for (_, text), (_, value) in zip(found, expected, strict=True):
+        assert (text if value is None or isinstance(value, str) else json.loads(text)) == value
 
 
 OBJECTS = [

@@ -59,6 +59,10 @@ impl Candidate {
 }
 
 pub(super) async fn schedule(request: Arc<ScanRequest>, queue: Inlet) -> Result<()> {
+    if let Some(count) = summary::of_table(&request) {
+        queue.send_batch(count).await;
+        return Ok(());
+    }
     let mut files = Opener::new(&request);
     if request.output.parts.is_some() {
         let (request, queue) = (Arc::clone(&request), queue.clone());

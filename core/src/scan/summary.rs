@@ -106,6 +106,16 @@ pub(super) fn of_tasks(request: &ScanRequest, tasks: &[FileTask]) -> Option<Reco
     new_batch(&output.schema, parts.iter().map(column).collect::<Option<_>>()?, tasks.len()).ok()
 }
 
+/// The summary of the whole table, if that is only a count of its rows, which its metadata has.
+pub(super) fn of_table(ScanRequest { snapshot, output, read, .. }: &ScanRequest) -> Option<RecordBatch> {
+    if output.parts.as_deref()? != [Part::Count(None)] || read.pruner.filter().is_some() {
+        return None;
+    }
+    // A group without rows must not appear.
+    let count = i64::try_from(snapshot.source.row_count()?).ok().filter(|count| *count > 0)?;
+    new_batch(&output.schema, vec![Arc::new(Int64Array::from_value(count, 1))], 1).ok()
+}
+
 /// Decoded rows, in the form of a summary.
 pub(super) fn of_rows(batch: &RecordBatch, parts: &[Part], schema: &SchemaRef) -> Result<RecordBatch> {
     let column = |part: &Part| match *part {

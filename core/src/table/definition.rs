@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 
 use super::detect::Opening;
-use super::files::{InferredSchema, SchemaNeeds};
+use super::files::{InferredSchema, SchemaNeeds, TextSample};
 use super::{AsOf, Commit, FileAccess, RestTable, Snapshot, versioned};
 use crate::config::{Format, TableOptions};
 use crate::error::{Error, ErrorKind, Result};
@@ -25,6 +25,7 @@ pub struct Table {
     pub(super) options: TableOptions,
     /// What scans have met beyond the sample, for later queries to plan with.
     pub(super) learnt: Mutex<InferredSchema>,
+    pub(super) text_sample: Mutex<Option<Arc<TextSample>>>,
     /// Present if a catalog knows where the table is, and it has no `locations`.
     pub(super) in_catalog: Option<RestTable>,
     /// What the last query found in place of Parquet files, which spares the next one the search for those.
@@ -49,6 +50,7 @@ impl Table {
             declared,
             options,
             learnt: Mutex::default(),
+            text_sample: Mutex::default(),
             in_catalog: None,
             detected: Mutex::default(),
         }
@@ -115,6 +117,7 @@ impl Table {
     pub fn refresh(&self) {
         self.locations.iter().for_each(|location| self.access.lake.storage.forget_listing(location));
         *self.learnt.lock() = InferredSchema::default();
+        *self.text_sample.lock() = None;
         self.reader.set_nanoseconds(false);
     }
 }

@@ -86,6 +86,11 @@ pub trait FileSource: Send + Sync {
     /// page only when the reader asks for more.
     fn tasks(&self, filter: Option<TaskFilter<'_>>, is_eager: bool) -> FileTasks;
 
+    /// How many rows there are, if that is known exactly without finding the files.
+    fn row_count(&self) -> Option<u64> {
+        None
+    }
+
     /// Whether every file has one value in this column, which its task gives.
     fn is_partition(&self, column: usize) -> bool;
 

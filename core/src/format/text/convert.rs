@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, BooleanArray, ListArray, NullBufferBuilder, PrimitiveArray, StringArray, StringViewArray,
-    StringViewBuilder, StructArray, new_null_array,
+    Array, ArrayRef, BooleanArray, ListArray, MAX_INLINE_VIEW_LEN, NullBufferBuilder, PrimitiveArray, StringArray,
+    StringViewArray, StructArray, make_view, new_null_array,
 };
-use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, FieldRef, Fields, Float64Type, Int64Type, Time64MicrosecondType,
@@ -59,13 +59,18 @@ impl<'a> Converter<'a> {
     }
 
     #[inline(always)]
-    fn value<T>(&mut self, cell: &'a str, data_type: &DataType, read: impl Fn(&str) -> Option<T>) -> Option<T> {
+    fn value<T>(&mut self, cell: &'a str, data_type: &DataType, read: &impl Fn(&str) -> Option<T>) -> Option<T> {
         // Most cells need no unquoting or trimming.
         if self.format.options.null.is_none()
-            && let Some(value) = read(cell)
+            && let Some(value) = (*read)(cell)
         {
             return Some(value);
         }
+        if cell.is_empty() { None } else { self.value_within(cell, data_type, read) }
+    }
+
+    #[inline(never)]
+    fn value_within<T>(&mut self, cell: &'a str, data_type: &DataType, read: &dyn Fn(&str) -> Option<T>) -> Option<T> {
         let text = self.text(cell).filter(|text| !text.trim().is_empty() || self.format.syntax == Syntax::Json)?;
         let value = read(text.trim());
         if value.is_none() {
@@ -83,22 +88,35 @@ impl<'a> Converter<'a> {
         let mut values = vec![T::Native::default(); cells.len()];
         let mut nulls = NullBufferBuilder::new(cells.len());
         for (value, cell) in values.iter_mut().zip(cells) {
-            let read = self.value(cell, data_type, &read);
-            nulls.append(read.is_some());
-            *value = read.unwrap_or_default();
+            match self.value(cell, data_type, &read) {
+                Some(read) => {
+                    *value = read;
+                    nulls.append_non_null();
+                }
+                None => nulls.append_null(),
+            }
         }
         PrimitiveArray::new(values.into(), nulls.finish())
     }
 
     fn texts(&mut self, cells: &[&'a str]) -> StringViewArray {
-        let mut texts = StringViewBuilder::with_capacity(cells.len());
-        for cell in cells {
-            match self.text(cell) {
-                Some(text) => texts.append_value(text),
-                None => texts.append_null(),
+        let mut views = vec![0; cells.len()];
+        let mut long_texts = Vec::new();
+        let mut nulls = NullBufferBuilder::new(cells.len());
+        for (view, cell) in views.iter_mut().zip(cells) {
+            let Some(text) = self.text(cell) else {
+                nulls.append_null();
+                continue;
+            };
+            nulls.append_non_null();
+            *view = make_view(text.as_bytes(), 0, long_texts.len() as u32);
+            if text.len() > MAX_INLINE_VIEW_LEN as usize {
+                long_texts.extend_from_slice(text.as_bytes());
             }
         }
-        texts.finish()
+        // SAFETY: each view is of a whole `str`, which is inline or at that offset of the one buffer. A chunk is far
+        // below 4 GiB, and unquoting never makes a text longer. Arrow's builder takes twice as long, which is 5% of a scan.
+        unsafe { StringViewArray::new_unchecked(views.into(), [Buffer::from_vec(long_texts)], nulls.finish()) }
     }
 
     pub fn convert(&mut self, cells: &[&'a str], data_type: &DataType) -> Result<ArrayRef> {
@@ -114,22 +132,24 @@ impl<'a> Converter<'a> {
                 return Err(ErrorKind::Unsupported.because(format!("text cannot be read as {}", type_name(nested))));
             }
             DataType::Boolean => Arc::new(
-                cells.iter().map(|cell| self.value(cell, data_type, values::boolean)).collect::<BooleanArray>(),
+                cells.iter().map(|cell| self.value(cell, data_type, &values::boolean)).collect::<BooleanArray>(),
             ),
             _ if data_type.is_signed_integer() => {
                 let read = |text: &str| text.parse().ok().filter(|_| is_number(text));
                 Arc::new(self.primitives::<Int64Type>(cells, data_type, read))
             }
-            _ if data_type.is_floating() => {
-                let read = |text: &str| values::double(text, has_decimal_comma).filter(|_| is_number(text));
-                Arc::new(self.primitives::<Float64Type>(cells, data_type, read))
-            }
+            _ if data_type.is_floating() => Arc::new(self.primitives::<Float64Type>(
+                cells,
+                data_type,
+                #[inline(always)]
+                |text: &str| values::double(text, has_decimal_comma).filter(|_| is_number(text)),
+            )),
             _ if data_type.is_numeric() => {
                 let read = |text: &str| {
                     let plain = values::plain_number(text, has_decimal_comma)?;
                     plain.parse::<f64>().is_ok().then(|| plain.into_owned())
                 };
-                Arc::new(cells.iter().map(|cell| self.value(cell, data_type, read)).collect::<StringArray>())
+                Arc::new(cells.iter().map(|cell| self.value(cell, data_type, &read)).collect::<StringArray>())
             }
             DataType::Date32 => {
                 Arc::new(self.primitives::<Date32Type>(cells, data_type, |text| values::date(text, is_month_first)))

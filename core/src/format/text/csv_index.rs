@@ -1,18 +1,17 @@
 //! Finds all the fields of some CSV at once, 64 bytes at a time, so that only the wanted ones need be looked at.
 //!
 //! It counts quotes to tell which separators are within a field. That is right only if every quote stands at the start
-//! or end of a field, or is one of a pair. Other text gets no index, and `csv::Rows` reads it row by row.
+//! or end of a field, or is one of a pair. From any other quote on, `csv::Rows` reads the text row by row.
 
 use std::ops::Range;
 
 use wide::u8x16;
 
-use super::csv::Delimiter;
-use crate::error::Result;
-use crate::runtime::checkpoint;
+use crate::kernels::collect::extend_inline;
 
 pub(super) const BLOCK_BYTES: usize = 64;
-const CHECKPOINT_BLOCKS: usize = 4096;
+/// So many are indexed at a time, which keeps the index in the processor's cache.
+const WINDOW_BLOCKS: usize = 256;
 
 /// A bit for each byte of a block.
 pub(super) struct Marks {
@@ -51,25 +50,30 @@ fn prefix_parity(bits: u64) -> u64 {
     [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ (bits << shift))
 }
 
+/// Of a window of whole lines, which moves through a text.
+#[derive(Default)]
 pub(super) struct FieldIndex {
     /// Where each field starts. It ends a byte before the next.
     starts: Vec<u32>,
     /// For each line, the position among those of the field after its last.
-    line_ends: std::vec::IntoIter<u32>,
+    line_ends: Vec<u32>,
+    next_line: usize,
     next_field: usize,
 }
 
+/// The text has a quote that the index cannot account for, in or after the line that starts here.
+pub(super) struct Irregular(pub usize);
+
+/// Indexes at least the line at `start`. Returns whether the quotes allow that.
 #[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
-fn index(text: &[u8], delimiter: u8) -> Result<Option<FieldIndex>> {
-    let mut starts = Vec::with_capacity(text.len() / 4 + BLOCK_BYTES);
-    starts.push(0);
-    let mut line_ends = Vec::new();
+fn index(text: &[u8], start: usize, delimiter: u8, starts: &mut Vec<u32>, line_ends: &mut Vec<u32>) -> bool {
+    starts.push(start as u32);
     // Of the last byte of the block before: all ones if it is within quotes, and one if it is a separator or a closing quote.
     let (mut was_quoted, mut was_separator, mut was_closing) = (0_u64, 1, 0);
-    let (blocks, last) = blocks(text);
+    let (blocks, last) = blocks(&text[start..]);
     for (number, block) in blocks.iter().chain([&last]).enumerate() {
-        if number % CHECKPOINT_BLOCKS == 0 {
-            checkpoint::check()?;
+        if number >= WINDOW_BLOCKS && !line_ends.is_empty() {
+            return true;
         }
         let marks = Marks::of(block, delimiter);
         let quoted = prefix_parity(marks.quotes) ^ was_quoted;
@@ -79,7 +83,7 @@ fn index(text: &[u8], delimiter: u8) -> Result<Option<FieldIndex>> {
         let after_separator = separators << 1 | was_separator;
         let after_closing = closing << 1 | was_closing;
         if (opening & !(after_separator | after_closing)) | (after_closing & !(separators | opening)) != 0 {
-            return Ok(None);
+            return false;
         }
         (was_quoted, was_separator, was_closing) = ((quoted >> 63).wrapping_neg(), separators >> 63, closing >> 63);
 
@@ -90,31 +94,40 @@ fn index(text: &[u8], delimiter: u8) -> Result<Option<FieldIndex>> {
             ends &= ends - 1;
         }
         let length = starts.len() + separators.count_ones() as usize;
-        let offset = (number * BLOCK_BYTES) as u32 + 1;
-        // Sixteen at a time, since a loop of just the right length would be mispredicted in most blocks.
+        let offset = (start + number * BLOCK_BYTES) as u32 + 1;
+        // Twelve at a time, since a loop of just the right length would be mispredicted in most blocks.
         while starts.len() < length {
-            let mut some = [0; 16];
-            for start in &mut some {
-                *start = offset + separators.trailing_zeros();
+            let next_start = |_| {
+                let start = offset + separators.trailing_zeros();
                 separators &= separators.wrapping_sub(1);
-            }
-            starts.extend_from_slice(&some);
+                start
+            };
+            extend_inline(starts, (0..12).map(next_start));
         }
         starts.truncate(length);
     }
-    Ok((was_quoted == 0).then(|| FieldIndex { starts, line_ends: line_ends.into_iter(), next_field: 0 }))
+    was_quoted == 0
 }
 
 impl FieldIndex {
-    pub fn of(text: &str, delimiter: Delimiter) -> Result<Option<Self>> {
-        if delimiter.takes_spaces { Ok(None) } else { index(text.as_bytes(), delimiter.byte) }
-    }
-
-    /// The fields of the next line, which may be blank or lie after the text's end.
+    /// The fields of the next line, which may be blank. Each call must have the same text.
     #[inline(always)]
-    pub fn next_line(&mut self) -> Option<Range<usize>> {
-        let end = self.line_ends.next()? as usize;
-        Some(std::mem::replace(&mut self.next_field, end)..end)
+    pub fn next_line(&mut self, text: &str, delimiter: u8) -> Result<Option<Range<usize>>, Irregular> {
+        let start = self.starts.get(self.next_field).map_or(0, |start| *start as usize);
+        if start >= text.len() {
+            return Ok(None);
+        }
+        if self.next_line == self.line_ends.len() {
+            self.starts.clear();
+            self.line_ends.clear();
+            (self.next_line, self.next_field) = (0, 0);
+            if !index(text.as_bytes(), start, delimiter, &mut self.starts, &mut self.line_ends) {
+                return Err(Irregular(start));
+            }
+        }
+        let end = self.line_ends[self.next_line] as usize;
+        self.next_line += 1;
+        Ok(Some(std::mem::replace(&mut self.next_field, end)..end))
     }
 
     /// Where some adjacent fields are in the text, with their quotes.

@@ -207,7 +207,7 @@ impl Evidence {
 }
 
 /// What the sampled files have shown.
-pub struct Findings {
+pub struct Inference {
     syntax: Syntax,
     options: TextOptions,
     declared: Option<SchemaRef>,
@@ -216,7 +216,7 @@ pub struct Findings {
     pub rows: u64,
 }
 
-impl Findings {
+impl Inference {
     /// `declared` are the columns that the files hold.
     pub fn new(syntax: Syntax, options: &TextOptions, declared: Option<SchemaRef>) -> Self {
         Self { syntax, options: options.clone(), declared, columns: Named::default(), has_semicolons: false, rows: 0 }

@@ -44,14 +44,14 @@ pub(super) struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    /// Sets the `cells` of the record in the first `length` bytes of a text. It reads somewhat beyond them.
+    /// Calls `set` for the cells of the record in the first `length` bytes of a text. It reads somewhat beyond them.
     /// `None` if it is unsure, or if `target_of` has none for a key.
     #[inline(always)]
     pub fn split(
         &mut self,
         text: &'a str,
         length: usize,
-        cells: &mut [&'a str],
+        mut set: impl FnMut(usize, &'a str),
         mut target_of: impl FnMut(&str) -> Option<Target>,
     ) -> Option<()> {
         let bytes = text.as_bytes();
@@ -72,7 +72,7 @@ impl<'a> Scanner<'a> {
             let start = position + lead.text.len();
             position = value_end(bytes, start, length).filter(|end| *end < length)?;
             if let Target::Cell(cell) = lead.target {
-                cells[cell] = if bytes[start] == b'n' { "" } else { &text[start..position] };
+                set(cell, if bytes[start] == b'n' { "" } else { &text[start..position] });
             }
         }
         Some(())

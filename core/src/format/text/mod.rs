@@ -22,7 +22,7 @@ mod values;
 use arrow::datatypes::{Schema, SchemaRef};
 
 pub use chunks::{Chunk, Chunks};
-pub use infer::Findings;
+pub use infer::Inference;
 pub use parser::ChunkParser;
 
 use crate::error::{Error, ErrorKind, Result};

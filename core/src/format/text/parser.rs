@@ -108,18 +108,21 @@ impl<'a> ChunkParser<'a> {
 impl<'a> Cells<'a> {
     /// Takes up to `count` rows. Returns those that it has left out, each with its start.
     fn add(&mut self, rows: &mut impl RowSource<'a>, count: usize) -> Vec<(&'a str, Fault)> {
-        let mut row = vec![""; self.columns.len()];
+        let Self { columns, starts } = self;
+        columns.iter_mut().for_each(|column| column.resize(starts.len() + count, ""));
         let mut faults = Vec::new();
         for _ in 0..count {
-            match rows.next(&mut row) {
+            let row = starts.len();
+            match rows.next(|cell, text| columns[cell][row] = text) {
                 None => break,
-                Some((start, Err(fault))) => faults.push((start, fault)),
-                Some((start, Ok(()))) => {
-                    self.starts.push(start.as_ptr().addr());
-                    self.columns.iter_mut().zip(&row).for_each(|(column, cell)| column.push(cell));
+                Some((start, Ok(()))) => starts.push(start.as_ptr().addr()),
+                Some((start, Err(fault))) => {
+                    columns.iter_mut().for_each(|column| column[row] = "");
+                    faults.push((start, fault));
                 }
             }
         }
+        columns.iter_mut().for_each(|column| column.truncate(starts.len()));
         faults
     }
 }

@@ -2,7 +2,7 @@
 
 use super::chunks::{Chunk, Records};
 use super::convert::Keys;
-use super::csv_index::FieldIndex;
+use super::csv_index::{FieldIndex, Irregular};
 use super::json::{self, JsonRecords};
 use super::json_scan::{Scanner, Target};
 use super::sniff::Layout;
@@ -17,8 +17,8 @@ pub(super) enum Fault {
 }
 
 pub(super) trait RowSource<'a> {
-    /// Sets the `cells` of the next row. Returns a text that starts where it does, and its fault.
-    fn next(&mut self, cells: &mut [&'a str]) -> Option<(&'a str, Result<(), Fault>)>;
+    /// Calls `set` for the cells that the next row has. Returns a text that starts where that does, and its fault.
+    fn next(&mut self, set: impl FnMut(usize, &'a str)) -> Option<(&'a str, Result<(), Fault>)>;
 }
 
 pub(super) enum ChunkRows<'a> {
@@ -43,11 +43,13 @@ impl<'a> ChunkRows<'a> {
             }));
         };
         let positions = positions_in(layout, format).map_err(|error| error.about(chunk.file.url()))?;
-        let splitter = match FieldIndex::of(text, layout.delimiter)? {
-            Some(index) => Splitter::Indexed(index),
-            None => Splitter::RowByRow(csv::Rows::new(text, layout.delimiter)),
+        let splitter = if layout.delimiter.takes_spaces {
+            Splitter::RowByRow(csv::Rows::new(text, layout.delimiter))
+        } else {
+            Splitter::Indexed(FieldIndex::default())
         };
-        let positions = read.iter().map(|column| positions[*column]).collect();
+        let positions =
+            read.iter().enumerate().filter_map(|(cell, column)| Some((cell, positions[*column]?))).collect();
         Ok(Self::Csv(CsvRows { text, layout, splitter, positions, fields: Vec::new() }))
     }
 }
@@ -56,8 +58,8 @@ pub(super) struct CsvRows<'a> {
     text: &'a str,
     layout: &'a Layout,
     splitter: Splitter<'a>,
-    /// Each cell's position among the fields, if the file has that column.
-    positions: Vec<Option<usize>>,
+    /// Each cell that the file has, with its position among the fields.
+    positions: Vec<(usize, usize)>,
     /// All those of one row.
     fields: Vec<&'a str>,
 }
@@ -69,33 +71,40 @@ enum Splitter<'a> {
 
 impl<'a> RowSource<'a> for CsvRows<'a> {
     #[inline(always)]
-    fn next(&mut self, cells: &mut [&'a str]) -> Option<(&'a str, Result<(), Fault>)> {
+    fn next(&mut self, mut set: impl FnMut(usize, &'a str)) -> Option<(&'a str, Result<(), Fault>)> {
         let Self { text, layout, fields, .. } = self;
         let text: &'a str = text;
         let width = layout.names.len();
-        let outcome = match &mut self.splitter {
-            Splitter::RowByRow(rows) => rows.next(fields)?.map_err(str::to_owned),
-            Splitter::Indexed(index) => loop {
-                let line = index.next_line()?;
-                let field = |field: usize| &text[index.span(field..field + 1)];
-                let whole = text.get(index.span(line.clone()))?;
-                let is_filled = |byte: u8| byte > b'"' && byte != layout.delimiter.byte;
-                if !whole.bytes().any(is_filled) && line.clone().map(field).all(csv::is_blank) {
+        let outcome = loop {
+            let index = match &mut self.splitter {
+                Splitter::Indexed(index) => index,
+                Splitter::RowByRow(rows) => break rows.next(fields)?.map_err(str::to_owned),
+            };
+            let line = match index.next_line(text, layout.delimiter.byte) {
+                Ok(line) => line?,
+                Err(Irregular(start)) => {
+                    self.splitter = Splitter::RowByRow(csv::Rows::new(&text[start..], layout.delimiter));
                     continue;
                 }
-                if line.len() != width {
-                    fields.clear();
-                    fields.extend(line.map(field));
-                    break Ok(());
-                }
-                for (cell, position) in cells.iter_mut().zip(&self.positions) {
-                    *cell = position.filter(|position| *position < width).map_or("", |at| field(line.start + at));
-                }
-                return Some((whole, Ok(())));
-            },
+            };
+            let field = |field: usize| &text[index.span(field..field + 1)];
+            let whole = &text[index.span(line.clone())];
+            let is_filled = |byte: u8| byte > b'"' && byte != layout.delimiter.byte;
+            if !whole.bytes().any(is_filled) && line.clone().map(field).all(csv::is_blank) {
+                continue;
+            }
+            if line.len() != width {
+                fields.clear();
+                fields.extend(line.map(field));
+                break Ok(());
+            }
+            for &(cell, position) in self.positions.iter().filter(|(_, position)| *position < width) {
+                set(cell, field(line.start + position));
+            }
+            return Some((whole, Ok(())));
         };
-        for (cell, position) in cells.iter_mut().zip(&self.positions) {
-            *cell = position.and_then(|position| fields.get(position).copied()).unwrap_or_default();
+        for &(cell, position) in &self.positions {
+            set(cell, fields.get(position).copied().unwrap_or_default());
         }
         // A delimiter at the end of a line is no field.
         let fits = fields.len() == width
@@ -148,21 +157,20 @@ pub(super) struct JsonRows<'a> {
 
 impl<'a> RowSource<'a> for JsonRows<'a> {
     #[inline(always)]
-    fn next(&mut self, cells: &mut [&'a str]) -> Option<(&'a str, Result<(), Fault>)> {
+    fn next(&mut self, mut set: impl FnMut(usize, &'a str)) -> Option<(&'a str, Result<(), Fault>)> {
         let record = self.records.next()?;
         let mut target_of = |key: &str| match self.keys.position(key) {
             Some(column) => Some(self.targets[column]),
             None if self.refuses_new_keys => None,
             None => Some(Target::Unread),
         };
-        cells.fill("");
         let from_record = &self.text[record.as_ptr().addr() - self.text.as_ptr().addr()..];
-        if self.scanner.split(from_record, record.len(), cells, &mut target_of).is_some() {
+        if self.scanner.split(from_record, record.len(), &mut set, &mut target_of).is_some() {
             return Some((record, Ok(())));
         }
         let mut fault = None;
         let outcome = json::each_entry(record, |key, value| match target_of(key) {
-            Some(Target::Cell(cell)) => cells[cell] = value,
+            Some(Target::Cell(cell)) => set(cell, value),
             None if !value.is_empty() => fault = Some(Fault::NewKey(abridge(key, 60))),
             _ => {}
         });

@@ -62,6 +62,9 @@ fn short_decimal(text: &str, point: u8) -> Option<f64> {
     if !(1..=POWERS.len()).contains(&magnitude.len()) {
         return None;
     }
+    if let Some((number, decimals)) = decimal_in_a_word(magnitude.as_bytes(), point) {
+        return Some(sign * f64::from(number) / POWERS[decimals]);
+    }
     let mut number = 0;
     let mut decimals = 0;
     for (position, byte) in magnitude.bytes().enumerate() {
@@ -73,6 +76,34 @@ fn short_decimal(text: &str, point: u8) -> Option<f64> {
         }
     }
     Some(sign * number as f64 / POWERS[decimals])
+}
+
+/// The digits of a decimal of four to eight bytes, and how many follow its point. It has no branch on the length, which
+/// would often be mispredicted.
+#[inline(always)]
+fn decimal_in_a_word(text: &[u8], point: u8) -> Option<(u32, usize)> {
+    const ONES: u64 = 0x0101_0101_0101_0101;
+    const ZEROS: u64 = ONES * b'0' as u64;
+    let (first, last) = (u32::from_le_bytes(*text.first_chunk()?), u32::from_le_bytes(*text.last_chunk()?));
+    let padding = 8 * 8_usize.checked_sub(text.len())?;
+    // The last byte is the highest, and zeros lead the first.
+    let word = u64::from(last) << 32 | u64::from(first) << padding | ZEROS & ((1 << padding) - 1);
+    let differences = word ^ (ONES * u64::from(point));
+    let points = differences.wrapping_sub(ONES) & !differences & (ONES << 7);
+    let (word, decimals) = if points == 0 {
+        (word, 0)
+    } else {
+        // What comes before the first point moves up into its place.
+        let up_to_point = points ^ (points - 1);
+        (word & !up_to_point | (word << 8 | u64::from(b'0')) & up_to_point, up_to_point.leading_zeros() as usize / 8)
+    };
+    let digits = word ^ ZEROS;
+    if (digits | digits.wrapping_add(ONES * 6)) & (ONES * 0xf0) != 0 {
+        return None;
+    }
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some(((fours as u32) * 10_000 + (fours >> 32) as u32, decimals))
 }
 
 /// Takes up to `most` digits off the text, and also returns how many there were.

@@ -1,16 +1,20 @@
 //! The actions in a commit or a checkpoint, as far as a reader needs them.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::adds::each_add;
 use crate::error::{Error, Result};
 use crate::format::Partition;
-use crate::format::parquet::ColumnMap;
+use crate::format::parquet::{ColumnMap, OpenFile};
 use crate::messages::Delete;
 use crate::messages::delete::Kind;
 use crate::runtime::checkpoint;
@@ -18,10 +22,14 @@ use crate::storage::DataFile;
 use crate::table::schema::table_fields;
 use crate::table::versioned::{MetadataReader, damaged, unsupported};
 
+/// A checkpoint's file with more rows is worth the round trip that reading its adds apart from its schema costs.
+const LARGE_PART_ROWS: u64 = 20_000;
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Action {
-    add: Option<Add>,
+struct Action<'a> {
+    #[serde(borrow)]
+    add: Option<Add<'a>>,
     remove: Option<Remove>,
     meta_data: Option<Metadata>,
     protocol: Option<Protocol>,
@@ -30,14 +38,15 @@ struct Action {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Add {
-    path: String,
+pub(super) struct Add<'a> {
+    #[serde(borrow)]
+    pub path: Cow<'a, str>,
     #[serde(default)]
-    partition_values: Option<BTreeMap<String, Option<String>>>,
-    size: u64,
-    modification_time: Option<i64>,
-    stats: Option<Box<str>>,
-    deletion_vector: Option<DeletionVector>,
+    pub partition_values: Option<BTreeMap<Cow<'a, str>, Option<Cow<'a, str>>>>,
+    pub size: u64,
+    pub modification_time: Option<i64>,
+    pub stats: Option<Box<str>>,
+    pub deletion_vector: Option<DeletionVector>,
 }
 
 #[derive(Deserialize)]
@@ -49,11 +58,11 @@ struct Remove {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct DeletionVector {
-    storage_type: String,
-    path_or_inline_dv: String,
-    offset: Option<u64>,
-    cardinality: u64,
+pub(super) struct DeletionVector {
+    pub storage_type: String,
+    pub path_or_inline_dv: String,
+    pub offset: Option<u64>,
+    pub cardinality: u64,
 }
 
 #[derive(Clone, Deserialize)]
@@ -115,15 +124,37 @@ pub(super) struct Actions {
     pub metadata: Option<Metadata>,
     pub protocol: Option<Protocol>,
     pub sidecars: Vec<Sidecar>,
+    /// Present if its adds have been left for later.
+    pub large_part: Option<LargePart>,
+}
+
+/// A file of a checkpoint.
+pub(super) struct LargePart {
+    file: Arc<DataFile>,
+    pub rows: u64,
+}
+
+impl LargePart {
+    /// Gives `take` its adds, some at a time.
+    pub async fn read(&self, reader: &MetadataReader, mut take: impl FnMut(Actions)) -> Result<()> {
+        let open = reader.open_parquet(Arc::clone(&self.file)).await?;
+        let take = |batch| {
+            let mut actions = Actions::default();
+            actions.push_rows(batch).map_err(|error| error.about(self.file.url()))?;
+            take(actions);
+            Ok(())
+        };
+        reader.read_parquet(&open, checkpoint_columns(&open, &["add"])?, take).await
+    }
 }
 
 /// The log's paths are escaped as URLs are.
-pub(super) fn unescaped(path: &str) -> Result<String> {
+pub(super) fn unescaped(path: &str) -> Result<Cow<'_, str>> {
     let text = percent_encoding::percent_decode_str(path).decode_utf8();
-    Ok(text.map_err(|_| damaged(format!("the path '{path}' is not UTF-8")))?.into_owned())
+    text.map_err(|_| damaged(format!("the path '{path}' is not UTF-8")))
 }
 
-fn malformed(cause: impl std::fmt::Display) -> Error {
+pub(super) fn malformed(cause: impl std::fmt::Display) -> Error {
     damaged(format!("not a readable part of a Delta Lake log: {cause}"))
 }
 
@@ -141,29 +172,53 @@ impl Actions {
             }
             return Ok(actions);
         }
-        // A checkpoint's rows are the same actions, so one parser serves both.
-        let take = |batch: RecordBatch| {
-            let mut text = arrow::json::LineDelimitedWriter::new(Vec::new());
-            text.write(&batch).map_err(|error| about_file(malformed(error)))?;
-            checkpoint::check()?;
-            let text = text.into_inner();
-            let mut parsed = serde_json::Deserializer::from_slice(&text).into_iter();
-            parsed.try_for_each(|action| actions.push(action)).map_err(about_file)
-        };
         let open = reader.open_parquet(Arc::clone(&file)).await?;
-        let columns = ColumnMap::by_name(&open, checkpoint_columns(open.footer.schema().fields()))?;
-        reader.read_parquet(&open, columns, take).await?;
+        let rows = open.footer.metadata().file_metadata().num_rows().max(0) as u64;
+        // A checkpoint's removes are only for cleaning up.
+        let mut kinds = vec!["metaData", "protocol", "sidecar"];
+        if rows > LARGE_PART_ROWS {
+            actions.large_part = Some(LargePart { file: Arc::clone(&file), rows });
+        } else {
+            kinds.push("add");
+        }
+        let columns = checkpoint_columns(&open, &kinds)?;
+        if !columns.wanted.fields().is_empty() {
+            reader.read_parquet(&open, columns, |batch| actions.push_rows(batch).map_err(about_file)).await?;
+        }
         Ok(actions)
     }
 
-    fn push(&mut self, action: serde_json::Result<Action>) -> Result<()> {
+    fn push_rows(&mut self, mut batch: RecordBatch) -> Result<()> {
+        if let Ok(position) = batch.schema_ref().index_of("add") {
+            each_add(batch.remove_column(position).as_struct(), |add| self.push_add(add))?;
+        }
+        // The few other rows are the same actions as a commit's lines, so one parser serves both.
+        let is_action = |row| batch.columns().iter().any(|column| column.is_valid(row));
+        let are_actions = BooleanBuffer::collect_bool(batch.num_rows(), is_action);
+        if are_actions.count_set_bits() == 0 {
+            return Ok(());
+        }
+        let mut text = arrow::json::LineDelimitedWriter::new(Vec::new());
+        text.write(&filter_record_batch(&batch, &are_actions.into())?).map_err(malformed)?;
+        checkpoint::check()?;
+        serde_json::Deserializer::from_slice(&text.into_inner()).into_iter().try_for_each(|action| self.push(action))
+    }
+
+    fn push_add(&mut self, add: Add<'_>) -> Result<()> {
+        self.added.push(Arc::new(add.into_file(self.added.last().map(Arc::as_ref))?));
+        Ok(())
+    }
+
+    fn push(&mut self, action: serde_json::Result<Action<'_>>) -> Result<()> {
         let Action { add, remove, meta_data, protocol, sidecar } = action.map_err(malformed)?;
         if let Some(add) = add {
-            self.added.push(Arc::new(add.into_file()?));
+            self.push_add(add)?;
         }
         if let Some(Remove { path, deletion_vector }) = remove {
-            self.removed
-                .push((unescaped(&path)?, deletion_vector.as_ref().map(DeletionVector::to_delete).transpose()?));
+            self.removed.push((
+                unescaped(&path)?.into_owned(),
+                deletion_vector.as_ref().map(DeletionVector::to_delete).transpose()?,
+            ));
         }
         self.metadata = meta_data.or(self.metadata.take());
         self.protocol = protocol.or(self.protocol.take());
@@ -172,15 +227,14 @@ impl Actions {
     }
 }
 
-/// A checkpoint's removes are only for cleaning up, and its parsed statistics repeat its JSON.
-fn checkpoint_columns(in_file: &[FieldRef]) -> Vec<Field> {
+/// Those for some `kinds` of action. A checkpoint's parsed statistics repeat its JSON.
+fn checkpoint_columns(open: &OpenFile, kinds: &[&str]) -> Result<ColumnMap> {
     let column = |field: &FieldRef| {
         let DataType::Struct(parts) = field.data_type() else { return None };
         let parts = parts.iter().filter(|part| !part.name().ends_with("_parsed")).cloned().collect::<Vec<_>>();
-        let is_needed = ["add", "metaData", "protocol", "sidecar"].contains(&field.name().as_str());
-        is_needed.then(|| Field::new_struct(field.name(), parts, true))
+        kinds.contains(&field.name().as_str()).then(|| Field::new_struct(field.name(), parts, true))
     };
-    table_fields(in_file, false).iter().filter_map(column).collect()
+    ColumnMap::by_name(open, table_fields(open.footer.schema().fields(), false).iter().filter_map(column).collect())
 }
 
 /// What a commit says of itself, or null. Writers put anything there.
@@ -200,23 +254,29 @@ pub(super) async fn commit_info(file: &Arc<DataFile>) -> Result<Value> {
     Ok(Value::Null)
 }
 
-impl Add {
-    fn into_file(self) -> Result<AddedFile> {
+impl Add<'_> {
+    /// It shares the partition values of the file `before`, if they are the same.
+    fn into_file(self, before: Option<&AddedFile>) -> Result<AddedFile> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Count {
             num_records: u64,
         }
-        let partition = |(key, text): (String, Option<String>)| Partition {
-            key: key.into(),
-            value: text.filter(|text| !text.is_empty()).map(Into::into),
+        let given = self.partition_values.unwrap_or_default();
+        let values = || given.iter().map(|(key, text)| (&**key, text.as_deref().filter(|text| !text.is_empty())));
+        let partition_values = match before.map(|file| &file.partition_values) {
+            Some(known) if values().eq(known.iter().map(|it| (&*it.key, it.value.as_deref()))) => Arc::clone(known),
+            _ => {
+                let own = |text: &str| Cow::Owned(text.to_owned());
+                values().map(|(key, text)| Partition { key: own(key), value: text.map(own) }).collect()
+            }
         };
         let count = self.stats.as_deref().and_then(|stats| serde_json::from_str::<Count>(stats).ok());
         Ok(AddedFile {
             path: unescaped(&self.path)?.into(),
             size: self.size,
             modification_time: self.modification_time.unwrap_or_default(),
-            partition_values: self.partition_values.into_iter().flatten().map(partition).collect(),
+            partition_values,
             statistics: self.stats,
             rows: count.map(|count| count.num_records),
             deleted_rows: self.deletion_vector.as_ref().map_or(0, |vector| vector.cardinality),
@@ -235,7 +295,7 @@ impl DeletionVector {
         let in_file = Kind::VectorAt(self.offset.unwrap_or(1));
         let (path, kind) = match self.storage_type.as_str() {
             "i" => (String::new(), Kind::InlineVector(z85::decode(text).map_err(|_| malformed())?.into())),
-            "p" => (unescaped(text)?, in_file),
+            "p" => (unescaped(text)?.into_owned(), in_file),
             "u" => {
                 let parts = text.len().checked_sub(ID_LETTERS).and_then(|start| text.split_at_checked(start));
                 let (folder, id) = parts.ok_or_else(malformed)?;

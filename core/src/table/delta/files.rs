@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::actions::AddedFile;
 use super::replay::State;
-use super::statistics::PageStatistics;
+use super::statistics::{Page, PageStatistics};
 use crate::error::Result;
 use crate::format::{FileTask, Split};
 use crate::runtime::checkpoint;
 use crate::table::FileTasks;
+use crate::table::snapshot::TableSize;
 use crate::table::versioned::{FileFilter, FileIndex, MetadataReader, evenly};
 
 pub(super) struct Files {
@@ -30,8 +31,7 @@ impl Files {
         })
     }
 
-    fn page(&self, index: usize, filter: Option<&FileFilter>) -> Result<Vec<FileTask>> {
-        let page = &self.state.pages[index];
+    fn page(&self, page: &Page, filter: Option<&FileFilter>) -> Result<Vec<FileTask>> {
         let verdicts = filter.map(|filter| filter.keep(&PageStatistics { state: &self.state, page }));
         let mut verdicts = verdicts.into_iter().flatten();
         page.files.iter().filter(|_| verdicts.next() != Some(false)).map(|added| self.task_of(added)).collect()
@@ -40,15 +40,26 @@ impl Files {
 
 impl FileIndex for Files {
     fn tasks(self: Arc<Self>, filter: Option<Arc<FileFilter>>, _is_eager: bool) -> FileTasks {
-        let pages = stream::iter(0..self.state.pages.len()).then(async |index| {
+        let pages =
+            stream::iter(self.state.pages.clone()).map(Ok).chain(self.state.large_checkpoint.stream(&self.reader));
+        let pages = pages.then(async |page| {
             checkpoint::pass().await;
-            index
+            page
         });
-        pages.map(move |index| self.page(index, filter.as_deref())).boxed()
+        pages.map(move |page| self.page(&*page?, filter.as_deref())).boxed()
     }
 
     fn sample(&self, count: usize) -> BoxFuture<'_, Result<Vec<FileTask>>> {
-        let files: Vec<_> = evenly(&self.state.pages, count).flat_map(|page| &page.files).collect();
-        std::future::ready(evenly(&files, count).map(|added| self.task_of(added)).collect()).boxed()
+        let sample = async move {
+            self.state.large_checkpoint.stream(&self.reader).try_for_each(async |_| Ok(())).await?;
+            let pages: Vec<_> = self.state.pages_read().collect();
+            let files: Vec<_> = evenly(&pages, count).flat_map(|page| &page.files).collect();
+            evenly(&files, count).map(|added| self.task_of(added)).collect()
+        };
+        sample.boxed()
+    }
+
+    fn totals(&self) -> TableSize {
+        self.state.totals()
     }
 }

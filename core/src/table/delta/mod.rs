@@ -1,11 +1,14 @@
 //! Delta Lake tables, whose log adds and removes files one commit at a time.
 //!
-//! `log` lists the commits and checkpoints, and `actions` parses them. `replay` applies them in order, which gives the
-//! state of one version. `schema` checks that Alula can read that version, and gives its columns. `files` streams its
-//! files, less those that their `statistics` rule out.
+//! `log` lists the commits and checkpoints, and `actions` parses them, with `adds` for the bulk of a checkpoint. `replay`
+//! applies them in order, which gives the state of one version, and leaves the files of a `large_checkpoint` to the
+//! scan. `schema` checks that Alula can read that version, and gives its columns. `files` streams its files, less those
+//! that their `statistics` rule out.
 
 mod actions;
+mod adds;
 mod files;
+mod large_checkpoint;
 mod log;
 mod replay;
 mod schema;
@@ -31,7 +34,6 @@ pub(super) async fn open(reader: &Arc<MetadataReader>, as_of: Option<&AsOf>) -> 
     };
     Ok(state.map(|state| TableVersion {
         columns: Arc::clone(&state.columns),
-        totals: state.totals,
         files: Arc::new(Files { reader: Arc::clone(reader), state }),
     }))
 }
@@ -39,7 +41,7 @@ pub(super) async fn open(reader: &Arc<MetadataReader>, as_of: Option<&AsOf>) -> 
 /// Reads only what the log has gained since the last query.
 async fn latest(reader: &Arc<MetadataReader>) -> Result<Option<Arc<State>>> {
     let cache = &reader.lake.metadata;
-    let known = cache.get::<State>(reader.folder.url());
+    let known = cache.get::<State>(reader.folder.url()).filter(|known| known.is_whole());
     let state = match known {
         Some(known) if known.is_latest(reader).await? => return Ok(Some(known)),
         Some(known) => known.caught_up(reader).await?,

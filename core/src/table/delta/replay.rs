@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::actions::{Actions, AddedFile, Metadata, Protocol, unescaped};
+use super::large_checkpoint::LargeCheckpoint;
 use super::log::{FOLDER, Log, Segment, commit_path};
 use super::schema;
 use super::statistics::Page;
@@ -18,10 +19,9 @@ use crate::table::versioned::{MetadataReader, TableColumns, damaged};
 
 /// Files are pruned, and handed to the scan, this many at a time.
 const PAGE_FILES: usize = 512;
-/// About what a file takes in memory, beside its path and its statistics.
-const FILE_BYTES: usize = 320;
-/// A guess, for a file without statistics.
-const ROW_BYTES: u64 = 50;
+/// Guesses for each file of a large checkpoint that has not been read: its size, and what it will take in memory.
+const UNREAD_FILE: TableSize = TableSize { rows: 100_000, bytes: 5 << 20 };
+const UNREAD_FILE_BYTES: usize = 1024;
 
 pub(super) struct State {
     version: i64,
@@ -32,14 +32,15 @@ pub(super) struct State {
     pub columns: Arc<TableColumns>,
     /// For each column, whether its statistics are in its present type.
     pub has_statistics: Vec<bool>,
-    /// In the order of their paths.
-    pub pages: Vec<Page>,
-    pub totals: TableSize,
+    /// All files but those of the `large_checkpoint`, in the order of their paths.
+    pub pages: Vec<Arc<Page>>,
+    pub large_checkpoint: Arc<LargeCheckpoint>,
 }
 
 #[derive(Default)]
 struct Replay {
     files: BTreeMap<Arc<str>, Arc<AddedFile>>,
+    large_checkpoint: LargeCheckpoint,
     metadata: Option<Metadata>,
     protocol: Option<Protocol>,
 }
@@ -70,7 +71,7 @@ impl State {
         known.tag.trim_matches('"') == commit.version.tag.trim_matches('"')
     }
 
-    /// The latest version, from this one and the commits since. `None` if those are gone, or the table is another.
+    /// The latest version, from this one, which `is_whole`, and the commits since. `None` if those are gone, or the table is another.
     pub async fn caught_up(&self, reader: &Arc<MetadataReader>) -> Result<Option<Self>> {
         let log = Log::since(&reader.folder, self.version).await?;
         let Some(log) = log.filter(|log| log.identity_of(self.version) == self.identity.as_ref()) else {
@@ -78,8 +79,8 @@ impl State {
         };
         let Ok(commits) = log.commits_between(self.version, log.latest()) else { return Ok(None) };
         let (metadata, protocol) = (Some(self.metadata.clone()), Some(self.protocol.clone()));
-        let mut replay = Replay { files: BTreeMap::new(), metadata, protocol };
-        for page in &self.pages {
+        let mut replay = Replay { metadata, protocol, ..Replay::default() };
+        for page in self.pages_read() {
             checkpoint::pass().await;
             replay.files.extend(page.files.iter().map(|file| (Arc::clone(&file.path), Arc::clone(file))));
         }
@@ -91,8 +92,31 @@ impl State {
         self.metadata.property("delta.enableInCommitTimestamps").is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
+    /// Whether all its files have been read.
+    pub fn is_whole(&self) -> bool {
+        self.large_checkpoint.pages().is_some()
+    }
+
+    pub fn pages_read(&self) -> impl Iterator<Item = &Arc<Page>> {
+        self.pages.iter().chain(self.large_checkpoint.pages().unwrap_or_default())
+    }
+
+    fn unread_files(&self) -> u64 {
+        if self.is_whole() { 0 } else { self.large_checkpoint.rows() }
+    }
+
+    pub fn totals(&self) -> TableSize {
+        let mut totals = TableSize::default();
+        let unread = self.unread_files();
+        totals.add(unread.saturating_mul(UNREAD_FILE.rows), unread.saturating_mul(UNREAD_FILE.bytes));
+        self.pages_read().for_each(|page| totals.add(page.totals.rows, page.totals.bytes));
+        totals
+    }
+
+    /// About what it takes in memory once it is whole.
     pub fn bytes(&self) -> usize {
-        self.metadata.schema_string.len() + self.pages.iter().map(|page| page.bytes).sum::<usize>()
+        let read = self.metadata.schema_string.len() + self.pages_read().map(|page| page.bytes).sum::<usize>();
+        read.saturating_add((self.unread_files() as usize).saturating_mul(UNREAD_FILE_BYTES))
     }
 }
 
@@ -113,7 +137,7 @@ impl Replay {
             let mut sidecars = Vec::new();
             for sidecar in actions.sidecars.drain(..) {
                 let name = unescaped(&sidecar.path)?;
-                let path = if name.contains('/') { name } else { format!("{FOLDER}_sidecars/{name}") };
+                let path = if name.contains('/') { name.into_owned() } else { format!("{FOLDER}_sidecars/{name}") };
                 sidecars.push(reader.folder.file(&path, sidecar.size_in_bytes, 0)?);
             }
             self.apply(actions).await;
@@ -130,6 +154,7 @@ impl Replay {
         for removed in actions.removed.chunks(PAGE_FILES) {
             checkpoint::pass().await;
             for (path, vector) in removed {
+                self.large_checkpoint.note_removed(path, vector);
                 if self.files.get(path.as_str()).is_some_and(|file| file.vector.as_deref() == vector.as_ref()) {
                     self.files.remove(path.as_str());
                 }
@@ -137,8 +162,10 @@ impl Replay {
         }
         for added in actions.added.chunks(PAGE_FILES) {
             checkpoint::pass().await;
+            self.large_checkpoint.note_added(added);
             self.files.extend(added.iter().map(|file| (Arc::clone(&file.path), Arc::clone(file))));
         }
+        self.large_checkpoint.add_part(actions.large_part);
         self.metadata = actions.metadata.or(self.metadata.take());
         self.protocol = actions.protocol.or(self.protocol.take());
     }
@@ -149,20 +176,22 @@ impl Replay {
             .zip(self.protocol)
             .ok_or_else(|| damaged("its Delta Lake log lacks the schema or the protocol"))?;
         let (columns, has_statistics) = schema::columns(&metadata, &protocol)?;
-        let mut totals = TableSize::default();
         let mut pages = Vec::new();
         let mut files = self.files.into_values();
         while files.len() > 0 {
             checkpoint::pass().await;
-            let page: Vec<_> = files.by_ref().take(PAGE_FILES).collect();
-            let mut bytes = 0;
-            for file in &page {
-                totals.add(file.rows.unwrap_or(file.size / ROW_BYTES).saturating_sub(file.deleted_rows), file.size);
-                bytes += FILE_BYTES + file.path.len() + file.statistics.as_deref().map_or(0, str::len);
-            }
-            pages.push(Page::new(page, bytes));
+            pages.push(Arc::new(Page::new(files.by_ref().take(PAGE_FILES).collect())));
         }
         let identity = log.identity_of(version).cloned();
-        Ok(State { version, identity, metadata, protocol, columns: Arc::new(columns), has_statistics, pages, totals })
+        Ok(State {
+            version,
+            identity,
+            metadata,
+            protocol,
+            columns: Arc::new(columns),
+            has_statistics,
+            pages,
+            large_checkpoint: Arc::new(self.large_checkpoint),
+        })
     }
 }

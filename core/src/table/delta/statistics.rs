@@ -13,8 +13,13 @@ use serde_json::value::RawValue;
 
 use super::actions::AddedFile;
 use super::replay::State;
+use crate::table::snapshot::TableSize;
 use crate::table::versioned::{Bounds, FileStatistics, above_prefix};
 
+/// About what a file takes in memory, beside its path and its statistics.
+const FILE_BYTES: usize = 320;
+/// A guess, for a file without statistics.
+const ROW_BYTES: u64 = 50;
 /// Some writers give a decimal as a float, which is exact only for so many digits.
 const EXACT_DIGITS: u8 = 15;
 /// What writers put after a string that they have cut short.
@@ -23,14 +28,22 @@ const TIE_BREAKERS: [char; 3] = ['\u{7f}', '\u{fffd}', char::MAX];
 /// Some files of one version.
 pub(super) struct Page {
     pub files: Vec<Arc<AddedFile>>,
+    pub totals: TableSize,
+    /// About what it takes in memory.
     pub bytes: usize,
     /// Of the columns that queries have filtered by.
     parsed: Mutex<HashMap<usize, Option<Bounds>>>,
 }
 
 impl Page {
-    pub fn new(files: Vec<Arc<AddedFile>>, bytes: usize) -> Self {
-        Self { files, bytes, parsed: Mutex::default() }
+    pub fn new(files: Vec<Arc<AddedFile>>) -> Self {
+        let mut totals = TableSize::default();
+        let mut bytes = 0;
+        for file in &files {
+            totals.add(file.rows.unwrap_or(file.size / ROW_BYTES).saturating_sub(file.deleted_rows), file.size);
+            bytes += FILE_BYTES + file.path.len() + file.statistics.as_deref().map_or(0, str::len);
+        }
+        Self { files, totals, bytes, parsed: Mutex::default() }
     }
 }
 

@@ -19,4 +19,4 @@ mod text;
 pub use inference::{SchemaNeeds, Wildcard, take_snapshot};
 pub use inferred::InferredSchema;
 pub use serialize::FileAccess;
-pub use text::{has_text_files, take_text_snapshot};
+pub use text::{TextSample, has_text_files, take_text_snapshot};

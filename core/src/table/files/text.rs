@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use futures::future::try_join_all;
 
 use super::inference::{QUICK, SchemaNeeds, Wildcard, choose, list, total_bytes};
@@ -11,14 +11,50 @@ use super::mapping::SchemaMapping;
 use super::partitions::same_name;
 use super::source::FolderSource;
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::text::{Chunks, Findings, Syntax};
+use crate::format::text::{Chunks, Inference, Syntax, TextFormat};
+use crate::messages::TextOptions;
 use crate::runtime::checkpoint;
+use crate::storage::store::Version;
 use crate::storage::{DataFile, FileKind, TableUrls, Traffic};
 use crate::table::schema::UnitedSchema;
 use crate::table::snapshot::TableSize;
 use crate::table::{Sample, Snapshot, Table};
 
 const SAMPLED_FILES: usize = 16;
+
+/// What the starts of some files say of a table. It serves later statements for as long as they would read the same.
+#[derive(Debug)]
+pub struct TextSample {
+    basis: Basis,
+    format: Arc<TextFormat>,
+    rows_per_byte: f64,
+}
+
+#[derive(Debug, PartialEq)]
+struct Basis {
+    files: Vec<(String, Version)>,
+    syntax: Syntax,
+    declared: Option<SchemaRef>,
+    wants_all: bool,
+}
+
+impl TextSample {
+    async fn read(files: Vec<DataFile>, basis: Basis, options: &TextOptions) -> Result<Arc<Self>> {
+        let syntax = basis.syntax;
+        let read_head = async |file: DataFile| {
+            let mut chunks = Chunks::open(&Arc::new(file), syntax, options, false)?;
+            Ok::<_, Error>((chunks.next().await?, chunks.stored_bytes_read()))
+        };
+        let heads = try_join_all(files.into_iter().map(read_head)).await?;
+        let mut inference = Inference::new(syntax, options, basis.declared.clone());
+        for chunk in heads.iter().filter_map(|(chunk, _)| chunk.as_ref()) {
+            inference.add(chunk).await?;
+        }
+        let bytes: u64 = heads.iter().map(|(_, bytes)| bytes).sum();
+        let rows_per_byte = inference.rows as f64 / bytes.max(1) as f64;
+        Ok(Arc::new(Self { format: Arc::new(inference.finish(basis.wants_all)?), basis, rows_per_byte }))
+    }
+}
 
 fn urls_of(table: &Table, syntax: Syntax, traffic: &Arc<Traffic>) -> TableUrls {
     let kind = if syntax == Syntax::Csv { FileKind::Csv } else { FileKind::Json };
@@ -60,28 +96,27 @@ pub async fn take_text_snapshot(
     // Of a listing that goes on, all that is known is that there is more.
     let bytes = total_bytes(&files) * if is_all_listed { 1.0 } else { 2.0 };
 
-    let options = &table.options.text;
-    let read_head = async |file: DataFile| {
-        let mut chunks = Chunks::open(&Arc::new(file), syntax, options, false)?;
-        Ok::<_, Error>((chunks.next().await?, chunks.stored_bytes_read()))
-    };
     let sampled = if files.len() <= SAMPLED_FILES { files } else { choose(files, SAMPLED_FILES) };
-    let heads = try_join_all(sampled.into_iter().map(read_head)).await.inspect_err(|_| urls.outdate())?;
     let is_key = |name: &str| inferred.keys.0.iter().any(|key| same_name(&key.name, name));
     let stored = |declared: &Arc<Schema>| {
         Arc::new(Schema::new(
             declared.fields().iter().filter(|field| !is_key(field.name())).cloned().collect::<Vec<_>>(),
         ))
     };
-    let declared = table.declared.as_ref().map(stored);
-    let mut findings = Findings::new(syntax, options, declared);
-    for chunk in heads.iter().filter_map(|(chunk, _)| chunk.as_ref()) {
-        findings.add(chunk).await?;
-    }
-    let sampled_bytes: u64 = heads.iter().map(|(_, bytes)| bytes).sum();
-    let totals =
-        TableSize { rows: (findings.rows as f64 * bytes / sampled_bytes.max(1) as f64) as u64, bytes: bytes as u64 };
-    let format = findings.finish(needs.wildcard != Wildcard::Absent)?;
+    let basis = Basis {
+        files: sampled.iter().map(|file| (file.url(), file.version.clone())).collect(),
+        syntax,
+        declared: table.declared.as_ref().map(stored),
+        wants_all: needs.wildcard != Wildcard::Absent,
+    };
+    let known = table.text_sample.lock().clone().filter(|known| known.basis == basis);
+    let sample = match known {
+        Some(known) => known,
+        None => TextSample::read(sampled, basis, &table.options.text).await.inspect_err(|_| urls.outdate())?,
+    };
+    *table.text_sample.lock() = Some(Arc::clone(&sample));
+    let TextSample { format, rows_per_byte, .. } = &*sample;
+    let totals = TableSize { rows: (rows_per_byte * bytes) as u64, bytes: bytes as u64 };
     let fields = format.columns.fields();
     if fields.is_empty() {
         return Err(ErrorKind::BadData.because("its files are empty, so it has no columns"));
@@ -98,7 +133,7 @@ pub async fn take_text_snapshot(
         urls,
         wildcard: needs.wildcard,
         is_wholly_sampled: true,
-        text: Some(Arc::new(format)),
+        text: Some(Arc::clone(format)),
     };
     Ok(Snapshot { sample: Sample { totals: Some(totals), ..Sample::default() }, ..source.into_snapshot(traffic) })
 }

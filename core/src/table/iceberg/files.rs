@@ -22,6 +22,7 @@ use crate::format::{FileTask, Partition, Split, id_of};
 use crate::runtime::{self, checkpoint};
 use crate::storage::QUERY_REQUESTS;
 use crate::table::FileTasks;
+use crate::table::snapshot::TableSize;
 use crate::table::versioned::{FileFilter, FileIndex, MetadataReader, TableColumns, evenly};
 
 /// For a scan that may need only its first files.
@@ -32,6 +33,7 @@ pub(super) struct Files {
     metadata: Arc<Metadata>,
     manifests: Arc<Vec<Manifest>>,
     columns: Arc<TableColumns>,
+    totals: TableSize,
     deletes: OnceCell<DeleteIndex>,
 }
 
@@ -41,8 +43,9 @@ impl Files {
         metadata: Arc<Metadata>,
         manifests: Arc<Vec<Manifest>>,
         columns: Arc<TableColumns>,
+        totals: TableSize,
     ) -> Self {
-        Self { reader: Arc::clone(reader), metadata, manifests, columns, deletes: OnceCell::new() }
+        Self { reader: Arc::clone(reader), metadata, manifests, columns, totals, deletes: OnceCell::new() }
     }
 
     async fn read_deletes(&self) -> Result<DeleteIndex> {
@@ -166,5 +169,15 @@ impl FileIndex for Files {
             Ok(evenly(&tasks, count).cloned().collect())
         };
         sample.boxed()
+    }
+
+    fn row_count(&self) -> Option<u64> {
+        let add =
+            |sum: u64, manifest: &Manifest| if manifest.holds_deletes { None } else { sum.checked_add(manifest.rows?) };
+        self.manifests.iter().try_fold(0, add)
+    }
+
+    fn totals(&self) -> TableSize {
+        self.totals
     }
 }

@@ -23,7 +23,8 @@ pub(super) struct Manifest {
     /// That of the entries that have none of their own.
     pub sequence_number: i64,
     pub snapshot_id: i64,
-    pub rows: u64,
+    /// Of its live files. Version 1 need not say.
+    pub rows: Option<u64>,
     /// One for each field of its partition spec, or none at all.
     pub partitions: Vec<PartitionSummary>,
 }
@@ -82,14 +83,14 @@ impl Manifest {
         let named = record.get("manifest_path").text().zip(record.get("partition_spec_id").number());
         let (path, spec_id) = named.ok_or_else(|| malformed("a manifest lacks its path or its partition spec"))?;
         let summaries = record.get("partitions").items().unwrap_or_default();
-        let counts = ["added_rows_count", "existing_rows_count"].map(|name| record.get(name).count().unwrap_or(0));
+        let [added, existing] = ["added_rows_count", "existing_rows_count"].map(|name| record.get(name).count());
         Ok(Self {
             path: metadata.relative(path).to_owned(),
             spec_id,
             holds_deletes: record.get("content").number().is_some_and(|content| content != 0),
             sequence_number: record.get("sequence_number").number().unwrap_or(0),
             snapshot_id: record.get("added_snapshot_id").number().unwrap_or(0),
-            rows: counts[0].saturating_add(counts[1]),
+            rows: added.zip(existing).and_then(|(added, existing)| added.checked_add(existing)),
             partitions: summaries
                 .into_iter()
                 .map(|it| it.record().map(summary))

@@ -88,9 +88,18 @@ struct Reference {
 }
 
 impl Metadata {
-    pub async fn at(reader: &MetadataReader, url: &str) -> Result<Arc<Self>> {
-        let file = reader.folder.find(url).await?;
-        Self::read(reader, file.ok_or_else(|| ErrorKind::NotFound.because(format!("{url}: no such file")))?).await
+    pub async fn at(reader: &Arc<MetadataReader>, url: &str) -> Result<Arc<Self>> {
+        let absent = ErrorKind::NotFound.because(format!("{url}: no such file"));
+        if url.starts_with('/') || !has_unique_name(url) {
+            return Self::read(reader, reader.folder.find(url).await?.ok_or(absent)?).await;
+        }
+        // Such a name is never used again, so the store need not be asked for the file's version.
+        let (own_reader, own_url) = (Arc::clone(reader), url.to_owned());
+        let load = async move {
+            let bytes = own_reader.folder.fetch(&own_url).await?.ok_or(absent)?;
+            runtime::spawn_blocking(move || Self::parse(&bytes).map_err(|error| error.about(own_url))).await
+        };
+        reader.lake.metadata.get_or_load(url.to_owned(), load).await
     }
 
     /// `None` if the folder has no metadata.
@@ -203,6 +212,12 @@ fn too_large() -> Error {
 fn number_of(name: &str) -> Option<u64> {
     let stem = name.strip_suffix(".gz").unwrap_or(name).strip_suffix(".metadata.json")?;
     stem.strip_prefix('v').unwrap_or(stem).split(['-', '.']).next()?.parse().ok()
+}
+
+/// As `00003-….metadata.json` has, with a UUID.
+fn has_unique_name(url: &str) -> bool {
+    let id = || url.rsplit('/').next()?.split_once('-')?.1.split('.').next();
+    id().is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
 }
 
 async fn latest_file(folder: &TableFolder) -> Result<Option<Arc<DataFile>>> {

@@ -38,12 +38,12 @@ pub(super) async fn open(
         None => Arc::default(),
     };
     let total = |name: &str| snapshot?.summary.get(name)?.as_str()?.parse().ok();
-    let counted = manifests.iter().filter(|manifest| !manifest.holds_deletes).map(|manifest| manifest.rows);
+    let counted = manifests.iter().filter(|manifest| !manifest.holds_deletes).filter_map(|manifest| manifest.rows);
     let rows = total("total-records").unwrap_or_else(|| counted.fold(0, u64::saturating_add));
     let totals = TableSize { rows, bytes: total("total-files-size").unwrap_or(rows) };
     let columns = Arc::new(schema::columns(&metadata, schema, &manifests)?);
-    let files = Files::new(reader, Arc::clone(&metadata), manifests, Arc::clone(&columns));
-    Ok(TableVersion { columns, totals, files: Arc::new(files) })
+    let files = Files::new(reader, Arc::clone(&metadata), manifests, Arc::clone(&columns), totals);
+    Ok(TableVersion { columns, files: Arc::new(files) })
 }
 
 pub(super) fn history(metadata: &Metadata) -> Vec<Commit> {

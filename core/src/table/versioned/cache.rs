@@ -35,6 +35,8 @@ impl MetadataCache {
 
     pub fn insert<T: Any + Send + Sync>(&self, key: String, value: Arc<T>, bytes: usize) {
         self.0.insert((TypeId::of::<T>(), key), Arc::new(OnceCell::from((value as _, bytes))));
+        // Otherwise a value that does not fit would stay until the cache is next used.
+        self.0.run_pending_tasks();
     }
 
     /// Of all who want one value at once, only one runs its `load`, which also gives the value's size. If that one fails

@@ -51,7 +51,6 @@ pub struct Commit {
 pub(super) struct TableVersion {
     pub columns: Arc<TableColumns>,
     pub files: Arc<dyn FileIndex>,
-    pub totals: TableSize,
 }
 
 /// The data files of one version.
@@ -61,6 +60,14 @@ pub(super) trait FileIndex: Send + Sync {
 
     /// About so many files, from the first to the last. Their deletes may be left out.
     fn sample(&self, count: usize) -> BoxFuture<'_, Result<Vec<FileTask>>>;
+
+    /// As `FileSource::row_count`.
+    fn row_count(&self) -> Option<u64> {
+        None
+    }
+
+    /// It may be a mere guess until a sample has been taken.
+    fn totals(&self) -> TableSize;
 }
 
 /// One statement's access to the files of one table.

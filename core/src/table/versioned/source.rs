@@ -30,7 +30,7 @@ struct VersionedSource {
 
 pub async fn take_snapshot(
     name: &str,
-    (reader, TableVersion { columns, files, totals }): (Arc<MetadataReader>, TableVersion),
+    (reader, TableVersion { columns, files }): (Arc<MetadataReader>, TableVersion),
     needs: SchemaNeeds,
     traffic: &Arc<Traffic>,
 ) -> Result<Snapshot> {
@@ -41,6 +41,7 @@ pub async fn take_snapshot(
     opened.iter_mut().for_each(OpenFile::drop_large_tail);
     opened.sort_by(|a, b| a.task.file.key().cmp(b.task.file.key()));
     let sampled_rows: f64 = opened.iter().map(|open| open.footer.metadata().file_metadata().num_rows() as f64).sum();
+    let totals = files.totals();
     let scale = totals.rows as f64 / sampled_rows.max(1.0);
     let sample = Sample { files: opened, is_complete: false, scale, totals: Some(totals) };
     let source = VersionedSource { name: name.to_owned(), reader, columns, files: Some(files) };
@@ -116,6 +117,10 @@ impl FileSource for VersionedSource {
         };
         let filter = self.filter(filter);
         within_partitions(files.tasks(filter.clone(), is_eager), filter)
+    }
+
+    fn row_count(&self) -> Option<u64> {
+        self.files.as_ref()?.row_count()
     }
 
     fn is_partition(&self, column: usize) -> bool {

@@ -7,7 +7,6 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 
 use super::client::{RestCatalog, encode, parse};
-use crate::config::CatalogLogin;
 use crate::error::{ErrorKind, Result};
 use crate::runtime::checkpoint;
 use crate::storage::store::Failure;
@@ -72,8 +71,6 @@ impl RestCatalog {
 
     /// With a `goal`, it looks only into those that lead to that schema, in any case.
     pub(super) async fn search(self: &Arc<Self>, goal: Option<&str>) -> Result<Vec<Namespace>> {
-        // Glue and S3 Tables have one level, and refuse a question about the next.
-        let is_flat = matches!(&self.config.login, CatalogLogin::SigV4 { service, .. } if service != "execute-api");
         let leads_to_goal = |parent: &Namespace| {
             goal.is_none_or(|goal| goal.to_lowercase().starts_with(&(parent.schema().to_lowercase() + ".")))
         };
@@ -82,7 +79,7 @@ impl RestCatalog {
         for _ in 0..MAX_LEVELS {
             let children = stream::iter(parents).map(|parent| self.children(parent)).buffered(NAMESPACES_AT_ONCE);
             let children: Vec<Namespace> = children.try_concat().await?;
-            parents = children.iter().filter(|child| !is_flat && leads_to_goal(child)).cloned().collect();
+            parents = children.iter().filter(|child| leads_to_goal(child)).cloned().collect();
             found.extend(children);
             if found.len() > MAX_NAMESPACES {
                 break;
@@ -102,7 +99,7 @@ impl RestCatalog {
             self.pages("namespaces?").await.map_err(|failure| failure.error)?
         } else {
             match self.pages(&format!("namespaces?parent={}&", parent.encoded(self).await?)).await {
-                // It has one level.
+                // It has one level, as Glue and S3 Tables do.
                 Err(Failure { status: Some(400 | 406 | 501), .. }) => Vec::new(),
                 pages => unless_out_of_reach(pages)?,
             }

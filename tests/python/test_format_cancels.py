@@ -63,7 +63,8 @@ def test_a_held_query_is_cancelled_and_sends_no_more_requests(tmp_path, phase):
         connection.cursor() as cursor,
         ThreadPoolExecutor() as threads,
     ):
-        query = Watched(server, "SELECT count(*) FROM t")
+        # With a condition, the count needs the manifests.
+        query = Watched(server, "SELECT count(*) FROM t WHERE n >= 0")
         try:
             answer = threads.submit(run, cursor, query.sql)
             for _ in range(held_requests):

@@ -168,7 +168,7 @@ def test_csv_is_split_as_python_splits_it(read, stray):
     for row in [["n", "a", "b", "c"], *rows]:
         quoting, end = draw.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), draw.choice(["\r\n", "\r\n,,,\r\n"])
         csv.writer(text, quoting=quoting, lineterminator=end).writerow(row)
-    table = read(f"{text.getvalue()}3000,{stray},,", "delimiter => ','")
+    table = read(f"{text.getvalue()}3000,{stray},,", "delim => ','")
     assert rows_of(table) == [(int(n), *(it or None for it in rest)) for n, *rest in [*rows, [3000, stray, "", ""]]]
 
 
@@ -194,11 +194,11 @@ def test_json_lines_are_valid_where_python_finds_them_so(read):
         for _ in range(draw.randrange(3)):
             position = draw.randrange(len(rest))
             rest[position : position + draw.randrange(2)] = draw.choice('",:{}[]\\0.-e \t')
-        lines.append(f'{{"n": {number} {"".join(rest)}')
+        lines.append(f'{{"number": {number} {"".join(rest)}')
         with suppress(ValueError):
             expected.append((number, json.loads(lines[-1], parse_constant=refuse).get("a")))
-    options = "columns => {'n': 'INT', 'a': 'VARCHAR'}, ignore_errors => true"
-    found = sorted(rows_of(read("\n".join(['{"n": -1}', *lines]), options, "a.jsonl")))[1:]
+    options = "columns => {'number': 'INT', 'a': 'VARCHAR'}, ignore_errors => true"
+    found = sorted(rows_of(read("\n".join(['{"number": -1}', *lines]), options, "a.jsonl")))[1:]
     assert [number for number, _ in found] == [number for number, _ in expected]
     for (_, text), (_, value) in zip(found, expected, strict=True):
         assert (text if value is None or isinstance(value, str) else json.loads(text)) == value

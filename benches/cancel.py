@@ -50,7 +50,14 @@ def alula(
     flags = [f"--threads={threads}", *more_flags, *([f"--memory-limit={shape.memory}"] if shape.memory else [])]
     with Server(*flags, tables=tables, program=program) as server, server.connect() as link, link.cursor() as cursor:
         cursor.execute(f"SET alula.join = '{shape.join}'")
-        yield Contender(server.process.pid, lambda: cursor.execute(shape.sql).fetchall(), cursor.adbc_cancel, server)
+
+        def run() -> object:
+            # Or else only the first run would infer the columns of a text file.
+            if LEAST_CACHE in flags:
+                cursor.execute("REFRESH TABLE t").fetchall()
+            return cursor.execute(shape.sql).fetchall()
+
+        yield Contender(server.process.pid, run, cursor.adbc_cancel, server)
 
 
 def serve_duckdb(

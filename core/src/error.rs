@@ -122,12 +122,22 @@ impl From<ParserError> for Error {
 
 /// The candidate nearest to a mistyped name, if any is near enough to have been meant.
 pub fn nearest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // `mean` is half like `year`, and not near it.
+    nearest_within(wrong, candidates, if wrong.len() <= 2 { 0.5 } else { 0.51 })
+}
+
+/// The likeness of two names goes from 0 to 1.
+pub fn nearest_within<'a>(
+    wrong: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+    least_likeness: f64,
+) -> Option<&'a str> {
     // Comparing costs the product of the lengths, and no real name is longer than this.
     let wrong: String = wrong.to_lowercase().chars().take(128).collect();
     candidates
         .into_iter()
         .map(|name| (strsim::normalized_damerau_levenshtein(&wrong, &name.to_lowercase()), name))
-        .filter(|(likeness, _)| *likeness >= 0.5)
+        .filter(|(likeness, _)| *likeness >= least_likeness)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, name)| name)
 }

@@ -33,6 +33,11 @@ pub fn variable_for(value: &Expr, field: &FieldRef) -> Expr {
     ))
 }
 
+/// A lambda's parameter at a `position`, within so many other lambdas.
+pub fn lambda_variable(depth: usize, position: usize, field: &FieldRef) -> Expr {
+    Expr::Placeholder(Placeholder::new_with_field(format!("{VARIABLE_PREFIX}{depth}.{position}"), Some(field.clone())))
+}
+
 pub fn as_variable(expr: &Expr) -> Option<&str> {
     if let Expr::Placeholder(it) = expr {
         Some(it.id.as_str()).filter(|id| id.starts_with(VARIABLE_PREFIX))

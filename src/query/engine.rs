@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{Instrument, Span, field, info_span};
 
-use super::dispatch::Dispatcher;
+use super::dispatch::{Dispatcher, QueryLookups};
 use super::monitor::{History, Monitor};
 use super::observe::SystemTables;
 use super::supervise::Supervisor;
@@ -25,7 +25,7 @@ use super::workspace::Workspace;
 use super::{Admission, Answer, Attachment, Caller, Outcome, Query, Registry, Request, ResultSink};
 use crate::catalog::{Catalog, RowMemory};
 use crate::cluster::{Links, Members, Replicas};
-use crate::sql::{BoundStatement, Description, Insert, InsertSource, Level, Listed, Planner, is_kill};
+use crate::sql::{BoundStatement, Description, Insert, InsertSource, Level, Listed, Planner, Requester, is_kill};
 use alula_core::config::Config;
 use alula_core::error::{Error, ErrorKind, Result};
 use alula_core::exec::{SpillFolder, SpillSpace};
@@ -256,11 +256,18 @@ impl Engine {
         let (registry, caller) = (Arc::clone(&shared.registry), Arc::clone(&request.caller));
         let system =
             Arc::new(SystemTables { registry, caller, workers: Arc::clone(&shared.workers), was_read: false.into() });
-        let planner = self.planner.for_query(request.options.clone(), request.temporary.clone(), system.clone())?;
         let memory = MemoryAccount::new(Arc::clone(&shared.resources.memory_pool), Arc::clone(&shared.memory_holders));
         let scope = Scope::new(self.cpu.pools().clone(), self.token.child_token(), memory);
         let spills = SpillFolder::new(Arc::clone(&shared.spill_space));
         let query = Arc::new(Query::new(shared.replicas.new_query_id(), &request, scope, spills));
+        let requester = Requester {
+            user: Arc::clone(&request.caller.user),
+            options: request.options.clone(),
+            temporary: request.temporary.clone(),
+            system: system.clone(),
+            lookups: Arc::new(QueryLookups { query: Arc::downgrade(&query), shared: Arc::clone(&shared) }),
+        };
+        let planner = self.planner.for_query(requester)?;
         shared.registry.add(Arc::clone(&query))?;
         let span =
             info_span!(parent: None, "query", query_id = query.id, user = &*request.caller.user, state = field::Empty);

@@ -21,9 +21,11 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::macros::stand_ins;
 use super::{Level, Listed, QueryPlanner, TableType};
 use crate::catalog::Relation;
 use alula_core::error::Result;
+use datafusion::execution::FunctionRegistry;
 
 const NAMES: [&str; 3] = ["table_catalog", "table_schema", "table_name"];
 
@@ -74,7 +76,13 @@ impl PartitionStream for WithFunctions {
         let table = Arc::clone(&self.table);
         let batches = async move {
             let plan = table.scan(planner.state.as_ref(), None, &[], None).await?;
-            execute_stream(plan, Arc::new(planner.functions()))
+            let mut functions = planner.functions();
+            for stand_in in stand_ins().filter(|it| !planner.registry.aggregate_functions().contains_key(it.name())) {
+                if functions.udf(stand_in.name()).is_err() {
+                    functions.register_udf(stand_in)?;
+                }
+            }
+            execute_stream(plan, Arc::new(functions))
         };
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), stream::once(batches).try_flatten()))
     }

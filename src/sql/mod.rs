@@ -2,7 +2,7 @@
 //!
 //! `planner` runs the steps, with DataFusion configured by `template`. `parse` reads the text in Alula's `dialect`,
 //! `resolve` finds the tables and views that it names, with `versions` for URLs and time travel, and `bind` turns the
-//! syntax tree into relational algebra.
+//! syntax tree into relational algebra. `macros` are the functions that are defined in SQL.
 //! `commands` binds the statements that give no rows. The result is a `statement`, whose part that reads rows is a
 //! `query_plan`. `prepare` finds the types of a statement's parameters and columns without running it.
 //!
@@ -13,6 +13,7 @@ mod browse;
 mod commands;
 mod dialect;
 mod information_schema;
+mod macros;
 mod parse;
 mod planner;
 mod prepare;
@@ -26,8 +27,10 @@ pub use bind::{BindContext, BindError, Binder, BoundSelect, BoundView, Missing, 
 pub use browse::{Level, Listed, TableType};
 pub use commands::{Change, Columns, Insert, InsertSource, Options, name_to_create};
 pub use dialect::{SqlDialect, normalized, parameter_index, table_reference};
+#[cfg(test)]
+pub use macros::{MacroKind, ParameterType, all_macros, reference_page};
 pub use parse::{MAX_STATEMENT_BYTES, check_tree_depth, is_kill};
-pub use planner::{Planner, QueryPlanner};
+pub use planner::{Lookups, Planner, QueryPlanner, Requester};
 pub use prepare::Description;
 pub use query_plan::QueryPlan;
 pub use statement::{BoundStatement, SessionChange, TransactionStep};

@@ -3,12 +3,13 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use arrow::array::{AsArray, RecordBatch};
 use datafusion::catalog::SchemaProvider;
 use datafusion::common::ScalarValue;
 use datafusion::execution::{SessionState, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::executor::block_on;
-use futures::future::try_join_all;
+use futures::future::{BoxFuture, try_join_all};
 
 use super::parse::{Body, Parsed, parameters, parse};
 use super::query_plan::{QueryPlan, explained};
@@ -18,7 +19,7 @@ use super::{BoundStatement, Options, SessionChange, function_registry, session_t
 use crate::algebra::Rel;
 use crate::catalog::{Catalog, Edit, Freshness, Temporary};
 use crate::optimizer::{self, Distributor, RuleOptions};
-use crate::sql::{BindError, Missing, Placeholders};
+use crate::sql::{BindError, BoundSelect, Missing, Placeholders};
 use alula_core::error::{Error, Result};
 use alula_core::runtime::spawn_blocking;
 use alula_core::scan::OpenTable;
@@ -30,6 +31,20 @@ const SHORT_STATEMENT_BYTES: usize = 2048;
 
 /// Such a statement on one table is also bound and optimized within about a time slice.
 const TINY_STATEMENT_BYTES: usize = 256;
+
+/// What one statement brings with it.
+pub struct Requester {
+    pub user: Arc<str>,
+    pub options: Options,
+    pub temporary: Temporary,
+    pub system: Arc<dyn SchemaProvider>,
+    pub lookups: Arc<dyn Lookups>,
+}
+
+/// Runs a query whose rows binding needs.
+pub trait Lookups: Send + Sync {
+    fn rows_of(&self, plan: Arc<dyn ExecutionPlan>, context: TaskContext) -> BoxFuture<'_, Result<Vec<RecordBatch>>>;
+}
 
 pub struct Planner {
     /// Made for the first query, since a server that stands by is a good deal smaller without it.
@@ -46,9 +61,7 @@ impl Planner {
 
     pub fn for_query(
         &self,
-        options: Options,
-        temporary: Temporary,
-        system: Arc<dyn SchemaProvider>,
+        Requester { user, options, temporary, system, lookups }: Requester,
     ) -> Result<QueryPlanner> {
         let mut state = self.template.get_or_init(|| session_template(self.threads)).clone();
         let mut registry = Arc::clone(self.registry.get_or_init(|| Arc::new(function_registry())));
@@ -68,6 +81,9 @@ impl Planner {
             freshness: Freshness::Recent,
             temporary,
             system,
+            user,
+            lookups,
+            pivot_values: Vec::new(),
             bound: Arc::default(),
             is_tiny: Arc::default(),
         })
@@ -83,6 +99,10 @@ pub struct QueryPlanner {
     pub(super) freshness: Freshness,
     pub temporary: Temporary,
     pub(super) system: Arc<dyn SchemaProvider>,
+    pub(super) user: Arc<str>,
+    lookups: Arc<dyn Lookups>,
+    /// The values of each `PIVOT` that lists none, as far as they have been looked up.
+    pub(super) pivot_values: Vec<Vec<String>>,
     pub(super) bound: Arc<RequestBound>,
     /// Then planning stays on the CPU pool, which saves a lookup four changes of thread.
     is_tiny: Arc<AtomicBool>,
@@ -182,6 +202,14 @@ impl QueryPlanner {
         Ok(Arc::new(OpenTable::new(snapshot)))
     }
 
+    /// The texts in the first column of a query.
+    async fn look_up(&self, query: BoundSelect) -> Result<Vec<String>> {
+        let plan = self.optimize(Box::new(QueryPlan::new(query, None)), None).await?;
+        let batches = self.lookups.rows_of(plan, self.task_context()).await?;
+        let columns = batches.iter().filter_map(|batch| batch.column(0).as_string_view_opt());
+        Ok(columns.flatten().flatten().map(str::to_owned).collect())
+    }
+
     /// Opens the tables, all at once, and binds the statement. If it names a column that
     /// their samples lack, their schemas are inferred again from more files.
     pub(super) async fn with_open_tables<T: Send + 'static>(
@@ -200,10 +228,18 @@ impl QueryPlanner {
                 try_join_all(shared.0.tables.iter().map(|(table, as_of)| self.open(table, as_of.as_ref(), needs)))
                     .await?;
             let is_known_in_part = opened.iter().any(|table| table.is_known_in_part());
-            let (planner, shared) = (self.clone(), Arc::clone(&shared));
-            let bind = move || Ok(shared.1(&planner, &shared.0, &opened));
-            let bound = if self.is_tiny.load(Relaxed) { bind() } else { spawn_blocking(bind).await };
-            let mut failure = match bound? {
+            let mut planner = self.clone();
+            let bound = loop {
+                let (own_planner, shared, opened) = (planner.clone(), Arc::clone(&shared), opened.clone());
+                let bind = move || Ok(shared.1(&own_planner, &shared.0, &opened));
+                match if self.is_tiny.load(Relaxed) { bind() } else { spawn_blocking(bind).await }? {
+                    Err(BindError { missing: Some(Missing::PivotValues(query)), .. }) => {
+                        planner.pivot_values.push(self.look_up(*query).await?);
+                    }
+                    bound => break bound,
+                }
+            };
+            let mut failure = match bound {
                 Ok(bound) => return Ok(bound),
                 Err(failure) => failure,
             };

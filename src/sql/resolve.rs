@@ -182,6 +182,8 @@ impl Expansion {
             state: &planner.state,
             registry: &planner.registry,
             schema: options.schema(),
+            user: &planner.user,
+            pivot_values: &planner.pivot_values,
             time_zone: options.time_zone.clone(),
             is_inserting: self.parts.iter().any(|part| part.body.is_inserted),
         };

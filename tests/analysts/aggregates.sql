@@ -62,7 +62,9 @@ SELECT abs(approx_quantile(level, 0.5) - 25) < 4, abs(approx_percentile(level, 0
 -- duckdb: SELECT g, count(DISTINCT k), count(DISTINCT zone) FROM sales GROUP BY g
 SELECT g, approx_count_distinct(k), approx_count_distinct(zone) FROM sales GROUP BY g;
 
-SELECT g, product(k), product(DISTINCT k), product(x) FILTER (WHERE id < 20) FROM sales GROUP BY g;
+SELECT g, product(k), product(x) FILTER (WHERE id < 20) FROM sales GROUP BY g;
+
+SELECT g, product(k) FROM (SELECT DISTINCT g, k FROM sales) GROUP BY g;
 
 SELECT g, geomean(price), geometric_mean(k), weighted_avg(x, k), wavg(n, price) FROM sales GROUP BY g;
 

@@ -146,3 +146,7 @@ SELECT column_name, min, max, count FROM (SUMMARIZE SELECT g, d, price FROM sale
 SELECT column_name, column_type FROM (DESCRIBE monthly);
 
 SELECT column_name FROM (DESCRIBE SELECT g, n + 1 AS later FROM sales) WHERE column_type = 'BIGINT';
+
+FROM monthly WHERE jan > (SELECT 4) UNION ALL FROM monthly WHERE feb > 7;
+
+WITH m AS (FROM monthly WHERE jan > 2) FROM m WHERE id IN (FROM (SELECT id FROM docs) WHERE id > 9);

@@ -35,7 +35,7 @@ SELECT id, regexp_split_to_array(s, '[ ,]+'), string_split_regex(s, 'A', 'i'), s
 
 SELECT id, regexp_split_to_table(s, '[ ,]') FROM sales;
 
-SELECT id, regexp_escape(s), regexp_full_match(s, regexp_escape(s)) FROM sales;
+SELECT id, regexp_escape('x.y+z'), regexp_full_match(s, regexp_escape(s)) FROM sales;
 
 SELECT id, printf('%s has %,d rows, %5.1f%%', g, n * 1000, x), printf('%05d|%-8s|%x|%e', n, g, id, x) FROM sales;
 

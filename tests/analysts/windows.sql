@@ -1,4 +1,4 @@
-SELECT id, list(id ORDER BY level DESC, id) OVER w, string_agg(level::VARCHAR, ',' ORDER BY id DESC) OVER w
+SELECT id, list(id ORDER BY level DESC NULLS LAST, id) OVER w, string_agg(level::VARCHAR, ',' ORDER BY id DESC) OVER w
     FROM readings WINDOW w AS (PARTITION BY sensor ORDER BY id ROWS 3 PRECEDING);
 
 SELECT id, first(level ORDER BY step, id) OVER w, last(level ORDER BY step, id) OVER w FROM readings

@@ -312,10 +312,7 @@ def test_every_macro_is_called():
 
 def test_a_variant_column_reads_as_json(tables, oracle, file_server, tmp_path):
     file = tmp_path / "variants.parquet"
-    try:
-        oracle.execute(f"COPY (SELECT id, j::JSON::VARIANT AS j FROM docs) TO '{file}'")
-    except (duckdb.CatalogException, duckdb.NotImplementedException) as error:
-        pytest.skip(f"this DuckDB writes no VARIANT: {error}")
+    oracle.execute(f"COPY (SELECT id, j::JSON::VARIANT AS j FROM docs) TO '{file}'")
     select = "SELECT id, j ->> 'kind', j ->> 'note', j ->> '$.who.geo.zip', json_array_length(j, '$.items')"
     expected = oracle.execute(f"{select} FROM docs ORDER BY id").fetchall()
     assert file_server.rows(f"{select} FROM read_parquet('{file}') ORDER BY id") == expected

@@ -13,6 +13,7 @@ use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 
 use super::server::TestServer;
+use crate::sql::{MacroKind, ParameterType, all_macros, reference_page};
 use alula_core::error::ErrorKind;
 use alula_core::exec::aggregate::aggregate_functions;
 use alula_core::exec::window_functions;
@@ -193,4 +194,55 @@ async fn aggregate_and_window_functions_keep_within_the_limit() {
         }
     }
     check(statements).await;
+}
+
+#[tokio::test]
+async fn macros_keep_within_the_limit() {
+    const JSON: &[&str] =
+        &["repeat('[', 20000)", "'[' || repeat('{\"a\":1},', 5000) || '1e999]'", "'{\"a\":\"\\ud800\"}'"];
+    let (kinds, mut statements) = (kinds(), Vec::new());
+    let values_for = |parameter| -> Vec<&str> {
+        match parameter {
+            ParameterType::Json => JSON.to_vec(),
+            ParameterType::Path => vec!["'a'", "'$[#-1].a'", "-9223372036854775808", "'$' || repeat('[0]', 5000)"],
+            ParameterType::Wildcard => vec!["'$[*].*'"],
+            ParameterType::OffsetFormat => vec!["'%z'"],
+            ParameterType::Unit => vec!["'year'", "'week'", "'microsecond'"],
+            ParameterType::Map => vec!["map(range(5000), range(5000))"],
+            ParameterType::Instant => vec!["'2262-04-11 23:47:16'::TIMESTAMPTZ"],
+            _ => kinds
+                .iter()
+                .filter(|it| parameter.takes(&it.data_type, None))
+                .flat_map(|it| it.values)
+                .copied()
+                .collect(),
+        }
+    };
+    for mut random in seeds().map(StdRng::seed_from_u64) {
+        for definition in all_macros().iter().filter(|it| it.kind != MacroKind::Binder) {
+            definition.body().unwrap();
+            for _ in 0..3 {
+                let parameters = definition.parameters.iter();
+                let arguments: Vec<_> =
+                    parameters.map(|it| *values_for(it.kind).choose(&mut random).unwrap()).collect();
+                statements.push(statement(
+                    |it| format!("\"{}\"({it})", definition.names[0]),
+                    &arguments,
+                    3,
+                    &mut random,
+                ));
+            }
+        }
+    }
+    check(statements).await;
+}
+
+/// `WRITE_DOCS=1` writes the page anew.
+#[test]
+fn the_reference_lists_every_function() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/functions.md");
+    if std::env::var_os("WRITE_DOCS").is_some() {
+        std::fs::write(path, reference_page()).unwrap();
+    }
+    assert!(std::fs::read_to_string(path).unwrap() == reference_page(), "run this test with WRITE_DOCS=1");
 }

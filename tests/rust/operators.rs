@@ -106,7 +106,15 @@ pub async fn plan_sql(context: &SessionContext, sql: &str) -> Arc<dyn ExecutionP
             return Ok(context.sql(sql).await?.create_physical_plan().await?);
         }
         let mut binder = Binder::new(
-            BindContext { state: &state, registry: &state, schema: "public", time_zone: None, is_inserting: false },
+            BindContext {
+                state: &state,
+                registry: &state,
+                schema: "public",
+                user: "",
+                pivot_values: &[],
+                time_zone: None,
+                is_inserting: false,
+            },
             Placeholders::Values(&[]),
         );
         binder.tables.extend(context.table_provider("t").await.map(|table| ("t".into(), TableBinding::Table(table))));

@@ -26,7 +26,7 @@ pub use recursive::{RecursiveExec, WorkTableExec};
 pub use shared::SharedExec;
 pub use sort::{BucketSortExec, SortExec};
 pub use spill::{SpillFolder, SpillSpace, step_bytes};
-pub use window::{LeadersExec, WindowExec, WindowKind, window_functions};
+pub use window::{Exclusion, ExtendedCall, LeadersExec, WindowExec, WindowKind, extended_function, window_functions};
 
 use std::sync::Arc;
 

@@ -1,14 +1,17 @@
 //! What Alula adds to DataFusion's functions: `guard` makes costly calls stoppable, `only_row` is the check of a
 //! scalar subquery that may not be evaluated, and `corrected` puts `lists`, `long_lists`, `long_texts`, `math`,
 //! `texts`, `times` and `to_char` in the place of calls that DataFusion gets wrong, or takes too long over.
+//! `primitives` are what SQL's macros are made of, and `lambdas` applies a lambda to lists.
 
 mod corrected;
 pub mod guard;
+pub mod lambdas;
 mod lists;
 mod long_lists;
 mod long_texts;
 mod math;
 mod only_row;
+pub mod primitives;
 mod texts;
 mod times;
 mod to_char;

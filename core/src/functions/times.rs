@@ -9,7 +9,8 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::compute::cast;
 use arrow::compute::kernels::cast_utils::IntervalUnit as Unit;
 use arrow::datatypes::{
-    DataType, Decimal128Type, Float64Type, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, TimeUnit,
+    DataType, Decimal128Type, Float64Type, Int32Type, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
+    TimeUnit,
 };
 use chrono::{Datelike, Days, NaiveDate, NaiveTime, TimeDelta, Timelike};
 use datafusion::common::ScalarValue;
@@ -33,8 +34,25 @@ fn name_of_part(argument: &ColumnarValue) -> Option<String> {
     Some(constant(argument)?.try_as_str()??.trim_matches(['\'', '"']).to_lowercase())
 }
 
-pub(super) fn date_part(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+/// The parts that DataFusion lacks. The first century and millennium start with the year 1.
+fn part_of_year(part: &str) -> Option<fn(i32) -> i32> {
+    Some(match part {
+        "decade" => |year| year.div_euclid(10),
+        "century" => |year| if year > 0 { (year + 99) / 100 } else { year / 100 - 1 },
+        "millennium" => |year| if year > 0 { (year + 999) / 1000 } else { year / 1000 - 1 },
+        _ => return None,
+    })
+}
+
+pub(super) fn date_part(builtin: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let is_span = matches!(call.args[1].data_type(), DataType::Duration(_) | DataType::Interval(_));
+    if let Some(of_year) = name_of_part(&call.args[0]).and_then(|part| part_of_year(&part)).filter(|_| !is_span) {
+        call.args[0] = ScalarValue::from("year").into();
+        let years = builtin.invoke_with_args(call)?;
+        return on_arrays(&[years], |years| {
+            Ok(Arc::new(years[0].as_primitive::<Int32Type>().unary::<_, Int32Type>(of_year)))
+        });
+    }
     let Some(part) = name_of_part(&call.args[0]).filter(|_| is_span) else {
         return Ok(builtin.invoke_with_args(call)?);
     };

@@ -1,5 +1,6 @@
 //! The casts that Arrow gets wrong, and what the optimizer may assume of any cast.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, IntervalMonthDayNanoArray, StringViewArray};
@@ -58,6 +59,7 @@ fn own_conversion(from: &DataType, to: &DataType) -> Option<Conversion> {
         (Duration(_), Interval(IntervalUnit::MonthDayNano)) => |durations, _| of_durations(durations),
         (_, Interval(IntervalUnit::MonthDayNano)) if from.is_string() => texts_as_intervals,
         (_, Date32) if from.is_string() => texts_as_dates,
+        (_, Timestamp(..)) if from.is_string() => texts_as_timestamps,
         _ => return None,
     })
 }
@@ -166,15 +168,35 @@ fn texts_as_intervals(values: &ArrayRef, _: &DataType) -> Result<ArrayRef> {
     Ok(Arc::new(intervals.collect::<IntervalMonthDayNanoArray>()))
 }
 
+/// Arrow reads no time without seconds, such as `2024-02-01 10:00`, and none with spaces around it.
+pub(super) fn with_seconds(text: &str) -> Cow<'_, str> {
+    let text = text.trim();
+    match text.split_at_checked(DATE_BYTES + " 10:00".len()) {
+        Some((start, rest)) if start.as_bytes()[DATE_BYTES + 3] == b':' && !rest.starts_with(':') => {
+            format!("{start}:00{rest}").into()
+        }
+        _ => text.into(),
+    }
+}
+
+fn texts_as_timestamps(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let timestamps = cast(values, to)?;
+    if timestamps.null_count() == values.null_count() {
+        return Ok(timestamps);
+    }
+    let texts = cast(values, &DataType::Utf8View)?;
+    Ok(cast(&texts.as_string_view().iter().map(|text| text.map(with_seconds)).collect::<StringViewArray>(), to)?)
+}
+
 /// Of a text with a time and an offset, Arrow takes the date in UTC, and not the one that is written.
 fn texts_as_dates(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let has_time = |text: &str| matches!(text.as_bytes().get(DATE_BYTES), Some(b' ' | b'T' | b't'));
-    let dates = cast(values, to)?;
     let texts = cast(values, &DataType::Utf8View)?;
     let texts = texts.as_string_view();
     if !texts.iter().flatten().any(has_time) {
-        return Ok(dates);
+        return Ok(cast(values, to)?);
     }
+    let dates = cast(&texts.iter().map(|text| text.map(with_seconds)).collect::<StringViewArray>(), to)?;
     let written = texts.iter().map(|text| text.map(|text| if has_time(text) { &text[..DATE_BYTES] } else { text }));
     Ok(nullif(&cast(&written.collect::<StringViewArray>(), to)?, &is_null(&dates)?)?)
 }

@@ -3,7 +3,7 @@
 //! `numbers` and `casts` fail where they wrap around, `equality` gives floats and intervals SQL's order, `zones` and
 //! `intervals` resolve local times as PostgreSQL does, and `short_circuit` lets one condition guard another. `nested`
 //! casts the parts of a value, `nulls` hides the fields of a NULL struct, and `uuids` gives sixteen bytes their text.
-//! `quick_casts` and `search` give Arrow's answers, only sooner, and `collect` serves the innermost loops.
+//! `quick_casts` and `search` give Arrow's answers, only sooner, `json_scan` splits JSON, and `collect` serves the innermost loops.
 //!
 //! Most are a [`Kernel`]: a function that the binder or the optimizer puts into a plan, and that SQL cannot name.
 
@@ -11,6 +11,7 @@ pub mod casts;
 pub(crate) mod collect;
 pub mod equality;
 pub mod intervals;
+pub(crate) mod json_scan;
 pub mod nested;
 pub mod nulls;
 pub mod numbers;
@@ -71,7 +72,16 @@ impl Kernel {
         Self { name, result_type, evaluate, makes_nulls: false }
     }
 
-    fn function(self) -> ScalarUDF {
+    /// It may give NULL for any arguments.
+    pub(crate) const fn nullable(
+        name: &'static str,
+        result_type: fn(&[DataType]) -> Result<DataType>,
+        evaluate: fn(&[ColumnarValue], &DataType) -> Result<ColumnarValue>,
+    ) -> Self {
+        Self { name, result_type, evaluate, makes_nulls: true }
+    }
+
+    pub fn function(self) -> ScalarUDF {
         ScalarUDF::new_from_impl(self)
     }
 

@@ -208,6 +208,7 @@ impl Clock {
 
     fn instants_of_texts(&self, texts: &ArrayRef, gives_null: bool) -> Result<ArrayRef> {
         let instant = |text: &str| {
+            let text = &*casts::with_seconds(text);
             let in_utc = string_to_datetime(&Utc, text)?;
             // A text that names its zone means the same, in whichever it is read.
             let elsewhere = FixedOffset::east_opt(1).map(|zone| string_to_datetime(&zone, text)).transpose()?;

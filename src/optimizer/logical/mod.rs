@@ -18,6 +18,7 @@
 //! - `sums` computes `sum(x + 1), sum(x + 2)` from one sum and one count.
 //! - `summaries` answers `count`, `min` and `max` from footers.
 //! - `alike` makes near copies of a join equal, so that they can be computed once.
+//! - `json` parses a JSON column once for several extractions.
 //! - `exact` checks overflow and gives comparisons SQL's meaning. Required.
 //! - `windows` computes window keys first, and moves `FILTER` into the argument. Required.
 //! - `seal` compiles the expressions that DataFusion cannot plan. Required.
@@ -34,6 +35,7 @@ mod fields;
 mod filters;
 mod first_rows;
 mod inline;
+mod json;
 mod keys;
 mod limits;
 mod not_in;
@@ -102,7 +104,8 @@ fn optimize(query: &mut BoundQuery, simplifier: &Simplifier) -> Result<()> {
     each_node(query, distinct::distinct_as_groups)?;
     each_node(query, sums::share_sums)?;
     each_node(query, summaries::use_summary)?;
-    alike::unite_alike_joins(query)
+    alike::unite_alike_joins(query)?;
+    each_node(query, json::parse_once)
 }
 
 fn each_tree(query: &mut BoundQuery, mut rule: impl FnMut(&mut Rel, &mut ColumnTable) -> Result<()>) -> Result<()> {

@@ -9,13 +9,14 @@
 //! The function holds the compiled part, and its arguments are the columns that the part uses. So DataFusion types it
 //! in one step, and its branches are still evaluated only for the rows that take them.
 //!
-//! It applies to `$let`, to a `$coalesce` with a later argument that can fail, and to `CASE`s and casts nested
+//! It applies to `$let`, to the body of a lambda, to a `$coalesce` with a later argument that can fail, and to `CASE`s and casts nested
 //! [`MOST_NESTED_CASES_AND_CASTS`] deep. An operator with such a function is not sent to workers.
 
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, NullArray};
 use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TransformedResult};
@@ -27,10 +28,11 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
 
-use crate::algebra::expr::{any_part, as_scalar_subquery, choose, column, may_fail, replace_parts};
+use crate::algebra::expr::{any_part, as_scalar_subquery, choose, column, for_each_part, may_fail, replace_parts};
 use crate::algebra::nesting::{as_variable, nesting_of, variable_for};
 use crate::algebra::{ColumnTable, Rel};
 use alula_core::error::Result;
+use alula_core::functions::lambdas::{Lambda, REDUCE, TRANSFORM};
 use alula_core::kernels::LET;
 use alula_core::kernels::nulls::COALESCE;
 use alula_core::kernels::short_circuit::{self, Purpose};
@@ -65,6 +67,9 @@ impl Sealer<'_> {
                 let [name, value, body] = std::array::from_fn(|index| std::mem::take(&mut call.args[index]));
                 self.seal(body, name.as_literal().and_then(|name| name.try_as_str()?).map(|name| (name, value)))
             }
+            Expr::ScalarFunction(call) if TRANSFORM.is_named(call.name()) || REDUCE.is_named(call.name()) => {
+                self.lambda(call.args)
+            }
             Expr::ScalarFunction(call)
                 if COALESCE.is_named(call.name()) && call.args[1..].iter().any(|it| self.may_fail(it)) =>
             {
@@ -96,9 +101,38 @@ impl Sealer<'_> {
     }
 
     /// `bound` is a variable of the body, with its value.
-    fn seal(&self, mut body: Expr, mut bound: Option<(&str, Expr)>) -> Result<Expr> {
+    fn seal(&self, body: Expr, mut bound: Option<(&str, Expr)>) -> Result<Expr> {
+        let (sealed, mut inputs) = self.compile(body, Vec::new())?;
+        for input in &mut inputs {
+            if let Some((_, value)) = bound.take_if(|(name, _)| as_variable(input) == Some(*name)) {
+                *input = value;
+            }
+        }
+        Ok(ScalarUDF::new_from_impl(sealed).call(inputs))
+    }
+
+    /// The `arguments` are those of `$transform` or `$reduce`. The call takes the same from the list on, and then what
+    /// the body uses of the row.
+    fn lambda(&self, mut arguments: Vec<Expr>) -> Result<Expr> {
+        let mut operands = arguments.split_off(3);
+        let body = std::mem::take(&mut arguments[0]);
+        let variable = |name: &Expr| {
+            let name = name.as_literal().and_then(|name| name.try_as_str()?);
+            let mut found = Expr::default();
+            for_each_part(&body, |part| _ = (as_variable(part) == name).then(|| found = part.clone()));
+            found
+        };
+        let variables = arguments[1..].iter().map(variable).collect();
+        let (sealed, mut inputs) = self.compile(body, variables)?;
+        let application = if operands.len() == 1 { Application::Transform } else { Application::Reduce };
+        operands.extend(inputs.drain(2..));
+        Ok(ScalarUDF::new_from_impl(Sealed { application, ..sealed }).call(operands))
+    }
+
+    /// Also returns what the body's columns stand for, which starts with these `inputs`.
+    fn compile(&self, mut body: Expr, mut inputs: Vec<Expr>) -> Result<(Sealed, Vec<Expr>)> {
         checkpoint::check()?;
-        let (mut inputs, mut indices) = (Vec::new(), HashMap::new());
+        let mut indices: HashMap<_, _> = inputs.iter().cloned().zip(0..).collect();
         replace_parts(&mut body, |part| {
             let is_input = matches!(part, Expr::Column(_) | Expr::Placeholder(_)) || as_scalar_subquery(part).is_some();
             let index = is_input.then(|| {
@@ -113,11 +147,6 @@ impl Sealer<'_> {
             |(index, input): (usize, &Expr)| Ok(Field::new(index.to_string(), input.get_type(self.columns)?, true));
         let fields: Vec<_> = inputs.iter().enumerate().map(field).collect::<Result<_>>()?;
         let schema = DFSchema::from_unqualified_fields(fields.into(), HashMap::new())?;
-        for input in &mut inputs {
-            if let Some((_, value)) = bound.take_if(|(name, _)| as_variable(input) == Some(*name)) {
-                *input = value;
-            }
-        }
         let compiled = create_physical_expr(&body, &schema, self.props, &PhysicalPlanningContext::default())?;
         let volatility = if body.is_volatile() { Volatility::Volatile } else { Volatility::Immutable };
         let sealed = Sealed {
@@ -126,24 +155,52 @@ impl Sealer<'_> {
             schema: Arc::clone(schema.inner()),
             compiled,
             body,
+            application: Application::Once,
         };
-        Ok(ScalarUDF::new_from_impl(sealed).call(inputs))
+        Ok((sealed, inputs))
     }
+}
+
+/// For what the body is evaluated.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Application {
+    Once,
+    Transform,
+    Reduce,
 }
 
 #[derive(Debug)]
 struct Sealed {
+    application: Application,
     /// Its columns are named by the indices of the arguments.
     body: Expr,
     compiled: PhysicalExprRef,
     schema: SchemaRef,
+    /// Of the body.
     result_type: DataType,
     signature: Signature,
 }
 
+impl Sealed {
+    fn call_type(&self) -> DataType {
+        let of_body = self.result_type.clone();
+        if self.application == Application::Transform { DataType::new_list(of_body, true) } else { of_body }
+    }
+
+    fn evaluate(&self, mut columns: Vec<ArrayRef>, rows: usize) -> Result<ColumnarValue> {
+        // A variable that the body does not use has no type.
+        for (column, field) in columns.iter_mut().zip(self.schema.fields()) {
+            if field.data_type().is_null() {
+                *column = Arc::new(NullArray::new(rows));
+            }
+        }
+        Ok(short_circuit::evaluate(&self.compiled, &new_batch(&self.schema, columns, rows)?, Purpose::Value)?)
+    }
+}
+
 impl PartialEq for Sealed {
     fn eq(&self, other: &Self) -> bool {
-        (&self.schema, &self.body) == (&other.schema, &other.body)
+        (self.application, &self.schema, &self.body) == (other.application, &other.schema, &other.body)
     }
 }
 
@@ -174,17 +231,26 @@ impl ScalarUDFImpl for Sealed {
     }
 
     fn return_type(&self, _: &[DataType]) -> datafusion::error::Result<DataType> {
-        Ok(self.result_type.clone())
+        Ok(self.call_type())
     }
 
     fn return_field_from_args(&self, _: ReturnFieldArgs) -> datafusion::error::Result<FieldRef> {
-        Ok(Arc::new(Field::new(self.name(), self.result_type.clone(), true)))
+        Ok(Arc::new(Field::new(self.name(), self.call_type(), true)))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
         checkpoint::check()?;
         let columns = call.args.into_iter().map(|argument| argument.into_array(call.number_rows));
-        let rows = new_batch(&self.schema, columns.collect::<Result<_, _>>()?, call.number_rows)?;
-        short_circuit::evaluate(&self.compiled, &rows, Purpose::Value)
+        let columns: Vec<_> = columns.collect::<Result<_, _>>()?;
+        let evaluate = |columns: Vec<ArrayRef>| {
+            let items = columns[0].len();
+            Ok(self.evaluate(columns, items)?.into_array(items)?)
+        };
+        let lambda = |captured| Lambda { captured, result_type: &self.result_type, evaluate: &evaluate };
+        Ok(match self.application {
+            Application::Once => self.evaluate(columns.clone(), call.number_rows)?,
+            Application::Transform => lambda(&columns[1..]).transform(&columns[0])?.into(),
+            Application::Reduce => lambda(&columns[2..]).reduce(&columns[0], &columns[1])?.into(),
+        })
     }
 }

@@ -10,13 +10,15 @@
 //! The session commits: it applies the answer's change once the statement has succeeded. A statement that fails or is
 //! cancelled before that leaves its session as it was.
 //!
-//! Only `execute` runs anything twice, and it holds nothing but a `QueryPlan`, which reads.
+//! Only `execute` runs anything twice, and it holds nothing but a `QueryPlan`, which reads. `lookup` runs what
+//! binding must know of the data.
 
 mod admit;
 mod authorize;
 mod bind;
 mod execute;
 mod insert;
+mod lookup;
 
 use std::sync::Arc;
 
@@ -32,6 +34,7 @@ use crate::sql::{BoundStatement, QueryPlan, QueryPlanner, SessionChange};
 use alula_core::error::{ErrorKind, Result};
 use alula_core::messages::KillOrder;
 use authorize::Authorized;
+pub(super) use lookup::QueryLookups;
 
 /// Where the answer goes. A caller that is gone has cancelled the query, so a failure to send needs no handling.
 type Reply = oneshot::Sender<Answer>;
@@ -58,12 +61,15 @@ impl Dispatcher {
         authorized.carry_out(statement, reply).await
     }
 
-    /// Adds what operators get to work with: the query's memory account and its spill folder.
     pub fn with_resources(&self, context: TaskContext) -> Result<Arc<TaskContext>> {
-        let resources =
-            RuntimeEnv { memory_pool: self.query.memory.clone(), ..RuntimeEnv::clone(&self.shared.resources) };
-        Ok(Arc::new(self.query.spills.attach(context.with_runtime(Arc::new(resources)))?))
+        with_resources(&self.query, &self.shared, context)
     }
+}
+
+/// Adds what operators get to work with: the query's memory account and its spill folder.
+fn with_resources(query: &Query, shared: &Shared, context: TaskContext) -> Result<Arc<TaskContext>> {
+    let resources = RuntimeEnv { memory_pool: query.memory.clone(), ..RuntimeEnv::clone(&shared.resources) };
+    Ok(Arc::new(query.spills.attach(context.with_runtime(Arc::new(resources)))?))
 }
 
 impl Authorized<'_> {

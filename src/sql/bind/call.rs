@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
-use datafusion::common::ScalarValue;
 use datafusion::logical_expr::arguments::{ArgumentName, resolve_function_arguments};
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, Unnest};
-use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF, Signature, SortExpr, Volatility, create_udf};
+use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF, Signature, SortExpr};
 use datafusion::sql::sqlparser::ast::{
     self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArgumentList,
     FunctionArguments, OrderByExpr,
@@ -14,15 +13,20 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::Binder;
 use super::coerce::Bound;
-use super::error::{BindError, LEAVE_OUT, Result, did_you_mean, invalid, quote, refuse_any, unsupported};
+use super::error::{BindError, LEAVE_OUT, Result, invalid, quote, refuse_any, unsupported};
+use super::expand::{types_of, wrong_arguments};
+use super::json::{is_json, set_json_mark};
 use super::names::{allows_unnest, misplaced_aggregate, misplaced_unnest};
 use super::ordering::{Direction, direction_of};
 use super::scope::{Calls, Frame};
 use super::select_list::parts_of;
 use crate::algebra::expr::column;
 use crate::algebra::{Id, Item};
-use crate::catalog::CATALOG_NAME;
+use crate::sql::dialect::OWN_QUOTE;
+use crate::sql::macros::{advice_on, all_macros, macros_named};
 use crate::sql::normalized;
+use alula_core::error::nearest_within;
+use alula_core::functions::primitives;
 use alula_core::text::type_name;
 
 /// A name that holds its own arguments twice over doubles with each level, so a longer one holds them once.
@@ -91,7 +95,15 @@ impl<'c> Call<'c> {
         is_star && self.name == "count"
     }
 
-    fn refuse_clauses_of_aggregates(&self) -> Result<()> {
+    pub fn plain_arguments(&self) -> Result<Vec<&'c ast::Expr>> {
+        let plain = |argument: &'c FunctionArg| match argument {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Ok(value),
+            other => Err(invalid(format!("{} does not take {}; give it plain values", self.name, quote(other)))),
+        };
+        self.arguments.iter().map(plain).collect()
+    }
+
+    pub fn refuse_clauses_of_aggregates(&self) -> Result<()> {
         let clauses = [
             (self.is_distinct, "DISTINCT"),
             (!self.order_by.is_empty(), "ORDER BY"),
@@ -137,23 +149,55 @@ impl<'c> Call<'c> {
     }
 }
 
+/// The arguments, if it is a call that a rewrite of the dialect has made with this name.
+pub(super) fn own_call<'e>(expr: &'e ast::Expr, name: &str) -> Option<Vec<&'e ast::Expr>> {
+    let ast::Expr::Function(function) = expr else { return None };
+    is_own_name(&function.name, name).then(|| Call::new(function).ok()?.plain_arguments().ok())?
+}
+
+pub(super) fn is_own_name(written: &ast::ObjectName, name: &str) -> bool {
+    matches!(&written.0[..], [only] if only.as_ident().is_some_and(|it| it.quote_style == Some(OWN_QUOTE) && it.value == name))
+}
+
 impl Binder<'_> {
     pub(super) fn call(&mut self, function: &ast::Function) -> Result<Bound> {
         let call = Call::new(function)?;
+        let is_own = is_own_name(&function.name, &call.name);
+        if call.name.starts_with('$') && !is_own {
+            return Err(self.no_such_function(&call.name));
+        }
+        if let Some(result) = self.aggregate_macro(&call, function)? {
+            return Ok(result);
+        }
         if let Some(window) = &function.over {
             return self.window_call(&call, window);
+        }
+        if call.name == "columns" {
+            return self.current_column(&call);
+        }
+        // `user` and its kin are parsed as calls, and are also good names for columns.
+        if function.args == FunctionArguments::None
+            && !macros_named(&call.name).is_empty()
+            && call.name != "current_catalog"
+            && let Ok(column) = self.column_named(&parts_of(&function.name)?)
+        {
+            return Ok(column);
+        }
+        if let Some(result) = self.special_call(&call, function)? {
+            return Ok(result);
         }
         if let FunctionArguments::Subquery(query) = &function.args {
             return self.array_subquery(query);
         }
-        let scalar = self.scalar_function(&call.name);
+        let primitive = || primitives::named(&call.name).map(|kernel| Arc::new(kernel.function()));
+        let scalar = self.scalar_function(&call.name).or_else(primitive);
+        let has_macro = !macros_named(&call.name).is_empty();
         if scalar.is_none()
             && let Some(aggregate) = self.session.registry.aggregate_functions().get(&call.name)
         {
             return self.aggregate_call(&call, aggregate);
         }
-        if scalar.is_none() && !matches!(call.name.as_str(), "unnest" | "unnest_outer" | "make_map") {
-            // `user` and its kin are parsed as calls, and are also good names for columns.
+        if scalar.is_none() && !has_macro && !matches!(call.name.as_str(), "unnest" | "unnest_outer" | "make_map") {
             let parts: Option<Vec<_>> = function.name.0.iter().map(|part| part.as_ident().cloned()).collect();
             return match parts {
                 Some(parts) if function.args == FunctionArguments::None => self.name(&parts),
@@ -161,7 +205,15 @@ impl Binder<'_> {
             };
         }
         call.refuse_clauses_of_aggregates()?;
-        let arguments = self.arguments(&call, scalar.as_ref().map(|function| function.signature()))?;
+        let mut arguments = self.arguments(&call, scalar.as_ref().map(|function| function.signature()))?;
+        if has_macro {
+            arguments = self.without_clock_zones(arguments)?;
+            match self.scalar_macro(&call.name, &arguments) {
+                Some(definition) => return self.expand(definition, &call.name, arguments),
+                None if scalar.is_none() => return Err(wrong_arguments(&call.name, &types_of(&arguments))),
+                None => {}
+            }
+        }
         let are_two_lists = arguments.len() == 2 && arguments.iter().all(|it| it.data_type().is_list());
         match (call.name.as_str(), scalar) {
             ("make_map", _) => self.map_literal(arguments),
@@ -178,14 +230,12 @@ impl Binder<'_> {
     }
 
     fn scalar_function(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        let text = match name {
-            "current_catalog" | "current_database" => CATALOG_NAME,
-            "current_schema" => self.session.schema,
-            _ => return self.session.registry.scalar_functions().get(name).cloned(),
-        };
-        let value = ScalarValue::from(text);
-        let constant = Arc::new(move |_: &[_]| Ok(value.clone().into()));
-        Some(Arc::new(create_udf(name, Vec::new(), DataType::Utf8, Volatility::Stable, constant)))
+        self.session.registry.scalar_functions().get(name).cloned()
+    }
+
+    pub(super) fn call_primitive(&mut self, name: &str, arguments: Vec<Bound>) -> Result<Bound> {
+        let kernel = primitives::named(name).ok_or_else(|| self.no_such_function(name))?;
+        self.combine(arguments, |arguments| kernel.call(arguments))
     }
 
     pub(super) fn no_such_function(&self, name: &str) -> BindError {
@@ -193,14 +243,17 @@ impl Binder<'_> {
         if registry.window_functions().contains_key(name) {
             return invalid(format!("{name} is a window function; add OVER (…)"));
         }
-        if registry.higher_order_functions().contains_key(name) {
-            return unsupported(format_args!("{name}, which takes a lambda,"), "unnest the list");
+        if let Some(advice) = advice_on(name) {
+            return unsupported(name, advice);
         }
         let names = registry.scalar_functions().keys().chain(registry.aggregate_functions().keys());
-        let mut names: Vec<_> = names.chain(registry.window_functions().keys()).map(String::as_str).collect();
+        let names = names.chain(registry.window_functions().keys()).map(String::as_str);
+        let names = names.chain(all_macros().iter().flat_map(|definition| definition.names.iter().copied()));
+        let mut names: Vec<_> = names.filter(|name| !name.starts_with('$')).collect();
         names.sort_unstable();
-        let hint = match alula_core::error::nearest(name, names) {
-            Some(nearest) => did_you_mean(name, &[nearest]),
+        // Among so many names, some is half like any word.
+        let hint = match nearest_within(name, names, 0.7) {
+            Some(nearest) => format!(". Did you mean '{nearest}'?"),
             None => "; SHOW FUNCTIONS lists them".to_owned(),
         };
         invalid(format!("there is no function '{name}'{hint}"))
@@ -235,7 +288,7 @@ impl Binder<'_> {
         if call.counts_rows() || self.counts_rows_of_only_table(call)? {
             return Ok(vec![Bound::literal(1_i64)]);
         }
-        let is_lazy = matches!(call.name.as_str(), "coalesce" | "ifnull" | "nvl" | "nvl2");
+        let is_lazy = matches!(call.name.as_str(), "coalesce" | "ifnull" | "nvl" | "nvl2" | "if" | "iff" | "iif");
         let (mut values, mut names) = (Vec::new(), Vec::new());
         for argument in call.arguments {
             let (name, value) = match argument {
@@ -247,7 +300,13 @@ impl Binder<'_> {
             let FunctionArgExpr::Expr(value) = value else {
                 return Err(invalid(format!("{} does not take {value}; only count(*) does", call.name)));
             };
-            values.push(if is_lazy && !values.is_empty() { self.conditional_expr(value)? } else { self.expr(value)? });
+            match value {
+                ast::Expr::Identifier(name) if let Some(variable) = self.variable(name) => {
+                    values.extend_from_slice(variable)
+                }
+                _ if is_lazy && !values.is_empty() => values.push(self.conditional_expr(value)?),
+                _ => values.push(self.unit_or_value(&call.name, values.len(), value)?),
+            }
             names.push(
                 name.map(|name| ArgumentName { value: name.value.clone(), is_quoted: name.quote_style.is_some() }),
             );
@@ -272,6 +331,7 @@ impl Binder<'_> {
         if call.null_treatment.is_some() && !function.supports_null_handling_clause() {
             return Err(invalid(format!("{} takes no IGNORE NULLS or RESPECT NULLS", call.name)));
         }
+        self.refuse_in_lambda(&call.name)?;
         let was_in_aggregate = std::mem::replace(&mut self.frame().is_in_aggregate, true);
         let bound = self.aggregate_expr(call, function);
         self.frame().is_in_aggregate = was_in_aggregate;
@@ -296,7 +356,7 @@ impl Binder<'_> {
         Ok(self.register(level, |frame| &mut frame.aggregates, function.name(), bound))
     }
 
-    fn aggregate_expr(&mut self, call: &Call, function: &Arc<AggregateUDF>) -> Result<Bound> {
+    pub(super) fn aggregate_expr(&mut self, call: &Call, function: &Arc<AggregateUDF>) -> Result<Bound> {
         let mut arguments = self.arguments(call, Some(function.signature()))?;
         let keys = if call.within_group.is_empty() { call.order_by } else { call.within_group };
         let directions: Vec<Direction> = keys.iter().map(direction_of).collect::<Result<_>>()?;
@@ -308,7 +368,7 @@ impl Binder<'_> {
                 arguments.splice(..usize::from(is_given_twice), [values.clone()]);
             }
             (true, [_, _, ..]) => return Err(invalid(format!("{} orders by one value", call.name))),
-            (false, _) if !call.within_group.is_empty() => {
+            (false, _) if !call.within_group.is_empty() && !matches!(function.name(), "array_agg" | "string_agg") => {
                 return Err(invalid(format!("{} takes no WITHIN GROUP; write {0}(… ORDER BY …)", call.name)));
             }
             _ => {}
@@ -330,6 +390,13 @@ impl Binder<'_> {
             );
             Expr::AggregateFunction(call)
         })
+    }
+
+    pub(super) fn refuse_in_lambda(&self, function: &str) -> Result<()> {
+        if self.lambda_depth == 0 {
+            return Ok(());
+        }
+        Err(unsupported(format_args!("{function} within a lambda"), "compute it in a subquery"))
     }
 
     /// Leaves the call to an operator of the query at that level, and returns the column that will have its result.
@@ -355,6 +422,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn unnest_call(&mut self, list: Bound, is_outer: bool) -> Result<Bound> {
+        self.refuse_in_lambda("unnest")?;
         let frame = self.frame();
         if !allows_unnest(frame.clause) {
             return Err(misplaced_unnest(frame.clause));
@@ -376,7 +444,9 @@ pub(super) fn elements_of(mut list: Bound, is_outer: bool) -> Result<Bound> {
         let found = type_name(list.data_type());
         return Err(invalid(format!("unnest takes a list, or a struct if it is a whole select item, but not {found}")));
     };
+    let has_json = is_json(&list.field);
     list.field = Arc::new(Field::new("", item.data_type().clone(), true));
+    set_json_mark(&mut list.field, has_json);
     list.written = Expr::Unnest(Unnest { expr: Box::new(std::mem::take(&mut list.written)), outer: is_outer });
     Ok(list)
 }

@@ -14,6 +14,7 @@ use datafusion::logical_expr::{Cast, Documentation, Expr, ExprSchemable, TryCast
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::error::{BindError, Result, invalid};
+use super::json::{is_json, set_json_mark};
 use super::quantifier::without_unknown;
 use super::{Binder, Placeholders, decimals, floats, layouts, times, zones};
 use crate::algebra::expr::{self, column, compared_operands};
@@ -21,6 +22,7 @@ use crate::algebra::nesting::{let_in, shield_operands, variable_for};
 use crate::sql::parameter_index;
 use alula_core::error::ErrorKind;
 use alula_core::functions::guard::guard;
+use alula_core::functions::primitives::{WITH_BACKSLASHES, with_backslashes};
 use alula_core::kernels::uuids::{PARSE_UUID, UUID, UUID_TEXT};
 use alula_core::runtime::checkpoint;
 use alula_core::text::type_name;
@@ -160,6 +162,11 @@ fn count_uses(shape: &Expr, operands: usize) -> Vec<usize> {
     uses
 }
 
+/// Whether it gives one of its operands, or an item of one, as it is.
+fn keeps_json(shape: &Expr) -> bool {
+    matches!(shape, Expr::ScalarFunction(call) if matches!(call.name(), "array_element" | "array_slice" | "coalesce" | "nullif"))
+}
+
 fn check_type_name(shape: &Expr) -> Result<()> {
     let Expr::ScalarFunction(call) = shape else { return Ok(()) };
     let name = call.args.get(1).filter(|_| matches!(call.name(), "arrow_cast" | "arrow_try_cast"));
@@ -242,6 +249,7 @@ impl Binder<'_> {
         let shape = self.coerce(shape).map_err(|error| mismatch(&written, error))?;
         let (_, mut field) = shape.to_field(&*NO_COLUMNS).map_err(|error| mismatch(&written, error.into()))?;
         check_type(field.data_type())?;
+        set_json_mark(&mut field, keeps_json(&written) && operands.iter().any(|operand| is_json(&operand.field)));
         // The next value of a parameter may be NULL.
         if operands.iter().any(|it| it.field.is_nullable() && it.expr.as_literal().is_some_and(|it| !it.is_null())) {
             Arc::make_mut(&mut field).set_nullable(true);
@@ -331,17 +339,12 @@ impl Binder<'_> {
 /// DataFusion's `LIKE` knows no other escape character.
 fn escape_with_backslashes(expr: &mut Expr) {
     let Expr::Like(like) = expr else { return };
-    let pattern = like.pattern.as_literal().and_then(|pattern| pattern.try_as_str()?);
-    let Some((pattern, escape)) = pattern.zip(like.escape_char.filter(|escape| *escape != '\\')) else { return };
-    let (mut rewritten, mut characters) = (String::new(), pattern.chars());
-    while let Some(character) = characters.next() {
-        let meant = if character == escape { characters.next().unwrap_or(escape) } else { character };
-        if meant == '\\' || character == escape && matches!(meant, '%' | '_') {
-            rewritten.push('\\');
-        }
-        rewritten.push(meant);
-    }
-    (*like.pattern, like.escape_char) = (lit(rewritten), None);
+    let Some(escape) = like.escape_char.take_if(|escape| *escape != '\\') else { return };
+    let pattern = std::mem::take(&mut *like.pattern);
+    *like.pattern = match pattern.as_literal().and_then(|pattern| pattern.try_as_str()?) {
+        Some(text) => lit(with_backslashes(text, escape)),
+        None => WITH_BACKSLASHES.call([pattern, lit(escape.to_string())]),
+    };
 }
 
 /// Text that is compared with a UUID is read as one, and a UUID that is cast to text is spelled out.

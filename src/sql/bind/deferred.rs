@@ -89,7 +89,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn evaluate_once(&mut self, value: Bound) -> Bound {
-        if !value.expr.is_volatile() {
+        if !value.expr.is_volatile() || self.lambda_depth > 0 {
             return value;
         }
         let column = self.as_column(&value);

@@ -10,7 +10,6 @@ use alula_core::error::{Error, ErrorKind, nearest};
 
 pub(super) type Result<T, E = BindError> = std::result::Result<T, E>;
 
-#[derive(Debug)]
 pub struct BindError {
     pub error: Error,
     pub location: Option<Location>,
@@ -18,7 +17,6 @@ pub struct BindError {
     pub missing: Option<Missing>,
 }
 
-#[derive(Debug, PartialEq)]
 pub enum Missing {
     /// Or a field of a struct. Files that were not sampled may have it.
     Column,
@@ -26,6 +24,8 @@ pub enum Missing {
         name: String,
         is_in_view: bool,
     },
+    /// The values of a `PIVOT`, which this query gives in its first column.
+    PivotValues(Box<super::BoundSelect>),
 }
 
 impl BindError {

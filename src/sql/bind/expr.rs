@@ -9,8 +9,10 @@ use datafusion::sql::sqlparser::ast::{
 use super::Binder;
 use super::coerce::Bound;
 use super::error::{LEAVE_OUT, Locate, Result, invalid, quote, refuse_any, unsupported};
+use super::json::is_json;
 use super::quantifier::Quantifier;
 use crate::catalog::arrow_type;
+use alula_core::functions::primitives::is_variant;
 use alula_core::text::type_name;
 
 /// The whole years that a timestamp in nanoseconds can hold.
@@ -26,8 +28,10 @@ pub(super) fn without_brackets(mut expr: &ast::Expr) -> &ast::Expr {
 impl Binder<'_> {
     pub(super) fn expr(&mut self, expr: &ast::Expr) -> Result<Bound> {
         alula_core::runtime::checkpoint::check()?;
+        // A variable may have the name of a column.
+        let has_variables = !self.variables.is_empty();
         let frame = self.frame();
-        let may_be_known = !frame.is_in_aggregate && frame.clause != super::scope::Clause::Where;
+        let may_be_known = !has_variables && !frame.is_in_aggregate && frame.clause != super::scope::Clause::Where;
         if may_be_known && let Some((_, known)) = frame.known.iter().find(|(known, _)| known == expr) {
             return Ok(known.clone());
         }
@@ -191,12 +195,23 @@ impl Binder<'_> {
     }
 
     fn cast_bound(&mut self, operand: Bound, sql_type: &ast::DataType, gives_null: bool) -> Result<Bound> {
+        if matches!(sql_type, ast::DataType::JSON | ast::DataType::JSONB) {
+            return self.cast_to_json(operand, gives_null);
+        }
         let mut target = arrow_type(sql_type, &self.time_zone())?;
         if let (ast::DataType::Timestamp(None, _), DataType::Timestamp(unit, _)) = (sql_type, &mut target)
             && operand.written.as_literal().and_then(|value| value.try_as_str()?).is_some_and(needs_microseconds)
         {
             *unit = TimeUnit::Microsecond;
         }
+        let is_document = is_variant(operand.data_type()) && !matches!(target, DataType::Struct(_));
+        let operand =
+            if is_document || is_json(&operand.field) && operand.data_type().is_string() && !target.is_string() {
+                let written = operand.written.clone();
+                self.unpacked(operand, &target)?.written_as(written)
+            } else {
+                operand
+            };
         let source = operand.data_type();
         // DataFusion has rules of its own for casts among structs.
         let is_possible = source.is_nested() && target.is_nested()
@@ -250,7 +265,7 @@ fn refusal(expr: &ast::Expr) -> super::BindError {
     let (what, instead) = match expr {
         Like { .. } | ILike { .. } => ("LIKE ANY without brackets", "write LIKE ANY (…)"),
         RLike { .. } => ("REGEXP or RLIKE", "use ~ or regexp_like"),
-        JsonAccess { .. } => ("a JSON path", "read a struct's field as s.f"),
+        JsonAccess { .. } => ("a JSON path", "write j -> 'a', or s.f for a struct's field"),
         IsNormalized { .. } => ("IS NORMALIZED", LEAVE_OUT),
         InUnnest { .. } => ("IN UNNEST", "write = ANY (list)"),
         Convert { .. } => ("CONVERT", "use CAST"),

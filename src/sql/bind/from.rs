@@ -17,12 +17,16 @@ use super::coerce::Bound;
 use super::error::{LEAVE_OUT, Locate, Missing, Result, did_you_mean, invalid, quote, refuse_any, unsupported};
 use super::scope::{Clause, Frame, Scope, ScopeColumn};
 use super::{Binder, Source, TableBinding};
-use crate::algebra::expr::{any_part, column};
+use crate::algebra::expr::{any_part, column, row_number};
 use crate::algebra::nesting::is_parameter;
 use crate::algebra::{Item, Rel, Scan};
+use crate::sql::dialect::{DESCRIBED, OWN_QUOTE, SUMMARIZED};
+use crate::sql::macros::macros_named;
 use crate::sql::parse::{READERS, TABLE_HISTORY};
 use crate::sql::{normalized, table_reference};
 use alula_core::error::ErrorKind;
+
+const ORDINALITY: &str = "ordinality";
 
 impl Binder<'_> {
     /// The frames from `first_left` on have the tables to its left.
@@ -30,7 +34,7 @@ impl Binder<'_> {
         self.count_operators(1)?;
         let is_lateral = match factor {
             TableFactor::Derived { lateral, .. } => *lateral || is_applied,
-            TableFactor::NestedJoin { .. } => false,
+            TableFactor::NestedJoin { .. } | TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } => false,
             _ => true,
         };
         self.frames[first_left..].iter_mut().for_each(|frame| frame.is_hidden = !is_lateral);
@@ -41,7 +45,6 @@ impl Binder<'_> {
 
     fn factor_by_kind(&mut self, factor: &TableFactor, first_left: usize) -> Result<Source> {
         use TableFactor::*;
-        const NUMBER_THEM: &str = "use row_number() or generate_series";
         let (source, alias, sample) = match factor {
             Table {
                 name,
@@ -58,7 +61,7 @@ impl Binder<'_> {
                 refuse_any([
                     (!with_hints.is_empty() || !index_hints.is_empty(), "a hint on a table", LEAVE_OUT),
                     (version.is_some(), "a table's version or time", LEAVE_OUT),
-                    (*with_ordinality, "WITH ORDINALITY", NUMBER_THEM),
+                    (*with_ordinality && args.is_none(), "WITH ORDINALITY on a table", "use row_number()"),
                     (!partitions.is_empty(), "PARTITION (…)", "filter on the partition columns"),
                     (json_path.is_some(), "a JSON path on a table", LEAVE_OUT),
                 ])?;
@@ -66,31 +69,41 @@ impl Binder<'_> {
                     None => self.named_table(name)?,
                     Some(ast::TableFunctionArgs { args, settings }) => {
                         refuse_any([(settings.is_some(), "SETTINGS", "use SET")])?;
-                        self.table_function(name, args, format!("{name}()"))?
+                        self.table_function(name, args, format!("{name}()"), *with_ordinality)?
                     }
                 };
                 (source, alias, sample)
             }
             Derived { lateral: _, subquery, alias, sample } => {
-                let Source { rel, scope } = self.query(subquery)?;
+                let Source { rel, scope } = self.subquery_in_from(subquery, alias.as_ref())?;
                 let columns = scope.into_iter().map(|column| ScopeColumn { is_table_inner: true, ..column });
                 (Source { rel, scope: columns.collect() }, alias, sample)
             }
-            Function { lateral: _, name, args, with_ordinality, alias } => {
-                refuse_any([(*with_ordinality, "WITH ORDINALITY", NUMBER_THEM)])?;
-                (self.table_function(name, args, table_reference(name)?.table().to_owned())?, alias, &None)
-            }
+            Function { lateral: _, name, args, with_ordinality, alias } => (
+                self.table_function(name, args, table_reference(name)?.table().to_owned(), *with_ordinality)?,
+                alias,
+                &None,
+            ),
             UNNEST { alias, array_exprs, with_offset, with_offset_alias, with_ordinality } => {
-                refuse_any([
-                    (*with_ordinality, "WITH ORDINALITY", NUMBER_THEM),
-                    (*with_offset || with_offset_alias.is_some(), "WITH OFFSET", NUMBER_THEM),
-                ])?;
-                (self.without_rows(|binder| binder.exprs(array_exprs).and_then(|it| binder.unnest(it)))?, alias, &None)
+                refuse_any([(*with_offset || with_offset_alias.is_some(), "WITH OFFSET", "write WITH ORDINALITY")])?;
+                let unnest =
+                    |binder: &mut Self| binder.exprs(array_exprs).and_then(|it| binder.unnest(it, *with_ordinality));
+                (self.without_rows(unnest)?, alias, &None)
             }
             NestedJoin { table_with_joins, alias } => (self.joined_tables(table_with_joins, first_left)?, alias, &None),
             TableFunction { .. } => return Err(unsupported("TABLE(…)", "call the function by itself")),
-            Pivot { .. } => return Err(unsupported("PIVOT", "use aggregates with FILTER")),
-            Unpivot { .. } => return Err(unsupported("UNPIVOT", "use UNION ALL")),
+            Pivot { table, aggregate_functions, value_column, value_source, default_on_null, alias } => {
+                let source = self.table_factor(table, first_left, false)?;
+                (
+                    self.pivot(source, aggregate_functions, value_column, value_source, default_on_null.as_ref())?,
+                    alias,
+                    &None,
+                )
+            }
+            Unpivot { table, value, name, columns, null_inclusion, alias } => {
+                let source = self.table_factor(table, first_left, false)?;
+                (self.unpivot(source, (name, value), columns, null_inclusion.as_ref())?, alias, &None)
+            }
             MatchRecognize { .. } => return Err(unsupported("MATCH_RECOGNIZE", "use window functions")),
             JsonTable { .. } | OpenJsonTable { .. } | XmlTable { .. } | SemanticView { .. } => {
                 return Err(unsupported(quote(factor), "FROM takes tables, subqueries, UNNEST and table functions"));
@@ -117,6 +130,26 @@ impl Binder<'_> {
             }
         }
         Ok(source)
+    }
+
+    /// The dialect spells `(DESCRIBE q)` as `(FROM (q) $described)`, and `SUMMARIZE q` likewise.
+    fn subquery_in_from(&mut self, query: &ast::Query, alias: Option<&TableAlias>) -> Result<Source> {
+        let is_marked =
+            |alias: &TableAlias, mark| alias.name.quote_style == Some(OWN_QUOTE) && alias.name.value == mark;
+        if let ast::SetExpr::Select(select) = &*query.body
+            && let [only] = &select.from[..]
+            && let TableFactor::Derived { subquery, alias: Some(mark), .. } = &only.relation
+            && is_marked(mark, DESCRIBED)
+        {
+            // Going through that `FROM` would lose the columns that `*` leaves out.
+            return self.subquery_in_from(subquery, Some(mark));
+        }
+        let source = self.query(query)?;
+        match alias {
+            Some(alias) if is_marked(alias, DESCRIBED) => self.describe(&source),
+            Some(alias) if is_marked(alias, SUMMARIZED) => self.summarize(source),
+            _ => Ok(source),
+        }
     }
 
     pub(super) fn rename_columns(&self, scope: &mut Scope, alias: &TableAlias) -> Result<()> {
@@ -175,7 +208,13 @@ impl Binder<'_> {
         self.within(Frame::new(Scope::default(), Clause::From), bind).map(|(bound, _)| bound)
     }
 
-    fn table_function(&mut self, name: &ObjectName, arguments: &[FunctionArg], table: String) -> Result<Source> {
+    fn table_function(
+        &mut self,
+        name: &ObjectName,
+        arguments: &[FunctionArg],
+        table: String,
+        is_numbered: bool,
+    ) -> Result<Source> {
         let (name, functions) = (name.to_string().to_lowercase(), self.session.registry.table_functions());
         let arguments = arguments.iter().map(|argument| match argument {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Ok(value),
@@ -183,7 +222,20 @@ impl Binder<'_> {
         });
         let arguments = arguments.collect::<Result<Vec<_>>>()?;
         if name == "unnest" {
-            return self.without_rows(|binder| binder.exprs(arguments).and_then(|lists| binder.unnest(lists)));
+            return self
+                .without_rows(|binder| binder.exprs(arguments).and_then(|lists| binder.unnest(lists, is_numbered)));
+        }
+        // A macro that gives rows, such as `json_array_elements`, unnests a list.
+        if let Some(definition) =
+            macros_named(&name).iter().find(|it| it.takes_count(arguments.len()) && it.gives_rows())
+        {
+            let Source { rel, mut scope } = self.without_rows(|binder| {
+                let arguments = binder.exprs(arguments)?;
+                let list = binder.unnested_list(definition, &name, arguments)?;
+                binder.unnest(vec![list], is_numbered)
+            })?;
+            scope.rename(["value".to_owned()]);
+            return Ok(Source { rel, scope });
         }
         let Some(function) = functions.get(&name) else {
             let names: Vec<_> = functions
@@ -206,18 +258,47 @@ impl Binder<'_> {
             if let Some(values) = values.into_iter().map(|value| value.map(lit)).collect::<Option<Vec<_>>>() {
                 let rows =
                     function.create_table_provider_with_args(TableFunctionArgs::new(&values, binder.session.state))?;
-                return binder.scan(table, rows);
+                let Source { mut rel, mut scope } = binder.scan(table.clone(), rows)?;
+                if is_numbered {
+                    let number = binder.columns.add_item("number", row_number(Vec::new(), Vec::new()))?;
+                    let ordinality = binder.columns.add_item(ORDINALITY, cast(column(&number.id), DataType::Int64))?;
+                    scope.extend([ScopeColumn::new(Some(table), ORDINALITY, ordinality.id.clone())]);
+                    rel = rel.window(vec![number]).map(vec![ordinality]);
+                }
+                return Ok(Source { rel, scope });
             }
             // A series that differs from row to row is a list, of the function of the same name.
             let list = binder.call_named(&name, arguments)?;
-            let Source { rel, mut scope } = binder.unnest(vec![list])?;
+            let Source { rel, mut scope } = binder.unnest(vec![list], is_numbered)?;
             scope.rename(["value".to_owned()]);
             Ok(Source { rel, scope: scope.into_table(&table) })
         })
     }
 
-    pub(super) fn unnest(&mut self, values: Vec<Bound>) -> Result<Source> {
-        let mut rel = Rel::default();
+    pub(super) fn unnest(&mut self, values: Vec<Bound>, is_numbered: bool) -> Result<Source> {
+        self.unnest_over(Rel::default(), values, is_numbered)
+    }
+
+    /// The scope has only the new columns. A map gives its keys and its values.
+    pub(super) fn unnest_over(&mut self, mut rel: Rel, given: Vec<Bound>, is_numbered: bool) -> Result<Source> {
+        let mut values = Vec::new();
+        for value in given {
+            let value = if is_numbered { self.evaluate_once(value) } else { value };
+            if matches!(value.data_type(), DataType::Map(..)) {
+                values.extend([
+                    self.call_named("map_keys", vec![value.clone()])?,
+                    self.call_named("map_values", vec![value])?,
+                ]);
+            } else {
+                values.push(value);
+            }
+        }
+        if is_numbered {
+            let lengths =
+                values.iter().map(|list| self.call_macro("len", vec![list.clone()])).collect::<Result<_>>()?;
+            let longest = self.call_named("greatest", lengths)?;
+            values.push(self.call_named("generate_series", vec![Bound::literal(1_i64), longest])?);
+        }
         self.unnest_and_attach(&mut rel, &values.iter().map(|value| &value.expr).collect::<Vec<_>>());
         let (mut lists, mut fields, mut scope) = (Vec::new(), Vec::new(), Scope::default());
         for value in values {
@@ -231,6 +312,9 @@ impl Binder<'_> {
                 scope.extend([ScopeColumn::new(None, name, id)]);
             }
         }
+        if is_numbered {
+            scope.rename(scope.names().into_iter().take(scope.len() - 1).chain([ORDINALITY.to_owned()]));
+        }
         if !lists.is_empty() {
             rel = Rel::Unnest { input: Box::new(rel), lists, is_outer: false };
         }
@@ -238,14 +322,24 @@ impl Binder<'_> {
     }
 
     /// Every method draws each row by itself.
-    pub(super) fn sample(&mut self, Source { rel, scope }: Source, sample: &TableSample) -> Result<Source> {
+    pub(super) fn sample(&mut self, source: Source, sample: &TableSample) -> Result<Source> {
         const WRITE: &str = "write TABLESAMPLE (10 PERCENT) or TABLESAMPLE (100 ROWS)";
-        let TableSample { modifier: _, name: method, quantity, seed, bucket, offset } = sample;
+        let TableSample { modifier: _, name: _, quantity, seed, bucket, offset } = sample;
         refuse_any([
             (seed.is_some(), "a sample with REPEATABLE or SEED", "filter on a hash of a key"),
             (bucket.is_some() || offset.is_some(), "a sample by BUCKET or OFFSET", WRITE),
         ])?;
         let Some(TableSampleQuantity { parenthesized: _, value, unit }) = quantity else { return Err(invalid(WRITE)) };
+        self.sample_of_size(source, value, *unit == Some(TableSampleUnit::Rows))
+    }
+
+    /// The size is in rows, or else in percent.
+    pub(super) fn sample_of_size(
+        &mut self,
+        Source { rel, scope }: Source,
+        value: &ast::Expr,
+        counts_rows: bool,
+    ) -> Result<Source> {
         let size = self.without_rows(|binder| {
             let size = binder.expr(value)?;
             let size = binder.cast_to(size, &DataType::Float64)?;
@@ -255,13 +349,12 @@ impl Binder<'_> {
         let Some(ScalarValue::Float64(Some(size @ 0.0..))) = size else {
             return Err(invalid("a sample's size must be a constant, and not negative")).locate(value);
         };
-        let rel = match (unit, method) {
-            (Some(TableSampleUnit::Rows), _) => {
+        let rel = match size {
+            _ if counts_rows => {
                 let draw = self.columns.add_item("draw", random())?;
                 let by_draw = vec![column(&draw.id).sort(true, false)];
                 rel.map(vec![draw]).sort(by_draw).limit(0, Some(size as usize))
             }
-            (None, None) => return Err(invalid(format!("the sample's size has no unit; {WRITE}"))),
             _ if size > 100.0 => return Err(invalid("a sample has at most 100 PERCENT")).locate(value),
             _ => rel.filter(vec![random().lt(lit(size / 100.0))]),
         };

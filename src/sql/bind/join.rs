@@ -3,15 +3,19 @@
 use std::collections::HashSet;
 
 use datafusion::logical_expr::{Expr, Operator, lit};
-use datafusion::sql::sqlparser::ast::{self, Ident, JoinConstraint, JoinOperator, TableWithJoins};
+use datafusion::sql::sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, Ident, JoinConstraint, JoinOperator, TableWithJoins,
+};
 
+use super::call::is_own_name;
 use super::coerce::common_type;
-use super::error::{LEAVE_OUT, Locate, Result, invalid, quote, refuse_any, unsupported};
+use super::error::{Locate, Result, invalid, quote, refuse_any, unsupported};
 use super::scope::{Bare, Clause, Frame, Scope};
 use super::select_list::parts_of;
 use super::{Binder, Source};
 use crate::algebra::expr::{self, column, same};
 use crate::algebra::{Id, Item, Join, JoinKind, Rel};
+use crate::sql::dialect::SAMPLE;
 use alula_core::error::ErrorKind;
 
 /// As for the joins that are written out, which are counted before a statement is parsed.
@@ -31,9 +35,8 @@ fn kind_of(operator: &JoinOperator) -> Result<(JoinKind, bool, &JoinConstraint)>
         RightAnti(on) => (JoinKind::Anti, true, on),
         CrossApply => (JoinKind::Inner, false, &JoinConstraint::None),
         OuterApply => (JoinKind::Left, false, &JoinConstraint::None),
-        AsOf { match_condition: _, constraint: _ } => {
-            return Err(unsupported("ASOF JOIN", "write LEFT JOIN LATERAL (… ORDER BY … LIMIT 1)"));
-        }
+        // Snowflake's form keeps the rows without a partner.
+        AsOf { match_condition: _, constraint } => (JoinKind::Left, false, constraint),
         StraightJoin(_) => return Err(unsupported("STRAIGHT_JOIN", "write JOIN")),
         ArrayJoin | LeftArrayJoin | InnerArrayJoin => {
             return Err(unsupported("ARRAY JOIN", "write FROM t, UNNEST(list)"));
@@ -44,6 +47,13 @@ fn kind_of(operator: &JoinOperator) -> Result<(JoinKind, bool, &JoinConstraint)>
 impl Binder<'_> {
     pub(super) fn from(&mut self, tables: &[TableWithJoins]) -> Result<Source> {
         let Some((first, others)) = tables.split_first() else { return Ok(Source::default()) };
+        if let ast::TableFactor::Table { name, args: Some(arguments), .. } = &first.relation
+            && is_own_name(name, SAMPLE)
+            && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(size)), unit] = &arguments.args[..]
+        {
+            let source = self.from(others)?;
+            return self.sample_of_size(source, size, unit.to_string().contains("ROWS"));
+        }
         if others.len() + tables.iter().map(|table| table.joins.len()).sum::<usize>() > MAX_COMMA_JOINS {
             let cause =
                 format!("the statement chains too many joins and set operations; the limit is {MAX_COMMA_JOINS}");
@@ -69,8 +79,12 @@ impl Binder<'_> {
 
     pub(super) fn join(&mut self, left: Source, join: &ast::Join, first_left: usize) -> Result<Source> {
         let ast::Join { relation, global, join_operator } = join;
-        refuse_any([(*global, "GLOBAL JOIN", LEAVE_OUT)])?;
         let (kind, is_swapped, constraint) = kind_of(join_operator)?;
+        let nearness =
+            if let JoinOperator::AsOf { match_condition, .. } = join_operator { Some(match_condition) } else { None };
+        // The dialect marks `ASOF` as `GLOBAL`.
+        let is_asof = *global || nearness.is_some();
+        refuse_any([(is_asof && is_swapped, "ASOF RIGHT JOIN", "swap the sides")])?;
         let is_applied = matches!(join_operator, JoinOperator::CrossApply | JoinOperator::OuterApply);
         let bind_right = |binder: &mut Self| binder.table_factor(relation, first_left, is_applied);
         let (right, Frame { mut scope, was_used: is_dependent, .. }) =
@@ -91,15 +105,18 @@ impl Binder<'_> {
         let join = Join { is_dependent, ..Join::new(first, kind.clone(), second, Vec::new()) };
         let bind_conditions = |binder: &mut Self| {
             let mut conditions = Vec::new();
-            if let JoinConstraint::On(condition) = constraint {
+            let on = if let JoinConstraint::On(condition) = constraint { Some(condition) } else { None };
+            for condition in nearness.into_iter().chain(on) {
                 let bound = binder.expr(condition)?;
-                conditions = binder.as_conditions(bound, "ON").locate(condition)?;
+                conditions.extend(binder.as_conditions(bound, "ON").locate(condition)?);
             }
-            for (left, right) in &keys {
+            for (position, (left, right)) in keys.iter().enumerate() {
                 let [left, right] = [left, right].map(|position| bare_id(&binder.frame().scope, *position));
-                conditions.push(binder.operate(binder.bound_id(&left), Operator::Eq, binder.bound_id(&right))?.expr);
+                // The last column of `ASOF JOIN … USING` is the time.
+                let operator = if *global && position + 1 == keys.len() { Operator::GtEq } else { Operator::Eq };
+                conditions.push(binder.operate(binder.bound_id(&left), operator, binder.bound_id(&right))?.expr);
             }
-            binder.join_on(join, conditions)
+            if is_asof { binder.asof_join(join, conditions) } else { binder.join_on(join, conditions) }
         };
         let (mut rel, Frame { mut scope, .. }) = self.within(Frame::new(scope, Clause::On), bind_conditions)?;
 

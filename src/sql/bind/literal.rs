@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, i256};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::Placeholder;
-use datafusion::logical_expr::{Expr, lit};
+use datafusion::logical_expr::{Expr, Operator, lit};
 use datafusion::sql::sqlparser::ast::{self, DictionaryField, Interval, UnaryOperator, Value};
 
 use super::coerce::Bound;
@@ -58,7 +58,16 @@ impl Binder<'_> {
             (has_precision, "an interval with a precision", "leave the precision out"),
             (last_field.is_some(), "INTERVAL '…' unit TO unit", "name each unit, as in INTERVAL '1 day 2 hours'"),
         ])?;
-        let (text, is_negative) = interval_text(value, is_negative)?;
+        let (text, is_negative) = match (interval_text(value, is_negative), leading_field) {
+            (Some(text), _) => text,
+            (None, Some(unit)) => {
+                let one = ast::Expr::value(Value::Number("1".to_owned(), false));
+                let one = Interval { value: Box::new(one), leading_field: Some(unit.clone()), ..interval.clone() };
+                let (count, one) = (self.expr(value)?, self.interval(&one, is_negative)?);
+                return self.operate(count, Operator::Multiply, one);
+            }
+            (None, None) => return Err(invalid("INTERVAL of a computed value needs a unit, as in INTERVAL (n) DAY")),
+        };
         let text = leading_field.as_ref().map_or(text.to_owned(), |unit| format!("{text} {unit}"));
         let wrong = || invalid(format!("'{text}' is not an interval, such as '1 year 2 days' or '90 minutes'"));
         let parsed = parse_interval(&text).ok_or_else(wrong)?;
@@ -131,16 +140,16 @@ fn bytes_of_hex(digits: &str) -> Result<Vec<u8>> {
     Ok(nibbles.rchunks(2).rev().map(|pair| pair.iter().fold(0, |byte, nibble| byte << 4 | *nibble as u8)).collect())
 }
 
-fn interval_text(value: &ast::Expr, is_negative: bool) -> Result<(&str, bool)> {
+fn interval_text(value: &ast::Expr, is_negative: bool) -> Option<(&str, bool)> {
     match value {
         ast::Expr::Value(literal)
             if let Value::SingleQuotedString(text) | Value::DoubleQuotedString(text) | Value::Number(text, _) =
                 &literal.value =>
         {
-            Ok((text, is_negative))
+            Some((text, is_negative))
         }
         ast::Expr::UnaryOp { op: UnaryOperator::Minus, expr } => interval_text(expr, !is_negative),
         ast::Expr::UnaryOp { op: UnaryOperator::Plus, expr } => interval_text(expr, is_negative),
-        _ => Err(unsupported("INTERVAL of a computed value", "cast text, as in CAST(n || ' days' AS INTERVAL)")),
+        _ => None,
     }
 }

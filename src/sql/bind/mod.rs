@@ -6,32 +6,40 @@
 //! | Files | Job |
 //! |---|---|
 //! | `query`, `cte`, `set_operation`, `pipe` | What surrounds a `SELECT` |
-//! | `select`, `select_list`, `grouping`, `ordering` | One `SELECT`, clause by clause |
-//! | `from`, `join` | Its tables |
+//! | `select`, `select_list`, `column_sets`, `grouping`, `ordering` | One `SELECT`, clause by clause |
+//! | `from`, `join`, `asof`, `pivot`, `inspect` | Its tables |
 //! | `scope`, `names`, `repeats` | Which column a name means, and the names of results |
 //! | `expr`, `literal`, `operator`, `quantifier`, `access`, `call`, `window` | Expressions |
+//! | `expand`, `lambda`, `json` | Macros, and the functions that need more than one |
 //! | `coerce`, `decimals`, `floats`, `layouts`, `times`, `zones` | Their types and casts |
 //! | `subquery`, `deferred` | Subqueries, as dependent joins |
 //! | `error` | What is wrong with a statement, and where |
 
 mod access;
+mod asof;
 mod call;
 mod coerce;
+mod column_sets;
 mod cte;
 mod decimals;
 mod deferred;
 mod error;
+mod expand;
 mod expr;
 mod floats;
 mod from;
 mod grouping;
+mod inspect;
 mod join;
+mod json;
+mod lambda;
 mod layouts;
 mod literal;
 mod names;
 mod operator;
 mod ordering;
 mod pipe;
+mod pivot;
 mod quantifier;
 mod query;
 mod repeats;
@@ -45,6 +53,7 @@ mod window;
 mod zones;
 
 use std::collections::HashMap;
+use std::mem::take;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
@@ -56,6 +65,7 @@ use datafusion::sql::sqlparser::ast;
 use crate::algebra::{BoundQuery, Branch, ColumnTable, Id, Rel};
 use alula_core::error::{Error, ErrorKind};
 use alula_core::runtime::checkpoint;
+use coerce::Bound;
 use cte::Definition;
 use deferred::Deferrals;
 use error::Result;
@@ -71,6 +81,9 @@ pub struct BindContext<'a> {
     /// The functions.
     pub registry: &'a SessionState,
     pub schema: &'a str,
+    pub user: &'a str,
+    /// For each `PIVOT` that lists no values, in the order in which they are bound.
+    pub pivot_values: &'a [Vec<String>],
     /// Until one is set, each column keeps the zone that its files give it.
     pub time_zone: Option<Arc<str>>,
     /// The rows go into a table whose types are settled, so no client sees the statement's own.
@@ -122,6 +135,10 @@ pub struct Binder<'a> {
     copies_of_aliases: usize,
     /// Set once a `SELECT` has had two columns of one name.
     names_by_text: bool,
+    /// The parameters of the macros and lambdas that are being bound, the innermost last.
+    variables: Vec<(String, Vec<Bound>)>,
+    lambda_depth: usize,
+    pivot_values: std::slice::Iter<'a, Vec<String>>,
 }
 
 /// A relation, with the names by which its columns are known.
@@ -140,6 +157,9 @@ impl Source {
 impl<'a> Binder<'a> {
     pub fn new(session: BindContext<'a>, parameters: Placeholders<'a>) -> Self {
         Self {
+            pivot_values: session.pivot_values.iter(),
+            variables: Vec::new(),
+            lambda_depth: 0,
             session,
             parameters,
             tables: HashMap::new(),
@@ -164,7 +184,7 @@ impl<'a> Binder<'a> {
             return Err(Error::invalid(format!("it names {} columns, but its query has {columns}", names.len())).into());
         }
         source.scope.rename(names.iter().cloned());
-        let operators = std::mem::take(&mut self.operators);
+        let operators = take(&mut self.operators);
         self.names_by_text = false;
         self.views.push(self.subplans.len());
         Ok(BoundView(self.define(source, operators)))
@@ -181,12 +201,13 @@ impl<'a> Binder<'a> {
         Ok(self.finish(source))
     }
 
-    fn finish(mut self, source: Source) -> BoundSelect {
+    fn finish(&mut self, source: Source) -> BoundSelect {
         self.columns.remove_metadata(zones::CLOCK_TIME);
+        self.columns.remove_metadata(json::JSON_MARK);
         let fields = source.scope.iter().map(|it| self.columns.field(&it.id).as_ref().clone().with_name(&it.name));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let Branch { rel: root, columns: outputs } = source.into_branch();
-        let Self { columns, subplans, views, .. } = self;
+        let (columns, subplans, views) = (take(&mut self.columns), take(&mut self.subplans), take(&mut self.views));
         BoundSelect { query: BoundQuery { root, outputs, columns, subplans, views }, schema }
     }
 

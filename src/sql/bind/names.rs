@@ -15,6 +15,7 @@ use super::error::{BindError, Missing, Result, did_you_mean, invalid};
 use super::scope::{Clause, Frame, Scope, ScopeColumn};
 use crate::algebra::Id;
 use crate::sql::normalized;
+use crate::sql::parse::parse_own;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Spelling {
@@ -44,6 +45,9 @@ impl Spelling {
         written.len() <= parts.len() && written.iter().rev().zip(parts).all(matches)
     }
 }
+
+/// Functions that need no brackets, unless a column has their name.
+const NILADIC: [&str; 2] = ["current_role", "current_schema"];
 
 /// One pass over the frames.
 #[derive(Clone, Copy)]
@@ -141,6 +145,18 @@ impl Frame {
 impl Binder<'_> {
     /// `parts` are a column with up to three parts of its table before it, and any fields after it.
     pub(super) fn name(&mut self, parts: &[Ident]) -> Result<Bound> {
+        if let Some([variable]) = self.variable(&parts[0]) {
+            return parts[1..].iter().try_fold(variable.clone(), |bound, field| self.field_by_name(bound, field));
+        }
+        match (self.column_named(parts), parts) {
+            (Err(_), [only]) if only.quote_style.is_none() && NILADIC.contains(&normalized(only).as_str()) => {
+                self.expr(&parse_own(&format!("\"{}\"()", normalized(only)), |parser| parser.parse_expr())?)
+            }
+            (bound, _) => bound,
+        }
+    }
+
+    pub(super) fn column_named(&mut self, parts: &[Ident]) -> Result<Bound> {
         for search in SEARCHES {
             for level in (0..self.frames.len()).rev() {
                 if let Some((bound, fields)) = self.find_in_frame(level, parts, search)? {

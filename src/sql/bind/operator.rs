@@ -122,6 +122,9 @@ impl Binder<'_> {
             return self.comparison(left, operator, right);
         }
         let (left, right) = (self.expr(left)?, self.expr(right)?);
+        if let Some(result) = self.json_operator(operator, [&left, &right])? {
+            return Ok(result);
+        }
         match (operator, list_ndims(left.data_type()), list_ndims(right.data_type())) {
             (StringConcat, left_depth, right_depth) if left_depth + right_depth > 0 => {
                 let function = match left_depth.cmp(&right_depth) {
@@ -130,6 +133,11 @@ impl Binder<'_> {
                     std::cmp::Ordering::Greater => "array_append",
                 };
                 self.call_named(function, vec![left, right])
+            }
+            (BinaryOperator::DuckIntegerDivide, ..) => self.call_macro("divide", vec![left, right]),
+            (BinaryOperator::PGExp, ..) => {
+                let arguments = vec![self.cast_to(left, &DataType::Float64)?, self.cast_to(right, &DataType::Float64)?];
+                self.call_named("power", arguments)
             }
             (AtArrow, 1.., 1..) => self.call_named("array_has_all", vec![left, right]),
             (ArrowAt, 1.., 1..) => self.call_named("array_has_all", vec![right, left]),
@@ -145,7 +153,17 @@ impl Binder<'_> {
     }
 
     pub(super) fn operate(&mut self, left: Bound, operator: Operator, right: Bound) -> Result<Bound> {
+        let is_span = |it: &Bound| matches!(it.data_type(), DataType::Interval(_) | DataType::Duration(_));
+        let is_factor = |it: &Bound| it.data_type().is_numeric() || it.data_type().is_null();
         let (left, right) = match operator {
+            Operator::Multiply | Operator::Divide if is_span(&left) && is_factor(&right) => {
+                let written = binary_expr(left.written.clone(), operator, right.written.clone());
+                return Ok(self.scale_interval(left, operator, right)?.written_as(written));
+            }
+            Operator::Multiply if is_factor(&left) && is_span(&right) => {
+                let written = binary_expr(left.written.clone(), operator, right.written.clone());
+                return Ok(self.scale_interval(right, operator, left)?.written_as(written));
+            }
             Operator::Plus if matches!(left.data_type(), DataType::Interval(_) | DataType::Duration(_)) => {
                 let (right, left) = self.keep_whole_span(right, left)?;
                 (left, right)

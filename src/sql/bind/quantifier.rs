@@ -85,7 +85,7 @@ impl Binder<'_> {
                 list => {
                     check_list(&list)?;
                     let list = self.evaluate_once(list);
-                    let patterns = self.without_rows(|binder| binder.unnest(vec![list.clone()]))?;
+                    let patterns = self.without_rows(|binder| binder.unnest(vec![list.clone()], false))?;
                     let test = self.match_source(text, operator, quantifier, patterns)?;
                     self.apply([list, test], |[list, test]| choose(list.is_not_null(), test, None))?
                 }

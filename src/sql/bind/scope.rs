@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::coerce::Bound;
+use super::column_sets::ColumnSet;
 use crate::algebra::{Id, Item};
 
 #[derive(Clone, Debug)]
@@ -31,6 +32,8 @@ pub(super) enum Bare {
     Merged(Id),
     /// It is such a partner.
     Hidden,
+    /// It can be named, but `*` leaves it out.
+    Unstarred,
 }
 
 impl ScopeColumn {
@@ -40,7 +43,7 @@ impl ScopeColumn {
 
     pub fn bare_id(&self) -> Option<&Id> {
         match &self.bare {
-            Bare::Itself => Some(&self.id),
+            Bare::Itself | Bare::Unstarred => Some(&self.id),
             Bare::Merged(id) => Some(id),
             Bare::Hidden => None,
         }
@@ -112,8 +115,18 @@ impl Scope {
     /// What `*` gives, as the columns of one table. A name that has come before gets a number: `k`, `k:1`.
     pub fn into_table(self, table: &TableReference) -> Self {
         let mut names = Numbering::new(':');
-        let columns = self.iter().filter_map(|column| Some((&column.name, column.bare_id()?.clone())));
-        columns.map(|(name, id)| ScopeColumn::new(Some(table.clone()), names.unique(name), id)).collect()
+        let own = |column: &ScopeColumn| {
+            let bare = if column.bare == Bare::Unstarred { Bare::Unstarred } else { Bare::Itself };
+            let id = column.bare_id()?.clone();
+            Some(ScopeColumn { bare, ..ScopeColumn::new(Some(table.clone()), names.unique(&column.name), id) })
+        };
+        self.iter().filter_map(own).collect()
+    }
+
+    /// What `*` gives.
+    pub fn starred(&self) -> impl Iterator<Item = ScopeColumn> {
+        let shown = self.iter().filter(|column| column.bare != Bare::Unstarred);
+        shown.filter_map(|column| Some(ScopeColumn { id: column.bare_id()?.clone(), ..column.clone() }))
     }
 }
 
@@ -242,6 +255,8 @@ pub(super) struct Frame {
     pub is_in_aggregate: bool,
     /// Whether what is being bound is evaluated for only some rows, as a branch of `CASE` is.
     pub is_conditional: bool,
+    /// Present where `COLUMNS` may stand.
+    pub column_set: Option<ColumnSet>,
 }
 
 impl Frame {

@@ -126,8 +126,11 @@ impl Binder<'_> {
     fn conditions(&mut self, condition: Option<&ast::Expr>, clause: Clause) -> Result<Vec<Expr>> {
         let Some(condition) = condition else { return Ok(Vec::new()) };
         self.frame().clause = clause;
-        let bound = self.expr(condition)?;
-        self.as_conditions(bound, clause.name()).locate(condition)
+        let conditions = self.for_each_column(|binder| {
+            let bound = binder.expr(condition)?;
+            binder.as_conditions(bound, clause.name()).locate(condition)
+        })?;
+        Ok(conditions.into_iter().flat_map(|(_, conditions)| conditions).collect())
     }
 
     fn stack_operators(&mut self, mut rel: Rel, clauses: Clauses) -> Result<Source> {

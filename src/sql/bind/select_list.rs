@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use arrow::array::{Scalar, StringArray};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::TableReference;
 use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{
@@ -17,9 +17,10 @@ use super::coerce::Bound;
 use super::error::{Locate, Missing, Result, did_you_mean, invalid, quote, refuse_any, unsupported};
 use super::expr::without_brackets;
 use super::names::Spelling;
-use super::scope::{Scope, ScopeColumn};
-use crate::algebra::expr::column;
+use super::scope::{Bare, Scope, ScopeColumn};
+use crate::algebra::expr::{as_column, column};
 use crate::sql::normalized;
+use alula_core::text::type_name;
 
 /// A column of a query's result.
 pub(super) struct Output {
@@ -59,8 +60,8 @@ impl Binder<'_> {
         let mut outputs = Vec::new();
         for item in items {
             match item {
-                SelectItem::UnnamedExpr(expr) => outputs.extend(self.item(expr, None)?),
-                SelectItem::ExprWithAlias { expr, alias } => outputs.extend(self.item(expr, Some(alias))?),
+                SelectItem::UnnamedExpr(expr) => outputs.extend(self.items(expr, None)?),
+                SelectItem::ExprWithAlias { expr, alias } => outputs.extend(self.items(expr, Some(alias))?),
                 SelectItem::Wildcard(options) if self.frame().scope.len() == 0 => {
                     return Err(invalid("* needs a table; add FROM").at(options.wildcard_token.0.span));
                 }
@@ -68,8 +69,10 @@ impl Binder<'_> {
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options) => {
                     outputs.extend(self.star(&parts_of(table)?, options).locate(item)?);
                 }
-                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::Expr(_), _) => {
-                    return Err(unsupported("* of an expression", "write unnest(struct)")).locate(item);
+                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::Expr(value), options) => {
+                    let value = self.expr(value)?;
+                    let columns = self.columns_of_struct(value).locate(item)?;
+                    outputs.extend(self.chosen(columns, options).locate(item)?);
                 }
                 SelectItem::ExprWithAliases { expr: _, aliases: _ } => {
                     return Err(unsupported("a list of aliases for one item", "give each column its own")).locate(item);
@@ -78,6 +81,19 @@ impl Binder<'_> {
         }
         self.make_names_unique(&mut outputs);
         Ok(outputs)
+    }
+
+    /// With `COLUMNS`, each result is named by its column, which `\0` stands for in an alias.
+    fn items(&mut self, expr: &ast::Expr, alias: Option<&Ident>) -> Result<Vec<Output>> {
+        let mut all = Vec::new();
+        for (column, outputs) in self.for_each_column(|binder| binder.item(expr, alias))? {
+            let name = column.map(|column| alias.map_or(column.clone(), |alias| alias.value.replace("\\0", &column)));
+            all.extend(outputs.into_iter().map(|output| match name.clone() {
+                Some(name) => Output::new(output.value, Some(name), None),
+                None => output,
+            }));
+        }
+        Ok(all)
     }
 
     /// One column, or for `unnest(struct)` one for each field.
@@ -118,7 +134,25 @@ impl Binder<'_> {
         fields.iter().map(|field| field.name()).map(column).collect()
     }
 
-    fn star(&mut self, table: &[Ident], options: &WildcardAdditionalOptions) -> Result<Vec<Output>> {
+    /// For `address.*`.
+    fn columns_of_struct(&mut self, value: Bound) -> Result<Vec<ScopeColumn>> {
+        let DataType::Struct(fields) = value.data_type().clone() else {
+            return Err(invalid(format!(".* takes a table or a struct, not {}", type_name(value.data_type()))));
+        };
+        let values = self.fields_of(value)?.into_iter().zip(&fields);
+        let column = |((_, value), field): ((String, Bound), &FieldRef)| {
+            Some(ScopeColumn::new(None, field.name(), as_column(&self.as_column(&value).expr)?.clone()))
+        };
+        Ok(values.filter_map(column).collect())
+    }
+
+    pub(super) fn star(&mut self, table: &[Ident], options: &WildcardAdditionalOptions) -> Result<Vec<Output>> {
+        let columns = self.columns_of_star(table)?;
+        self.chosen(columns, options)
+    }
+
+    /// Applies the options of `*`.
+    fn chosen(&mut self, mut columns: Vec<ScopeColumn>, options: &WildcardAdditionalOptions) -> Result<Vec<Output>> {
         let WildcardAdditionalOptions {
             wildcard_token: _,
             opt_ilike,
@@ -129,7 +163,6 @@ impl Binder<'_> {
             opt_alias,
         } = options;
         refuse_any([(opt_alias.is_some(), "an alias for *", "write * RENAME (old AS new)")])?;
-        let mut columns = self.columns_of_star(table)?;
         if let Some(IlikeSelectItem { pattern }) = opt_ilike {
             let names = StringArray::from_iter_values(columns.iter().map(|column| &column.name));
             let pattern = Scalar::new(StringArray::from(vec![pattern.as_str()]));
@@ -178,19 +211,23 @@ impl Binder<'_> {
     /// With a table's name, they may be those of an outer query.
     pub(super) fn columns_of_star(&mut self, table: &[Ident]) -> Result<Vec<ScopeColumn>> {
         let Some(last) = table.last() else {
-            let bare = |column: &ScopeColumn| Some(ScopeColumn { id: column.bare_id()?.clone(), ..column.clone() });
-            return Ok(self.frame().scope.iter().filter_map(bare).collect());
+            return Ok(self.frame().scope.starred().collect());
         };
         for spelling in Spelling::ALL {
             for frame in self.frames.iter_mut().rev().filter(|frame| !frame.is_hidden) {
-                let is_meant =
-                    |column: &&ScopeColumn| column.table.as_ref().is_some_and(|it| spelling.matches_table(table, it));
+                let is_meant = |column: &&ScopeColumn| {
+                    column.bare != Bare::Unstarred
+                        && column.table.as_ref().is_some_and(|it| spelling.matches_table(table, it))
+                };
                 let columns: Vec<_> = frame.scope.iter().filter(is_meant).cloned().collect();
                 if !columns.is_empty() {
                     frame.was_used = true;
                     return Ok(columns);
                 }
             }
+        }
+        if let Ok(value) = self.name(table) {
+            return self.columns_of_struct(value);
         }
         let mut tables: Vec<_> = self.frame().scope.iter().filter_map(|it| Some(it.table.as_ref()?.table())).collect();
         tables.dedup();
@@ -199,7 +236,7 @@ impl Binder<'_> {
 }
 
 /// The argument of a plain call of `unnest`, and whether that is `unnest_outer`.
-fn unnested(expr: &ast::Expr) -> Option<(&ast::Expr, bool)> {
+pub(super) fn unnested(expr: &ast::Expr) -> Option<(&ast::Expr, bool)> {
     let ast::Expr::Function(call) = expr else { return None };
     let ast::FunctionArguments::List(list) = &call.args else { return None };
     let [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] = &list.args[..] else { return None };

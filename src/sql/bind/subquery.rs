@@ -70,7 +70,7 @@ impl Binder<'_> {
         source.scope.iter().map(|it| self.bound_column(&it.id, column(&it.name))).collect()
     }
 
-    fn only_row_of(&mut self, source: Source) -> Result<Vec<Bound>> {
+    pub(super) fn only_row_of(&mut self, source: Source) -> Result<Vec<Bound>> {
         let ids = source.scope.ids();
         if !source.rel.has_exactly_one_row() {
             ids.iter().for_each(|id| self.columns.make_nullable(id));

@@ -1,6 +1,6 @@
 //! Dates and times of different types that meet, where DataFusion refuses them or cuts one short.
 
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, cast};
 
@@ -81,6 +81,16 @@ impl Binder<'_> {
             span.expr = WHOLE_STEPS.call_as(span.expr, moved.data_type())?;
         }
         Ok((moved, span))
+    }
+
+    /// The `operator` is `*` or `/`.
+    pub(super) fn scale_interval(&mut self, span: Bound, operator: Operator, number: Bound) -> Result<Bound> {
+        let span = self.cast_to(span, &DataType::Interval(IntervalUnit::MonthDayNano))?;
+        let arguments = vec![span, self.cast_to(number, &DataType::Float64)?];
+        self.call_primitive(
+            if operator == Operator::Divide { "$divide_interval" } else { "$multiply_interval" },
+            arguments,
+        )
     }
 
     /// Whether a time or a duration is known to be a multiple of so many nanoseconds, though its type may be finer.

@@ -5,21 +5,52 @@ use std::sync::Arc;
 use arrow::datatypes::{DECIMAL256_MAX_PRECISION, DataType, Field};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionDefinition};
-use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameUnits, lit};
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, ExprSchemable, WindowFrame, WindowFrameBound, WindowFrameUnits, lit,
+};
 use datafusion::sql::sqlparser::ast::{self, Ident, NamedWindowDefinition, NamedWindowExpr, WindowSpec, WindowType};
 
 use super::Binder;
-use super::call::Call;
+use super::call::{Call, own_call};
 use super::coerce::Bound;
 use super::error::{Result, did_you_mean, invalid, refuse_any, unsupported};
+use super::expand::written_call;
 use super::literal::number;
 use super::names::misplaced_window;
 use super::ordering::{Direction, direction_of};
 use crate::algebra::expr::{any_part, as_column, as_scalar_subquery, choose, exactly_as};
+use crate::sql::dialect::EXCLUDE;
 use crate::sql::normalized;
 use alula_core::exec::aggregate::ignores_nulls;
+use alula_core::exec::{Exclusion, ExtendedCall, extended_function};
 use alula_core::kernels::numbers::scale_of;
 use alula_core::text::type_name;
+
+struct Window<'w> {
+    partition_by: &'w [ast::Expr],
+    order_by: &'w [ast::OrderByExpr],
+    frame: Option<ast::WindowFrame>,
+}
+
+/// Takes the dialect's mark of `EXCLUDE` off the frame's last bound.
+fn take_exclusion(frame: &mut ast::WindowFrame) -> Option<Exclusion> {
+    use ast::WindowFrameBound::{CurrentRow, Following, Preceding};
+    let bound = frame.end_bound.as_mut().unwrap_or(&mut frame.start_bound);
+    let (Preceding(marked) | Following(marked)) = bound else { return None };
+    let [kind, offset] = own_call(marked.as_deref()?, EXCLUDE)?[..] else { return None };
+    let (kind, offset) = (kind.to_string(), offset.clone());
+    match offset.to_string().as_str() {
+        "'ROW'" => *bound = CurrentRow,
+        "'UNBOUNDED'" => *marked = None,
+        _ => *marked = Some(Box::new(offset)),
+    }
+    match kind.as_str() {
+        "'CURRENT ROW'" => Some(Exclusion::CurrentRow),
+        "'GROUP'" => Some(Exclusion::Group),
+        "'TIES'" => Some(Exclusion::Ties),
+        _ => None,
+    }
+}
 
 impl Binder<'_> {
     pub(super) fn name_windows(&mut self, definitions: &[NamedWindowDefinition]) -> Result<()> {
@@ -67,7 +98,9 @@ impl Binder<'_> {
         match (registry.window_functions().get(name), registry.aggregate_functions().get(name)) {
             (Some(function), _) => Ok(function.clone().into()),
             (None, Some(function)) => Ok(function.clone().into()),
-            _ if registry.scalar_functions().contains_key(name) => {
+            _ if registry.scalar_functions().contains_key(name)
+                || !crate::sql::macros::macros_named(name).is_empty() =>
+            {
                 Err(invalid(format!("{name} is no window function or aggregate, and takes no OVER")))
             }
             _ => Err(self.no_such_function(name)),
@@ -79,18 +112,32 @@ impl Binder<'_> {
         if !clause.comes_after_windows() {
             return Err(misplaced_window(clause));
         }
-        let function = self.window_function(&call.name)?;
-        let is_aggregate = matches!(function, WindowFunctionDefinition::AggregateUDF(_));
-        refuse_any([
-            (!call.order_by.is_empty(), "ORDER BY among a window function's arguments", "order the window"),
-            (!call.within_group.is_empty(), "WITHIN GROUP with OVER", "give the values as the first argument"),
-            (call.filter.is_some() && !is_aggregate, "FILTER on a window function that is no aggregate", "use CASE"),
-            (call.is_distinct && !is_aggregate, "DISTINCT in a window function that is no aggregate", "leave it out"),
-        ])?;
-        let WindowSpec { window_name: _, partition_by, order_by, window_frame } = match window {
+        self.refuse_in_lambda(&call.name)?;
+        let WindowSpec { window_name: _, partition_by, order_by, mut window_frame } = match window {
             WindowType::NamedWindow(name) => self.named_window(name)?,
             WindowType::WindowSpec(window) => self.with_inherited(window)?,
         };
+        let exclusion = window_frame.as_mut().and_then(take_exclusion);
+        let is_ordered = !call.order_by.is_empty() || !call.within_group.is_empty();
+        // `first_value` and its kin are aggregates too, and take a filter as those.
+        let is_picking = self.session.registry.window_functions().contains_key(&call.name);
+        let aggregate = self.session.registry.aggregate_functions().get(&call.name);
+        if let Some(aggregate) =
+            aggregate.filter(|_| is_ordered || exclusion.is_some() || is_picking && call.filter.is_some())
+        {
+            let arguments = self.extended_arguments(call, aggregate, exclusion)?;
+            let window = Window { partition_by: &partition_by, order_by: &order_by, frame: window_frame };
+            let written = written_call(&call.name, &arguments[2..]);
+            let bound = self.over(extended_function().into(), arguments, None, window, None)?.written_as(written);
+            return Ok(self.register(self.frames.len() - 1, |frame| &mut frame.windows, &call.name, bound));
+        }
+        let function = self.window_function(&call.name)?;
+        let is_aggregate = matches!(function, WindowFunctionDefinition::AggregateUDF(_));
+        refuse_any([
+            (is_ordered, "an order of its own in a window function that is no aggregate", "order the window"),
+            (call.filter.is_some() && !is_aggregate, "FILTER on a window function that is no aggregate", "use CASE"),
+            (call.is_distinct && !is_aggregate, "DISTINCT in a window function that is no aggregate", "leave it out"),
+        ])?;
 
         let mut arguments = self.arguments(call, Some(&function.signature()))?;
         call.check_distinct(function.name(), arguments.len())?;
@@ -106,46 +153,9 @@ impl Binder<'_> {
             let filtered = self.apply([filter, arguments.remove(0)], |[filter, value]| choose(filter, value, None))?;
             arguments.insert(0, filtered);
         }
-        let partition_by = self.exprs(partition_by.iter().filter(|key| !matches!(key, ast::Expr::Value(_))))?;
-        let mut directions: Vec<_> = order_by.iter().map(direction_of).collect::<Result<_>>()?;
-        let mut order_by = self.exprs(order_by.iter().map(|key| &key.expr))?;
-        let mut frame = match window_frame {
-            Some(frame) => self.frame_of(frame, &mut order_by)?,
-            // With a unique key the two frames are the same, and `ROWS` is the quicker.
-            None => {
-                let unique = self.frame().unique_column.as_ref();
-                WindowFrame::new(order_by.first().map(|key| unique.is_some() && as_column(&key.expr) == unique))
-            }
-        };
-        // Without an offset the two units mean the same, and `GROUPS` takes keys of any type.
-        if frame.units == WindowFrameUnits::Range && order_by.first().is_some_and(|key| !has_ranges(key.data_type())) {
-            frame.units = WindowFrameUnits::Groups;
-        }
-        // With no order, all rows are peers.
-        if frame.units != WindowFrameUnits::Rows && order_by.is_empty() {
-            order_by.push(Bound::literal(1_u64));
-            directions.push(Direction { is_ascending: true, nulls_first: false });
-        }
-
-        let (argument_count, key_count) = (arguments.len(), partition_by.len());
-        let operands = arguments.into_iter().chain(partition_by).chain(order_by).chain(filter).collect();
-        let bound = self.combine(operands, |operands| {
-            let mut operands = operands.into_iter();
-            let mut window = WindowFunction::new(function.clone(), operands.by_ref().take(argument_count).collect());
-            window.params.partition_by = operands.by_ref().take(key_count).collect();
-            window.params.order_by = directions.iter().zip(&mut operands).map(|(it, key)| it.of(key)).collect();
-            window.params.filter = operands.next().map(Box::new);
-            window.params.window_frame = frame;
-            window.params.null_treatment = call.null_treatment;
-            window.params.distinct = call.is_distinct;
-            window.into()
-        })?;
-
-        let (used, level) = (self.deferrals.columns_behind([&bound.expr]), self.frames.len() - 1);
-        let frame = &self.frames[level];
-        if used.iter().any(|id| frame.windows.ids.contains(*id) || frame.unnests.ids.contains(*id)) {
-            return Err(invalid("a window function cannot take another, or unnest; compute that in a subquery"));
-        }
+        let window = Window { partition_by: &partition_by, order_by: &order_by, frame: window_frame };
+        let bound = self.over(function.clone(), arguments, filter, window, Some(call))?;
+        let level = self.frames.len() - 1;
         let bound = call.name_result(function.name(), bound);
         let Some(default) = default else {
             return Ok(self.register(level, |frame| &mut frame.windows, function.name(), bound));
@@ -166,6 +176,87 @@ impl Binder<'_> {
             choose(finds_row, value, Some(default))
         })?;
         Ok(value.written_as(written))
+    }
+
+    /// The `call` gives the clauses of a function that is not `$extended`.
+    fn over(
+        &mut self,
+        function: WindowFunctionDefinition,
+        arguments: Vec<Bound>,
+        filter: Option<Bound>,
+        Window { partition_by, order_by, frame: window_frame }: Window<'_>,
+        call: Option<&Call>,
+    ) -> Result<Bound> {
+        let partition_by = self.exprs(partition_by.iter().filter(|key| !matches!(key, ast::Expr::Value(_))))?;
+        let mut directions: Vec<_> = order_by.iter().map(direction_of).collect::<Result<_>>()?;
+        let mut order_by = self.exprs(order_by.iter().map(|key| &key.expr))?;
+        let mut frame = match window_frame {
+            Some(frame) => self.frame_of(frame, &mut order_by)?,
+            // With a unique key the two frames are the same, and `ROWS` is the quicker.
+            None => {
+                let unique = self.frame().unique_column.as_ref();
+                WindowFrame::new(order_by.first().map(|key| unique.is_some() && as_column(&key.expr) == unique))
+            }
+        };
+        // Without an offset the two units mean the same, and `GROUPS` takes keys of any type.
+        if frame.units == WindowFrameUnits::Range && order_by.first().is_some_and(|key| !has_ranges(key.data_type())) {
+            frame.units = WindowFrameUnits::Groups;
+        }
+        // With no order, all rows are peers.
+        if (frame.units != WindowFrameUnits::Rows || call.is_none()) && order_by.is_empty() {
+            order_by.push(Bound::literal(1_u64));
+            directions.push(Direction { is_ascending: true, nulls_first: false });
+        }
+
+        let (argument_count, key_count) = (arguments.len(), partition_by.len());
+        let operands = arguments.into_iter().chain(partition_by).chain(order_by).chain(filter).collect();
+        let bound = self.combine(operands, |operands| {
+            let mut operands = operands.into_iter();
+            let mut window = WindowFunction::new(function.clone(), operands.by_ref().take(argument_count).collect());
+            window.params.partition_by = operands.by_ref().take(key_count).collect();
+            window.params.order_by = directions.iter().zip(&mut operands).map(|(it, key)| it.of(key)).collect();
+            window.params.filter = operands.next().map(Box::new);
+            window.params.window_frame = frame;
+            window.params.null_treatment = call.and_then(|call| call.null_treatment);
+            window.params.distinct = call.is_some_and(|call| call.is_distinct);
+            window.into()
+        })?;
+
+        let used = self.deferrals.columns_behind([&bound.expr]);
+        let frame = &self.frames[self.frames.len() - 1];
+        if used.iter().any(|id| frame.windows.ids.contains(*id) || frame.unnests.ids.contains(*id)) {
+            return Err(invalid("a window function cannot take another, or unnest; compute that in a subquery"));
+        }
+        Ok(bound)
+    }
+
+    /// See `exec::window::extended`.
+    fn extended_arguments(
+        &mut self,
+        call: &Call,
+        function: &Arc<AggregateUDF>,
+        exclusion: Option<Exclusion>,
+    ) -> Result<Vec<Bound>> {
+        let Bound { expr: Expr::AggregateFunction(aggregate), field, .. } = self.aggregate_expr(call, function)? else {
+            return Err(invalid(format!("the arguments of {} are too large for a window", call.name)));
+        };
+        let params = aggregate.params;
+        let description = ExtendedCall {
+            function: function.name().to_owned(),
+            arguments: params.args.len(),
+            keys: params.order_by.iter().map(|key| (!key.asc, key.nulls_first)).collect(),
+            is_distinct: params.distinct,
+            ignores_nulls: params.null_treatment == Some(NullTreatment::IgnoreNulls),
+            exclusion,
+        };
+        let description = Bound::literal(serde_json::json!(description).to_string());
+        let mut arguments = vec![description, Bound::literal(ScalarValue::try_new_null(field.data_type())?)];
+        let keys = params.order_by.into_iter().map(|key| key.expr);
+        for operand in params.args.into_iter().chain(keys).chain(params.filter.map(|filter| *filter)) {
+            let (_, field) = operand.to_field(&self.columns)?;
+            arguments.push(Bound::leaf(operand.clone(), field, operand));
+        }
+        Ok(arguments)
     }
 
     /// DataFusion's window functions need constants for all but their value. A default of `lag` or `lead` that is

@@ -20,7 +20,7 @@ use datafusion::sql::sqlparser::ast::{self, Value, ValueWithSpan};
 
 use super::Binder;
 use super::coerce::Bound;
-use super::error::{Result, unsupported};
+use super::error::Result;
 use super::floats::type_of;
 use crate::algebra::expr::{any_part, replace_parts};
 use crate::catalog::DEFAULT_TIME_ZONE;
@@ -71,7 +71,8 @@ impl Binder<'_> {
 
     pub(super) fn at_time_zone(&mut self, timestamp: &ast::Expr, zone: &ast::Expr) -> Result<Bound> {
         let ast::Expr::Value(ValueWithSpan { value: Value::SingleQuotedString(zone), span: _ }) = zone else {
-            return Err(unsupported("AT TIME ZONE with a computed zone", "write a quoted zone, such as 'Asia/Tokyo'"));
+            let arguments = self.exprs([zone, timestamp])?;
+            return self.call_macro("timezone", arguments);
         };
         zones::parse(zone)?;
         let zone: Arc<str> = zone.as_str().into();
@@ -86,7 +87,7 @@ impl Binder<'_> {
     }
 
     /// Gives a time on a clock its type in SQL, which has no zone.
-    fn without_clock_zone(&mut self, value: Bound) -> Result<Bound> {
+    pub(super) fn without_clock_zone(&mut self, value: Bound) -> Result<Bound> {
         if clock_zone(std::slice::from_ref(&value)).is_none() {
             return Ok(value);
         }

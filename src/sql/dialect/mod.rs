@@ -1,9 +1,13 @@
 //! The syntax that Alula reads: `sqlparser`'s generic dialect, with PostgreSQL's precedence of operators.
 //!
 //! This file implements the dialect, whose hooks also correct the parser where it misreads an expression. `tokens`
-//! rewrites the token stream before parsing, for syntax that no dialect can add.
+//! rewrites the token stream before parsing, for syntax that no dialect can add. `rewrites` and `pivots` do the same for
+//! DuckDB's syntax, on the `trees` that the brackets make.
 
+mod pivots;
+mod rewrites;
 mod tokens;
+mod trees;
 
 use std::any::TypeId;
 
@@ -11,17 +15,20 @@ use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Ident, ObjectName, UnaryOperator};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword::{
-    self, ALL, ANY, DISTINCT, EXCEPT, EXISTS, FETCH, FROM, ILIKE, IN, INTERSECT, IS, LIKE, LIMIT, NOT, OFFSET, ORDER,
-    OVERLAY, PLACING, POSITION, SELECT, SOME, UNION, VALUES, WITH,
+    self, ALL, ANY, CURRENT_CATALOG, CURRENT_USER, DISTINCT, EXCEPT, EXISTS, FETCH, FROM, ILIKE, IN, INTERSECT, IS,
+    LIKE, LIMIT, NOT, OFFSET, ORDER, OVERLAY, PLACING, POSITION, SELECT, SESSION_USER, SOME, UNION, USER, VALUES, WITH,
 };
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::parse::{check_stack, copy_of, take_steps};
 use alula_core::error::{Error, Result};
+pub use pivots::{PIVOT_BY, PIVOT_ON};
+pub use rewrites::{DESCRIBED, EXCLUDE, LAMBDA, SAMPLE, SUMMARIZED, respell};
 pub use tokens::{
     TIME_ARGUMENT, VERSION_ARGUMENT, blank_out_materialized, bracket_nested_joins, versions_as_arguments,
 };
+pub use trees::{OWN_QUOTE, own_name};
 
 #[derive(Debug)]
 pub struct SqlDialect;
@@ -98,6 +105,7 @@ impl Dialect for SqlDialect {
             | ExclamationMarkDoubleTilde
             | ExclamationMarkDoubleTildeAsterisk
             | CaretAt => Some(Ok(self.prec_value(Precedence::PgOther))),
+            Mul if starts_power(parser) => Some(Ok(POWER_PRECEDENCE)),
             // It parts the bounds of a slice, and is no operator.
             Colon => Some(Ok(self.prec_unknown())),
             _ => None,
@@ -125,6 +133,15 @@ impl Dialect for SqlDialect {
     }
 
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
+        if starts_power(parser) {
+            (0..2).for_each(|_| parser.advance_token());
+            let op = BinaryOperator::PGExp;
+            return Some(parser.parse_subexpr(precedence).map(|right| Expr::BinaryOp {
+                left: copy_of(left),
+                op,
+                right: Box::new(right),
+            }));
+        }
         if let Some(negated) = starts_list_with_subquery(parser) {
             (0..2 + usize::from(negated)).for_each(|_| parser.advance_token());
             let list = parser
@@ -179,6 +196,15 @@ impl Dialect for SqlDialect {
     }
 }
 
+/// Above that of `*`.
+const POWER_PRECEDENCE: u8 = 95;
+
+/// `**`, which the tokenizer takes for two signs.
+fn starts_power(parser: &Parser) -> bool {
+    let (first, second) = (parser.peek_token_ref(), parser.peek_nth_token_ref(1));
+    first.token == Token::Mul && second.token == Token::Mul && first.span.end == second.span.start
+}
+
 /// What may follow a query in brackets within a longer query, and no value.
 const QUERY_CONTINUATIONS: [Keyword; 6] = [UNION, INTERSECT, EXCEPT, LIMIT, OFFSET, FETCH];
 
@@ -208,13 +234,17 @@ fn behind_bracketed_query<'p>(tokens: impl Iterator<Item = &'p Token>) -> Option
     tokens.next()
 }
 
-/// The parser takes `position(a, b)` for `position(a IN b)` first, and then reads its arguments a second time.
+/// The parser takes `position(a, b)` for `position(a IN b)` first, and then reads its arguments a second time. It
+/// knows `current_user` only without brackets.
 fn starts_plain_call(parser: &Parser) -> Option<Ident> {
     let first = parser.peek_token_ref();
     let Token::Word(name) = &first.token else { return None };
     let keyword = match name.keyword {
         POSITION => IN,
         OVERLAY => PLACING,
+        CURRENT_CATALOG | CURRENT_USER | SESSION_USER | USER => {
+            return (parser.peek_nth_token_ref(1).token == Token::LParen).then(|| name.to_ident(first.span));
+        }
         _ => return None,
     };
     let mut tokens = upcoming(parser).skip(1);

@@ -35,7 +35,7 @@ pub use limits::MAX_STATEMENT_BYTES;
 pub(super) use table_call::{Argument, CalledTable, READERS, TABLE_HISTORY, TableCall, Wanted};
 pub(super) use walk::walk;
 
-use super::dialect::{blank_out_materialized, bracket_nested_joins, versions_as_arguments};
+use super::dialect::{blank_out_materialized, bracket_nested_joins, own_name, respell, versions_as_arguments};
 use super::{Change, Insert, TransactionStep};
 use crate::catalog::{IfExists, Kind, Source};
 use crate::sql::{SqlDialect, table_reference};
@@ -84,7 +84,7 @@ pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
     }
     let count = parameters::number(&mut tokens)?;
     blank_out_materialized(&mut tokens);
-    let mut tokens = versions_as_arguments(tokens);
+    let mut tokens = respell(versions_as_arguments(tokens))?;
     mark_end(&mut tokens);
 
     let keyword = if let Token::Word(word) = &tokens[0].token { word.keyword } else { NoKeyword };
@@ -109,6 +109,16 @@ pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
         Ok(Parsed::Define { .. }) if count > 0 => Err(Error::invalid("a definition cannot have parameters")),
         parsed => Ok((parsed?, count)),
     }
+}
+
+/// Parses SQL of our own, such as a macro's body. Its `$names` are those that no statement can write, and it has no positions.
+pub(super) fn parse_own<T>(sql: &str, parse: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>) -> Result<T> {
+    let own = |token| TokenWithSpan::wrap(if let Token::Placeholder(name) = &token { own_name(name) } else { token });
+    let tokens = Tokenizer::new(&SqlDialect, sql).tokenize().map_err(ParserError::from)?;
+    let tokens = respell(tokens.into_iter().map(own).collect())?;
+    within_parse_budget(tokens.len(), || {
+        whole(Parser::new(&SqlDialect).with_tokens_with_locations(tokens), |parser| Ok(parse(parser)?))
+    })
 }
 
 /// The parser gives no position for the end of its tokens, so we supply an end that has one. It stands there several

@@ -56,7 +56,7 @@ fn functions(parser: &mut Parser<'_>) -> Result<String> {
                  ON (argument.specific_name, argument.rid, argument.parameter_mode) = (result.specific_name, result.rid, 'IN') \
              WHERE result.parameter_mode = 'OUT' GROUP BY result.specific_name, result.rid, result.data_type \
          ) ON name = routine_name AND function_type <> 'TABLE' \
-         WHERE (name IS NOT NULL OR function_type = 'TABLE') AND routine_name LIKE {}",
+         WHERE NOT starts_with(routine_name, '$') AND routine_name LIKE {}",
         quoted(&pattern, '\'')
     ))
 }

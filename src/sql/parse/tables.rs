@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::ast::{
-    Ident, JoinConstraint, JoinOperator, ObjectName, Query, Select, SelectItem, TableAlias, TableFactor,
+    Expr, Ident, JoinConstraint, JoinOperator, ObjectName, Query, Select, SelectItem, TableAlias, TableFactor,
     TableWithJoins, VisitorMut, WildcardAdditionalOptions,
 };
 
@@ -59,6 +59,7 @@ impl Tables {
     fn note_factor(&mut self, factor: &mut TableFactor) -> Result<()> {
         match factor {
             TableFactor::NestedJoin { table_with_joins, alias: _ } => self.note_joins(table_with_joins),
+            TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } => self.wildcard = Wildcard::Hidden,
             TableFactor::Table { name, args: None, .. } => {
                 let reference = table_reference(name)?;
                 if !self.is_hidden(&reference) {
@@ -131,6 +132,15 @@ impl VisitorMut for Tables {
             }
         }
         select.from.iter().for_each(|table| self.note_joins(table));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        if let Expr::Function(call) = expr
+            && matches!(&call.name.0[..], [name] if name.as_ident().is_some_and(|it| it.value.eq_ignore_ascii_case("columns")))
+        {
+            self.wildcard = Wildcard::Hidden;
+        }
         ControlFlow::Continue(())
     }
 

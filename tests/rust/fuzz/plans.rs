@@ -3,15 +3,18 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use datafusion::catalog::MemorySchemaProvider;
 use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
+use futures::future::BoxFuture;
 use prost::Message;
 use rand::prelude::*;
 
 use super::Target;
 use super::session::{FLAGS, Session};
 use crate::cluster::codec::{BuiltinCodec, read_all};
-use crate::sql::Planner;
+use crate::sql::{Lookups, Planner, Requester};
 use crate::tests::decoding::random_rows;
 use crate::tests::server::TestServer;
 use alula_core::error::Result;
@@ -38,6 +41,14 @@ impl FileFeed for NoFiles {
     }
 }
 
+struct NoLookups;
+
+impl Lookups for NoLookups {
+    fn rows_of(&self, _: Arc<dyn ExecutionPlan>, _: TaskContext) -> BoxFuture<'_, Result<Vec<RecordBatch>>> {
+        unreachable!("nothing is bound")
+    }
+}
+
 pub fn plans() -> Target {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let server = runtime.block_on(async {
@@ -51,7 +62,13 @@ pub fn plans() -> Target {
     });
     let sent = std::mem::take(&mut *server.engine.shared.replicas.links.sent_tasks.lock());
     let planner = Planner::new(Arc::clone(&server.engine.catalog), 2);
-    let planner = planner.for_query(Default::default(), Default::default(), Arc::new(MemorySchemaProvider::new()));
+    let planner = planner.for_query(Requester {
+        user: "".into(),
+        options: Default::default(),
+        temporary: Default::default(),
+        system: Arc::new(MemorySchemaProvider::new()),
+        lookups: Arc::new(NoLookups),
+    });
     let functions = Arc::new(planner.unwrap().functions());
     let read = move |bytes: &[u8]| {
         let _io = runtime.enter();

@@ -12,18 +12,20 @@
 //! emit it. `keys` numbers the groups, packing the keys that `numbers` turns into integers, and leaving the others
 //! to `hashed_keys` and its `slots`. `sets` computes grouping sets.
 //!
-//! `state` declares how each function's state grows. `sum`, `collect`, `quantile`, `correlation`, `per_group` and
-//! `top` are the functions that we replace or add.
+//! `state` declares how each function's state grows. `sum`, `collect`, `quantile`, `correlation`, `per_group`,
+//! `histogram`, `product` and `top` are the functions that we replace or add.
 
 mod collect;
 mod correlation;
 mod exec;
 mod hashed_keys;
+mod histogram;
 mod keys;
 mod merge;
 mod numbers;
 mod partial;
 mod per_group;
+mod product;
 mod quantile;
 mod sets;
 mod slots;
@@ -54,7 +56,7 @@ pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
         sum::sum_functions().into(),
         per_group::per_group_functions().into(),
         collect::collecting_functions().into(),
-        vec![top_function()],
+        vec![top_function(), histogram::histogram_function(), product::product_function(), super::extended_function()],
     ];
     all.into_iter().flatten().filter(|function| StateGrowth::of(function.name()).is_some()).collect()
 }
@@ -66,7 +68,19 @@ pub fn ignores_nulls(function: &str) -> bool {
 
 /// Whether a window function's `FILTER` is always moved into its first argument, which is then NULL where that fails.
 pub fn takes_filter_as_nulls(function: &str) -> bool {
-    let others = ["any_value", "approx_", "percentile_cont", "bool_", "bit_", "string_agg", "covar", "corr", "regr_"];
+    let others = [
+        "any_value",
+        "approx_",
+        "percentile_cont",
+        "bool_",
+        "bit_",
+        "string_agg",
+        "covar",
+        "corr",
+        "regr_",
+        "$histogram",
+        "$product",
+    ];
     ignores_nulls(function) || others.iter().any(|start| function.starts_with(start))
 }
 

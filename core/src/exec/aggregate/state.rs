@@ -27,11 +27,13 @@ impl StateGrowth {
             "any_value" | "avg" | "bit_and" | "bit_or" | "bit_xor" | "bool_and" | "bool_or" | "corr" | "count"
             | "covar_pop" | "covar_samp" | "first_value" | "grouping" | "last_value" | "max" | "min" | "regr_avgx"
             | "regr_avgy" | "regr_count" | "regr_intercept" | "regr_r2" | "regr_slope" | "regr_sxx" | "regr_sxy"
-            | "regr_syy" | "stddev" | "stddev_pop" | "sum" | "var" | "var_pop" | "$top" => Self::Small,
+            | "regr_syy" | "stddev" | "stddev_pop" | "sum" | "var" | "var_pop" | "$product" | "$top" => Self::Small,
             "approx_distinct" | "approx_median" => Self::Sketch,
             "approx_percentile_cont" => Self::Digest(2),
             "approx_percentile_cont_with_weight" => Self::Digest(3),
-            "array_agg" | "median" | "nth_value" | "percentile_cont" | "string_agg" => Self::Values,
+            "array_agg" | "median" | "nth_value" | "percentile_cont" | "string_agg" | "$extended" | "$histogram" => {
+                Self::Values
+            }
             _ => return None,
         })
     }

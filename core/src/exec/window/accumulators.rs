@@ -11,14 +11,12 @@ use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
 use super::STEP_ROWS;
 use super::sliding::{TwoStacks, afresh};
+use super::span::{FrameRows, LARGE_SPAN_ROWS};
 use super::tape::{Tape, TapeCursor};
-use crate::batch::{array_bytes, concat, scalar_bytes, slices};
+use crate::batch::{array_bytes, scalar_bytes, slices};
 use crate::error::Result;
 use crate::exec::aggregate::{StateGrowth, percentile_of, position_of};
 use crate::runtime::checkpoint;
-
-/// Copying or freeing the columns of a larger span takes more than a time slice.
-const LARGE_SPAN_ROWS: usize = 64 << 10;
 
 /// Turns a frame into a value.
 enum Reducer {
@@ -32,14 +30,12 @@ enum Reducer {
 
 pub struct FrameAggregate {
     function: AggregateFunctionExpr,
-    /// The arguments, among the tape's columns.
-    columns: Vec<usize>,
     percentile: Option<f64>,
     /// Then one accumulator reads the tape as it comes. Otherwise a whole frame is loaded into the `span`.
     is_streaming: bool,
     cursor: TapeCursor,
-    span: Range<usize>,
-    span_values: Vec<ArrayRef>,
+    /// Its columns are the arguments.
+    span: FrameRows,
     /// It numbers rows from the start of the span.
     reducer: Option<Reducer>,
     last: Option<(Range<usize>, ScalarValue)>,
@@ -59,12 +55,10 @@ impl FrameAggregate {
         let percentile = if is_percentile { position_of(function) } else { None };
         Self {
             function: function.clone(),
-            columns,
             percentile,
             is_streaming: is_growing && percentile.is_none(),
             cursor: TapeCursor::default(),
-            span: 0..0,
-            span_values: Vec::new(),
+            span: FrameRows::new(columns),
             reducer: None,
             last: None,
             memory,
@@ -108,15 +102,19 @@ impl FrameAggregate {
         if self.is_streaming {
             return self.grow_to(frame, tape).await;
         }
-        if frame.end > self.span.end {
-            self.load_span(frame, tape).await?;
+        if frame.end > self.span.rows.end {
+            let finished = self.reducer.take();
+            if self.span.rows.len() > LARGE_SPAN_ROWS {
+                checkpoint::discard(finished);
+            }
+            self.span.load(frame, tape, &self.memory).await?;
         }
-        let frame = frame.start - self.span.start..frame.end - self.span.start;
+        let frame = frame.start - self.span.rows.start..frame.end - self.span.rows.start;
         let mut reducer = match self.reducer.take() {
             Some(Reducer::Accumulator(_, holds)) if frame.start >= holds.end => self.new_reducer(frame.start),
             reducer => reducer.unwrap_or_else(|| self.new_reducer(frame.start)),
         };
-        let values = &self.span_values;
+        let values = &self.span.values;
         let value = match &mut reducer {
             Reducer::Accumulator(accumulator, holds) => slide(accumulator.as_mut(), values, holds, frame).await?,
             Reducer::Sliding(stacks) => stacks.reduce(values, frame).await?,
@@ -143,7 +141,7 @@ impl FrameAggregate {
         while holds.end < frame.end {
             self.cursor.seek(tape, holds.end).await?;
             let rows = holds.end..frame.end.min(self.cursor.rows.end).min(holds.end + STEP_ROWS);
-            let values: Vec<_> = self.columns.iter().map(|column| self.cursor.slice(*column, &rows)).collect();
+            let values: Vec<_> = self.span.columns.iter().map(|column| self.cursor.slice(*column, &rows)).collect();
             if self.holds_values() && !self.function.is_distinct() {
                 self.memory.try_grow(values.iter().map(|column| array_bytes(column)).sum())?;
             }
@@ -156,31 +154,6 @@ impl FrameAggregate {
         let value = accumulator.evaluate()?;
         self.reducer = Some(Reducer::Accumulator(accumulator, holds));
         Ok(value)
-    }
-
-    /// Loads as many rows again as the frame has, so that no row is loaded more than a few times.
-    async fn load_span(&mut self, frame: &Range<usize>, tape: &mut Tape) -> Result<()> {
-        let finished = (self.reducer.take(), std::mem::take(&mut self.span_values));
-        if self.span.len() > LARGE_SPAN_ROWS {
-            checkpoint::discard(finished);
-        }
-        self.memory.free();
-        let end = frame.end + frame.len();
-        tape.read_partition(frame.start, |tape| tape.rows >= end).await?;
-        let end = end.min(tape.partitions.span_of(frame.start).end);
-        let mut parts = vec![Vec::new(); self.columns.len()];
-        self.span = frame.start..frame.start;
-        while self.span.end < end {
-            self.cursor.seek(tape, self.span.end).await?;
-            let rows = self.span.end..self.cursor.rows.end;
-            for (parts, column) in parts.iter_mut().zip(&self.columns) {
-                self.memory.try_grow(array_bytes(parts.push_mut(self.cursor.slice(*column, &rows))))?;
-            }
-            self.span.end = rows.end;
-        }
-        let unite = || parts.iter().map(|parts| concat(parts)).collect::<Result<_>>();
-        self.span_values = if self.span.len() > LARGE_SPAN_ROWS { checkpoint::off_pool(unite) } else { unite() }?;
-        Ok(())
     }
 
     fn new_reducer(&self, first_row: usize) -> Reducer {

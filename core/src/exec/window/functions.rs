@@ -13,6 +13,7 @@ use datafusion::physical_expr::window::{
 use datafusion::physical_plan::windows::WindowUDFExpr;
 
 use super::accumulators::FrameAggregate;
+use super::extended::{EXTENDED, ExtendedAggregate};
 use super::folds::{Fold, fold};
 use super::frames::Frames;
 use super::picks::Picker;
@@ -79,6 +80,7 @@ enum Reducer {
         memory: MemoryReservation,
     },
     Accumulate(Box<FrameAggregate>),
+    Extended(Box<ExtendedAggregate>),
 }
 
 impl Function {
@@ -105,7 +107,12 @@ impl Function {
         checkpoint::pass().await;
         match &mut self.method {
             Method::Ranking(ranking) => self.ahead = ranking.evaluate(rows, tape).await?,
-            Method::Framed(frames, _) => (self.frames, self.next_frame) = (frames.of(rows, tape).await?, 0),
+            Method::Framed(frames, reducer) => {
+                (self.frames, self.next_frame) = (frames.of(rows.clone(), tape).await?, 0);
+                if let Reducer::Extended(aggregate) = &mut **reducer {
+                    aggregate.start(rows, tape).await?;
+                }
+            }
         }
         Ok(())
     }
@@ -136,6 +143,7 @@ impl Function {
             Reducer::Pick(picker) => picker.needed_row(last, frames.is_growing()),
             Reducer::Fold { .. } => last.end,
             Reducer::Accumulate(aggregate) => aggregate.needed_row(last),
+            Reducer::Extended(_) => last.start,
         })
     }
 }
@@ -148,6 +156,9 @@ impl Reducer {
         memory: MemoryReservation,
     ) -> Result<Self> {
         let (name, arguments) = (aggregate.fun().name(), aggregate.expressions());
+        if name == EXTENDED {
+            return Ok(Self::Extended(Box::new(ExtendedAggregate::new(aggregate, tape, memory)?)));
+        }
         if let ("count", [only], false) = (name, &arguments[..], aggregate.is_distinct())
             && only.downcast_ref::<Literal>().is_some_and(|constant| !constant.value().is_null())
         {
@@ -169,6 +180,7 @@ impl Reducer {
             Self::Length => Ok(Arc::new(Int64Array::from_iter_values(frames.iter().map(|frame| frame.len() as i64)))),
             Self::Pick(picker) => picker.evaluate(frames, most_bytes, tape).await,
             Self::Accumulate(aggregate) => aggregate.evaluate(frames, most_bytes, tape).await,
+            Self::Extended(aggregate) => aggregate.evaluate(frames, most_bytes, tape).await,
             Self::Fold { fold, column, cursor, memory } => {
                 while let Some(row) = fold.advance(frames)? {
                     memory.try_resize(fold.bytes())?;

@@ -10,10 +10,12 @@
 //! `exec` is the plan node. Its input is a `tape`, with `marks` where partitions and peers start. Each of the `functions`
 //! goes along the tape. `ranks` need only the marks. For the others, `frames` and `ranges` find each row's frame, from
 //! which `picks` takes one row's value and `folds` the common aggregates. `accumulators` computes all other aggregates,
-//! with `sliding` for those that cannot remove a row. `leaders` is a plan node that thins out the rows for a rank.
+//! with `sliding` for those that cannot remove a row, and `extended` those with an order of their own or with `EXCLUDE`.
+//! Both load their rows as a `span`. `leaders` is a plan node that thins out the rows for a rank.
 
 mod accumulators;
 mod exec;
+mod extended;
 mod folds;
 mod frames;
 mod functions;
@@ -23,6 +25,7 @@ mod picks;
 mod ranges;
 mod ranks;
 mod sliding;
+mod span;
 mod tape;
 
 use std::sync::Arc;
@@ -31,6 +34,7 @@ use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::WindowUDF;
 
 pub use exec::WindowExec;
+pub use extended::{Exclusion, ExtendedCall, extended_function};
 pub use functions::FunctionKind as WindowKind;
 pub use leaders::LeadersExec;
 

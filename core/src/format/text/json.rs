@@ -1,15 +1,14 @@
 //! Splits JSON into records, and an object or an array into its cells. A cell is the JSON text of one value.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use memchr::{memchr2, memrchr2};
-use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::{Deserialize, IgnoredAny};
 
 use super::bad_data;
 use super::chunks::{Chunk, Records};
 use crate::error::Result;
+use crate::kernels::json_scan;
 
 /// The text of a string, or else the value's JSON. `None` for a string with half a surrogate pair.
 #[inline(always)]
@@ -21,40 +20,18 @@ pub(super) fn unquote(cell: &str) -> Option<Cow<'_, str>> {
 }
 
 /// NULL is the empty cell, as in CSV.
-fn cell_of(value: &RawValue) -> &str {
-    if value.get() == "null" { "" } else { value.get() }
+#[inline(always)]
+pub(super) fn cell_of(value: &str) -> &str {
+    if value.starts_with('n') { "" } else { value }
 }
 
 pub(super) fn items(array: &str) -> serde_json::Result<impl Iterator<Item = &str>> {
-    Ok(serde_json::from_str::<Vec<&RawValue>>(array)?.into_iter().map(cell_of))
+    Ok(json_scan::items(array)?.into_iter().map(cell_of))
 }
 
 /// Calls `take` with each key and its cell.
-pub(super) fn each_entry<'a>(object: &'a str, take: impl FnMut(&str, &'a str)) -> serde_json::Result<()> {
-    /// Borrowed, unless it has escapes.
-    #[derive(serde::Deserialize)]
-    struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-    struct Entries<F>(F);
-
-    impl<'a, F: FnMut(&str, &'a str)> Visitor<'a> for Entries<F> {
-        type Value = ();
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'a>>(mut self, mut entries: A) -> Result<(), A::Error> {
-            while let Some((Key(key), value)) = entries.next_entry()? {
-                self.0(&key, cell_of(value));
-            }
-            Ok(())
-        }
-    }
-
-    let mut parser = serde_json::Deserializer::from_str(object);
-    parser.deserialize_map(Entries(take))?;
-    parser.end()
+pub(super) fn each_entry<'a>(object: &'a str, mut take: impl FnMut(&str, &'a str)) -> serde_json::Result<()> {
+    json_scan::each_entry(object, |key, value| take(key, cell_of(value)))
 }
 
 /// The records of a chunk of JSON.

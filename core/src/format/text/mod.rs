@@ -1,7 +1,7 @@
 //! Reads CSV and JSON files.
 //!
 //! `stream` turns a file's bytes into UTF-8, and `chunks` cuts that between records, so that all threads can parse one
-//! file. `csv` and `json` split any text into cells, `csv_index` and `json_scan` do that faster for the usual kind, and
+//! file. `csv` and `json` split any text into cells, `csv_index` does that faster for the usual kind of CSV, and
 //! `rows` picks the cells that are read. `values` reads a cell, `convert` makes arrays of cells, and `parser` makes batches.
 //!
 //! Before a query is planned, `sniff` finds a CSV file's delimiter and header, and `infer` finds the columns' types.
@@ -12,7 +12,6 @@ mod csv;
 mod csv_index;
 mod infer;
 mod json;
-mod json_scan;
 mod parser;
 mod rows;
 mod sniff;

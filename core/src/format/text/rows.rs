@@ -4,10 +4,10 @@ use super::chunks::{Chunk, Records};
 use super::convert::Keys;
 use super::csv_index::{FieldIndex, Irregular};
 use super::json::{self, JsonRecords};
-use super::json_scan::{Scanner, Target};
 use super::sniff::Layout;
 use super::{TextFormat, bad_data, csv};
 use crate::error::Result;
+use crate::kernels::json_scan::{Scanner, Target};
 use crate::text::abridge;
 
 pub(super) enum Fault {
@@ -148,7 +148,7 @@ fn positions_in(layout: &Layout, format: &TextFormat) -> Result<Vec<Option<usize
 pub(super) struct JsonRows<'a> {
     text: &'a str,
     records: JsonRecords<'a>,
-    scanner: Scanner<'a>,
+    scanner: Scanner,
     keys: Keys<'a>,
     /// For each of the format's columns.
     targets: Vec<Target>,
@@ -165,7 +165,8 @@ impl<'a> RowSource<'a> for JsonRows<'a> {
             None => Some(Target::Unread),
         };
         let from_record = &self.text[record.as_ptr().addr() - self.text.as_ptr().addr()..];
-        if self.scanner.split(from_record, record.len(), &mut set, &mut target_of).is_some() {
+        let set_span = |cell, span: std::ops::Range<usize>| set(cell, json::cell_of(&from_record[span]));
+        if self.scanner.split(from_record, record.len(), set_span, &mut target_of).is_some() {
             return Some((record, Ok(())));
         }
         let mut fault = None;

@@ -13,7 +13,7 @@ use crate::error::{ErrorKind, Result};
 /// For a value whose length the arguments give. An item of a list counts as `ITEM_BYTES`.
 const MAX_VALUE_LENGTH: u64 = 16 << 20;
 /// For any value, with all its parts.
-pub(super) const MAX_VALUE_BYTES: u64 = 256 << 20;
+pub(in crate::functions) const MAX_VALUE_BYTES: u64 = 256 << 20;
 const MAX_LEVENSHTEIN_CELLS: u64 = 4 << 20;
 const MAX_RESCANNED_BYTES: u64 = 1 << 30;
 

@@ -57,7 +57,7 @@ pub enum Search {
 }
 
 /// By DataFusion's primary names, and those of `operator`.
-const DECLARED: [(Growth, &str); 27] = [
+const DECLARED: [(Growth, &str); 28] = [
     (
         Passive,
         "arrow_cast arrow_field arrow_metadata arrow_try_cast arrow_typeof cast_to_type coalesce current_date \
@@ -105,19 +105,29 @@ const DECLARED: [(Growth, &str); 27] = [
     (ItemReplacement, "array_replace_all array_replace_n"),
     (Zipping, "arrays_zip"),
     (Joining, "array_to_string"),
-    (EditDistance, "levenshtein"),
+    (EditDistance, "levenshtein $jaro_winkler"),
     (Matching(Search::Like), "ilike like not_ilike not_like"),
     (
         Matching(Search::Test),
         "regexp_fails regexp_fails_ignoring_case regexp_like regexp_matches regexp_matches_ignoring_case",
     ),
-    (Matching(Search::Groups), "regexp_match"),
+    (Matching(Search::Groups), "regexp_match $regexp_extract"),
+    (Matching(Search::Repeated(2)), "$regexp_extract_all $regexp_split"),
     (Matching(Search::Repeated(3)), "regexp_count"),
     (Matching(Search::Repeated(4)), "regexp_instr"),
     (Matching(Search::Replacing), "regexp_replace"),
 ];
 
+/// These primitives cannot know the size of a result beforehand. They charge it to the query as it grows, and pass
+/// checkpoints meanwhile. Their declarations bound only their work on the arguments.
+const SELF_CHARGING: &str = "$format $json_extract_all $json_keys $json_locate $json_object $printf \
+    $regexp_extract_all $regexp_split $split $strftime $to_json $variant_to_json";
+
 impl Growth {
+    pub(super) fn is_self_charging(function: &str) -> bool {
+        SELF_CHARGING.split_whitespace().any(|name| name == function)
+    }
+
     pub fn of(function: &str) -> Option<Self> {
         static BY_NAME: LazyLock<HashMap<&str, Growth>> = LazyLock::new(|| {
             DECLARED.iter().flat_map(|(growth, names)| names.split(' ').map(|name| (name, *growth))).collect()

@@ -29,9 +29,11 @@ use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF};
 
+use super::primitives;
 use crate::batch::scalar_bytes;
 use crate::kernels;
 use crate::runtime::checkpoint;
+pub(super) use cost::MAX_VALUE_BYTES;
 pub use growth::Growth;
 use operator::OperatorCall;
 use sliced::Sliced;
@@ -49,7 +51,10 @@ impl Guard {
 
     pub fn make(self, name: &str, functions: &dyn FunctionRegistry) -> Option<Arc<ScalarUDF>> {
         let function = match self {
-            Self::None => return kernels::named(name).or_else(|| functions.udf(name).ok()),
+            Self::None => {
+                let primitive = || primitives::named(name).map(|kernel| Arc::new(kernel.function()));
+                return kernels::named(name).or_else(primitive).or_else(|| functions.udf(name).ok());
+            }
             Self::OfFunction => Self::None.make(name, functions)?,
             Self::OfOperator => Arc::new(ScalarUDF::new_from_impl(OperatorCall::named(name)?)),
         };

@@ -137,7 +137,7 @@ impl Sliced {
             ColumnarValue::Scalar(value) => scalar_bytes(value),
         };
         debug_assert!(
-            made_bytes <= charged_bytes,
+            made_bytes <= charged_bytes || Growth::is_self_charging(self.name()),
             "{} made {made_bytes} bytes, and declared {charged_bytes}",
             self.name()
         );

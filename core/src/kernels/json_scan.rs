@@ -1,57 +1,110 @@
-//! Splits JSON records quickly where they have the keys of the record before, as nearly all do.
+//! Splits JSON objects and arrays into the texts of their values. `items` and `each_entry` take any.
 //!
-//! It remembers the text that led up to each value, such as `,"price":`, and compares the next record's with that. It
+//! The [`Scanner`] is quicker for records that have the keys of the record before, as nearly all do. It remembers the text that led up to each value, such as `,"price":`, and compares the next record's with that. It
 //! accepts only valid JSON, and leaves whatever it is unsure of to the library, which also words the errors.
 
-use serde::de::IgnoredAny;
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::value::RawValue;
 use wide::u8x16;
+
+pub const PADDING: &str = "                                ";
+
+pub fn items(array: &str) -> serde_json::Result<Vec<&str>> {
+    Ok(serde_json::from_str::<Vec<&RawValue>>(array)?.into_iter().map(RawValue::get).collect())
+}
+
+/// Calls `take` with each key and its value's text.
+pub fn each_entry<'a>(object: &'a str, take: impl FnMut(&str, &'a str)) -> serde_json::Result<()> {
+    /// Borrowed, unless it has escapes.
+    #[derive(serde::Deserialize)]
+    struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+    struct Entries<F>(F);
+
+    impl<'a, F: FnMut(&str, &'a str)> Visitor<'a> for Entries<F> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'a>>(mut self, mut entries: A) -> Result<(), A::Error> {
+            while let Some((Key(key), value)) = entries.next_entry()? {
+                self.0(&key, RawValue::get(value));
+            }
+            Ok(())
+        }
+    }
+
+    let mut parser = serde_json::Deserializer::from_str(object);
+    parser.deserialize_map(Entries(take))?;
+    parser.end()
+}
+
+/// Whether a text is valid JSON of the simplest kinds: a string without escapes, or a natural number.
+pub fn is_plain_scalar(text: &str) -> bool {
+    match text.as_bytes() {
+        [b'"', inner @ .., b'"'] => !inner.iter().any(|byte| matches!(byte, b'"' | b'\\' | ..b' ')),
+        [b'1'..=b'9', rest @ ..] => rest.iter().all(u8::is_ascii_digit),
+        _ => false,
+    }
+}
 
 /// Where a key's value goes.
 #[derive(Clone, Copy)]
-pub(super) enum Target {
+pub enum Target {
     Cell(usize),
     Unread,
 }
 
 /// The text between the end of one value, or the record's start, and the next value.
-struct Lead<'a> {
-    text: &'a [u8],
+struct Lead {
+    text: Vec<u8>,
     /// Its first bytes, and a bit for each of those.
     head: [u8x16; 2],
     head_bits: u32,
     target: Target,
 }
 
-impl<'a> Lead<'a> {
-    fn new(text: &'a [u8], target: Target) -> Self {
+impl Lead {
+    fn new(text: &[u8], target: Target) -> Self {
         let length = text.len().min(32);
         let mut head = [[0; 16]; 2];
         head.as_flattened_mut()[..length].copy_from_slice(&text[..length]);
-        Self { text, head: head.map(u8x16::from_array), head_bits: ((1_u64 << length) - 1) as u32, target }
+        Self {
+            text: text.to_vec(),
+            head: head.map(u8x16::from_array),
+            head_bits: ((1_u64 << length) - 1) as u32,
+            target,
+        }
     }
 
     #[inline(always)]
     fn is_at(&self, text: &[u8], position: usize) -> Option<bool> {
         let equal = |half: usize| Some(load(text, position + 16 * half)?.simd_eq(self.head[half]).to_bitmask());
         let has_head = (equal(0)? | equal(1)? << 16) & self.head_bits == self.head_bits;
-        Some(has_head && (self.text.len() <= 32 || text[position..].starts_with(self.text)))
+        Some(has_head && (self.text.len() <= 32 || text[position..].starts_with(&self.text)))
     }
 }
 
 #[derive(Default)]
-pub(super) struct Scanner<'a> {
-    leads: Vec<Lead<'a>>,
+pub struct Scanner {
+    leads: Vec<Lead>,
 }
 
-impl<'a> Scanner<'a> {
-    /// Calls `set` for the cells of the record in the first `length` bytes of a text. It reads somewhat beyond them.
+impl Scanner {
+    /// Calls `set` with the span of each cell of the record in the first `length` bytes of a text. It reads as far beyond them as `PADDING` is long.
     /// `None` if it is unsure, or if `target_of` has none for a key.
     #[inline(always)]
     pub fn split(
         &mut self,
-        text: &'a str,
+        text: &str,
         length: usize,
-        mut set: impl FnMut(usize, &'a str),
+        mut set: impl FnMut(usize, Range<usize>),
         mut target_of: impl FnMut(&str) -> Option<Target>,
     ) -> Option<()> {
         let bytes = text.as_bytes();
@@ -72,19 +125,14 @@ impl<'a> Scanner<'a> {
             let start = position + lead.text.len();
             position = value_end(bytes, start, length).filter(|end| *end < length)?;
             if let Target::Cell(cell) = lead.target {
-                set(cell, if bytes[start] == b'n' { "" } else { &text[start..position] });
+                set(cell, start..position);
             }
         }
         Some(())
     }
 
     /// Remembers the lead at the start of a text.
-    fn learn(
-        &mut self,
-        ordinal: usize,
-        text: &'a str,
-        target_of: &mut impl FnMut(&str) -> Option<Target>,
-    ) -> Option<()> {
+    fn learn(&mut self, ordinal: usize, text: &str, target_of: &mut impl FnMut(&str) -> Option<Target>) -> Option<()> {
         let bytes = text.as_bytes();
         let after = |position: usize, wanted: u8| {
             let position = after_spaces(bytes, position);

@@ -9,11 +9,11 @@
 //! The function holds the compiled part, and its arguments are the columns that the part uses. So DataFusion types it
 //! in one step, and its branches are still evaluated only for the rows that take them.
 //!
-//! It applies to `$let`, to the body of a lambda, to a `$coalesce` with a later argument that can fail, and to `CASE`s and casts nested
-//! [`MOST_NESTED_CASES_AND_CASTS`] deep. An operator with such a function is not sent to workers.
+//! It applies to `$let`, to the body of a lambda, to a `$coalesce` with a later argument that can fail, and to `CASE`s
+//! and casts nested [`MOST_NESTED_CASES_AND_CASTS`] deep. An operator with such a function is not sent to workers.
 
 use std::collections::HashMap;
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, NullArray};
@@ -154,6 +154,7 @@ impl Sealer<'_> {
             signature: Signature::user_defined(volatility),
             schema: Arc::clone(schema.inner()),
             compiled,
+            digest: BuildHasherDefault::<DefaultHasher>::default().hash_one((&body, schema.fields())),
             body,
             application: Application::Once,
         };
@@ -174,6 +175,8 @@ struct Sealed {
     application: Application,
     /// Its columns are named by the indices of the arguments.
     body: Expr,
+    /// Of the body, made once, since DataFusion hashes a call again at each level above it.
+    digest: u64,
     compiled: PhysicalExprRef,
     schema: SchemaRef,
     /// Of the body.
@@ -206,10 +209,10 @@ impl PartialEq for Sealed {
 
 impl Eq for Sealed {}
 
-/// The body is left out, since DataFusion hashes a call again at each level above it.
+/// DataFusion takes two calls for the same if their names, arguments and hashes are equal.
 impl Hash for Sealed {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.result_type.hash(state);
+        self.digest.hash(state);
     }
 }
 

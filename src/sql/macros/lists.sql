@@ -29,7 +29,8 @@ list_select | array_select(list list, positions list) =
     CASE WHEN list IS NOT NULL THEN list_transform(positions, at -> list[at]) END
 list_where | array_where(list list, conditions list) = $list_where(list, conditions::BOOLEAN[])
 -- Whether a list has an item.
-contains(list list, item) = CASE WHEN list IS NOT NULL AND item IS NOT NULL THEN array_has(list, item) IS TRUE END
+contains(list list, item) =
+    CASE WHEN len(list) = 0 OR list IS NOT NULL AND item IS NOT NULL THEN array_has(list, item) IS TRUE END
 -- The sum of the products of two lists' items, and the cosine of the angle between the lists.
 list_dot_product | list_inner_product | array_dot_product | array_inner_product(a list, b list) = inner_product(a, b)
 list_cosine_similarity | array_cosine_similarity(a list, b list) = 1 - cosine_distance(a, b)

@@ -150,3 +150,5 @@ SELECT column_name FROM (DESCRIBE SELECT g, n + 1 AS later FROM sales) WHERE col
 FROM monthly WHERE jan > (SELECT 4) UNION ALL FROM monthly WHERE feb > 7;
 
 WITH m AS (FROM monthly WHERE jan > 2) FROM m WHERE id IN (FROM (SELECT id FROM docs) WHERE id > 9);
+
+SELECT column_name, min, max, count FROM (SUMMARIZE FROM monthly WHERE jan > 4);

@@ -112,9 +112,7 @@ fn rewrite(mut trees: Vec<Tree>, place: Place) -> Result<Vec<Tree>> {
         };
         let replacement = match first.word().as_deref() {
             Some("ASOF" | "GLOBAL") => asof_join(rest, make)?,
-            Some("FROM") if lacks_select(&done, rest) => {
-                Some((1, [make.words("SELECT"), vec![make.token(Token::Mul), first.clone()]].concat()))
-            }
+            Some("FROM") if lacks_select(&done, rest) => Some((1, [select_all(make), vec![first.clone()]].concat())),
             Some("STRUCT") if done.last().is_some_and(|it| it.is(&Token::DoubleColon) || it.is_any("AS")) => {
                 struct_type(rest, make)
             }
@@ -145,6 +143,10 @@ fn lacks_select(done: &[Tree], rest: &[Tree]) -> bool {
     };
     let next_clause = || rest[1..].iter().find(|it| it.is_any("SELECT FROM WHERE GROUP HAVING WINDOW QUALIFY"));
     starts_query && next_clause().is_some_and(|it| !it.is_any("SELECT FROM"))
+}
+
+fn select_all(make: Maker) -> Vec<Tree> {
+    [make.words("SELECT"), vec![make.token(Token::Mul)]].concat()
 }
 
 /// The type `STRUCT(a INT)`, which the parser knows as `STRUCT<a INT>`.
@@ -275,6 +277,7 @@ fn inspection(rest: &[Tree], make: Maker) -> Replacement {
         is_string || (first.word().is_some() && !first.is_any("FROM AS IS IN NOT AND OR LIKE BETWEEN"))
     };
     let query = match subject {
+        [first, ..] if first.is_any("FROM") && lacks_select(&[], subject) => [&select_all(make), subject].concat(),
         [first, ..] if first.is_any("SELECT FROM WITH VALUES") || first.is_query() => subject.to_vec(),
         [first, ..] if is_name(first) => [&make.words("FROM"), subject].concat(),
         _ => return None,

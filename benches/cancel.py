@@ -13,7 +13,7 @@ import re
 import statistics
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -45,15 +45,19 @@ class Contender:
 
 @contextlib.contextmanager
 def alula(
-    shape: shapes.Shape, tables: engines.Tables, threads: int, program: Path, more_flags: Sequence[str] = ()
+    shape: shapes.Shape, tables: engines.Tables, threads: int, program: Path, is_cold: bool = False
 ) -> Iterator[Contender]:
-    flags = [f"--threads={threads}", *more_flags, *([f"--memory-limit={shape.memory}"] if shape.memory else [])]
+    flags = [
+        f"--threads={threads}",
+        *([LEAST_CACHE] if is_cold else []),
+        *([f"--memory-limit={shape.memory}"] if shape.memory else []),
+    ]
     with Server(*flags, tables=tables, program=program) as server, server.connect() as link, link.cursor() as cursor:
         cursor.execute(f"SET alula.join = '{shape.join}'")
 
         def run() -> object:
             # Or else only the first run would infer the columns of a text file.
-            if LEAST_CACHE in flags:
+            if is_cold:
                 cursor.execute("REFRESH TABLE t").fetchall()
             return cursor.execute(shape.sql).fetchall()
 
@@ -147,7 +151,7 @@ def cases(pattern: str, threads: int) -> Iterator[Case]:
     for name, (sql, duckdb_scan, _) in format_shapes.SHAPES.items():
         if re.search(pattern, name):
             folder = format_shapes.folder(name)
-            ours = partial(alula, shapes.Shape(sql), {"t": folder}, threads, more_flags=[LEAST_CACHE])
+            ours = partial(alula, shapes.Shape(sql), {"t": folder}, threads, is_cold=True)
             duckdb_sql = sql.replace("FROM t", f"FROM {duckdb_scan.format(folder)}")
             yield Case(name, ours, [partial(duckdb_with_extensions, duckdb_sql, threads)])
 

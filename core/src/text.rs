@@ -109,3 +109,10 @@ pub fn type_name(data_type: &DataType) -> String {
     };
     name.to_owned()
 }
+
+/// With every character escaped that has a meaning in a URL.
+pub fn url_encoded(text: &str) -> String {
+    use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
+}

@@ -19,9 +19,3 @@ pub fn extend_inline<T: Copy>(collected: &mut Vec<T>, items: impl ExactSizeItera
     // SAFETY: the slots up to `length` have just been written.
     unsafe { collected.set_len(length) };
 }
-
-/// Eight flags of zero or one, as the bits of one byte. The product gathers them in its highest byte.
-#[inline(always)]
-pub fn low_bits(flags: [u8; 8]) -> u64 {
-    u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56
-}

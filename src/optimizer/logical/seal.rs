@@ -251,7 +251,7 @@ impl ScalarUDFImpl for Sealed {
         };
         let lambda = |captured| Lambda { captured, result_type: &self.result_type, evaluate: &evaluate };
         Ok(match self.application {
-            Application::Once => self.evaluate(columns.clone(), call.number_rows)?,
+            Application::Once => self.evaluate(columns, call.number_rows)?,
             Application::Transform => lambda(&columns[1..]).transform(&columns[0])?.into(),
             Application::Reduce => lambda(&columns[2..]).reduce(&columns[0], &columns[1])?.into(),
         })

@@ -96,11 +96,7 @@ impl<'c> Call<'c> {
     }
 
     pub fn plain_arguments(&self) -> Result<Vec<&'c ast::Expr>> {
-        let plain = |argument: &'c FunctionArg| match argument {
-            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Ok(value),
-            other => Err(invalid(format!("{} does not take {}; give it plain values", self.name, quote(other)))),
-        };
-        self.arguments.iter().map(plain).collect()
+        plain_values(&self.name, self.arguments)
     }
 
     pub fn refuse_clauses_of_aggregates(&self) -> Result<()> {
@@ -147,6 +143,15 @@ impl<'c> Call<'c> {
         let written = std::mem::take(&mut result.written);
         result.written_as(if name.len() > LONG_NAME_BYTES { column(&name) } else { written.alias(name) })
     }
+}
+
+/// For a `function` that takes no `*` and no named arguments.
+pub(super) fn plain_values<'a>(function: &str, arguments: &'a [FunctionArg]) -> Result<Vec<&'a ast::Expr>> {
+    let plain = |argument: &'a FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Ok(value),
+        other => Err(invalid(format!("{function} does not take {}; give it plain values", quote(other)))),
+    };
+    arguments.iter().map(plain).collect()
 }
 
 /// The arguments, if it is a call that a rewrite of the dialect has made with this name.

@@ -31,6 +31,14 @@ pub(super) fn plain_argument(value: ast::Expr) -> FunctionArg {
     FunctionArg::Unnamed(FunctionArgExpr::Expr(value))
 }
 
+pub(super) fn written_cast(value: &ast::Expr, data_type: ast::DataType) -> ast::Expr {
+    ast::Expr::Cast { kind: ast::CastKind::Cast, expr: Box::new(value.clone()), data_type, array: false, format: None }
+}
+
+pub(super) fn both(left: ast::Expr, right: ast::Expr) -> ast::Expr {
+    ast::Expr::BinaryOp { left: Box::new(left), op: BinaryOperator::And, right: Box::new(right) }
+}
+
 pub(super) fn arguments_mut(function: &mut ast::Function) -> Option<&mut ast::FunctionArgumentList> {
     if let FunctionArguments::List(list) = &mut function.args { Some(list) } else { None }
 }
@@ -138,10 +146,8 @@ impl Binder<'_> {
             (Json, _) => return self.as_document(value),
             (AsJson, _) => return self.as_json(value),
             (Path, index) if index.is_integer() => {
-                let parts = vec![Bound::literal("$["), self.cast_to(value, &DataType::Utf8)?, Bound::literal("]")];
-                return self.combine(parts, |parts| {
-                    crate::algebra::expr::chain(datafusion::logical_expr::Operator::StringConcat, parts)
-                });
+                let index = self.cast_to(value, &DataType::Utf8)?;
+                return self.enclosed("$[", index, "]");
             }
             (Text | Bytes | Path | Unit, DataType::Null) => DataType::Utf8View,
             (Integer, _) => DataType::Int64,
@@ -195,13 +201,7 @@ impl Binder<'_> {
         {
             if let (Some(fraction), Some(false)) = (arguments.first_mut(), key.options.asc) {
                 // A float, since a decimal has no negative zero.
-                let float = ast::Expr::Cast {
-                    kind: ast::CastKind::Cast,
-                    expr: Box::new(fraction.clone()),
-                    data_type: ast::DataType::DoublePrecision,
-                    array: false,
-                    format: None,
-                };
+                let float = written_cast(fraction, ast::DataType::DoublePrecision);
                 *fraction = ast::Expr::UnaryOp { op: UnaryOperator::Minus, expr: Box::new(float) };
             }
             arguments.insert(0, key.expr.clone());
@@ -276,9 +276,8 @@ impl Substitution<'_> {
         function.over = self.over.clone();
         function.null_treatment =
             (self.call.null_treatment == Some(NullTreatment::IgnoreNulls)).then_some(ast::NullTreatment::IgnoreNulls);
-        let filters = self.call.filter.cloned().map(Box::new).into_iter().chain(function.filter.take());
-        function.filter =
-            filters.reduce(|left, right| Box::new(ast::Expr::BinaryOp { left, op: BinaryOperator::And, right }));
+        let filters = self.call.filter.cloned().into_iter().chain(function.filter.take().map(|it| *it));
+        function.filter = filters.reduce(both).map(Box::new);
         let Some(list) = arguments_mut(function) else { return };
         list.duplicate_treatment = self.call.is_distinct.then_some(ast::DuplicateTreatment::Distinct);
         match list.clauses.first_mut() {

@@ -8,11 +8,11 @@ use datafusion::common::{ScalarValue, TableReference};
 use datafusion::functions::math::expr_fn::random;
 use datafusion::logical_expr::{cast, lit};
 use datafusion::sql::sqlparser::ast::{
-    self, FunctionArg, FunctionArgExpr, ObjectName, TableAlias, TableAliasColumnDef, TableFactor, TableSample,
-    TableSampleKind, TableSampleQuantity, TableSampleUnit,
+    self, FunctionArg, ObjectName, TableAlias, TableAliasColumnDef, TableFactor, TableSample, TableSampleKind,
+    TableSampleQuantity, TableSampleUnit,
 };
 
-use super::call::elements_of;
+use super::call::{elements_of, plain_values};
 use super::coerce::Bound;
 use super::error::{LEAVE_OUT, Locate, Missing, Result, did_you_mean, invalid, quote, refuse_any, unsupported};
 use super::scope::{Clause, Frame, Scope, ScopeColumn};
@@ -216,11 +216,7 @@ impl Binder<'_> {
         is_numbered: bool,
     ) -> Result<Source> {
         let (name, functions) = (name.to_string().to_lowercase(), self.session.registry.table_functions());
-        let arguments = arguments.iter().map(|argument| match argument {
-            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Ok(value),
-            other => Err(invalid(format!("{name} does not take {}; give it plain values", quote(other)))),
-        });
-        let arguments = arguments.collect::<Result<Vec<_>>>()?;
+        let arguments = plain_values(&name, arguments)?;
         if name == "unnest" {
             return self
                 .without_rows(|binder| binder.exprs(arguments).and_then(|lists| binder.unnest(lists, is_numbered)));

@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, Operator};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::Binder;
 use super::coerce::Bound;
 use super::error::Result;
-use crate::algebra::expr::{choose, column};
+use crate::algebra::expr::{chain, choose, column};
 use alula_core::functions::primitives::{JSON_VALIDATE, VARIANT_TO_JSON, is_variant};
 
 pub(super) const JSON_MARK: &str = "alula:json";
@@ -31,6 +31,11 @@ impl Binder<'_> {
     pub(super) fn marked_as_json(&self, mut value: Bound, is_set: bool) -> Bound {
         set_json_mark(&mut value.field, is_set);
         value
+    }
+
+    pub(super) fn enclosed(&mut self, opening: &str, text: Bound, closing: &str) -> Result<Bound> {
+        let parts = vec![Bound::literal(opening), text, Bound::literal(closing)];
+        self.combine(parts, |parts| chain(Operator::StringConcat, parts))
     }
 
     /// `None` for an operator that is not about JSON.
@@ -83,10 +88,7 @@ impl Binder<'_> {
             list if list.is_list() && is_json(&value.field) => {
                 let items =
                     self.call_named("array_to_string", vec![value, Bound::literal(","), Bound::literal("null")])?;
-                let parts = vec![Bound::literal("["), items, Bound::literal("]")];
-                self.combine(parts, |parts| {
-                    crate::algebra::expr::chain(datafusion::logical_expr::Operator::StringConcat, parts)
-                })?
+                self.enclosed("[", items, "]")?
             }
             _ if is_json(&value.field) => value,
             _ => self.call_primitive("$to_json", vec![value])?,

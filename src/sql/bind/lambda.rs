@@ -15,7 +15,7 @@ use super::coerce::{Bound, common_type};
 use super::error::{Result, invalid, unsupported};
 use super::expand::{plain_argument, written_syntax, wrong_arguments};
 use super::json::is_json;
-use super::scope::{Clause, Frame, ScopeColumn};
+use super::scope::ScopeColumn;
 use crate::algebra::expr::{choose, column};
 use crate::algebra::nesting::{as_variable, lambda_variable};
 use crate::catalog::CATALOG_NAME;
@@ -115,8 +115,7 @@ impl Binder<'_> {
                 "array_agg first group_concat last list listagg string_agg".split(' ').any(|it| it == name);
             list.clauses.retain(|_| is_ordered);
         }
-        let (items, _) =
-            self.within(Frame::new(Default::default(), Clause::From), |it| it.unnest(vec![list.clone()], true))?;
+        let items = self.without_rows(|binder| binder.unnest(vec![list.clone()], true))?;
         let named = |(column, name): (ScopeColumn, &str)| ScopeColumn::new(None, name, column.id);
         let items =
             Source { rel: items.rel, scope: items.scope.into_iter().zip(["$item", "$position"]).map(named).collect() };
@@ -174,7 +173,7 @@ impl Binder<'_> {
     /// An item for which the lambda is NULL leaves the result unknown, unless another settles it.
     fn quantify(&mut self, function: &str, truths: Bound) -> Result<Bound> {
         let sought = if function == "all_match" { "false" } else { "true" };
-        let if_found = function.ends_with("any_match");
+        let if_found = function == "any_match";
         let verdict = format!(
             "CASE WHEN array_has(truths, {sought}) THEN {if_found} WHEN list_count(truths) = len(truths) THEN NOT {if_found} END"
         );

@@ -5,12 +5,13 @@ use std::ops::ControlFlow;
 
 use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, ExprWithAlias, GroupByExpr, Ident, NullInclusion, PivotValueSource, SelectItem, VisitorMut,
+    self, ExprWithAlias, GroupByExpr, Ident, NullInclusion, PivotValueSource, SelectItem, VisitorMut,
 };
 
 use super::call::own_call;
 use super::coerce::Bound;
 use super::error::{BindError, Missing, Result, invalid, quote, unsupported};
+use super::expand::{both, written_cast};
 use super::expr::without_brackets;
 use super::scope::{Clause, Frame, Scope, ScopeColumn};
 use super::select::Clauses;
@@ -31,22 +32,11 @@ struct Heading {
 }
 
 fn as_text(value: &ast::Expr) -> ast::Expr {
-    let expr = Box::new(value.clone());
-    ast::Expr::Cast {
-        kind: ast::CastKind::Cast,
-        expr,
-        data_type: ast::DataType::Varchar(None),
-        array: false,
-        format: None,
-    }
+    written_cast(value, ast::DataType::Varchar(None))
 }
 
 fn text(value: &str) -> ast::Expr {
     ast::Expr::value(ast::Value::SingleQuotedString(value.to_owned()))
-}
-
-fn both(left: ast::Expr, right: ast::Expr) -> ast::Expr {
-    ast::Expr::BinaryOp { left: Box::new(left), op: BinaryOperator::And, right: Box::new(right) }
 }
 
 /// A value or a column as the name of a column, and several with `_` between.

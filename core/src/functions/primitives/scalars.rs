@@ -6,13 +6,12 @@ use arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, ListArray
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Int64Type};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 
 use super::columns::{TextColumn, doubles, each_pair, kernel, list_of_texts, texts, written};
 use crate::error::{Error, Result};
 use crate::kernels::Kernel;
-
-const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+use crate::text::url_encoded;
 
 /// Takes a pattern and its escape character.
 pub const WITH_BACKSLASHES: Kernel = kernel!("$with_backslashes", DataType::Utf8View, |it| {
@@ -24,9 +23,7 @@ pub const WITH_BACKSLASHES: Kernel = kernel!("$with_backslashes", DataType::Utf8
 pub(super) const KERNELS: [Kernel; 9] = [
     kernel!("$split", list_of_texts(), split),
     kernel!("$regexp_escape", DataType::Utf8View, |it| each_text(it, |text| Ok(regex::escape(text)))),
-    kernel!("$url_encode", DataType::Utf8View, |it| {
-        each_text(it, |text| Ok(utf8_percent_encode(text, RESERVED_IN_URLS).to_string()))
-    }),
+    kernel!("$url_encode", DataType::Utf8View, |it| each_text(it, |text| Ok(url_encoded(text)))),
     kernel!("$url_decode", DataType::Utf8View, |it| {
         let not_text = |_| Error::invalid("url_decode: the bytes are not UTF-8");
         each_text(it, |text| Ok(percent_decode_str(text).decode_utf8().map_err(not_text)?.into_owned()))

@@ -35,6 +35,11 @@ impl<T: ObjectStore + PaginatedListStore> StoreClient for T {
     }
 }
 
+/// Of a client that cannot be built.
+pub(super) fn invalid(error: object_store::Error) -> Error {
+    Error::invalid(error.to_string())
+}
+
 /// Retrying is ours, so that a throttled request gives up its place while it waits, and a cut listing is retried too.
 pub(super) fn no_retries() -> RetryConfig {
     RetryConfig { max_retries: 0, ..RetryConfig::default() }
@@ -44,7 +49,6 @@ pub(super) fn no_retries() -> RetryConfig {
 pub(super) fn build(bucket: &Bucket) -> Result<Arc<dyn StoreClient>> {
     let retry = no_retries();
     let connector = Connector(ReqwestConnector::default());
-    let invalid = |error: object_store::Error| Error::invalid(error.to_string());
     Ok(match bucket {
         Bucket::Local => return Err(Error::internal("the disk has no client")),
         Bucket::S3(name) => {

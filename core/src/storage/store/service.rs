@@ -11,10 +11,11 @@ use object_store::client::{HttpClient, HttpConnector, HttpError, HttpRequest, Re
 use tokio::sync::OnceCell;
 
 use super::RequestBound;
+use super::client::invalid;
 use super::failure::Failure;
 use super::sender::Sender;
 use super::transport::{Connector, Secrets};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::runtime;
 
 #[derive(Debug, Default)]
@@ -23,10 +24,6 @@ pub struct Service {
     http: OnceCell<HttpClient>,
     aws_credentials: OnceCell<AwsCredentialProvider>,
     sender: Sender,
-}
-
-fn invalid(error: object_store::Error) -> Error {
-    Error::invalid(error.to_string())
 }
 
 impl Service {

@@ -12,7 +12,7 @@ use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder};
 use object_store::{ClientOptions, CredentialProvider};
 
 use super::Service;
-use super::client::{StoreClient, no_retries};
+use super::client::{StoreClient, invalid, no_retries};
 use super::failure::Failure;
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::location::Bucket;
@@ -35,7 +35,6 @@ pub trait Vendor: Send + Sync + 'static {
 
 pub(super) async fn build(bucket: Bucket, vendor: Arc<dyn Vendor>) -> Result<Arc<dyn StoreClient>> {
     let connector = SharedConnector(vendor.service().http().await?.clone());
-    let invalid = |error: object_store::Error| Error::invalid(error.to_string());
     Ok(match (bucket, vendor.grant().await?) {
         (Bucket::S3(name), Grant::S3 { endpoint, region, .. }) => {
             let mut builder = AmazonS3Builder::from_env().with_bucket_name(name).with_s3_express(false);

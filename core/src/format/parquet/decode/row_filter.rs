@@ -14,7 +14,6 @@ use crate::error::Result;
 use crate::format::parquet::columns::ColumnMap;
 use crate::format::parquet::row_group::DeletedRows;
 use crate::format::row_filter::{RowFilter, Step};
-use crate::kernels::collect::low_bits;
 
 /// An optional step that lets more than this fraction through is not worth its time.
 const USEFUL_SELECTIVITY: f64 = 0.75;
@@ -121,7 +120,8 @@ fn passing_rows(indices: &[u32], entries: &[bool], run: Option<(u32, u32)>, rows
             }
         }
         for (first_row, eight) in (first_row..).step_by(8).zip(passes.as_chunks::<8>().0) {
-            let bits = low_bits(*eight);
+            // The product gathers the low bit of each byte in its highest byte.
+            let bits = u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
             rows[kept..kept + 8].copy_from_slice(&SET_BITS[bits as usize].map(|bit| first_row + u32::from(bit)));
             kept += bits.count_ones() as usize;
         }

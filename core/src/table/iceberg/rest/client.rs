@@ -8,7 +8,6 @@ use axum::http::HeaderValue;
 use axum::http::header::ACCEPT;
 use bytes::Bytes;
 use object_store::client::{HttpRequest, HttpRequestBody};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -19,8 +18,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::runtime;
 use crate::storage::store::{Failure, Service};
 use crate::table::iceberg::metadata::MAX_METADATA_BYTES;
+use crate::text::url_encoded;
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 /// The protocol's status for a token that has expired.
 const AUTHENTICATION_TIMEOUT: u16 = 419;
 
@@ -42,10 +41,6 @@ pub(super) struct Routes {
     pub separator: String,
     /// They hold for each table, unless it has its own.
     pub properties: Properties,
-}
-
-pub(super) fn encode(text: &str) -> String {
-    utf8_percent_encode(text, RESERVED).to_string()
 }
 
 pub(super) fn request_to(url: &str, config: &CatalogConfig) -> Result<HttpRequest> {
@@ -95,7 +90,7 @@ impl RestCatalog {
         }
 
         let own_uri = self.config.uri.as_str().trim_end_matches('/');
-        let query = self.config.warehouse.as_ref().map(|name| format!("?warehouse={}", encode(name)));
+        let query = self.config.warehouse.as_ref().map(|name| format!("?warehouse={}", url_encoded(name)));
         let reply = self.send(&format!("{own_uri}/v1/config{}", query.unwrap_or_default())).await;
         let reply = reply.map_err(|failure| match failure.status {
             Some(400 | 404) => failure.error.about(format_args!("{own_uri}/v1/config; check its uri and warehouse")),

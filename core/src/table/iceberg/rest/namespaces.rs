@@ -6,10 +6,11 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 
-use super::client::{RestCatalog, encode, parse};
+use super::client::{RestCatalog, parse};
 use crate::error::{ErrorKind, Result};
 use crate::runtime::checkpoint;
 use crate::storage::store::Failure;
+use crate::text::url_encoded;
 
 const NAMESPACES_AT_ONCE: usize = 32;
 const MAX_PAGES: usize = 10_000;
@@ -31,7 +32,7 @@ impl Namespace {
     }
 
     pub(super) async fn encoded(&self, catalog: &Arc<RestCatalog>) -> Result<String> {
-        Ok(self.0.iter().map(|level| encode(level)).collect::<Vec<_>>().join(&catalog.routes().await?.separator))
+        Ok(self.0.iter().map(|level| url_encoded(level)).collect::<Vec<_>>().join(&catalog.routes().await?.separator))
     }
 }
 
@@ -123,7 +124,7 @@ impl RestCatalog {
         let mut token = String::new();
         while pages.len() < MAX_PAGES && tokens.insert(token.clone()) {
             checkpoint::pass().await;
-            let mut page: Page = parse(&self.get(&format!("{path}pageToken={}", encode(&token))).await?)?;
+            let mut page: Page = parse(&self.get(&format!("{path}pageToken={}", url_encoded(&token))).await?)?;
             token = page.next_page_token.take().unwrap_or_default();
             pages.push(page);
             if token.is_empty() {

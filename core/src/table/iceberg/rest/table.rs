@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::client::{Properties, RestCatalog, encode, parse};
+use super::client::{Properties, RestCatalog, parse};
 use super::credentials::vended;
 use super::lease::{Lease, Renewed};
 use super::namespaces::Namespace;
@@ -18,6 +18,7 @@ use crate::storage::store::{Failure, Grant, Service, Vendor};
 use crate::table::Lake;
 use crate::table::iceberg::metadata::Metadata;
 use crate::table::versioned::MetadataCache;
+use crate::text::url_encoded;
 
 #[derive(Clone, Debug)]
 pub struct RestTable {
@@ -86,7 +87,7 @@ impl RestTable {
         if [&namespace, &self.name].iter().any(|name| matches!(name.as_str(), "" | "." | "..")) {
             return Ok(None);
         }
-        match self.catalog.get(&format!("namespaces/{namespace}/tables/{}", encode(&self.name))).await {
+        match self.catalog.get(&format!("namespaces/{namespace}/tables/{}", url_encoded(&self.name))).await {
             // A catalog of one level may call a second level a bad request.
             Err(Failure { status: Some(400), .. }) if self.namespace.0.len() > 1 => Ok(None),
             Err(Failure { status: Some(404), .. }) => Ok(None),

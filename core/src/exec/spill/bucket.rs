@@ -40,9 +40,12 @@ impl Piece {
     pub async fn write(batch: &RecordBatch, file: &mut Appender) -> Result<Self> {
         let mut stream = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
         stream.write(&compact(batch)?)?;
-        let bytes = stream.into_inner()?;
-        let (handle, range) = file.append(&bytes, batch.num_rows()).await?;
-        Ok(Self { rows: batch.num_rows(), bytes: bytes.len(), medium: Medium::Disk(handle, range) })
+        let (handle, range) = file.append(stream.into_inner()?.into(), batch.num_rows()).await?;
+        Ok(Self {
+            rows: batch.num_rows(),
+            bytes: (range.end - range.start) as usize,
+            medium: Medium::Disk(handle, range),
+        })
     }
 
     pub async fn read(&self) -> Result<RecordBatch> {

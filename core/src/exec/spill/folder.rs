@@ -21,7 +21,7 @@ use futures::Stream;
 use super::Room;
 use crate::batch::slices;
 use crate::error::{self, Error, ErrorKind};
-use crate::runtime::checkpoint;
+use crate::runtime::{self, checkpoint};
 
 /// The most that is read or written between two checkpoints.
 const STEP_BYTES: usize = 256 << 10;
@@ -49,18 +49,29 @@ impl SpillSpace {
     }
 
     /// Makes one read or write. While the page cache serves them they are only copies, which take less time than leaving
-    /// the CPU pool would. Once one has waited for the disk, the next ones leave it.
-    fn transfer<T>(&self, call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-        let timed = || {
-            let began = Instant::now();
-            let outcome = call();
-            if began.elapsed() > DISK_WAIT {
-                self.wary_calls.store(WARY_CALLS, Relaxed);
-            }
-            outcome
-        };
-        let is_wary = self.wary_calls.try_update(Relaxed, Relaxed, |calls| calls.checked_sub(1)).is_ok();
-        if is_wary { checkpoint::off_pool(timed) } else { timed() }
+    /// the CPU pool would. Once one has waited for the disk, the next ones run on another thread.
+    ///
+    /// The task waits for that thread, and does not hand it its place in the pool. The allocator keeps freed memory for
+    /// each thread apart, so a pool that changed threads at every step would hold several times the memory limit.
+    async fn transfer<T: Send + 'static>(
+        self: &Arc<Self>,
+        call: impl FnOnce() -> error::Result<T> + Send + 'static,
+    ) -> error::Result<T> {
+        checkpoint::pass().await;
+        if self.wary_calls.try_update(Relaxed, Relaxed, |calls| calls.checked_sub(1)).is_err() {
+            return self.timed(call);
+        }
+        let space = Arc::clone(self);
+        runtime::spawn_blocking(move || space.timed(call)).await
+    }
+
+    fn timed<T>(&self, call: impl FnOnce() -> T) -> T {
+        let began = Instant::now();
+        let outcome = call();
+        if began.elapsed() > DISK_WAIT {
+            self.wary_calls.store(WARY_CALLS, Relaxed);
+        }
+        outcome
     }
 }
 
@@ -139,7 +150,7 @@ impl Appender {
     }
 
     /// Returns where the bytes of those `rows` are.
-    pub async fn append(&mut self, bytes: &[u8], rows: usize) -> error::Result<(Arc<Handle>, Range<u64>)> {
+    pub async fn append(&mut self, bytes: Bytes, rows: usize) -> error::Result<(Arc<Handle>, Range<u64>)> {
         let metrics = &self.room.metrics;
         let file = match &self.file {
             Some(file) => file,
@@ -148,9 +159,9 @@ impl Appender {
                 self.file.insert(Arc::new(self.room.folder.create()?))
             }
         };
-        for step in bytes.chunks(STEP_BYTES) {
-            checkpoint::pass().await;
-            file.0.append(step)?;
+        for step in slices(bytes.len(), STEP_BYTES) {
+            let (counted, step) = (Arc::clone(&file.0), bytes.slice(step));
+            file.0.space.transfer(move || counted.append(&step)).await?;
         }
         metrics.spilled_bytes.add(bytes.len());
         metrics.spilled_rows.add(rows);
@@ -175,7 +186,7 @@ impl Counted {
         }
         self.bytes.fetch_add(bytes.len(), Relaxed);
         self.counts.written_bytes.fetch_add(bytes.len(), Relaxed);
-        self.space.transfer(|| (&self.file).write_all(bytes)).map_err(|error| cannot_spill(&error))
+        (&self.file).write_all(bytes).map_err(|error| cannot_spill(&error))
     }
 }
 
@@ -193,10 +204,12 @@ impl Handle {
     pub async fn read(&self, range: Range<u64>) -> error::Result<Vec<u8>> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
         for step in slices(bytes.len(), STEP_BYTES) {
-            checkpoint::pass().await;
-            let offset = range.start + step.start as u64;
-            let read = || self.0.file.read_exact_at(&mut bytes[step], offset);
-            self.0.space.transfer(read).map_err(|error| cannot_spill(&error))?;
+            let (counted, offset) = (Arc::clone(&self.0), range.start + step.start as u64);
+            let read = move || {
+                counted.file.read_exact_at(&mut bytes[step], offset).map_err(|error| cannot_spill(&error))?;
+                Ok(bytes)
+            };
+            bytes = self.0.space.transfer(read).await?;
         }
         Ok(bytes)
     }
@@ -216,11 +229,8 @@ impl SpillFile for Handle {
 
     fn read_stream(&self) -> Result<Pin<Box<dyn Stream<Item = Result<Bytes>> + Send>>> {
         Ok(Box::pin(futures::stream::try_unfold((self.clone(), 0), |(handle, offset)| async move {
-            checkpoint::pass().await;
-            let mut buffer = vec![0; STEP_BYTES];
-            let count = handle.0.space.transfer(|| handle.0.file.read_at(&mut buffer, offset))?;
-            buffer.truncate(count);
-            Ok((count > 0).then(|| (buffer.into(), (handle, offset + count as u64))))
+            let end = handle.0.file.metadata()?.len().min(offset + STEP_BYTES as u64);
+            Ok(if offset < end { Some((handle.read(offset..end).await?.into(), (handle, end))) } else { None })
         })))
     }
 
@@ -233,7 +243,12 @@ impl Write for Handle {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         checkpoint::check().map_err(io::Error::other)?;
         let step = &bytes[..bytes.len().min(STEP_BYTES)];
-        self.0.append(step).map(|()| step.len()).map_err(|error| io::Error::new(io::ErrorKind::StorageFull, error))
+        // DataFusion's operators cannot wait for another thread here.
+        self.0
+            .space
+            .timed(|| self.0.append(step))
+            .map(|()| step.len())
+            .map_err(|error| io::Error::new(io::ErrorKind::StorageFull, error))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -221,10 +221,14 @@ async fn macros_keep_within_the_limit() {
     for mut random in seeds().map(StdRng::seed_from_u64) {
         for definition in all_macros().iter().filter(|it| it.kind != MacroKind::Binder) {
             definition.body().unwrap();
+            // Each path of a list reads the document again, which for thousands takes a debug build minutes.
+            let reads_json = definition.parameters.iter().any(|it| it.kind == ParameterType::Json);
+            let mut choices: Vec<_> = definition.parameters.iter().map(|it| values_for(it.kind)).collect();
+            for values in choices.iter_mut().filter(|_| reads_json) {
+                values.retain(|value| !value.contains("range(") && !value.starts_with("array_repeat"));
+            }
             for _ in 0..3 {
-                let parameters = definition.parameters.iter();
-                let arguments: Vec<_> =
-                    parameters.map(|it| *values_for(it.kind).choose(&mut random).unwrap()).collect();
+                let arguments: Vec<_> = choices.iter().map(|values| *values.choose(&mut random).unwrap()).collect();
                 statements.push(statement(
                     |it| format!("\"{}\"({it})", definition.names[0]),
                     &arguments,

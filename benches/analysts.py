@@ -18,6 +18,7 @@ CASES = {
     "ASOF by symbol": (BY_SYMBOL, []),
     "ASOF by symbol, Alula in 256MiB": (BY_SYMBOL, ["--memory-limit=256MiB"]),
     "ASOF with no equality": (BY_TIME, []),
+    "The same, Alula in 64MiB": (BY_TIME, ["--memory-limit=64MiB"]),
     "three JSON extractions": (EXTRACTIONS, []),
 }
 

@@ -23,6 +23,7 @@ SKEWED = "a.k = b.k AND a.id + b.id < 0"
 SHAPES = {
     "cross join": Shape("SELECT sum(a.id + b.id) FROM small a, small b"),
     "range join": Shape("SELECT count(*) FROM small a JOIN small b ON b.id BETWEEN a.r - 99999999 AND a.r"),
+    "ASOF join": Shape("SELECT count(*), max(b.s) FROM big a ASOF JOIN big b ON a.r > b.r"),
     "large hash join": Shape("SELECT count(*), max(a.s) FROM big a JOIN big b ON a.r = b.r"),
     "large build, two keys": Shape(f"SELECT count(*) FROM big a JOIN big b ON {SKEWED}"),
     "skewed hash join": Shape(f"SELECT count(*) FROM small a JOIN small b ON {SKEWED}"),

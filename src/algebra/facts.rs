@@ -99,6 +99,7 @@ impl Rel {
     pub fn may_vary(&self) -> bool {
         self.any_node(|node| match node {
             Self::Limit { input, .. } => !input.has_at_most_one_row(),
+            Self::Asof(_) => true,
             _ => node.exprs().into_iter().any(|expr| expr.is_volatile() || depends_on_order(expr)),
         })
     }

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
-use datafusion::logical_expr::{Expr, SortExpr};
+use datafusion::logical_expr::{Expr, Operator, SortExpr};
 
 pub use columns::{ColumnTable, Id};
 pub use walk::UseCounts;
@@ -71,6 +71,7 @@ pub enum Rel {
         fetch: Option<usize>,
     },
     Join(Join),
+    Asof(AsofJoin),
     /// `UNION ALL`.
     Union {
         branches: Vec<Branch>,
@@ -172,6 +173,22 @@ pub enum JoinKind {
     Single,
     /// Gives each left row once, with a column that says whether it has a partner.
     Mark(Id),
+}
+
+/// Gives each left row the right row that has its keys and the nearest time. It is no kind of [`Join`], since a filter on
+/// its right side changes which row that is.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct AsofJoin {
+    pub left: Box<Rel>,
+    /// No row of it has a NULL time.
+    pub right: Box<Rel>,
+    /// Each is a value of the left side and one of the right, of one type. NULL equals NULL.
+    pub keys: Vec<[Expr; 2]>,
+    pub times: Box<[Expr; 2]>,
+    /// How the left time compares with the right: `>=`, `>`, `<=` or `<`.
+    pub operator: Operator,
+    /// Whether a left row without a partner stays, with NULLs.
+    pub is_outer: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

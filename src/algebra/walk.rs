@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use datafusion::logical_expr::Expr;
 
-use super::{Aggregate, BoundQuery, Branch, Id, Join, JoinKind, Recursive, Rel, Scan, expr};
+use super::{Aggregate, AsofJoin, BoundQuery, Branch, Id, Join, JoinKind, Recursive, Rel, Scan, expr};
 
 /// Lets a method that reads a node and one that changes it share their list of its parts.
 macro_rules! inputs {
@@ -18,7 +18,9 @@ macro_rules! inputs {
             | Rel::Sort { input, .. }
             | Rel::Limit { input, .. }
             | Rel::Unnest { input, .. } => vec![&$($mutable)? **input],
-            Rel::Join(Join { left, right, .. }) => vec![&$($mutable)? **left, &$($mutable)? **right],
+            Rel::Join(Join { left, right, .. }) | Rel::Asof(AsofJoin { left, right, .. }) => {
+                vec![&$($mutable)? **left, &$($mutable)? **right]
+            }
             Rel::Union { branches, .. } => branches.$iter().map(|branch| &$($mutable)? branch.rel).collect(),
             Rel::Recursive(Recursive { anchor, step, .. }) => vec![&$($mutable)? anchor.rel, &$($mutable)? step.rel],
         }
@@ -36,6 +38,7 @@ macro_rules! exprs {
             | Rel::Unnest { lists: items, .. } => items.$iter().map(|item| &$($mutable)? item.expr).collect(),
             Rel::Sort { keys, .. } => keys.$iter().map(|key| &$($mutable)? key.expr).collect(),
             Rel::Join(Join { conditions, comparison, .. }) => conditions.$iter().chain(comparison.$iter()).collect(),
+            Rel::Asof(AsofJoin { keys, times, .. }) => keys.$iter().flatten().chain(times.$iter()).collect(),
             Rel::Scan(_) | Rel::Limit { .. } | Rel::Union { .. } | Rel::Recursive(_) => Vec::new(),
             Rel::WorkTable { .. } | Rel::Reference { .. } => Vec::new(),
         }
@@ -56,7 +59,7 @@ macro_rules! definitions {
             | Rel::Unnest { lists: items, .. } => items.$iter().map(|item| &$($mutable)? item.id).collect(),
             Rel::Recursive(Recursive { name, columns, .. }) => columns.$iter().chain([name]).collect(),
             Rel::Join(Join { kind: JoinKind::Mark(mark), .. }) => vec![mark],
-            Rel::Filter { .. } | Rel::Sort { .. } | Rel::Limit { .. } | Rel::Join(_) => Vec::new(),
+            Rel::Filter { .. } | Rel::Sort { .. } | Rel::Limit { .. } | Rel::Join(_) | Rel::Asof(_) => Vec::new(),
         }
     };
 }

@@ -184,6 +184,12 @@ def wide_statements(rows: int) -> dict[str, Case]:
         ),
         "groups": Case("SELECT count(*) FROM (SELECT s FROM texts GROUP BY s HAVING count(*) = 1)", total(1)),
         "a join": Case("SELECT count(*) FROM texts a JOIN texts b ON a.s = b.s", total(1)),
+        "an ASOF join": Case("SELECT count(*) FROM texts a ASOF JOIN texts b ON a.n >= b.n WHERE a.s = b.s", total(1)),
+        "an ASOF join that repeats": Case(
+            f"SELECT sum(cardinality(l)) FROM range({rows}) "
+            "ASOF JOIN (SELECT n, range(25000 + n) l FROM texts WHERE n = 0) ON value >= n",
+            total(25_000),
+        ),
         "a join that repeats": Case(
             f"SELECT sum(cardinality(l)) FROM (SELECT range(25000 + n) l FROM texts WHERE n = 0), range({rows})",
             total(25_000),

@@ -117,7 +117,7 @@ impl ExecutionPlan for RecursiveExec {
             context: Arc::new(step_context),
             schema: self.schema(),
             seen: self.is_distinct.then(|| Seen::new(room.essential())),
-            this_round: Scatter::new(&room, Vec::new(), 1, 0),
+            this_round: Scatter::unsplit(&room),
             last_round,
             room,
         };
@@ -148,7 +148,7 @@ impl BatchSource for Rounds {
                 self.this_round.push(&batch).await?;
                 return Ok(Some(batch));
             }
-            let round = std::mem::replace(&mut self.this_round, Scatter::new(&self.room, Vec::new(), 1, 0));
+            let round = std::mem::replace(&mut self.this_round, Scatter::unsplit(&self.room));
             let Some(rows) = round.finish().await?.pop().filter(|round| round.rows > 0) else { return Ok(None) };
             *self.last_round.lock() = Arc::new(rows);
             self.batches = reset_plan_states(Arc::clone(&self.step))?.execute(0, Arc::clone(&self.context))?;

@@ -94,7 +94,7 @@ impl SharedExec {
 
 async fn keep(input: Plan, context: Arc<TaskContext>, room: Room) -> error::Result<Arc<HashBucket>> {
     let parts = each_partition(&input, &context, |mut batches| {
-        let mut rows = Scatter::new(&room, Vec::new(), 1, 0);
+        let mut rows = Scatter::unsplit(&room);
         async move {
             while let Some(batch) = batches.try_next().await? {
                 rows.push(&batch).await?;

@@ -15,6 +15,7 @@ use arrow::datatypes::Schema;
 use bytes::Bytes;
 use datafusion::common::{JoinSide, NullEquality};
 use datafusion::execution::TaskContext;
+use datafusion::logical_expr::Operator::{Gt, GtEq, Lt, LtEq};
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::aggregates::{AggregateExec, PhysicalGroupBy};
 use datafusion::physical_plan::empty::EmptyExec;
@@ -26,7 +27,7 @@ use super::Plan;
 use super::operators::{BroadcastGuard, FedScan, Node, NumberRows, Operator, Tally};
 use alula_core::error::Result;
 use alula_core::exec::aggregate::{HashAggregateExec, Phase};
-use alula_core::exec::join::{Algorithm, Condition, JoinExec};
+use alula_core::exec::join::{Algorithm, AsofCondition, AsofJoinExec, Condition, JoinExec};
 use alula_core::messages::node::Operator as Kind;
 use alula_core::messages::{self, given, malformed, narrow, schema_bytes, schema_of, widen};
 use alula_core::runtime::checkpoint;
@@ -81,6 +82,9 @@ fn write(plan: &Plan, builtin: &BuiltinCodec) -> Result<Kind> {
         Kind::Scan(messages::Scan { number: fed.number as u32, feed_id: fed.feed.to_proto().id.into(), ..scan })
     } else if let Some(join) = plan.downcast_ref() {
         Kind::Join(write_join(join, builtin)?)
+    } else if let Some(join) = plan.downcast_ref::<AsofJoinExec>() {
+        let AsofCondition { key_count, operator, is_outer } = join.condition();
+        Kind::AsofJoin(messages::AsofJoin { key_count: key_count as u32, operator: operator.to_string(), is_outer })
     } else if let Some(aggregate) = plan.downcast_ref::<HashAggregateExec>() {
         let partial = aggregate.as_builtin()?;
         Kind::Aggregate(messages::Aggregate {
@@ -117,6 +121,11 @@ fn read(
         }
         Kind::Scan(message) => scan(message)?,
         Kind::Join(join) => Arc::new(read_join(join, given(inputs.try_into().ok())?, builtin)?),
+        Kind::AsofJoin(messages::AsofJoin { key_count, operator, is_outer }) => {
+            let operator = given([Gt, GtEq, Lt, LtEq].into_iter().find(|it| it.to_string() == operator))?;
+            let condition = AsofCondition { key_count: key_count as usize, operator, is_outer };
+            Arc::new(AsofJoinExec::new(given(inputs.try_into().ok())?, condition)?)
+        }
         Kind::NumberRows(_) => NumberRows::over(given(inputs.pop())?),
         Kind::Tally(copies) => Tally(copies as u16).over(given(inputs.pop())?),
         Kind::Aggregate(message) => {

@@ -12,7 +12,7 @@ use super::{Input, Placer, can_be_hashed, is_hashed, plans, rebuilt};
 use crate::cluster::Plan;
 use crate::cluster::operators::{NumberRows, Tally};
 use crate::optimizer::physical::is_movable;
-use alula_core::exec::join::{Algorithm, JoinExec};
+use alula_core::exec::join::{Algorithm, AsofJoinExec, JoinExec};
 use alula_core::messages::given;
 
 /// Its sender and each receiver hold a broadcast side, so it may take one part in so many of a worker's memory.
@@ -59,6 +59,27 @@ impl Placer<'_> {
                 return self.by_counting_copies(join, build, probe.plan, self.stages.attempt.workers.len());
             }
             _ => [self.stages.broadcast(build)?, probe.plan],
+        };
+        rebuilt(plan, sides, Site::Spread)
+    }
+
+    /// Here the right side is the one that is held.
+    pub(super) fn asof_join(&mut self, plan: &Plan, join: &AsofJoinExec, inputs: Vec<Input>) -> Result<Placed> {
+        let (condition, sides) = (join.condition(), plan.children());
+        let [left_keys, right_keys] = [sides[0].schema(), sides[1].schema()].map(|schema| {
+            let column = |index: usize| Arc::new(Column::new(schema.field(index).name(), index)) as PhysicalExprRef;
+            let keys = condition.operands(&schema).take(condition.key_count).map(column);
+            keys.filter(|key| can_be_hashed(key, &schema)).collect::<Vec<_>>()
+        });
+        let broadcasts =
+            inputs[0].0.site == Site::Spread && self.is_worth_broadcasting(sides[1], sides[0], !left_keys.is_empty());
+        if !broadcasts && left_keys.is_empty() {
+            return self.together(plan, inputs, Site::Anywhere);
+        }
+        let [(left, _), (right, _)] = given(<[Input; 2]>::try_from(inputs).ok())?;
+        let sides = match broadcasts {
+            true => [left.plan, self.stages.broadcast(right)?],
+            false => [self.stages.shuffle(left, left_keys)?.plan, self.stages.shuffle(right, right_keys)?.plan],
         };
         rebuilt(plan, sides, Site::Spread)
     }

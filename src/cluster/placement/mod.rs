@@ -113,15 +113,17 @@ impl Placer<'_> {
         if plan.is::<UnionExec>() || plan.is::<InterleaveExec>() {
             return self.union(plan, inputs);
         }
-        match (plan.downcast_ref(), <[Input; 1]>::try_from(inputs)) {
-            (_, Ok([input])) => self.above_spread(plan, input, order_matters),
-            (Some(join), Err(inputs)) => self.join(plan, join, inputs).map(|joined| match partitions(plan) {
-                // What is above may read only one.
-                1 => Placed { plan: as_one(joined.plan, None, None), ..joined },
-                _ => joined,
-            }),
-            (None, Err(inputs)) => self.together(plan, inputs, Site::Anywhere),
-        }
+        let inputs = match <[Input; 1]>::try_from(inputs) {
+            Ok([input]) => return self.above_spread(plan, input, order_matters),
+            Err(inputs) => inputs,
+        };
+        let joined = match (plan.downcast_ref(), plan.downcast_ref()) {
+            (Some(join), _) => self.join(plan, join, inputs)?,
+            (_, Some(join)) => self.asof_join(plan, join, inputs)?,
+            _ => return self.together(plan, inputs, Site::Anywhere),
+        };
+        // What is above may read only one.
+        Ok(if partitions(plan) == 1 { Placed { plan: as_one(joined.plan, None, None), ..joined } } else { joined })
     }
 
     fn scan(&mut self, scan: &ScanExec, order: Option<&LexOrdering>) -> Result<Placed> {

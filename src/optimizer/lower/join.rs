@@ -1,4 +1,4 @@
-//! Parts a join's conditions into keys, which can be hashed, and a filter.
+//! Lowers joins. Their conditions are parted into keys, which can be hashed, and a filter.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -10,10 +10,11 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Operato
 
 use super::conditions::predicate;
 use super::node::{self, JoinNode};
-use super::{Hints, Lowerer, names_of, schema_of};
+use super::{Hints, Lowerer, names_of, project, schema_of};
 use crate::algebra::expr::{self, as_comparison};
-use crate::algebra::{Join, JoinKind, Rel};
+use crate::algebra::{AsofJoin, Join, JoinKind, Rel};
 use alula_core::error::Result;
+use alula_core::exec::join::AsofCondition;
 
 struct Key {
     left: Expr,
@@ -83,6 +84,26 @@ impl<'a> Lowerer<'a> {
         let exprs = keys.into_iter().flat_map(|key| [key.left, key.right]).chain(filter);
         let exprs = exprs.map(|expr| self.expr(&expr)).collect::<Result<_>>()?;
         Ok(node::Operator::Join(node).over(vec![left, right], exprs, schema_of(fields)?))
+    }
+
+    /// Each input gives the columns that are passed on, and then the operands.
+    #[inline(never)]
+    pub(super) fn asof_join(&mut self, node: &'a Rel, join: &'a AsofJoin) -> Result<LogicalPlan> {
+        let (mut used, mut inputs, mut fields) = (Vec::new(), Vec::new(), Vec::new());
+        node.for_each_use(&mut |id| used.push(id));
+        for (side, rel) in node.inputs().into_iter().enumerate() {
+            let input = self.needing(&used, |lowerer| lowerer.lower(rel, Hints::default()))?;
+            let is_padded = side == 1 && join.is_outer;
+            let given = input.schema().fields().iter().filter(|field| self.is_needed(field.name()));
+            fields.extend(given.map(|it| Arc::new(it.as_ref().clone().with_nullable(it.is_nullable() || is_padded))));
+            let mut exprs = self.needed_of(&input);
+            for (position, operands) in join.keys.iter().chain([&*join.times]).enumerate() {
+                exprs.push(self.expr(&operands[side])?.alias(format!("__operand_{position}")));
+            }
+            inputs.push(project(input, exprs)?);
+        }
+        let condition = AsofCondition { key_count: join.keys.len(), operator: join.operator, is_outer: join.is_outer };
+        Ok(node::Operator::AsofJoin(condition).over(inputs, Vec::new(), schema_of(fields)?))
     }
 
     fn take_keys(&self, conditions: &mut Vec<Expr>, right: &LogicalPlan, may_be_null_safe: bool) -> Vec<Key> {

@@ -182,6 +182,7 @@ impl<'a> Lowerer<'a> {
             Rel::Scan(scan) => self.scan(scan, hints),
             Rel::Values { columns, rows } => self.values(columns, rows),
             Rel::Join(join) => self.join(rel, join),
+            Rel::Asof(join) => self.asof_join(rel, join),
             Rel::Union { branches, columns } => self.union(branches, columns),
             Rel::Recursive(recursive) => self.recursive(recursive),
             Rel::WorkTable { name, columns } => {

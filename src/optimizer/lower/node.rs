@@ -19,13 +19,14 @@ use parking_lot::Mutex;
 
 use super::{names_of, schema_of};
 use crate::algebra::expr::columns_of;
-use alula_core::exec::join::{Algorithm, Condition, JoinExec};
+use alula_core::exec::join::{Algorithm, AsofCondition, AsofJoinExec, Condition, JoinExec};
 use alula_core::exec::{RecursiveExec, SharedExec, WorkTableExec};
 use alula_core::tree::Plan;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Operator {
     Join(JoinNode),
+    AsofJoin(AsofCondition),
     /// Its inputs are the anchor and the step.
     Recursive {
         name: String,
@@ -76,6 +77,7 @@ impl UserDefinedLogicalNodeCore for Node {
     fn name(&self) -> &str {
         match self.operator {
             Operator::Join(_) => "Join",
+            Operator::AsofJoin(_) => "AsofJoin",
             Operator::Recursive { .. } => "RecursiveQuery",
             Operator::WorkTable { .. } => "WorkTable",
             Operator::Shared { .. } => "Shared",
@@ -97,6 +99,9 @@ impl UserDefinedLogicalNodeCore for Node {
     fn fmt_for_explain(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let join = match &self.operator {
             Operator::Join(join) => join,
+            Operator::AsofJoin(join) => {
+                return write!(f, "AsofJoin: keys={}, nearest by {}", join.key_count, join.operator);
+            }
             Operator::Recursive { name, is_distinct } => {
                 return write!(f, "RecursiveQuery: {name}, is_distinct={is_distinct}");
             }
@@ -156,6 +161,7 @@ impl ExtensionPlanner for NodePlanner {
                     };
                     Arc::new(plan_join(node, join, [0, 1].map(input), plan_expr)?)
                 }
+                Operator::AsofJoin(condition) => Arc::new(AsofJoinExec::new([0, 1].map(input), *condition)?),
                 Operator::Recursive { name, is_distinct } => {
                     Arc::new(RecursiveExec::new(name, [0, 1].map(input), *is_distinct, schema))
                 }

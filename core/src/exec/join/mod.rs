@@ -8,7 +8,10 @@
 //!
 //! `keys` turns a row's keys into a 64-bit code, and `index` finds the build rows that have a code. `key_set`
 //! summarizes the build side's keys for the scans of the probe side. `bounds` finds the comparisons of a range join.
+//!
+//! `asof` is an operator of its own, since a row's partner there depends on all its other candidates.
 
+mod asof;
 mod bounds;
 mod build;
 mod exec;
@@ -27,6 +30,7 @@ mod store;
 mod symmetric_hash;
 mod table;
 
+pub use asof::{AsofCondition, AsofJoinExec};
 pub use exec::JoinExec;
 pub use spec::{Condition, several_rows};
 

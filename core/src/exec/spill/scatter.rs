@@ -1,11 +1,11 @@
-//! Splits rows by the hash of their keys, so that all rows with one key are in one bucket.
+//! Splits rows into buckets, as a rule by the hash of their keys, so that all rows with one key are in one bucket.
 
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayData, ArrayRef, RecordBatch, UInt32Array, make_array};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, UInt32Array, make_array};
 use arrow::buffer::Buffer;
 use arrow::compute::concat;
-use arrow::datatypes::{ArrowNativeType, DataType};
+use arrow::datatypes::{ArrowNativeType, DataType, UInt32Type};
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::execution::memory_pool::MemoryReservation;
@@ -21,9 +21,16 @@ use crate::runtime::checkpoint;
 const WINDOW_ROWS: usize = 64 << 10;
 const HASH_ROWS: usize = 8 << 10;
 
+/// What decides a row's bucket.
+pub enum Split {
+    ByHashOf(Vec<usize>),
+    /// A `UInt32` column.
+    ByNumberIn(usize),
+}
+
 pub struct Scatter {
     room: Room,
-    keys: Vec<usize>,
+    split: Split,
     buckets: Vec<HashBucket>,
     window_rows: usize,
     waiting: Vec<RecordBatch>,
@@ -34,11 +41,11 @@ pub struct Scatter {
 }
 
 impl Scatter {
-    /// Splits into `count` buckets by the columns `keys`, with a hash of its own for each `depth`.
-    pub fn new(room: &Room, keys: Vec<usize>, count: usize, depth: u64) -> Self {
+    /// Splits into `count` buckets, with a hash of its own for each `depth`.
+    pub fn new(room: &Room, split: Split, count: usize, depth: u64) -> Self {
         Self {
             room: room.clone(),
-            keys,
+            split,
             buckets: (0..count).map(|_| HashBucket { depth, ..HashBucket::default() }).collect(),
             window_rows: if count == 1 { HASH_ROWS } else { WINDOW_ROWS },
             waiting: Vec::new(),
@@ -47,6 +54,11 @@ impl Scatter {
             memory: Arc::new(room.spillable()),
             file: None,
         }
+    }
+
+    /// Keeps all rows in one bucket.
+    pub fn unsplit(room: &Room) -> Self {
+        Self::new(room, Split::ByHashOf(Vec::new()), 1, 0)
     }
 
     pub async fn push(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -120,24 +132,35 @@ impl Scatter {
         Ok(())
     }
 
-    /// A counting sort. Returns each row's new position, and where each bucket ends.
-    async fn order_by_bucket(&mut self, window: &[RecordBatch], rows: usize) -> Result<(Vec<u32>, Vec<usize>)> {
+    async fn bucket_numbers(&mut self, window: &[RecordBatch], rows: usize) -> Result<Vec<u64>> {
+        let keys = match &self.split {
+            Split::ByHashOf(keys) => keys,
+            Split::ByNumberIn(column) => {
+                let numbers = window.iter().flat_map(|it| it.column(*column).as_primitive::<UInt32Type>().values());
+                return Ok(numbers.map(|number| u64::from(*number)).collect());
+            }
+        };
         let mut hashes = vec![0; rows];
         let mut unhashed = &mut hashes[..];
         for batch in window.iter().filter(|_| self.buckets.len() > 1) {
             for rows in slices(batch.num_rows(), HASH_ROWS) {
-                let keys: Vec<_> =
-                    self.keys.iter().map(|key| batch.column(*key).slice(rows.start, rows.len())).collect();
+                let keys: Vec<_> = keys.iter().map(|key| batch.column(*key).slice(rows.start, rows.len())).collect();
                 let own = unhashed.split_off_mut(..rows.len()).unwrap_or_default();
                 create_hashes(&keys, &RandomState::with_seed(self.buckets[0].depth), own)?;
                 checkpoint::pass().await;
             }
         }
-        let mut offsets = vec![0; self.buckets.len()];
         for hash in &mut hashes {
-            *hash = ((hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) * offsets.len() as u64) >> 32;
-            offsets[*hash as usize] += 1;
+            *hash = ((hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) * self.buckets.len() as u64) >> 32;
         }
+        Ok(hashes)
+    }
+
+    /// A counting sort. Returns each row's new position, and where each bucket ends.
+    async fn order_by_bucket(&mut self, window: &[RecordBatch], rows: usize) -> Result<(Vec<u32>, Vec<usize>)> {
+        let numbers = self.bucket_numbers(window, rows).await?;
+        let mut offsets = vec![0; self.buckets.len()];
+        numbers.iter().for_each(|bucket| offsets[*bucket as usize] += 1);
         let mut start = 0;
         for offset in &mut offsets {
             start += std::mem::replace(offset, start);
@@ -146,7 +169,7 @@ impl Scatter {
             offsets[bucket as usize] += 1;
             offsets[bucket as usize] as u32 - 1
         };
-        let targets = hashes.into_iter().map(next_in_bucket).collect();
+        let targets = numbers.into_iter().map(next_in_bucket).collect();
         Ok((targets, offsets))
     }
 }

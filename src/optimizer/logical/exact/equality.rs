@@ -123,6 +123,10 @@ pub(super) fn compare_in_operator(node: &mut Rel, columns: &mut ColumnTable) -> 
     }
     match node {
         Rel::Sort { keys, .. } => keys.iter_mut().try_for_each(|key| make_sort_key(key, columns))?,
+        Rel::Asof(join) => {
+            join.times.iter_mut().filter(|time| is_ordered_by_parts(time, columns)).for_each(make_ordinal);
+            node.exprs_mut().into_iter().try_for_each(|operand| make_canonical(operand, columns))?;
+        }
         Rel::Map { items, .. } => {
             for item in items.iter_mut().filter(|item| item.expr.is_volatile()) {
                 item.expr = LABELLED.call([std::mem::take(&mut item.expr), lit(&item.id)]);

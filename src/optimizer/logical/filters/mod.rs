@@ -79,6 +79,14 @@ impl Pusher<'_> {
                 }
             }
             Rel::Join(join) => *rel = self.join(join.take(), std::mem::take(&mut conditions))?,
+            Rel::Asof(join) => {
+                let on_left = join.left.output_set();
+                let passed = conditions.extract_if(.., |it| !any_column(it, |id| !on_left.contains(id)));
+                let passed: Vec<_> = passed.collect();
+                let on_keys = passed.iter().filter_map(|condition| self.for_right_keys(condition, &join.keys));
+                self.push(&mut join.right, on_keys.collect())?;
+                self.push(&mut join.left, passed)?;
+            }
             _ => rel.inputs_mut().into_iter().try_for_each(|input| self.push(input, Vec::new()))?,
         }
         rel.replace(|rel| rel.filter(expr::without_repeats(conditions)));
@@ -98,6 +106,18 @@ impl Pusher<'_> {
             Expr::IsNull(operand) | Expr::IsNotNull(operand) => is_alike(operand),
             other => is_alike(other),
         }
+    }
+
+    /// The same condition for the right side of an ASOF join, if it uses only keys of the left.
+    fn for_right_keys(&self, condition: &Expr, keys: &[[Expr; 2]]) -> Option<Expr> {
+        let right_key = |id: &Id| keys.iter().find(|[left, _]| as_column(left) == Some(id)).map(|[_, it]| it.clone());
+        let uses_other_columns = any_column(condition, |id| right_key(id).is_none());
+        if uses_other_columns || !self.treats_equals_alike(condition) || expr::may_fail(condition, self.columns) {
+            return None;
+        }
+        let mut derived = condition.clone();
+        expr::substitute(&mut derived, right_key);
+        Some(derived)
     }
 
     /// Takes those of the conditions that can do without the `items`.

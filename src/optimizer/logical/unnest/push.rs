@@ -14,7 +14,7 @@ use datafusion::logical_expr::{Expr, Operator, lit};
 use super::defaults_for_no_rows;
 use super::domain::{Carriers, Domain};
 use crate::algebra::expr::{self, choose, column, row_number};
-use crate::algebra::{Aggregate, Branch, Id, Item, Join, JoinKind, Recursive, Rel};
+use crate::algebra::{Aggregate, AsofJoin, Branch, Id, Item, Join, JoinKind, Recursive, Rel};
 use alula_core::error::Result;
 use alula_core::runtime::checkpoint;
 
@@ -59,6 +59,7 @@ impl Domain<'_> {
             Rel::Aggregate(aggregate) => self.aggregate(aggregate, below),
             Rel::Limit { input, skip, fetch } => self.limit(*input, skip, fetch, strays),
             Rel::Join(join) => self.join(join, below),
+            Rel::Asof(join) => self.asof_join(join, below),
             Rel::Union { branches, columns } => self.union(branches, columns, strays),
             Rel::Recursive(recursive) => self.recursive(recursive),
             Rel::Map { .. } | Rel::Window { .. } | Rel::Sort { .. } | Rel::Unnest { .. } => {
@@ -217,6 +218,26 @@ impl Domain<'_> {
             merged.push(Item { id: carrier.clone(), expr });
         }
         Ok((Rel::Join(join).map(merged), carriers))
+    }
+
+    /// The carriers become keys, so that a row's partner is for the same values.
+    fn asof_join(&mut self, mut join: AsofJoin, strays: Strays) -> Result<Carried> {
+        let [by_left, by_right] =
+            [0, 1].map(|side| self.used_by(join.keys.iter().chain([&*join.times]).map(|operands| &operands[side])));
+        let right = self.push(join.right.take(), strays)?;
+        let (right, of_right) = self.extend(right, &by_right)?;
+        let left = self.push(join.left.take(), strays)?;
+        let (left, carriers) = self.extend(left, &(&by_left | &of_right.outer_ids()))?;
+        for [left, right] in join.keys.iter_mut().chain([&mut *join.times]) {
+            carriers.rename([left]);
+            of_right.rename([right]);
+        }
+        join.keys.extend(of_right.0.iter().map(|(outer, own)| [column(&carriers.0[outer]), column(own)]));
+        if join.is_outer {
+            self.columns.pad(&right);
+        }
+        (*join.left, *join.right) = (left, right);
+        Ok((Rel::Asof(join), carriers))
     }
 
     fn union(&mut self, branches: Vec<Branch>, mut columns: Vec<Id>, strays: Strays) -> Result<Carried> {

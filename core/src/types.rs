@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use arrow::ipc::Message;
 use flatbuffers::VerifierOptions;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, suggest};
 
 pub const MAX_TYPE_DEPTH: usize = 256;
 const MAX_FIELDS: usize = 100_000;
@@ -149,4 +149,24 @@ pub fn map_fields(data_type: &DataType, mut replace: impl FnMut(&FieldRef) -> Fi
         DataType::Map(entries, is_sorted) => DataType::Map(replace(entries), *is_sorted),
         other => other.clone(),
     }
+}
+
+/// The type of the values themselves, without an encoding for repeats or views of lists.
+pub fn plain_type(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => plain_type(values),
+        DataType::RunEndEncoded(_, values) => plain_type(values.data_type()),
+        DataType::ListView(item) => DataType::List(Arc::clone(item)),
+        DataType::LargeListView(item) => DataType::LargeList(Arc::clone(item)),
+        other => other.clone(),
+    }
+}
+
+/// An exact match wins over one that differs in case.
+pub fn column_named(schema: &Schema, name: &str) -> Result<usize> {
+    let names = || schema.fields().iter().map(|field| field.name());
+    let folded = || names().position(|column| column.to_lowercase() == name.to_lowercase());
+    names().position(|column| column == name).or_else(folded).ok_or_else(|| {
+        Error::invalid(format!("there is no column '{name}'{}", suggest(name, &names().collect::<Vec<_>>())))
+    })
 }

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::{DEFAULT_TIME_ZONE, arrow_type};
-use alula_core::error::{Error, Result, suggest};
+use alula_core::error::{Error, Result};
 
 /// Brackets in one definition. The parser follows a type's nesting by recursion, with no limit of its own.
 const MAX_BRACKETS: usize = 200;
@@ -60,11 +60,7 @@ pub fn distinct(fields: Vec<Field>) -> Result<SchemaRef> {
     }
 }
 
-/// An exact match wins over one that differs in case.
-pub fn column_named(schema: &Schema, name: &str) -> Result<usize> {
-    let names = || schema.fields().iter().map(|field| field.name());
-    let folded = || names().position(|column| column.to_lowercase() == name.to_lowercase());
-    names().position(|column| column == name).or_else(folded).ok_or_else(|| {
-        Error::invalid(format!("there is no column '{name}'{}", suggest(name, &names().collect::<Vec<_>>())))
-    })
+/// The same columns, unless two have one name.
+pub fn distinct_columns(schema: &Schema) -> Result<SchemaRef> {
+    distinct(schema.fields().iter().map(|field| Field::clone(field)).collect())
 }

@@ -10,7 +10,9 @@ use alula_core::config::TableOptions;
 use alula_core::error::{Error, ErrorKind, Result};
 
 pub(super) const FILE_NAME: &str = "alula-catalog.json";
-const FORMAT: u64 = 1;
+/// Format 2 adds the warehouse's tables. A file without any stays in format 1, which older releases read.
+const FIRST_FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 const MAX_FILE_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +38,8 @@ pub enum Source {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         match_by: Option<String>,
     },
+    /// A Delta table in this folder of the warehouse.
+    Managed { folder: String },
     View {
         sql: String,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -49,15 +53,17 @@ impl Definition {
     }
 
     pub(super) fn into_entry(self, tables: &TableMaker) -> Entry {
+        let of_files = |table: Result<_>| match table {
+            Ok(table) => Relation::Files(table),
+            Err(error) => Relation::Broken(error.about(format_args!("table '{}'", self.name))),
+        };
         let relation = match self.source.clone() {
             Source::View { sql, columns } => Relation::View(View { sql: sql.into(), columns }),
             Source::Table { paths, columns, sorted_by, version, match_by } => {
                 let options = TableOptions::new(columns, sorted_by, version.as_deref(), match_by.as_deref());
-                match options.and_then(|options| tables.make(&self.name, &paths, &options)) {
-                    Ok(table) => Relation::Files(table),
-                    Err(error) => Relation::Broken(error.about(format_args!("table '{}'", self.name))),
-                }
+                of_files(options.and_then(|options| tables.make(&self.name, &paths, &options)))
             }
+            Source::Managed { folder } => of_files(tables.in_warehouse(&self.name, &folder)),
         };
         Entry { name: self.name.clone(), relation, definition: Some(self), is_temporary: false }
     }
@@ -71,7 +77,9 @@ struct File<Definitions> {
 }
 
 pub(super) fn encode(definitions: Vec<&Definition>) -> Result<Bytes> {
-    let text = serde_json::to_vec_pretty(&File { format: FORMAT, definitions });
+    let has_managed = definitions.iter().any(|definition| matches!(definition.source, Source::Managed { .. }));
+    let text =
+        serde_json::to_vec_pretty(&File { format: if has_managed { FORMAT } else { FIRST_FORMAT }, definitions });
     let text = text.map_err(|error| Error::internal(error.to_string()))?;
     if text.len() > MAX_FILE_BYTES {
         let limit = MAX_FILE_BYTES >> 20;
@@ -88,8 +96,9 @@ pub(super) fn decode(bytes: Bytes) -> Result<Vec<Definition>> {
     let damaged = |cause: &dyn std::fmt::Display| ErrorKind::BadData.because(format!("it is damaged: {cause}"));
     let text = alula_core::text::decode(bytes.into()).map_err(|error| damaged(&error))?;
     let Header { format } = serde_json::from_str(&text).map_err(|error| damaged(&error))?;
-    if format != FORMAT {
-        let message = format!("it has format {format}, and this release reads only format {FORMAT}; upgrade Alula");
+    if !(FIRST_FORMAT..=FORMAT).contains(&format) {
+        let message =
+            format!("it has format {format}, and this release reads only up to format {FORMAT}; upgrade Alula");
         return Err(ErrorKind::BadData.because(message));
     }
     let file: File<Vec<Definition>> = serde_json::from_str(&text).map_err(|error| damaged(&error))?;

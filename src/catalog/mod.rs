@@ -4,14 +4,20 @@
 //! `definition` is the form in which they are stored. `temporary` has one session's own tables and views, and `rows`
 //! keeps the rows of those tables in memory. `relation` is what a name refers to, with the edits that change it.
 //! `columns` parses the columns that a table declares, and `types` maps between SQL's types and Arrow's.
+//!
+//! `writable` says what may be written, and keeps the warehouse's tables. An `assignment` fits new rows to a table's
+//! columns, and a `transaction` holds what a session has not committed yet.
 
+mod assignment;
 mod columns;
 mod definition;
 mod relation;
 mod rows;
 mod shared;
 mod temporary;
+mod transaction;
 mod types;
+mod writable;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,17 +25,20 @@ use std::sync::Arc;
 use moka::sync::Cache;
 
 pub use alula_core::config::CATALOG_NAME;
-pub use columns::{column_named, distinct, parse_column, schema_of as declared_schema};
+pub use assignment::Assignment;
+pub use columns::{distinct, distinct_columns, parse_column, schema_of as declared_schema};
 pub use definition::{Definition, Source};
 pub use relation::{Edit, Entry, IfExists, Kind, Relation, View};
 pub use rows::{RowMemory, Rows, RowsBuilder};
 pub use shared::{Freshness, UndoLog};
 pub use temporary::Temporary;
+pub use transaction::{PendingWrite, Reads, TransactionLog};
 pub use types::{DEFAULT_TIME_ZONE, arrow_type};
 
-use alula_core::config::{Config, TableConfig, TableOptions};
+use alula_core::config::{Config, Format, TableConfig, TableOptions, Url};
 use alula_core::error::{Error, ErrorKind, Result};
 use alula_core::storage::{AllowList, Document, Location};
+use alula_core::table::write::Warehouse;
 use alula_core::table::{FileAccess, Lake, RestCatalog, RestTable, Table};
 use shared::Shared;
 
@@ -55,6 +64,7 @@ pub struct Catalog {
 struct TableMaker {
     lake: Arc<Lake>,
     allow_list: Arc<AllowList>,
+    warehouse: Option<Warehouse>,
 }
 
 impl TableMaker {
@@ -67,6 +77,11 @@ impl TableMaker {
         let declared =
             options.columns.as_deref().map(columns::schema_of).transpose().map_err(|error| error.about("columns"))?;
         Ok(Arc::new(Table::new(name.to_owned(), &self.file_access(true), locations, declared, options.clone())))
+    }
+
+    fn in_warehouse(&self, name: &str, folder: &str) -> Result<Arc<Table>> {
+        let options = TableOptions { format: Some(Format::Delta), ..TableOptions::default() };
+        self.at(name, vec![self.warehouse()?.location_of(folder)?], &options)
     }
 
     fn file_access(&self, has_allow_list: bool) -> FileAccess {
@@ -86,7 +101,13 @@ impl Catalog {
         };
         let locations = config.tables.iter().map(locate).collect::<Result<Vec<_>>>()?;
         let allow_list = Arc::new(AllowList::new(config, locations.concat())?);
-        let tables = Arc::new(TableMaker { lake: Arc::clone(lake), allow_list });
+        let warehouse = |Url { text, base }: &Url| match Location::parse(text, base)? {
+            root if root.is_glob() => Err(Error::invalid(format!("'{text}' is a glob; name a folder"))),
+            root => Ok(Warehouse::new(lake, root)),
+        };
+        let warehouse =
+            config.warehouse.as_ref().map(warehouse).transpose().map_err(|error| error.about("--warehouse"))?;
+        let tables = Arc::new(TableMaker { lake: Arc::clone(lake), allow_list, warehouse });
         let mut configured = Entries::new();
         for (TableConfig { name, options, .. }, locations) in config.tables.iter().zip(locations) {
             let relation = Relation::Files(tables.at(name, locations, options).map_err(|error| about(name, error))?);
@@ -170,18 +191,25 @@ impl Catalog {
         match (self.configured.get(&edit.name().to_lowercase()), edit) {
             (None, _) => self.shared.edit(edit, undo).await,
             (Some(_), Edit::Put { if_exists: IfExists::Keep, .. }) => Ok(()),
-            (Some(entry), _) => {
-                let kind = if matches!(edit, Edit::Put { .. }) { ErrorKind::Exists } else { ErrorKind::Denied };
-                Err(kind.because(format!(
-                    "table '{}' exists in the server's settings, which SQL cannot change",
-                    entry.name
-                )))
-            }
+            (Some(entry), _) => Err(in_settings(
+                if matches!(edit, Edit::Drop { .. }) { ErrorKind::Denied } else { ErrorKind::Exists },
+                entry,
+            )),
         }
+    }
+
+    /// The entry, and the one that is to take its place under another name.
+    pub fn rename(&self, from: Arc<Entry>, name: String) -> Result<(Arc<Entry>, Arc<Entry>)> {
+        let source = from.definition.as_ref().ok_or_else(|| in_settings(ErrorKind::Denied, &from))?.source.clone();
+        Ok((from, Arc::new(self.draft(name, source, false)?)))
     }
 
     /// Takes back all the edits in the log, or none.
     pub async fn undo(&self, log: &UndoLog) -> Result<()> {
         self.shared.undo(log).await
     }
+}
+
+fn in_settings(kind: ErrorKind, entry: &Entry) -> Error {
+    kind.because(format!("table '{}' exists in the server's settings, which SQL cannot change", entry.name))
 }

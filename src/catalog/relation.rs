@@ -61,6 +61,7 @@ impl Entry {
             + self.definition.as_ref().map_or(0, |definition| match &definition.source {
                 Source::View { sql, .. } => sql.len(),
                 Source::Table { paths, .. } => paths.iter().map(String::len).sum(),
+                Source::Managed { folder } => folder.len(),
             })
     }
 }
@@ -86,6 +87,11 @@ pub enum Edit {
         table_id: Uuid,
         rows: Arc<Rows>,
     },
+    /// Fails if the table is no longer as it was found.
+    Rename {
+        from: Arc<Entry>,
+        to: Arc<Entry>,
+    },
     Drop {
         name: String,
         kind: Kind,
@@ -109,9 +115,17 @@ impl IfExists {
 impl Edit {
     pub fn name(&self) -> &str {
         match self {
-            Self::Put { entry, .. } => &entry.name,
+            Self::Put { entry, .. } | Self::Rename { to: entry, .. } => &entry.name,
             Self::Insert { name, .. } | Self::Drop { name, .. } => name,
         }
+    }
+
+    /// The names that it may change, in lower case.
+    pub(super) fn keys(&self) -> Vec<String> {
+        let old_name = if let Self::Rename { from, .. } = self { Some(from.name.as_str()) } else { None };
+        let mut keys: Vec<_> = old_name.into_iter().chain([self.name()]).map(str::to_lowercase).collect();
+        keys.dedup();
+        keys
     }
 
     /// Returns whether anything has changed. After an error nothing has.
@@ -127,8 +141,17 @@ impl Edit {
                 let relation = Relation::Rows(Arc::new(first.followed_by(more)?));
                 entries.insert(key, Arc::new(Entry { relation, ..old.clone() }));
             }
-            (Self::Put { .. }, None) if key.is_empty() || key.len() > MAX_NAME_BYTES => {
-                return Err(Error::invalid(format!("a name must have from 1 to {MAX_NAME_BYTES} bytes")));
+            (Self::Put { .. } | Self::Rename { .. }, None) if let Err(error) = check_name(&key) => return Err(error),
+            (Self::Rename { from, to }, taken) => {
+                let old_key = from.name.to_lowercase();
+                IfExists::Fail.admits(to.kind(), taken.filter(|_| old_key != key))?;
+                if entries.get(&old_key).is_none_or(|now| now.definition != from.definition) {
+                    return Err(
+                        ErrorKind::Changed.because(format!("table '{}' was dropped or replaced meanwhile", from.name))
+                    );
+                }
+                entries.remove(&old_key);
+                entries.insert(key, Arc::clone(to));
             }
             (Self::Put { .. }, None) if entries.len() >= most_entries => {
                 let message = format!("there are {most_entries} tables and views, which is the limit; drop some");
@@ -157,4 +180,11 @@ impl Edit {
         }
         Ok(true)
     }
+}
+
+pub(super) fn check_name(name: &str) -> Result<()> {
+    if name.is_empty() || name.len() > MAX_NAME_BYTES {
+        return Err(Error::invalid(format!("a name must have from 1 to {MAX_NAME_BYTES} bytes")));
+    }
+    Ok(())
 }

@@ -3,21 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
-use arrow::compute::{cast, concat_batches, take};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::{concat_batches, take_record_batch};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::MemTable;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
 use uuid::Uuid;
 
-use super::columns::{column_named, distinct};
-use alula_core::batch::{BATCH_BYTES, batch_bytes, compact_column, cut, slices};
-use alula_core::error::{Error, ErrorKind, Result};
-use alula_core::kernels::casts;
-use alula_core::kernels::equality::canonical;
-use alula_core::kernels::zones::cast_in_zone;
+use super::Assignment;
+use super::columns::distinct;
+use alula_core::batch::{batch_bytes, compact_column};
+use alula_core::error::{ErrorKind, Result};
 use alula_core::runtime::{checkpoint, new_batch};
-use alula_core::types::row_slot_bytes;
+use alula_core::types::plain_type;
 
 const PIECE_ROWS: usize = 8192;
 /// Smaller pieces are joined, so that many small inserts do not make as many batches.
@@ -124,13 +122,10 @@ impl Rows {
     }
 }
 
-/// Collects rows from batches with other columns and types.
+/// Collects the rows for a session's table.
 pub struct RowsBuilder {
     rows: Rows,
-    /// For each column, which of the batches' columns fills it.
-    sources: Vec<Option<usize>>,
-    /// The session's.
-    time_zone: Arc<str>,
+    assignment: Assignment,
     memory: Arc<RowMemory>,
     pub count: u64,
 }
@@ -138,66 +133,27 @@ pub struct RowsBuilder {
 impl RowsBuilder {
     /// The columns of a table that is to hold such batches.
     pub fn columns_for(source: &Schema) -> Result<SchemaRef> {
-        fn plain(data_type: &DataType) -> DataType {
-            match data_type {
-                DataType::Dictionary(_, values) => plain(values),
-                DataType::RunEndEncoded(_, values) => plain(values.data_type()),
-                DataType::ListView(item) => DataType::List(Arc::clone(item)),
-                DataType::LargeListView(item) => DataType::LargeList(Arc::clone(item)),
-                other => other.clone(),
-            }
-        }
-        let fields = source.fields().iter().map(|field| Field::new(field.name(), plain(field.data_type()), true));
-        distinct(fields.collect())
+        distinct(
+            source.fields().iter().map(|field| Field::new(field.name(), plain_type(field.data_type()), true)).collect(),
+        )
     }
 
-    /// `names` are the columns that the batches fill, in their order. The others are NULL.
-    pub fn new(schema: SchemaRef, names: &[String], time_zone: Arc<str>, memory: &Arc<RowMemory>) -> Result<Self> {
-        let mut sources = vec![None; schema.fields().len()];
-        for (source, name) in names.iter().enumerate() {
-            let is_in_place = schema.fields().get(source).is_some_and(|field| field.name() == name);
-            let column = if is_in_place { source } else { column_named(&schema, name)? };
-            if sources[column].replace(source).is_some() {
-                return Err(Error::invalid(format!("column '{name}' is given twice")));
-            }
-        }
-        let rows = Rows { table_id: Uuid::new_v4(), schema, pieces: Vec::new() };
-        Ok(Self { rows, sources, time_zone, memory: Arc::clone(memory), count: 0 })
+    pub fn new(assignment: Assignment, memory: &Arc<RowMemory>) -> Self {
+        let rows = Rows { table_id: Uuid::new_v4(), schema: Arc::clone(&assignment.schema), pieces: Vec::new() };
+        Self { rows, assignment, memory: Arc::clone(memory), count: 0 }
     }
 
     pub async fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        // A column that is not given still takes room.
-        let most_rows = (BATCH_BYTES / row_slot_bytes(&self.rows.schema).max(1)).clamp(1, PIECE_ROWS);
-        let pieces = slices(batch.num_rows(), most_rows).map(|rows| batch.slice(rows.start, rows.len()));
-        for batch in pieces.flat_map(|piece| cut(piece, BATCH_BYTES)) {
+        for batch in self.assignment.pieces(batch) {
             checkpoint::pass().await;
             self.memory.check(batch_bytes(&batch))?;
-            let rows = 0..batch.num_rows();
             // A copy, since a slice would keep a whole page or message alive.
-            let own = UInt32Array::from_iter_values(rows.start as u32..rows.end as u32);
-            let column = |(field, source): (&Arc<Field>, &Option<usize>)| {
-                let column = match source {
-                    Some(source) => {
-                        convert(&take(batch.column(*source), &own, None)?, field.data_type(), &self.time_zone)?
-                    }
-                    None => new_null_array(field.data_type(), rows.len()),
-                };
-                if !field.is_nullable() && column.logical_null_count() > 0 {
-                    return Err(Error::invalid("it is NOT NULL, and was given a NULL"));
-                }
-                Ok(column)
-            };
-            let columns = self
-                .rows
-                .schema
-                .fields()
-                .iter()
-                .zip(&self.sources)
-                .map(|pair| column(pair).map_err(|error| error.about(format_args!("column '{}'", pair.0.name()))));
-            let piece = new_batch(&self.rows.schema, columns.collect::<Result<_>>()?, rows.len())?;
+            let copy = take_record_batch(&batch, &UInt32Array::from_iter_values(0..batch.num_rows() as u32))?;
+            let columns = self.assignment.apply(&copy)?.columns().iter().map(compact_column).collect::<Result<_>>()?;
+            let piece = new_batch(&self.rows.schema, columns, batch.num_rows())?;
             self.memory.check(piece.get_array_memory_size())?;
             self.rows.push(self.memory.hold(piece))?;
-            self.count += rows.len() as u64;
+            self.count += batch.num_rows() as u64;
         }
         Ok(())
     }
@@ -205,17 +161,4 @@ impl RowsBuilder {
     pub fn finish(self) -> Rows {
         self.rows
     }
-}
-
-fn convert(column: &ArrayRef, to: &DataType, time_zone: &Arc<str>) -> Result<ArrayRef> {
-    let from = column.data_type();
-    // By way of its digits, a decimal becomes the nearest float.
-    let digits = (from.is_decimal() && to.is_floating()).then(|| cast(column, &DataType::Utf8)).transpose()?;
-    let converted = cast_in_zone(digits.as_ref().unwrap_or(column), to, time_zone)?;
-    // The cast would cut it off.
-    let may_have_fraction = from.is_numeric() && !from.is_integer() && to.is_integer();
-    if may_have_fraction && casts::exact(&converted, from)? != canonical(column)? {
-        return Err(Error::invalid("it holds integers, and was given a number with a fraction"));
-    }
-    compact_column(&converted)
 }

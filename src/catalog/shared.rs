@@ -1,7 +1,6 @@
 //! The tables and views that SQL has defined for all sessions. With `--catalog`, the stored file is the truth, and
 //! an edit starts over whenever another server has written first.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{Edit, Entries, Entry, TableMaker, definition};
 use alula_core::error::{ErrorKind, Result};
-use alula_core::runtime::spawn_blocking;
+use alula_core::runtime::{pause_at_random, spawn_blocking};
 use alula_core::storage::{Document, Edition, Fetched};
 
 const MAX_DEFINITIONS: usize = 20_000;
@@ -65,21 +64,23 @@ impl Shared {
     }
 
     pub async fn edit(&self, edit: &Edit, undo: Option<&UndoLog>) -> Result<()> {
-        let (key, mut attempt): (_, Option<Step>) = (edit.name().to_lowercase(), None);
+        let (keys, mut attempt) = (edit.keys(), Vec::<Step>::new());
         self.update(|entries| {
-            let before = entries.get(&key).cloned();
-            if let Some((_, _, after)) = attempt.take() {
-                // It was written after all, and only the reply was lost.
-                if is_same(&after, &before) {
-                    return Ok(false);
-                }
+            let before: Vec<_> = keys.iter().map(|key| entries.get(key).cloned()).collect();
+            // It was written after all, and only the reply was lost.
+            if !attempt.is_empty() && attempt.iter().zip(&before).all(|((_, _, after), now)| is_same(after, now)) {
+                return Ok(false);
+            }
+            for (key, _, after) in attempt.drain(..).rev() {
                 undo.inspect(|log| drop(log.0.lock().pop_if(|last| last.0 == key && is_same(&last.2, &after))));
             }
             let has_changed = edit.apply(entries, MAX_DEFINITIONS)?;
             // Noted before it is written, since a cancel can leave it unknown whether it was.
             if has_changed {
-                let step = attempt.insert((key.clone(), before, entries.get(&key).cloned()));
-                undo.inspect(|log| log.0.lock().push(step.clone()));
+                attempt.extend(
+                    keys.iter().zip(before).map(|(key, before)| (key.clone(), before, entries.get(key).cloned())),
+                );
+                undo.inspect(|log| log.0.lock().extend(attempt.iter().cloned()));
             }
             Ok(has_changed)
         })
@@ -114,11 +115,12 @@ impl Shared {
     async fn update(&self, mut change: impl FnMut(&mut Entries) -> Result<bool>) -> Result<()> {
         let (_writer, began) = (self.writer.lock().await, Instant::now());
         while began.elapsed() < WRITE_PATIENCE {
-            let Known { entries, edition, .. } = self.read(Freshness::Latest).await?;
-            let mut entries = Arc::unwrap_or_clone(entries);
+            let Known { entries: before, edition, .. } = self.read(Freshness::Latest).await?;
+            let mut entries = Entries::clone(&before);
             if !change(&mut entries)? {
                 return Ok(());
             }
+            self.tables.mark_dropped(&before, &entries).await;
             let entries = Arc::new(entries);
             let for_encoding = Arc::clone(&entries);
             let encode =
@@ -128,9 +130,7 @@ impl Shared {
             if let Some(document) = &self.document
                 && !document.replace(edition, bytes).await?
             {
-                // At random, or the server that won would always be first again.
-                tokio::time::sleep(asked_at.elapsed().mul_f64((RandomState::new().hash_one(()) % 64) as f64 / 32.0))
-                    .await;
+                pause_at_random(asked_at.elapsed()).await;
                 continue;
             }
             // With no edition, the next read fetches the file anew.

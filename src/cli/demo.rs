@@ -1,4 +1,4 @@
-//! `alula serve --demo`: the TPC-H tables, in a temporary folder that lasts as long as the server.
+//! `alula serve --demo`: the TPC-H tables and a warehouse, in a temporary folder that lasts as long as the server.
 
 use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -13,7 +13,7 @@ use tpchgen::generators as rows;
 use tpchgen_arrow as batches;
 
 use super::Doing;
-use alula_core::config::{TableConfig, TableOptions, parse_scale};
+use alula_core::config::{TableConfig, TableOptions, Url, parse_scale};
 use alula_core::error::{ErrorKind, Result};
 
 pub const COMMAND: &str = "generate-demo";
@@ -46,6 +46,10 @@ impl Demo {
             base: base.to_owned(),
             options: TableOptions::default(),
         })
+    }
+
+    pub fn warehouse(&self) -> Url {
+        Url { text: "warehouse".to_owned(), base: self.folder.path().to_owned() }
     }
 
     /// The generator keeps 300 MB of text for as long as its process lives, so it gets a process of its own.

@@ -1,4 +1,4 @@
-//! `alula sql --local`: the engine runs in the command's own process, and reads whatever its user can.
+//! `alula sql --local`: the engine runs in the command's own process, and reads and writes whatever its user can.
 
 use std::sync::Arc;
 

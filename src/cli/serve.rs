@@ -104,6 +104,7 @@ async fn serve(mut config: Config, shutdown: Shutdown) -> Result<()> {
     let listeners = Listeners::bind(&config).await?;
     let demo = config.demo.map(Demo::new).transpose()?;
     config.tables.extend(demo.iter().flat_map(Demo::tables));
+    config.warehouse = config.warehouse.or(demo.as_ref().map(Demo::warehouse));
     let Some(server) = shutdown.drain.run_until_cancelled(Server::new(&config, Arc::new(Lake::new(&config)))).await
     else {
         return Ok(());
@@ -124,7 +125,7 @@ async fn serve(mut config: Config, shutdown: Shutdown) -> Result<()> {
     // The lines to paste hold no credentials.
     if demo.is_some() && config.tls.is_none() && config.users.is_empty() {
         banner.push_str(&Demo::invitation(flight));
-    } else if !config.is_worker && config.tables.is_empty() && config.allow.is_empty() {
+    } else if !config.is_worker && config.tables.is_empty() && config.allow.is_empty() && config.warehouse.is_none() {
         tracing::warn!("there are no tables; add one with --table NAME=URL, or try --demo");
     }
     tracing::info!(

@@ -23,9 +23,9 @@ use super::observe::SystemTables;
 use super::supervise::Supervisor;
 use super::workspace::Workspace;
 use super::{Admission, Answer, Attachment, Caller, Outcome, Query, Registry, Request, ResultSink};
-use crate::catalog::{Catalog, RowMemory};
+use crate::catalog::{Catalog, PendingWrite, RowMemory};
 use crate::cluster::{Links, Members, Replicas};
-use crate::sql::{BoundStatement, Description, Insert, InsertSource, Level, Listed, Planner, Requester, is_kill};
+use crate::sql::{BoundStatement, Description, Insert, Level, Listed, Planner, Requester, Write, is_kill};
 use alula_core::config::Config;
 use alula_core::error::{Error, ErrorKind, Result};
 use alula_core::exec::{SpillFolder, SpillSpace};
@@ -196,16 +196,24 @@ impl Engine {
         self.dispatch(request, Dispatcher::run).await
     }
 
-    /// Collects an upload for one of the session's tables.
+    /// Puts an upload's rows into a table.
     pub async fn ingest(
         &self,
         request: Request,
         insert: Insert,
         batches: BoxStream<'static, Result<RecordBatch>>,
     ) -> Result<Answer> {
-        let statement = BoundStatement::Insert(insert, InsertSource::Upload(batches));
-        let run = |dispatcher: Dispatcher, reply| async move { dispatcher.run_bound(statement, reply).await };
+        let run = |dispatcher: Dispatcher, reply| async move {
+            dispatcher.run_bound(dispatcher.planner.bind_upload(insert, batches).await?, reply).await
+        };
         Ok(self.dispatch(request, run).await?.1)
+    }
+
+    /// Commits what a transaction has written.
+    pub async fn commit(&self, request: Request, pending: PendingWrite) -> Result<()> {
+        let statement = BoundStatement::Write(Box::new(Write::Commit(pending)));
+        let run = |dispatcher: Dispatcher, reply| async move { dispatcher.run_bound(statement, reply).await };
+        self.dispatch(request, run).await.map(drop)
     }
 
     async fn dispatch<Run: Future<Output = Result<()>> + Send + 'static>(
@@ -264,6 +272,7 @@ impl Engine {
             user: Arc::clone(&request.caller.user),
             options: request.options.clone(),
             temporary: request.temporary.clone(),
+            transaction: request.transaction.clone(),
             system: system.clone(),
             lookups: Arc::new(QueryLookups { query: Arc::downgrade(&query), shared: Arc::clone(&shared) }),
         };

@@ -22,7 +22,8 @@ impl Engine {
             session: order.id.as_str().into(),
             options,
             temporary: Default::default(),
-            undo: None,
+            transaction: None,
+            has_lost_transaction: false,
             deadline: None,
         })?;
         let (scope, spills) = (Arc::clone(&call.query.scope), Arc::clone(&call.query.spills));

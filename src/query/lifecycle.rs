@@ -14,6 +14,7 @@ use super::{Caller, Request, ResultSink};
 use alula_core::error::{Error, ErrorKind, Result};
 use alula_core::exec::SpillFolder;
 use alula_core::runtime::{MemoryAccount, Scope};
+use alula_core::storage::write::{Stage, Staging};
 use alula_core::text::{abridge, without_secrets};
 
 /// The registry keeps this much of each statement.
@@ -74,6 +75,7 @@ pub struct Query {
     pub scope: Arc<Scope>,
     pub memory: Arc<MemoryAccount>,
     pub spills: Arc<SpillFolder>,
+    pub(super) staging: Arc<Staging>,
     pub(super) rows: AtomicU64,
     pub(super) progress: Mutex<Progress>,
     pub(super) admission: Mutex<AdmissionState>,
@@ -103,6 +105,7 @@ impl Query {
             memory: Arc::clone(&scope.memory),
             scope,
             spills: Arc::new(spills),
+            staging: Arc::default(),
             rows: AtomicU64::new(0),
             progress: Mutex::default(),
             state: watch::Sender::new(State::Running),
@@ -146,8 +149,17 @@ impl Query {
         self.end(Err(ErrorKind::Cancelled.because(format!("the query was cancelled: {reason}"))));
     }
 
-    /// The first outcome stays, and whatever still runs is stopped.
+    /// `conclude`, unless a commit is under way, which then decides the outcome. One that has landed is a success.
     pub(super) fn end(&self, outcome: Result<()>) {
+        match self.staging.stop() {
+            Stage::Writing => self.conclude(outcome),
+            Stage::Committing => {}
+            Stage::Committed => self.conclude(Ok(())),
+        }
+    }
+
+    /// The first outcome stays, and whatever still runs is stopped.
+    pub(super) fn conclude(&self, outcome: Result<()>) {
         // A message may quote a value of any size, or a URL with a signature.
         let shown = |error: Error| error.kind.because(without_secrets(&abridge(&error.message, SHOWN_REASON_BYTES)));
         let verdict = self.verdict.get_or_init(|| Verdict { outcome: outcome.map_err(shown), at: Instant::now() });

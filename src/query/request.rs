@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 use super::{Caller, Parameters};
-use crate::catalog::{Temporary, UndoLog};
+use crate::catalog::{Temporary, TransactionLog};
 use crate::sql::{Options, SessionChange};
 use alula_core::error::Result;
 
@@ -21,7 +21,9 @@ pub struct Request {
     pub options: Options,
     pub temporary: Temporary,
     /// Present within a transaction.
-    pub undo: Option<Arc<UndoLog>>,
+    pub transaction: Option<Arc<TransactionLog>>,
+    /// The client names a transaction that this server does not have, so a write could not be a part of it.
+    pub has_lost_transaction: bool,
     /// When the client stops waiting for this call.
     pub deadline: Option<Instant>,
 }
@@ -37,7 +39,7 @@ pub struct Answer {
 pub enum Outcome {
     /// The result's columns. The query waits for `Engine::fetch`.
     Rows(SchemaRef),
-    /// The statement is over, and has added this many rows.
+    /// The statement is over, and has added or changed this many rows.
     Done(u64),
 }
 

@@ -28,16 +28,19 @@ pub(super) struct Supervisor {
 impl Supervisor {
     pub async fn run(self, mut work: Task<()>) {
         let query = &self.query;
-        let outcome = tokio::select! {
+        tokio::select! {
             biased;
             // A cancel has left its own verdict by now; only a shutdown cancels the token from above.
-            () = query.scope.token().cancelled() => Err(shutting_down()),
-            outcome = &mut work => outcome,
-            error = self.query_timeout() => Err(error),
-            error = self.call_deadline() => Err(error),
-        };
-        query.end(outcome);
+            () = query.scope.token().cancelled() => query.end(Err(shutting_down())),
+            outcome = &mut work => query.conclude(outcome),
+            error = self.query_timeout() => query.end(Err(error)),
+            error = self.call_deadline() => query.end(Err(error)),
+        }
         query.scope.idle().await;
+        // The stop has had to wait for a commit.
+        if query.verdict.get().is_none() {
+            query.conclude(work.await);
+        }
         drop(query.admission.lock().slot.take());
 
         let since_verdict = || query.verdict.get().map_or(Duration::ZERO, |verdict| verdict.at.elapsed());
@@ -47,6 +50,10 @@ impl Supervisor {
             Some(ErrorKind::Cancelled | ErrorKind::DeadlineExceeded) => State::Cancelled,
             Some(_) => State::Failed,
         };
+        // Whoever mends the statement and runs it again must not meet its files. A cancel does not wait for this.
+        if state == State::Failed {
+            self.clean_up().await;
+        }
         let forget = self.forget_success && state == State::Finished;
         self.span.record("state", state.name());
         if !forget {
@@ -69,7 +76,15 @@ impl Supervisor {
         }
         query.scope.released().await;
         drop(query.admission.lock().workspace.take());
+        self.clean_up().await;
         query.time_to_release.get_or_init(since_verdict);
+    }
+
+    /// Removes what the statement has written and not committed.
+    async fn clean_up(&self) {
+        if let Err(error) = self.query.staging.clean_up().await {
+            tracing::warn!(query_id = self.query.id, reason = ?error.message, "cannot remove a statement's files");
+        }
     }
 
     async fn query_timeout(&self) -> Error {

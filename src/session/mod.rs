@@ -19,7 +19,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use crate::auth::{HandleSigner, Identity};
-use crate::catalog::{Temporary, UndoLog};
+use crate::catalog::{PendingWrite, Temporary, TransactionLog};
 use crate::query::{Caller, Engine, Outcome, Parameters, Query, Request};
 use crate::sql::{Change, Insert, Options, SessionChange, TransactionStep};
 use alula_core::config::Config;
@@ -92,11 +92,27 @@ impl Session {
     pub fn request(&self, sql: &str, deadline: Option<Instant>) -> Request {
         let stored = self.sessions.states.get(&self.key).map(|state| {
             let state = state.lock();
-            (state.own.clone(), state.transaction.as_ref().map(|open| Arc::clone(&open.undo)))
+            (state.own.clone(), state.transaction.as_ref().map(|open| Arc::clone(&open.log)))
         });
-        let ((Own { options, temporary }, undo), session) = (stored.unwrap_or_default(), Arc::clone(&self.key));
+        let ((Own { options, temporary }, transaction), session) = (stored.unwrap_or_default(), Arc::clone(&self.key));
         let (caller, parameters) = (Arc::clone(&self.caller), Parameters::default());
-        Request { sql: sql.into(), parameters, caller, session, options, temporary, undo, deadline }
+        Request {
+            sql: sql.into(),
+            parameters,
+            caller,
+            session,
+            options,
+            temporary,
+            transaction,
+            has_lost_transaction: false,
+            deadline,
+        }
+    }
+
+    /// A statement that names a transaction.
+    pub fn request_in_transaction(&self, sql: &str, deadline: Option<Instant>) -> Request {
+        let is_known = self.sessions.states.get(&self.key).is_some_and(|state| state.lock().has_had_transaction);
+        Request { has_lost_transaction: !is_known, ..self.request(sql, deadline) }
     }
 
     /// A statement that names no transaction. It is committed at once, even while the driver has one open. One that
@@ -104,7 +120,7 @@ impl Session {
     pub fn request_without_transaction(&self, sql: &str, deadline: Option<Instant>) -> Request {
         let mut request = self.request(sql, deadline);
         if self.has_transaction(|open| open.is_drivers) {
-            request.undo = None;
+            request.transaction = None;
         }
         request
     }
@@ -134,15 +150,15 @@ impl Session {
     }
 
     pub async fn submit(&self, request: Request) -> Result<(Arc<Query>, Outcome)> {
-        let undo = request.undo.clone();
+        let log = request.transaction.clone();
         let (query, answer) = self.sessions.engine.submit(request).await?;
         if let Some(change) = answer.change {
-            self.apply(change, undo).await?;
+            self.apply(change, log).await?;
         }
         Ok((query, answer.outcome))
     }
 
-    /// Fills one of the session's tables from an upload, and returns the number of rows.
+    /// Fills a table from an upload, and returns the number of rows.
     pub async fn ingest(
         &self,
         insert: Insert,
@@ -150,25 +166,25 @@ impl Session {
         deadline: Option<Instant>,
     ) -> Result<u64> {
         let request = self.request(&format!("-- an upload to \"{}\"", insert.name), deadline);
-        let undo = request.undo.clone();
+        let log = request.transaction.clone();
         let answer = self.sessions.engine.ingest(request, insert, batches).await?;
         if let Some(change) = answer.change {
-            self.apply(change, undo).await?;
+            self.apply(change, log).await?;
         }
         Ok(if let Outcome::Done(rows) = answer.outcome { rows } else { 0 })
     }
 
-    /// Commits what a statement has left for its session. `undo` is that of the statement's request.
-    async fn apply(&self, change: SessionChange, undo: Option<Arc<UndoLog>>) -> Result<()> {
+    /// Commits what a statement has left for its session. `log` is that of the statement's request.
+    async fn apply(&self, change: SessionChange, log: Option<Arc<TransactionLog>>) -> Result<()> {
         match change {
-            SessionChange::Set(option) if undo.is_none() => self.set_for_good(&option),
+            SessionChange::Set(option) if log.is_none() => self.set_for_good(&option),
             SessionChange::Set(option) => self.change(|state| state.own.options.apply(option)),
             SessionChange::EditedShared => self.change(|state| state.has_lasting_change = state.transaction.is_none()),
-            SessionChange::EditTemporary(edit) => self.change(|state| state.edit(&edit, undo.as_ref()))?,
+            SessionChange::EditTemporary(edit) => self.change(|state| state.edit(&edit, log.as_ref()))?,
             SessionChange::Transaction(TransactionStep::Begin) => {
                 self.change(|state| _ = state.begin(self.sessions.server_id, false));
             }
-            SessionChange::Transaction(TransactionStep::Commit) => self.commit(None)?,
+            SessionChange::Transaction(TransactionStep::Commit) => self.commit(None).await?,
             SessionChange::Transaction(TransactionStep::Rollback) => self.roll_back(None).await?,
         }
         Ok(())
@@ -188,43 +204,60 @@ impl Session {
         self.change(|state| state.begin(self.sessions.server_id, true).id.clone())
     }
 
-    /// `id` is the driver's. All changes have taken effect, so even another server's transaction is committed.
-    pub fn commit(&self, id: Option<&[u8]>) -> Result<()> {
+    /// `id` is the driver's. A commit that fails leaves the transaction rolled back.
+    pub async fn commit(&self, id: Option<&[u8]>) -> Result<()> {
         if id.is_some() && !self.names_transaction(id)? {
             return Err(no_such_transaction());
         }
-        self.change(|state| state.end(id.is_some()));
-        Ok(())
+        let request = self.request("COMMIT", None);
+        // Where nothing is written, all changes have taken effect, so even another server's transaction is committed.
+        if id.is_some_and(|id| !self.has_transaction(|open| open.id == id))
+            && self.sessions.engine.catalog.takes_writes()
+        {
+            let cause = "the transaction was begun on another server, or before a restart; any rows that it wrote there are lost";
+            return Err(ErrorKind::NotFound.because(cause));
+        }
+        let outcome = match request.transaction.as_ref().map(|log| log.close()).transpose().map(Option::flatten) {
+            Ok(Some(pending)) => self.sessions.engine.commit(request, PendingWrite::clone(&pending)).await,
+            other => other.map(drop),
+        };
+        // After a failure the driver keeps its id, and goes on with it.
+        if outcome.is_ok() || self.roll_back(None).await.is_err() {
+            self.change(|state| state.end(id.is_some() && outcome.is_ok()));
+        }
+        outcome
     }
 
     /// Undoes all that the transaction did, or fails and undoes nothing.
     pub async fn roll_back(&self, id: Option<&[u8]>) -> Result<()> {
         let nothing_undone = |error: Error| error.about("nothing was rolled back");
-        let undo = self.change(|state| match (&state.transaction, id) {
+        let log = self.change(|state| match (&state.transaction, id) {
             (open, Some(id)) if open.as_ref().is_none_or(|open| open.id != id) => Err(no_such_transaction()),
             (None, _) if std::mem::take(&mut state.has_lasting_change) => {
                 Err(Error::invalid("no transaction is open, so each change was committed when it was made"))
             }
-            (open, _) => Ok(open.as_ref().map(|open| Arc::clone(&open.undo))),
+            (open, _) => Ok(open.as_ref().map(|open| Arc::clone(&open.log))),
         });
-        if let Some(undo) = undo.map_err(nothing_undone)? {
-            self.sessions.engine.catalog.undo(&undo).await.map_err(nothing_undone)?;
+        if let Some(log) = log.map_err(nothing_undone)? {
+            self.sessions.engine.catalog.undo(&log.undo).await.map_err(nothing_undone)?;
             self.change(|state| {
-                if let Some(open) = state.transaction.as_ref().filter(|open| Arc::ptr_eq(&open.undo, &undo)) {
+                if let Some(open) = state.transaction.as_ref().filter(|open| Arc::ptr_eq(&open.log, &log)) {
                     state.own = open.start.clone();
                     state.end(id.is_some());
                 }
             });
+            log.discard().await;
         }
         Ok(())
     }
 
-    pub fn close(&self) {
+    pub async fn close(&self) {
         // The cache lets go of a value only some time later.
-        if let Some(state) = self.sessions.states.remove(&self.key) {
-            *state.lock() = State::default();
-        }
+        let state = self.sessions.states.remove(&self.key).map(|state| std::mem::take(&mut *state.lock()));
         self.sessions.engine.registry().cancel_session(&self.key);
+        if let Some(open) = state.and_then(|state| state.transaction) {
+            open.log.discard().await;
+        }
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {

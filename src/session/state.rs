@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use crate::catalog::{Edit, Temporary, UndoLog};
+use crate::catalog::{Edit, Temporary, TransactionLog};
 use crate::sql::Options;
 use alula_core::error::{ErrorKind, Result};
 
@@ -16,13 +16,12 @@ pub(super) struct Own {
     pub temporary: Temporary,
 }
 
-/// Changes take effect at once, so committing only forgets how to undo them.
 pub(super) struct Transaction {
     /// The id of the server process, and then a random part.
     pub id: Vec<u8>,
     pub start: Own,
     /// A statement holds this too, which tells the transaction that it began in from any later one.
-    pub undo: Arc<UndoLog>,
+    pub log: Arc<TransactionLog>,
     /// The driver began it, and believes it open whatever SQL says, so `COMMIT` and `ROLLBACK` begin the next.
     pub is_drivers: bool,
 }
@@ -32,22 +31,30 @@ pub(super) struct State {
     pub transaction: Option<Transaction>,
     /// A table or view was changed outside any transaction since the last `COMMIT` or `ROLLBACK`.
     pub has_lasting_change: bool,
+    /// If not, a transaction that the client names is another server's.
+    pub has_had_transaction: bool,
     pub last_used: Instant,
 }
 
 impl Default for State {
     fn default() -> Self {
-        Self { own: Own::default(), transaction: None, has_lasting_change: false, last_used: Instant::now() }
+        Self {
+            own: Own::default(),
+            transaction: None,
+            has_lasting_change: false,
+            has_had_transaction: false,
+            last_used: Instant::now(),
+        }
     }
 }
 
 impl State {
     /// Within a transaction, this goes on with that one.
     pub fn begin(&mut self, server_id: Uuid, is_drivers: bool) -> &Transaction {
-        self.has_lasting_change = false;
+        (self.has_lasting_change, self.has_had_transaction) = (false, true);
         let id = format!("{server_id}/{}", Uuid::new_v4()).into_bytes();
         let start = self.own.clone();
-        let open = self.transaction.get_or_insert(Transaction { id, start, undo: Arc::default(), is_drivers });
+        let open = self.transaction.get_or_insert(Transaction { id, start, log: Arc::default(), is_drivers });
         open.is_drivers |= is_drivers;
         open
     }
@@ -55,14 +62,14 @@ impl State {
     pub fn end(&mut self, by_driver: bool) {
         self.has_lasting_change = false;
         let goes_on = self.transaction.take().filter(|ended| ended.is_drivers && !by_driver);
-        self.transaction = goes_on.map(|ended| Transaction { start: self.own.clone(), undo: Arc::default(), ..ended });
+        self.transaction = goes_on.map(|ended| Transaction { start: self.own.clone(), log: Arc::default(), ..ended });
     }
 
-    /// Changes a table or view for a statement that began in the transaction with the log `undo`, or outside any.
-    pub fn edit(&mut self, edit: &Edit, undo: Option<&Arc<UndoLog>>) -> Result<()> {
-        match (undo, &mut self.transaction) {
+    /// Changes a table or view for a statement that began in the transaction with this `log`, or outside any.
+    pub fn edit(&mut self, edit: &Edit, log: Option<&Arc<TransactionLog>>) -> Result<()> {
+        match (log, &mut self.transaction) {
             (None, None) => self.own.temporary.edit(edit)?,
-            (Some(undo), Some(open)) if Arc::ptr_eq(undo, &open.undo) => self.own.temporary.edit(edit)?,
+            (Some(log), Some(open)) if Arc::ptr_eq(log, &open.log) => self.own.temporary.edit(edit)?,
             (Some(_), _) => {
                 return Err(
                     ErrorKind::Changed.because("the transaction ended while the statement ran, so it had no effect")

@@ -117,7 +117,12 @@ impl QueryPlanner {
         }
         let mut tables: Vec<_> =
             INFORMATION_SCHEMA_TABLES.iter().map(|name| built_in(INFORMATION_SCHEMA, name)).collect();
-        for entry in self.catalog.list(&self.temporary, freshness).await? {
+        let mut entries = self.catalog.list(&self.temporary, freshness).await?;
+        if let Some(pending) = self.pending.as_ref().filter(|pending| pending.creation.is_some()) {
+            entries.retain(|entry| entry.is_temporary || self.pending_entry(&entry.name).is_none());
+            entries.push(Arc::clone(&pending.entry));
+        }
+        for entry in entries {
             let table_type = match entry.relation {
                 Relation::View(_) => TableType::View,
                 _ if entry.is_temporary => TableType::Temporary,
@@ -127,6 +132,7 @@ impl QueryPlanner {
             tables.push(Listed { entry: Some(entry), ..listed });
         }
         tables.extend(self.system.table_names().iter().map(|name| built_in(SYSTEM_SCHEMA, name)));
+        tables.push(built_in(SYSTEM_SCHEMA, super::information_schema::SYSTEM_TABLES));
         Ok(tables)
     }
 

@@ -24,10 +24,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::macros::stand_ins;
 use super::{Level, Listed, QueryPlanner, TableType};
 use crate::catalog::Relation;
+use alula_core::config::Format;
 use alula_core::error::Result;
+use alula_core::table::Table;
 use datafusion::execution::FunctionRegistry;
 
 const NAMES: [&str; 3] = ["table_catalog", "table_schema", "table_name"];
+/// The one table of the `system` schema that is about the catalog.
+pub(super) const SYSTEM_TABLES: &str = "tables";
 
 pub(super) async fn table(planner: &QueryPlanner, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
     let rows: Rows = match name {
@@ -43,14 +47,13 @@ pub(super) async fn table(planner: &QueryPlanner, name: &str) -> Result<Option<A
             return Ok(Some(Arc::new(StreamingTable::try_new(Arc::clone(&source.schema), vec![Arc::new(source)])?)));
         }
     };
-    Ok(Some(Arc::new(Information {
-        planner: planner.clone(),
-        schema: rows(&[])?.schema(),
-        rows,
-        level: if name == "schemata" { Level::Schema } else { Level::Table },
-        opens_tables: name == "columns",
-        wanted: Vec::new(),
-    })))
+    let level = if name == "schemata" { Level::Schema } else { Level::Table };
+    Information::provider(planner, rows, level, name == "columns").map(Some)
+}
+
+/// A table's format shows only when it is opened.
+pub(super) fn system_tables(planner: &QueryPlanner) -> Result<Arc<dyn TableProvider>> {
+    Information::provider(planner, locations, Level::Table, true)
 }
 
 /// One of DataFusion's tables. They list the functions of the task context, and a query's own context has none.
@@ -104,6 +107,16 @@ struct Information {
 }
 
 impl Information {
+    fn provider(
+        planner: &QueryPlanner,
+        rows: Rows,
+        level: Level,
+        opens_tables: bool,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let schema = rows(&[])?.schema();
+        Ok(Arc::new(Self { planner: planner.clone(), schema, rows, level, opens_tables, wanted: Vec::new() }))
+    }
+
     /// Its leading columns.
     fn names(&self) -> SchemaRef {
         Arc::new(Schema::new(self.schema.fields()[..=self.level as usize].to_vec()))
@@ -252,6 +265,23 @@ fn tables(tables: &[(Listed, Option<SchemaRef>)]) -> Result<RecordBatch> {
         TableType::Temporary => Some("LOCAL TEMPORARY"),
     });
     batch(tables, vec![("table_type", texts(types))])
+}
+
+/// The tables that have files. One that cannot be opened has no format.
+fn locations(tables: &[(Listed, Option<SchemaRef>)]) -> Result<RecordBatch> {
+    let tables = tables.iter().filter(|(table, _)| table.table_type == TableType::Table || files_of(table).is_some());
+    let format = |(table, columns): &(Listed, Option<SchemaRef>)| {
+        // Those of other catalogs have no entry.
+        columns.as_ref().map(|_| format!("{:?}", files_of(table).map_or(Format::Iceberg, Table::format)).to_lowercase())
+    };
+    let names = ["catalog", "schema", "name"].into_iter().zip(names_of(tables.clone().map(|(table, _)| table)));
+    let urls = tables.clone().map(|(table, _)| Some(files_of(table)?.urls().join(",")));
+    let columns = names.chain([("format", texts(tables.map(format))), ("location", texts(urls))]);
+    Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, values)| (name, values, true)))?)
+}
+
+fn files_of(table: &Listed) -> Option<&Table> {
+    if let Relation::Files(files) = &table.entry.as_ref()?.relation { Some(files) } else { None }
 }
 
 fn views(tables: &[(Listed, Option<SchemaRef>)]) -> Result<RecordBatch> {

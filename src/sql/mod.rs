@@ -25,11 +25,13 @@ mod versions;
 
 pub use bind::{BindContext, BindError, Binder, BoundSelect, BoundView, Missing, Placeholders, TableBinding};
 pub use browse::{Level, Listed, TableType};
-pub use commands::{Change, Columns, Insert, InsertSource, Options, name_to_create};
+pub use commands::{
+    Action, Change, Columns, Insert, InsertSource, Options, RowChange, TableChange, Write, name_to_create,
+};
 pub use dialect::{SqlDialect, normalized, parameter_index, table_reference};
 #[cfg(test)]
 pub use macros::{MacroKind, ParameterType, all_macros, reference_page};
-pub use parse::{MAX_STATEMENT_BYTES, check_tree_depth, is_kill};
+pub use parse::{Body, MAX_STATEMENT_BYTES, check_tree_depth, is_kill};
 pub use planner::{Lookups, Planner, QueryPlanner, Requester};
 pub use prepare::Description;
 pub use query_plan::QueryPlan;

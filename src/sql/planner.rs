@@ -17,7 +17,7 @@ use super::resolve::Expansion;
 use super::template::functions_in_zone;
 use super::{BoundStatement, Options, SessionChange, function_registry, session_template};
 use crate::algebra::Rel;
-use crate::catalog::{Catalog, Edit, Freshness, Temporary};
+use crate::catalog::{Catalog, Edit, Freshness, PendingWrite, Reads, Temporary, TransactionLog};
 use crate::optimizer::{self, Distributor, RuleOptions};
 use crate::sql::{BindError, BoundSelect, Missing, Placeholders};
 use alula_core::error::{Error, Result};
@@ -37,6 +37,7 @@ pub struct Requester {
     pub user: Arc<str>,
     pub options: Options,
     pub temporary: Temporary,
+    pub transaction: Option<Arc<TransactionLog>>,
     pub system: Arc<dyn SchemaProvider>,
     pub lookups: Arc<dyn Lookups>,
 }
@@ -61,7 +62,7 @@ impl Planner {
 
     pub fn for_query(
         &self,
-        Requester { user, options, temporary, system, lookups }: Requester,
+        Requester { user, options, temporary, transaction, system, lookups }: Requester,
     ) -> Result<QueryPlanner> {
         let mut state = self.template.get_or_init(|| session_template(self.threads)).clone();
         let mut registry = Arc::clone(self.registry.get_or_init(|| Arc::new(function_registry())));
@@ -80,6 +81,9 @@ impl Planner {
             catalog: Arc::clone(&self.catalog),
             freshness: Freshness::Recent,
             temporary,
+            pending: transaction.as_ref().and_then(|transaction| transaction.pending()),
+            reads: transaction.map(|transaction| Arc::clone(&transaction.reads)).unwrap_or_default(),
+            target: None,
             system,
             user,
             lookups,
@@ -98,14 +102,20 @@ pub struct QueryPlanner {
     pub catalog: Arc<Catalog>,
     pub(super) freshness: Freshness,
     pub temporary: Temporary,
+    /// The table that the statement sees with changes that are not committed.
+    pub pending: Option<Arc<PendingWrite>>,
+    /// Of the transaction, or else of the statement.
+    pub reads: Arc<Reads>,
+    /// What the name `TARGET` stands for.
+    pub(super) target: Option<Arc<OpenTable>>,
     pub(super) system: Arc<dyn SchemaProvider>,
     pub(super) user: Arc<str>,
-    lookups: Arc<dyn Lookups>,
+    pub(super) lookups: Arc<dyn Lookups>,
     /// The values of each `PIVOT` that lists none, as far as they have been looked up.
     pub(super) pivot_values: Vec<Vec<String>>,
     pub(super) bound: Arc<RequestBound>,
     /// Then planning stays on the CPU pool, which saves a lookup four changes of thread.
-    is_tiny: Arc<AtomicBool>,
+    pub(super) is_tiny: Arc<AtomicBool>,
 }
 
 impl QueryPlanner {
@@ -125,6 +135,7 @@ impl QueryPlanner {
                 let is_temporary = only_temporary || self.temporary.find(&name).is_some();
                 Ok(BoundStatement::edit(Edit::Drop { name, kind, may_be_absent }, is_temporary))
             }
+            Parsed::Command(command) => self.bind_command(*command, values).await,
             Parsed::Refresh(name) => self.bind_refresh(&name).await,
             Parsed::Set(change) => Ok(BoundStatement::ChangeSession(SessionChange::Set(change))),
             Parsed::Transaction(step) => Ok(BoundStatement::ChangeSession(SessionChange::Transaction(step))),
@@ -135,6 +146,8 @@ impl QueryPlanner {
     pub(super) async fn bind_query(&self, body: Body, values: Vec<ScalarValue>) -> Result<Box<QueryPlan>> {
         let expansion = Expansion::of_statement(self, body, &values).await?;
         self.with_open_tables(expansion, SchemaNeeds::default(), move |planner, expansion, opened| {
+            let latest = opened.iter().zip(&expansion.tables).filter(|(_, (_, as_of))| as_of.is_none());
+            latest.filter_map(|(table, _)| table.delta_version()).for_each(|read| planner.reads.note(read));
             expansion.bind(planner, opened, Placeholders::Values(&values)).map(Box::new)
         })
         .await
@@ -197,7 +210,10 @@ impl QueryPlanner {
         as_of: Option<&AsOf>,
         needs: SchemaNeeds,
     ) -> Result<Arc<OpenTable>> {
-        let snapshot = table.snapshot(as_of, needs, &self.bound).await;
+        let snapshot = match self.pending.as_ref().filter(|pending| as_of.is_none() && pending.draft.is_of(table)) {
+            Some(pending) => pending.draft.snapshot(needs).await,
+            None => table.snapshot(as_of, needs, &self.bound).await,
+        };
         let snapshot = snapshot.map_err(|error| error.about(format_args!("table '{}'", table.name)))?;
         Ok(Arc::new(OpenTable::new(snapshot)))
     }
@@ -220,7 +236,11 @@ impl QueryPlanner {
     ) -> Result<T> {
         self.is_tiny.fetch_and(expansion.is_of_one_table(), Relaxed);
         let (mut needs, shared) = (
-            SchemaNeeds { wildcard: expansion.wildcard(), has_other_tables: expansion.tables.len() > 1, ..needs },
+            SchemaNeeds {
+                wildcard: expansion.wildcard(),
+                has_other_tables: expansion.tables.len() + usize::from(self.target.is_some()) > 1,
+                ..needs
+            },
             Arc::new((expansion, bind)),
         );
         loop {

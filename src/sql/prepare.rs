@@ -1,15 +1,16 @@
 //! Preparing a statement: the types of its parameters and columns, found without running it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::logical_expr::LogicalPlan;
 
 use super::QueryPlanner;
-use super::parse::Parsed;
+use super::parse::{Command, Parsed};
 use super::resolve::Expansion;
 use crate::sql::{BindError, Placeholders};
-use alula_core::error::Result;
+use alula_core::error::{Error, Result};
 use alula_core::table::SchemaNeeds;
 
 type Types = Vec<Option<DataType>>;
@@ -25,12 +26,23 @@ impl QueryPlanner {
     pub async fn describe(&self, sql: Arc<str>) -> Result<Description> {
         let (parsed, count) = self.parse(sql).await?;
         let mut types = vec![None; count];
+        let mut planner = Cow::Borrowed(self);
         let (body, has_rows) = match parsed {
             Parsed::Query(body) => (body, true),
             Parsed::Insert(insert, Some(body)) if count > 0 => {
                 self.type_by_columns(&insert, &body, &mut types).await?;
                 (body, false)
             }
+            Parsed::Command(command) if count > 0 => match *command {
+                Command::Change(change) => {
+                    let target = self.table_to_change(&change.table).await?;
+                    change.type_by_columns(&target.draft, &mut types)?;
+                    planner = Cow::Owned(self.changing(&target).await?);
+                    (change.body, false)
+                }
+                Command::Copy { body, .. } => (body, false),
+                _ => return Err(Error::invalid("this statement cannot have parameters")),
+            },
             _ => return Ok(Description { columns: None, parameters: Schema::empty() }),
         };
         let describe = move |columns: SchemaRef, types: &Types| {
@@ -48,15 +60,16 @@ impl QueryPlanner {
             return Ok(describe(Schema::empty().into(), &types));
         }
         let (expansion, needs) = (
-            Expansion::of_statement(self, body, &[]).await?,
+            Expansion::of_statement(&planner, body, &[]).await?,
             SchemaNeeds { is_preparing: true, ..SchemaNeeds::default() },
         );
-        self.with_open_tables(expansion, needs, move |planner, expansion, opened| {
-            let bind = |types: &mut Types| Ok(expansion.bind(planner, opened, Placeholders::Types(types))?.schema);
-            let (columns, types) = settle(types.clone(), bind)?;
-            Ok(describe(columns, &types))
-        })
-        .await
+        planner
+            .with_open_tables(expansion, needs, move |planner, expansion, opened| {
+                let bind = |types: &mut Types| Ok(expansion.bind(planner, opened, Placeholders::Types(types))?.schema);
+                let (columns, types) = settle(types.clone(), bind)?;
+                Ok(describe(columns, &types))
+            })
+            .await
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{ScalarValue, TableReference};
 
+use super::commands::TARGET;
 use super::parse::{Body, Parsed, TableCall, Wanted};
 use super::query_plan::{QueryPlan, description_of};
 use super::{QueryPlanner, information_schema};
@@ -45,6 +46,9 @@ pub(super) enum Found {
 impl QueryPlanner {
     /// A view's names are in the default schema, and a shared view sees no session's tables.
     pub(super) async fn find(&self, name: &TableReference, view: Option<&Entry>) -> Result<Option<Found>> {
+        if let Some(target) = self.target.as_ref().filter(|_| *name == TableReference::bare(TARGET) && view.is_none()) {
+            return Ok(Some(Found::BuiltIn(Arc::clone(target) as _)));
+        }
         if let TableReference::Full { catalog, schema, table } = name
             && !catalog.eq_ignore_ascii_case(CATALOG_NAME)
         {
@@ -53,10 +57,14 @@ impl QueryPlanner {
         let schema = name.schema().unwrap_or(if view.is_some() { DEFAULT_SCHEMA } else { self.options.schema() });
         let table = name.table().to_lowercase();
         Ok(match schema.to_lowercase().as_str() {
+            SYSTEM_SCHEMA if table == information_schema::SYSTEM_TABLES => {
+                Some(Found::BuiltIn(information_schema::system_tables(self)?))
+            }
             SYSTEM_SCHEMA => self.system.table(&table).await?.map(Found::BuiltIn),
             INFORMATION_SCHEMA => information_schema::table(self, &table).await?.map(Found::BuiltIn),
             DEFAULT_SCHEMA => match self.temporary.find(&table).filter(|_| view.is_none_or(|view| view.is_temporary)) {
                 Some(entry) => Some(Found::Entry(Arc::clone(entry))),
+                None if let Some(created) = self.pending_entry(&table) => Some(Found::Entry(created)),
                 None => self.catalog.find(&table, self.freshness).await?.map(Found::Entry),
             },
             _ => None,

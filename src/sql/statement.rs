@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{Change, Insert, InsertSource, QueryPlan};
+use super::{Change, Insert, InsertSource, QueryPlan, TableChange, Write};
 use crate::catalog::Edit;
 use alula_core::table::Table;
 
 /// A statement whose names are resolved. Binding has changed nothing.
 pub enum BoundStatement {
     Query(Box<QueryPlan>),
+    /// Fills one of the session's tables.
     Insert(Insert, InsertSource),
+    Write(Box<Write>),
     /// Defines or drops a table or view that all sessions see.
     EditShared(Edit),
     ChangeSession(SessionChange),
@@ -46,6 +48,11 @@ impl BoundStatement {
     pub fn into_query(self) -> Option<Box<QueryPlan>> {
         match self {
             Self::Query(plan) | Self::Insert(_, InsertSource::Query(plan)) => Some(plan),
+            Self::Write(write) => match *write {
+                Write::Copy(_, plan)
+                | Write::Table(_, TableChange::Insert { source: InsertSource::Query(plan), .. }) => Some(plan),
+                _ => None,
+            },
             _ => None,
         }
     }

@@ -60,7 +60,7 @@ impl QueryPlanner {
         }
     }
 
-    fn time_zone(&self) -> Arc<str> {
+    pub fn time_zone(&self) -> Arc<str> {
         self.options.time_zone.clone().unwrap_or_else(|| DEFAULT_TIME_ZONE.into())
     }
 

@@ -18,7 +18,8 @@ pub(super) struct ConfigFile {
     /// Each value as it would be typed after its flag.
     pub values: HashMap<&'static str, String>,
     pub tables: Vec<TableConfig>,
-    pub allow: Vec<String>,
+    /// Of `allow` and `allow-write`.
+    pub roots: HashMap<&'static str, Vec<String>>,
     pub users: Vec<UserConfig>,
     pub catalogs: Vec<CatalogConfig>,
 }
@@ -87,11 +88,13 @@ impl ConfigFile {
                     self.add_table(name, paths, TableOptions::default());
                 }
             }
-            (Some(&"allow" | &"workers"), Value::Array(none)) if none.is_empty() => {}
+            (Some(&"allow" | &"allow-write" | &"workers"), Value::Array(none)) if none.is_empty() => {}
             (Some(&"workers"), _) => {
                 self.values.insert("workers", strings(value).map_err(|error| error.about(key))?.join(","));
             }
-            (Some(&"allow"), _) => self.allow = strings(value).map_err(|error| error.about(key))?,
+            (Some(name @ (&"allow" | &"allow-write")), _) => {
+                self.roots.insert(name, strings(value).map_err(|error| error.about(key))?);
+            }
             (Some(_), Value::Array(_) | Value::Table(_)) => {
                 return Err(Error::invalid(format!("'{key}' takes a single value")));
             }

@@ -41,6 +41,8 @@ pub struct Config {
     pub tables: Vec<TableConfig>,
     pub catalogs: Vec<CatalogConfig>,
     pub allow: Vec<Url>,
+    pub allow_write: Vec<Url>,
+    pub warehouse: Option<Url>,
     /// SQL may name any file. No setting gives this: it is for `alula sql --local`.
     pub allows_all: bool,
     pub catalog: Option<Url>,
@@ -159,6 +161,7 @@ impl Config {
     pub fn load_for_worker(given: &Given) -> Result<Self> {
         let mut config = Self { is_worker: true, catalog: None, demo: None, users: Vec::new(), ..Self::read(given)? };
         (config.query_timeout, config.cluster.workers) = (None, Vec::new());
+        (config.warehouse, config.allow_write) = (None, Vec::new());
         let knows_callers =
             config.cluster_secret.is_some() || config.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some());
         // Such a worker gives away no more than a server on loopback does.
@@ -184,9 +187,11 @@ impl Config {
             cluster: ClusterConfig::read(&sources)?,
             tables: sources.tables()?,
             catalogs: sources.catalogs(),
-            allow: sources.allowed_roots(),
+            allow: sources.roots("allow"),
+            allow_write: sources.roots("allow-write"),
+            warehouse: sources.url("warehouse"),
             allows_all: false,
-            catalog: sources.url("catalog"),
+            catalog: sources.url("catalog").or_else(|| sources.url("warehouse")),
             working_dir: given.working_dir.clone(),
             demo: sources.require("demo", values::parse_switch)?.then_some(demo_scale),
             listen: sources.require("listen", values::parse_address)?,

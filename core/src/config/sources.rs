@@ -88,12 +88,12 @@ impl<'a> Sources<'a> {
     }
 
     /// Only the strongest source counts, so that a flag can also take a root away.
-    pub fn allowed_roots(&self) -> Vec<Url> {
-        let variable = self.variable_parts("allow").map(|value| url(value.text, value.base));
+    pub fn roots(&self, name: &'static str) -> Vec<Url> {
+        let variable = self.variable_parts(name).map(|value| url(value.text, value.base));
         let strongest_first: [Vec<Url>; 3] = [
-            self.flags("allow").map(|value| url(value.text, value.base)).collect(),
+            self.flags(name).map(|value| url(value.text, value.base)).collect(),
             variable.collect(),
-            self.file.allow.iter().map(|text| url(text, self.file.folder())).collect(),
+            self.file.roots.get(name).into_iter().flatten().map(|text| url(text, self.file.folder())).collect(),
         ];
         strongest_first.into_iter().find(|roots| !roots.is_empty()).unwrap_or_default()
     }

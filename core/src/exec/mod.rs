@@ -2,7 +2,8 @@
 //! without returning to the runtime.
 //!
 //! `join`, `aggregate`, `sort` and `window` are the main operators. `recursive` runs `WITH RECURSIVE`, and `shared`
-//! computes a subplan once for several uses. `spill` keeps an operator's rows in memory or on disk.
+//! computes a subplan once for several uses. `spill` keeps an operator's rows in memory or on disk. `write`
+//! puts a statement's rows into files.
 //!
 //! `checkpointed` wraps every operator so that a cancel is seen between batches, and `bounded` limits the bytes in the
 //! batches of DataFusion's own operators. `pushdown` lets filters pass through our operators, and `outline` walks a
@@ -19,6 +20,7 @@ mod shared;
 mod sort;
 mod spill;
 mod window;
+mod write;
 
 pub use checkpointed::{CheckpointedExec, Consumer};
 pub use outline::{caption, walk};
@@ -27,6 +29,7 @@ pub use shared::SharedExec;
 pub use sort::{BucketSortExec, SortExec};
 pub use spill::{SpillFolder, SpillSpace, step_bytes};
 pub use window::{Exclusion, ExtendedCall, LeadersExec, WindowExec, WindowKind, extended_function, window_functions};
+pub use write::FileWriter;
 
 use std::sync::Arc;
 

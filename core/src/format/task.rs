@@ -43,7 +43,7 @@ impl Split {
 }
 
 /// A partition column's name, and its value as text. `None` is NULL.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Partition<'a> {
     pub key: Cow<'a, str>,
     pub value: Option<Cow<'a, str>>,

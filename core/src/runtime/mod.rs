@@ -26,7 +26,7 @@ mod tripwire;
 
 pub use execution::{BatchSource, PerExecution, new_batch};
 pub use memory::MemoryAccount;
-pub use pace::Pace;
+pub use pace::{Pace, pause_at_random};
 pub use pools::{CpuPool, Pools, io_runtime};
 pub use scan_budget::{Holding, ScanBudget};
 pub use scope::Scope;

@@ -38,3 +38,10 @@ impl Pace {
         self.size = next.clamp(self.least, self.most);
     }
 }
+
+/// Sleeps for up to twice as long as a try has taken, after that has lost to another writer's. At random, or the one
+/// that won would always be first again.
+pub async fn pause_at_random(last_try: std::time::Duration) {
+    use std::hash::{BuildHasher, RandomState};
+    tokio::time::sleep(last_try.mul_f64((RandomState::new().hash_one(()) % 64) as f64 / 32.0)).await;
+}

@@ -35,6 +35,11 @@ impl OpenTable {
         self.snapshot.source.may_lack_columns()
     }
 
+    /// See `FileSource::delta_version`.
+    pub fn delta_version(&self) -> Option<(String, i64)> {
+        self.snapshot.source.delta_version()
+    }
+
     /// Footers count old versions too.
     pub fn can_be_summarized(&self) -> bool {
         self.parts.is_none() && self.fields.is_empty() && !self.snapshot.has_versions() && self.snapshot.text.is_none()

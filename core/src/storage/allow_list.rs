@@ -1,4 +1,5 @@
-//! The roots within which a statement may name files: those of `--allow`, and the configured tables' own.
+//! The roots within which a statement may name files: those of `--allow` and `--allow-write`, and the configured tables'
+//! own. It may write only within those of `--allow-write`.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,12 +7,14 @@ use std::sync::Arc;
 use super::Location;
 use super::location::Bucket;
 use super::names::{FileKind, is_hidden_folder};
+use super::write::real_path;
 use crate::config::{Config, Url};
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Clone, Debug)]
 pub struct AllowList {
     allowed: Arc<[Location]>,
+    writable: Arc<[Location]>,
     tables: Arc<[Location]>,
     /// The folder of the Delta or Iceberg table that is being read, whose log is in a hidden folder.
     opened: Option<Box<Location>>,
@@ -25,9 +28,13 @@ impl AllowList {
             root if root.glob.is_some() => Err(Error::invalid(format!("'{text}' is a glob; name a folder"))),
             root => Ok(root),
         };
-        let allowed = config.allow.iter().map(parse).collect::<Result<_>>().map_err(|error| error.about("--allow"))?;
+        let roots = |urls: &[Url], flag: &str| {
+            urls.iter().map(parse).collect::<Result<Vec<_>>>().map_err(|error| error.about(flag))
+        };
+        let writable = roots(&config.allow_write, "--allow-write")?;
         Ok(Self {
-            allowed,
+            allowed: [roots(&config.allow, "--allow")?, writable.clone()].concat().into(),
+            writable: writable.into(),
             tables: tables.into(),
             opened: None,
             allows_all: config.allows_all,
@@ -54,6 +61,29 @@ impl AllowList {
         let location = location?;
         self.check(&location)?;
         Ok(Location { allow_list: Some(Arc::clone(self)), ..location })
+    }
+
+    pub fn allows_writes(&self) -> bool {
+        self.allows_all || !self.writable.is_empty()
+    }
+
+    /// The file or folder that a statement wants to write.
+    pub fn admit_for_writing(&self, text: &str) -> Result<Location> {
+        let location = Location::parse(text, &self.working_dir)?;
+        if location.is_glob() {
+            return Err(Error::invalid(format!("'{text}' has a wildcard; name a file or a folder")));
+        }
+        self.check_writable(&location).map(|()| location)
+    }
+
+    /// A local path is judged by where its links lead.
+    pub fn check_writable(&self, location: &Location) -> Result<()> {
+        let path = |it: &Location| if it.bucket == Bucket::Local { real_path(&root_path(it)) } else { root_path(it) };
+        let is_within = |root: &Location| root.bucket == location.bucket && path(location).starts_with(path(root));
+        if self.allows_all || self.writable.iter().any(is_within) {
+            return Ok(());
+        }
+        Err(ErrorKind::Denied.because(format!("{location} is outside the roots that the server's --allow-write names")))
     }
 
     pub(super) fn check(&self, location: &Location) -> Result<()> {

@@ -12,7 +12,8 @@ use bytes::Bytes;
 use object_store::{PutMode, UpdateVersion};
 use tokio::sync::OnceCell;
 
-use super::store::{Remote, Store, Version, version_of};
+use super::store::{Remote, Store, Version, ignores_conditions, version_of};
+use super::write::disk_error;
 use super::{Location, RequestBound, Storage};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{checkpoint, spawn_blocking, spawn_io};
@@ -92,9 +93,7 @@ impl Document {
         let other = UpdateVersion { e_tag: Some("\"0x1\"".to_owned()), version: Some("1".to_owned()) };
         write(PutMode::Create).await?;
         if write(PutMode::Create).await? || write(PutMode::Update(other)).await? {
-            return Err(
-                ErrorKind::Unsupported.because("the store ignores conditional writes, so it could lose changes")
-            );
+            return Err(ignores_conditions());
         }
         Ok(())
     }
@@ -171,13 +170,4 @@ fn lock(path: &Path) -> Result<File> {
 
 pub(super) fn too_large() -> Error {
     ErrorKind::Exhausted.because(format!("it is over the limit of {} MiB", MAX_DOCUMENT_BYTES >> 20))
-}
-
-fn disk_error(error: io::Error) -> Error {
-    match error.kind() {
-        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => ErrorKind::Denied,
-        io::ErrorKind::StorageFull | io::ErrorKind::FileTooLarge => ErrorKind::Exhausted,
-        _ => ErrorKind::Unavailable,
-    }
-    .because(error.to_string())
 }

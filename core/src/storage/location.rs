@@ -138,6 +138,25 @@ impl Location {
         Ok(above)
     }
 
+    /// A folder directly within this one.
+    pub fn child(&self, name: &str) -> Result<Self> {
+        if name.contains('/') || ["", ".", ".."].contains(&name) {
+            return Err(Error::invalid(format!("'{name}' is no folder's name")));
+        }
+        Ok(Self { is_folder: true, ..Self::exactly(self.bucket.clone(), &self.key_of(name), None) })
+    }
+
+    /// Of a file: its folder, and its name in that.
+    pub fn split_off_name(&self) -> (Self, Option<String>) {
+        let (folder, name) = super::names::split_folder(&self.root);
+        (Self::exactly(self.bucket.clone(), folder.trim_end_matches('/'), None), Some(name.to_owned()))
+    }
+
+    /// It ends in a slash.
+    pub fn folder_url(&self) -> String {
+        self.bucket.url_of(&self.folder())
+    }
+
     /// The key of what lies at `name` below the root. No name at all is the root itself, as a file.
     pub(super) fn key_of(&self, name: &str) -> String {
         if name.is_empty() { self.root.clone() } else { self.folder() + name }

@@ -4,7 +4,7 @@
 //! `listing` finds the files under a URL, and `names` tells data files from the others. Each is a `file`, whose `bytes`
 //! a decoder reads. `store` makes the requests to the disk or the bucket. `document` is a small file that several
 //! servers replace atomically, such as the stored catalog. `table_folder` reaches the files that the metadata of a
-//! Delta or Iceberg table names.
+//! Delta or Iceberg table names. `write` makes and deletes files.
 
 mod allow_list;
 mod bytes;
@@ -16,6 +16,7 @@ mod location;
 mod names;
 pub mod store;
 mod table_folder;
+pub mod write;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,7 +27,7 @@ pub use document::{Document, Edition, Fetched};
 pub use file::DataFile;
 pub use listing::{Files, FolderFilter, TableUrls};
 pub use location::Location;
-pub use names::FileKind;
+pub use names::{FileKind, is_hidden_folder, refuse_table_formats};
 pub use store::{QUERY_REQUESTS, RequestBound, Traffic};
 pub use table_folder::TableFolder;
 

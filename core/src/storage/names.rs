@@ -20,6 +20,16 @@ pub enum FileKind {
 }
 
 impl FileKind {
+    pub fn by_extension(name: &str) -> Option<Self> {
+        if has_parquet_extension(name) { Some(Self::Parquet) } else { Self::of_text(name) }
+    }
+
+    /// Of a path below a table's root, unless readers take it for a writer's litter.
+    pub fn of_visible_file(path: &str) -> Option<Self> {
+        let (folder, file) = split_folder(path);
+        if is_hidden(file) || folder.split('/').any(is_hidden_folder) { None } else { Self::by_extension(file) }
+    }
+
     /// CSV or JSON, if the name's extension says so, alone or before that of a compression.
     fn of_text(name: &str) -> Option<Self> {
         let name = name.to_ascii_lowercase();
@@ -42,7 +52,7 @@ fn is_hidden(name: &str) -> bool {
 }
 
 /// `_id=3` is a partition.
-pub(super) fn is_hidden_folder(name: &str) -> bool {
+pub fn is_hidden_folder(name: &str) -> bool {
     is_hidden(name) && !name.contains('=')
 }
 
@@ -78,7 +88,7 @@ impl Location {
 }
 
 /// Fails on a file or folder that belongs to the log of a table format.
-pub(super) fn refuse_table_formats(name: &str) -> Result<()> {
+pub fn refuse_table_formats(name: &str) -> Result<()> {
     let (folder, file) = split_folder(name);
     if folder.split('/').any(|folder| folder == "_delta_log") {
         return Err(table_format("a Delta Lake"));

@@ -57,7 +57,7 @@ impl TableFolder {
 
     /// It ends in a slash.
     pub fn url(&self) -> String {
-        self.location().bucket.url_of(&self.location().folder())
+        self.location().folder_url()
     }
 
     /// The files directly in a `folder` whose names sort after `after`, in that order.

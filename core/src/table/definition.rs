@@ -89,8 +89,21 @@ impl Table {
         self.options.format.or(is_metadata_file.then_some(Format::Iceberg))
     }
 
+    pub(super) fn is_named_as_iceberg(&self) -> bool {
+        self.named_format() == Some(Format::Iceberg)
+    }
+
+    /// As the last query has found it, unless it is named. A table of which nothing is known is taken for Parquet.
+    pub fn format(&self) -> Format {
+        self.named_format().or(*self.detected.lock()).unwrap_or(Format::Parquet)
+    }
+
+    pub fn urls(&self) -> Vec<String> {
+        self.locations.iter().map(ToString::to_string).collect()
+    }
+
     /// Where it may be a Delta or Iceberg table.
-    pub(super) fn only_location(&self) -> Option<&Location> {
+    pub fn only_location(&self) -> Option<&Location> {
         match &self.locations[..] {
             [only]
                 if !only.is_glob() && matches!(self.options.format, None | Some(Format::Delta | Format::Iceberg)) =>

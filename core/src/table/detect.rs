@@ -83,7 +83,10 @@ impl Opening<'_> {
             (true, true) => {
                 Err(Error::invalid("it has both CSV and JSON files; choose with read_csv, read_json or a glob"))
             }
-            (is_csv, _) => self.of_text(if is_csv { Syntax::Csv } else { Syntax::Json }).await.map(Some),
+            (is_csv, _) => {
+                *self.table.detected.lock() = Some(if is_csv { Format::Csv } else { Format::Json });
+                self.of_text(if is_csv { Syntax::Csv } else { Syntax::Json }).await.map(Some)
+            }
         }
     }
 

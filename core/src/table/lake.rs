@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use tokio::sync::{Mutex, MutexGuard};
+
 use super::RestCatalog;
-use super::versioned::MetadataCache;
+use super::versioned::{MetadataCache, Pins};
 use crate::config::Config;
 use crate::format::parquet::ParquetCaches;
 use crate::runtime::ScanBudget;
@@ -17,6 +19,9 @@ pub struct Lake {
     pub(super) parquet: Arc<ParquetCaches>,
     pub(super) metadata: MetadataCache,
     pub budget: Arc<ScanBudget>,
+    pub(super) pins: Arc<Pins>,
+    /// Each serves the tables whose URLs hash to it.
+    commit_turns: [Mutex<()>; 32],
 }
 
 impl Lake {
@@ -28,7 +33,14 @@ impl Lake {
             metadata: MetadataCache::new(half),
             parquet: Arc::new(ParquetCaches::new(half, config.page_cache as u64)),
             budget: Arc::new(ScanBudget::new(config.memory_limit)),
+            pins: Arc::default(),
+            commit_turns: Default::default(),
         }
+    }
+
+    /// One commit to a table at a time, so that this server's own do not collide.
+    pub(super) async fn commit_turn(&self, url: &str) -> MutexGuard<'_, ()> {
+        self.commit_turns[crc32fast::hash(url.as_bytes()) as usize % self.commit_turns.len()].lock().await
     }
 
     pub fn catalog(&self, name: &str) -> Option<&Arc<RestCatalog>> {

@@ -91,6 +91,11 @@ pub trait FileSource: Send + Sync {
         None
     }
 
+    /// Of a Delta table: its folder's URL, and the version that is read.
+    fn delta_version(&self) -> Option<(String, i64)> {
+        None
+    }
+
     /// Whether every file has one value in this column, which its task gives.
     fn is_partition(&self, column: usize) -> bool;
 

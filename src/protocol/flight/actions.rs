@@ -32,8 +32,8 @@ pub(super) const ACTIONS: [(&str, &str); 10] = [
     ("GetProgress", "Takes a query's id, and returns an alula.v1.QueryProgress"),
     ("SetSessionOptions", "Sets catalog, schema, timezone, alula.join or alula.distribute"),
     ("GetSessionOptions", "Returns the session's options"),
-    ("BeginTransaction", "Starts to note how the session's changes can be undone"),
-    ("EndTransaction", "Keeps those changes, or undoes them"),
+    ("BeginTransaction", "Starts a transaction in the session"),
+    ("EndTransaction", "Commits it, or rolls it back"),
     ("CloseSession", "Stops the session's queries, and forgets its options and tables"),
 ];
 
@@ -77,14 +77,14 @@ pub(super) async fn perform(action: Action, call: &Call, engine: &Engine) -> Res
                 return Err(Error::invalid("expected an ActionEndTransactionRequest"));
             };
             match request.action() {
-                EndTransaction::Commit => call.session.commit(Some(&request.transaction_id))?,
+                EndTransaction::Commit => call.session.commit(Some(&request.transaction_id)).await?,
                 EndTransaction::Rollback => call.session.roll_back(Some(&request.transaction_id)).await?,
                 EndTransaction::Unspecified => return Err(Error::invalid("say whether to commit or to roll back")),
             }
             return Ok(None);
         }
         "CloseSession" => {
-            call.session.close();
+            call.session.close().await;
             CloseSessionResult { status: close_session_result::Status::Closed.into() }.encode_to_vec().into()
         }
         other => {

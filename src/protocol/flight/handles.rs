@@ -75,7 +75,7 @@ impl PreparedStatement {
     pub async fn request(&self, call: &Call) -> Result<Request> {
         let parameters = self.values().await?;
         let request = if self.is_in_transaction {
-            call.session.request(&self.sql, call.deadline)
+            call.session.request_in_transaction(&self.sql, call.deadline)
         } else {
             call.session.request_without_transaction(&self.sql, call.deadline)
         };

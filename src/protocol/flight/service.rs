@@ -99,10 +99,17 @@ impl Handler {
         let (info, query) = match Wanted::of(decode_command(descriptor.cmd.clone())?, call)? {
             Wanted::Statement(statement) => {
                 let (query, outcome) = Self::submit(call, statement).await?;
-                let columns = if let Outcome::Rows(columns) = outcome { Some(columns) } else { None };
+                let (columns, changed_rows) = match outcome {
+                    Outcome::Rows(columns) => (Some(columns), -1),
+                    Outcome::Done(rows) => (None, rows as i64),
+                };
                 let ticket = QueryTicket { query_id: query.id.clone(), has_rows: columns.is_some() };
                 let info = flight_info(&call.wire.schema_or_empty(columns), call.wire, ticket.to_ticket())?;
-                (info.with_app_metadata(ticket.query_id), ticket.has_rows.then_some(query))
+                // ADBC takes its row count from here.
+                (
+                    info.with_total_records(changed_rows).with_app_metadata(ticket.query_id),
+                    ticket.has_rows.then_some(query),
+                )
             }
             Wanted::Metadata(command) => (
                 flight_info(metadata::schema(*command)?.as_ref(), call.wire, Ticket::new(descriptor.cmd.clone()))?,
@@ -120,7 +127,7 @@ impl Handler {
         Ok(polled.map_or_else(start, |polled| Ok(polled.response))?.into_stream())
     }
 
-    /// Runs a statement whose caller wants no rows, and returns how many it has added.
+    /// Runs a statement whose caller wants no rows, and returns how many it has added or changed.
     async fn update(&self, call: &Call, statement: PreparedStatement) -> Result<u64, Status> {
         match Self::submit(call, statement).await? {
             (_, Outcome::Done(rows)) => Ok(rows),

@@ -155,7 +155,7 @@ fn check_claims(batch: &arrow::ipc::RecordBatch<'_>, body: &[u8], held_bytes: u6
     Ok(())
 }
 
-/// Fills one of the session's tables, and returns the number of rows.
+/// Fills a table, and returns the number of rows.
 pub(super) async fn ingest(command: CommandStatementIngest, mut upload: Upload, call: &Call) -> Result<u64> {
     // ADBC names no transaction here, so an upload is part of the open one either way.
     call.session.names_transaction(command.transaction_id.as_deref())?;
@@ -197,10 +197,8 @@ fn insert_of(command: CommandStatementIngest) -> Result<Insert> {
     if has_options && is_unspecified {
         return Err(Error::invalid("the upload's table_definition_options must give both if_exists and if_not_exist"));
     }
+    let name = name_to_create(command.catalog.as_deref(), command.schema.as_deref(), &command.table)?;
     Ok(Insert {
-        name: name_to_create(command.catalog.as_deref(), command.schema.as_deref(), &command.table)?,
-        declared: None,
-        columns: Columns::ByName,
         if_exists: match options.if_exists() {
             TableExistsOption::Append => IfExists::Append,
             TableExistsOption::Replace => IfExists::Replace,
@@ -208,5 +206,6 @@ fn insert_of(command: CommandStatementIngest) -> Result<Insert> {
         },
         may_create: options.if_not_exist() != TableNotExistOption::Fail,
         may_shadow: command.temporary,
+        ..Insert::into_table(name, Columns::ByName)
     })
 }

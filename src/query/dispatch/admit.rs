@@ -31,10 +31,14 @@ pub(super) struct Admitted<'a> {
 impl<'a> Authorized<'a> {
     /// Refuses at once if the queue is full, and otherwise waits for a slot.
     pub(super) async fn admit(self, plan: &QueryPlan, sink: &'a mut dyn ResultSink) -> Result<Admitted<'a>> {
-        let slot = self.lane(plan).enter(&self.request.caller.user)?;
+        // A write may run several queries, all in one slot.
+        let has_slot = self.query.admission.lock().slot.is_some();
+        let slot = (!has_slot).then(|| self.lane(plan).enter(&self.request.caller.user)).transpose()?;
         // With its schema, a result can be kept alive while it waits.
         sink.start(Arc::clone(&plan.schema)).await?;
-        self.take_slot(slot).instrument(info_span!("queue")).await?;
+        if let Some(slot) = slot {
+            self.take_slot(slot).instrument(info_span!("queue")).await?;
+        }
         Ok(Admitted { dispatcher: self, sink, ends_query: false })
     }
 }

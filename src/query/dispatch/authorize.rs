@@ -18,6 +18,14 @@ impl Dispatcher {
                 "only an administrator changes the tables and views that all share; write TEMP for your own",
             ));
         }
+        if matches!(statement, BoundStatement::Write(_)) && !self.request.caller.is_admin {
+            let cause = "only an administrator writes tables and files; a TEMP table or a temporary upload is your own";
+            return Err(ErrorKind::Denied.because(cause));
+        }
+        if matches!(statement, BoundStatement::Write(_)) && self.request.has_lost_transaction {
+            let cause = "the transaction was begun on another server, or before a restart; connect again to write";
+            return Err(ErrorKind::NotFound.because(cause));
+        }
         Ok(Authorized(self))
     }
 }

@@ -7,7 +7,7 @@ use datafusion::execution::memory_pool::MemoryConsumer;
 use tracing::{Instrument, info_span};
 
 use super::Dispatcher;
-use crate::sql::{BoundStatement, Description, MAX_STATEMENT_BYTES};
+use crate::sql::{BoundStatement, Description, MAX_STATEMENT_BYTES, QueryPlanner};
 use alula_core::error::{ErrorKind, Result};
 use alula_core::runtime::meter;
 
@@ -27,7 +27,11 @@ impl Dispatcher {
     }
 
     pub(super) async fn bind(&self, values: Vec<ScalarValue>) -> Result<BoundStatement> {
-        let binding = self.planner.bind(Arc::clone(&self.request.sql), values);
+        self.bind_with(&self.planner, values).await
+    }
+
+    pub(super) async fn bind_with(&self, planner: &QueryPlanner, values: Vec<ScalarValue>) -> Result<BoundStatement> {
+        let binding = planner.bind(Arc::clone(&self.request.sql), values);
         self.with_planning_memory(binding).instrument(info_span!("plan")).await
     }
 

@@ -46,6 +46,14 @@ impl Admitted<'_> {
         Ok(())
     }
 
+    /// For a plan that holds only for the snapshots that it was bound with. It runs on this server.
+    pub async fn execute_once(mut self, plan: Box<QueryPlan>) -> Result<()> {
+        let mut running = self.start(plan, None).await?;
+        let outcome = self.deliver(&mut running).instrument(info_span!("execute")).await;
+        self.dispatcher.query.scope.discard(running);
+        outcome
+    }
+
     /// If files change or a worker is lost before the sink has a row of this run, the run starts over.
     async fn execute_with_retries(
         &mut self,

@@ -1,4 +1,4 @@
-//! Collects the rows for a session's table. The session gets them only if all have come.
+//! Takes the rows of an `INSERT` or an upload from their source. A session's table gets them only if all have come.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Authorized;
 use crate::catalog::{Edit, Entry, IfExists, Relation, RowMemory, RowsBuilder};
@@ -26,38 +26,53 @@ impl ResultSink for RowsBuilder {
 }
 
 impl Authorized<'_> {
-    pub(super) async fn insert(self, insert: Insert, mut source: InsertSource) -> Result<Answer> {
-        let bound = self.request.parameters.batches();
-        let mut uploaded = None;
-        let columns = match &mut source {
-            InsertSource::Query(plan) => Arc::clone(&plan.schema),
-            InsertSource::Parameters(indices) => Arc::new(bound[0].schema().project(indices)?),
-            InsertSource::Upload(batches) => {
-                let first = batches.try_next().await?.ok_or_else(|| Error::invalid("the upload has no schema"))?;
-                uploaded.insert(first).schema()
-            }
-            InsertSource::Nothing => insert.declared.clone().unwrap_or_else(|| Schema::empty().into()),
-        };
+    pub(super) async fn insert(self, insert: Insert, source: InsertSource) -> Result<Answer> {
+        let (columns, source) = self.columns_of_source(&insert, source).await?;
         let Some(mut rows) = self.planner.start_insert(&insert, &columns, self.row_memory()).await? else {
             return Ok(Answer::DONE);
         };
+        self.pour(source, &mut rows).await?;
+        Ok(self.uncommitted(insert, rows))
+    }
+
+    /// Gives the source back, since an upload's columns come with its first batch.
+    pub(super) async fn columns_of_source(
+        self,
+        insert: &Insert,
+        source: InsertSource,
+    ) -> Result<(SchemaRef, InsertSource)> {
+        let columns = match source {
+            InsertSource::Query(ref plan) => Arc::clone(&plan.schema),
+            InsertSource::Parameters(ref indices) => {
+                Arc::new(self.request.parameters.batches()[0].schema().project(indices)?)
+            }
+            InsertSource::Upload(mut batches) => {
+                let first = batches.try_next().await?.ok_or_else(|| Error::invalid("the upload has no schema"))?;
+                return Ok((first.schema(), InsertSource::Upload(stream::iter([Ok(first)]).chain(batches).boxed())));
+            }
+            InsertSource::Nothing => insert.declared.clone().unwrap_or_else(|| Schema::empty().into()),
+        };
+        Ok((columns, source))
+    }
+
+    pub(super) async fn pour(self, source: InsertSource, sink: &mut dyn ResultSink) -> Result<()> {
         match source {
-            InsertSource::Query(plan) => self.admit(&plan, &mut rows).await?.execute(plan).await?,
+            InsertSource::Query(plan) => self.admit(&plan, sink).await?.execute(plan).await?,
             InsertSource::Parameters(indices) => {
-                for batch in bound {
-                    rows.push(&batch.project(&indices)?).await?;
+                for batch in self.request.parameters.batches() {
+                    sink.send(batch.project(&indices)?).await?;
                 }
             }
             InsertSource::Upload(mut batches) => {
-                while let Some(batch) = uploaded {
-                    rows.push(&batch).await?;
-                    self.query.rows.store(rows.count, Relaxed);
-                    uploaded = batches.try_next().await?;
+                while let Some(batch) = batches.try_next().await? {
+                    let rows = batch.num_rows() as u64;
+                    sink.send(batch).await?;
+                    self.query.rows.fetch_add(rows, Relaxed);
                 }
             }
             InsertSource::Nothing => {}
         }
-        Ok(self.uncommitted(insert, rows))
+        Ok(())
     }
 
     fn row_memory(&self) -> &Arc<RowMemory> {

@@ -5,13 +5,14 @@
 //! | parse and bind | `bind` | a `BoundStatement` |
 //! | authorize | `authorize` | `Authorized`, which alone can carry a statement out |
 //! | admit | `admit` | `Admitted`, which alone can execute a query |
-//! | execute | `execute`, `insert` | rows in a sink, or an `INSERT`'s `Answer` |
+//! | execute | `execute`, `insert` | rows in a sink, or in a session's table |
+//! | commit | `write` | a new version of a table, or new files |
 //!
-//! The session commits: it applies the answer's change once the statement has succeeded. A statement that fails or is
+//! A change to the session is applied by the session, once the statement has succeeded. A statement that fails or is
 //! cancelled before that leaves its session as it was.
 //!
-//! Only `execute` runs anything twice, and it holds nothing but a `QueryPlan`, which reads. `lookup` runs what
-//! binding must know of the data.
+//! Nothing that may have committed is run twice. `execute` repeats only a `QueryPlan`, which reads, and `write` only a
+//! statement whose commit is known to have lost to another. `lookup` runs what binding must know of the data.
 
 mod admit;
 mod authorize;
@@ -19,17 +20,20 @@ mod bind;
 mod execute;
 mod insert;
 mod lookup;
+mod write;
 
 use std::sync::Arc;
 
 use datafusion::execution::TaskContext;
 use datafusion::execution::runtime_env::RuntimeEnv;
+use futures::FutureExt;
 use tokio::sync::oneshot;
 use tracing::Span;
 
 use super::lifecycle::{Query, State};
 use super::observe::SystemTables;
 use super::{Answer, Outcome, Request, Shared};
+use crate::catalog::{Edit, Freshness, Kind, PendingWrite};
 use crate::sql::{BoundStatement, QueryPlan, QueryPlanner, SessionChange};
 use alula_core::error::{ErrorKind, Result};
 use alula_core::messages::KillOrder;
@@ -77,8 +81,9 @@ impl Authorized<'_> {
         let answer = match statement {
             BoundStatement::Query(plan) => return self.serve(plan, reply).await,
             BoundStatement::Insert(insert, source) => self.insert(insert, source).await?,
+            BoundStatement::Write(write) => return self.write(*write, reply).boxed().await,
             BoundStatement::EditShared(edit) => {
-                self.planner.catalog.edit(&edit, self.request.undo.as_deref()).await?;
+                self.edit_shared(&edit).await?;
                 Answer::changing(SessionChange::EditedShared)
             }
             BoundStatement::ChangeSession(change) => Answer::changing(change),
@@ -108,6 +113,24 @@ impl Authorized<'_> {
             );
         };
         self.admit(&plan, sink.as_mut()).await?.ending_query().execute(plan).await
+    }
+
+    async fn edit_shared(&self, edit: &Edit) -> Result<()> {
+        let (transaction, catalog) = (self.request.transaction.as_deref(), &self.planner.catalog);
+        let is_dropped = |pending: &&Arc<PendingWrite>| matches!(edit, Edit::Drop { name, kind: Kind::Table, .. } if name.to_lowercase() == pending.entry.name.to_lowercase());
+        let dropped = self.planner.pending.as_ref().filter(is_dropped);
+        // No catalog has a table that the transaction has created, unless that replaces one.
+        let is_created = dropped.is_some_and(|pending| pending.creation.is_some());
+        let is_unlisted = is_created && catalog.find(edit.name(), Freshness::Latest).await?.is_none();
+        if !is_unlisted {
+            catalog.edit(edit, transaction.map(|transaction| &transaction.undo)).await?;
+        }
+        if let Some((transaction, pending)) = transaction.zip(dropped) {
+            transaction.replace_pending(Some(pending), None)?;
+            // What this leaves, `VACUUM` finds.
+            _ = pending.draft.discard().await;
+        }
+        Ok(())
     }
 
     async fn kill(&self, query_id: String) -> Result<()> {

@@ -88,7 +88,7 @@ impl Binder<'_> {
             flavor,
         } = select;
         if into.is_some() {
-            let cause = "Alula only reads files, and has no SELECT INTO; write CREATE TEMP TABLE … AS SELECT";
+            let cause = "there is no SELECT INTO; write CREATE TABLE or CREATE TEMP TABLE … AS SELECT";
             return Err(ErrorKind::Unsupported.because(cause).into());
         }
         refuse_any([

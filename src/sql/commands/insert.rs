@@ -1,4 +1,4 @@
-//! Binds `INSERT`, `CREATE TEMP TABLE` and uploads: which table the rows go to, and which columns they fill.
+//! Binds `INSERT`, `CREATE TABLE` and uploads: which table the rows go to, and which columns they fill.
 
 use std::sync::Arc;
 
@@ -7,12 +7,15 @@ use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use futures::stream::BoxStream;
 
-use crate::catalog::{Entry, IfExists, Kind, Relation, RowMemory, RowsBuilder, column_named};
+use super::write::InsertTarget;
+use super::{TableChange, Write};
+use crate::catalog::{Assignment, Entry, IfExists, Kind, Relation, RowMemory, RowsBuilder};
 use crate::sql::parse::Body;
 use crate::sql::{BoundStatement, QueryPlan, QueryPlanner};
 use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::types::column_named;
 
-/// Puts rows into a session's table: `CREATE TEMP TABLE`, `INSERT` or an upload.
+/// Puts rows into a table: `CREATE TABLE`, `INSERT` or an upload.
 #[derive(Clone, Debug)]
 pub struct Insert {
     pub name: String,
@@ -22,6 +25,48 @@ pub struct Insert {
     pub may_create: bool,
     /// Whoever says `TEMP` knows that a shared table of the same name stays as it is.
     pub may_shadow: bool,
+    /// A `CREATE TABLE` without `TEMP`. An upload makes a durable table only where there is a warehouse.
+    pub is_durable: bool,
+    pub partition_by: Vec<String>,
+    /// The table keeps its columns, and loses its old rows.
+    pub overwrites: bool,
+}
+
+impl Insert {
+    /// Adds to a table that exists.
+    pub fn into_table(name: String, columns: Columns) -> Self {
+        Self {
+            name,
+            declared: None,
+            columns,
+            if_exists: IfExists::Append,
+            may_create: false,
+            may_shadow: false,
+            is_durable: false,
+            partition_by: Vec::new(),
+            overwrites: false,
+        }
+    }
+
+    /// How rows with the `source` columns fill a table's.
+    pub fn assignment(&self, table: &SchemaRef, source: &Schema, time_zone: Arc<str>) -> Result<Assignment> {
+        let names_of = |schema: &Schema| schema.fields().iter().map(|field| field.name().clone()).collect();
+        let names: Vec<String> = match &self.columns {
+            Columns::ByName => names_of(source),
+            Columns::InOrder(names) if names.is_empty() => names_of(table),
+            Columns::InOrder(names) => names.clone(),
+        };
+        if matches!(self.columns, Columns::ByName) {
+            // ADBC asks for this code: a table is in the way, and it is not the one that the upload is for.
+            let in_the_way = |error: Error| ErrorKind::Exists.because(format!("table '{}': {error}", self.name));
+            names.iter().try_for_each(|name| column_named(table, name).map(drop)).map_err(in_the_way)?;
+        }
+        if names.len() != source.fields().len() {
+            let (wanted, given) = (names.len(), source.fields().len());
+            return Err(Error::invalid(format!("{wanted} columns are to be filled, but the rows have {given}")));
+        }
+        Assignment::new(table, names.iter().enumerate(), time_zone)
+    }
 }
 
 /// Which of the table's columns the rows' own go to.
@@ -49,15 +94,27 @@ impl QueryPlanner {
         body: Option<Body>,
         values: Vec<ScalarValue>,
     ) -> Result<BoundStatement> {
-        let Some(mut body) = body else {
-            return Ok(BoundStatement::Insert(insert, InsertSource::Nothing));
+        let target = self.insert_target(&insert).await?;
+        let source = match body.map(|body| Body { is_inserted: !insert.may_create, ..body }) {
+            None => InsertSource::Nothing,
+            Some(body)
+                if !insert.may_create
+                    && let Some(indices) = body.only_row_of_parameters() =>
+            {
+                InsertSource::Parameters(indices)
+            }
+            Some(body) => InsertSource::Query(self.bind_query(body, values).await?),
         };
-        body.is_inserted = !insert.may_create;
-        let source = match body.only_row_of_parameters() {
-            Some(indices) if !insert.may_create => InsertSource::Parameters(indices),
-            _ => InsertSource::Query(self.bind_query(body, values).await?),
-        };
-        Ok(BoundStatement::Insert(insert, source))
+        statement_of(insert, target, source)
+    }
+
+    pub async fn bind_upload(
+        &self,
+        insert: Insert,
+        batches: BoxStream<'static, Result<RecordBatch>>,
+    ) -> Result<BoundStatement> {
+        let target = self.insert_target(&insert).await?;
+        statement_of(insert, target, InsertSource::Upload(batches))
     }
 
     /// Where rows with the `source` columns are collected, unless the table is to be left as it is.
@@ -74,22 +131,7 @@ impl QueryPlanner {
             Some(schema) => schema,
             None => RowsBuilder::columns_for(source)?,
         };
-        let names_of = |schema: &Schema| schema.fields().iter().map(|field| field.name().clone()).collect();
-        let names: Vec<String> = match &insert.columns {
-            Columns::ByName => names_of(source),
-            Columns::InOrder(names) if names.is_empty() => names_of(&schema),
-            Columns::InOrder(names) => names.clone(),
-        };
-        if matches!(insert.columns, Columns::ByName) {
-            // ADBC asks for this code: a table is in the way, and it is not the one that the upload is for.
-            let in_the_way = |error: Error| ErrorKind::Exists.because(format!("table '{}': {error}", insert.name));
-            names.iter().try_for_each(|name| column_named(&schema, name).map(drop)).map_err(in_the_way)?;
-        }
-        if names.len() != source.fields().len() {
-            let (wanted, given) = (names.len(), source.fields().len());
-            return Err(Error::invalid(format!("{wanted} columns are to be filled, but the rows have {given}")));
-        }
-        RowsBuilder::new(schema, &names, self.options.time_zone().into(), memory).map(Some)
+        Ok(Some(RowsBuilder::new(insert.assignment(&schema, source, self.time_zone())?, memory)))
     }
 
     /// `None` if the table gets the columns of its rows.
@@ -122,7 +164,12 @@ impl QueryPlanner {
         body: &Body,
         types: &mut [Option<DataType>],
     ) -> Result<()> {
-        let (Some(schema), Columns::InOrder(names)) = (self.target_columns(insert).await?, &insert.columns) else {
+        let schema = match self.insert_target(insert).await? {
+            InsertTarget::Session => self.target_columns(insert).await?,
+            InsertTarget::Delta { target, defines: false } => Some(target.draft.columns()?),
+            _ => insert.declared.clone(),
+        };
+        let (Some(schema), Columns::InOrder(names)) = (schema, &insert.columns) else {
             return Ok(());
         };
         let columns: Vec<_> = match names.is_empty() {
@@ -136,4 +183,19 @@ impl QueryPlanner {
         }
         Ok(())
     }
+}
+
+fn statement_of(insert: Insert, target: InsertTarget, source: InsertSource) -> Result<BoundStatement> {
+    Ok(match target {
+        InsertTarget::Session if insert.overwrites => {
+            return Err(
+                ErrorKind::Unsupported.because("INSERT OVERWRITE needs a Delta table that the server may write")
+            );
+        }
+        InsertTarget::Session => BoundStatement::Insert(insert, source),
+        InsertTarget::Kept => BoundStatement::Nothing,
+        InsertTarget::Delta { target, defines } => {
+            BoundStatement::Write(Box::new(Write::Table(*target, TableChange::Insert { insert, source, defines })))
+        }
+    })
 }

@@ -1,11 +1,16 @@
 //! Binds the statements that give no rows. They are checked here, and carried out by `query::dispatch`.
 //!
-//! `define` has tables and views, `insert` has rows for a session's tables, and `set` has a session's options.
+//! `define` has tables and views, `insert` has new rows for a table, and `set` has a session's options.
+//! `write` has the statements that write files, and `change` what three of them do with the rows that they find.
 
+mod change;
 mod define;
 mod insert;
 mod set;
+mod write;
 
+pub use change::{Action, Clause, NewValues, RowChange, TARGET};
 pub use define::name_to_create;
 pub use insert::{Columns, Insert, InsertSource};
 pub use set::{Change, Options};
+pub use write::{TableChange, Write};

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::balance::balance_chains;
 use super::table_call::parameter;
 use super::tables::Tables;
-use super::{limits, read_only};
+use super::{limits, unknown_statement};
 use crate::sql::{SqlDialect, check_tree_depth};
 use alula_core::error::{Error, ErrorKind, Result};
 use alula_core::runtime::checkpoint;
@@ -28,8 +28,7 @@ pub struct Body {
 
 impl Body {
     pub(super) fn parse(tokens: Vec<TokenWithSpan>) -> Result<Self> {
-        // The parser takes several steps for each level of brackets.
-        let parser = DFParserBuilder::new(exponents_as_floats(tokens)).with_recursion_limit(4 * limits::MAX_NESTING);
+        let parser = DFParserBuilder::new(exponents_as_floats(tokens)).with_recursion_limit(limits::MAX_RECURSION);
         let statement = parser.with_dialect(&SqlDialect).build()?.parse_statements()?.pop_front();
         checkpoint::check()?;
         let (statement, explain) =
@@ -40,7 +39,7 @@ impl Body {
         let (mut query, is_described) = match statement {
             Statement::Statement(statement) => as_query(*statement)?,
             Statement::Explain(_) => return Err(Error::invalid("EXPLAIN takes a query, not another EXPLAIN")),
-            _ => return Err(read_only()),
+            _ => return Err(unknown_statement()),
         };
         check_tree_depth(&query)?;
         balance_chains(&mut query)?;
@@ -59,6 +58,11 @@ impl Body {
             return Err(Error::invalid("syntax error: expected SELECT or VALUES"));
         }
         Ok(body)
+    }
+
+    /// All rows of the table that a statement rewrites.
+    pub(in crate::sql) fn of_target() -> Result<Self> {
+        Self::parse_query(super::own_tokens(&format!("SELECT * FROM {}", crate::sql::commands::TARGET))?)
     }
 
     /// If this is `VALUES (?, ?, …)` with one row and nothing but parameters: their positions.
@@ -92,7 +96,7 @@ fn as_query(statement: ast::Statement) -> Result<(Box<Query>, bool)> {
         ast::Statement::Explain { analyze: false, verbose: false, format: None, options: None, statement, .. } => {
             Ok((as_query(*statement)?.0, true))
         }
-        _ => Err(read_only()),
+        _ => Err(unknown_statement()),
     }
 }
 

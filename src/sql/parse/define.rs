@@ -1,11 +1,12 @@
 //! `CREATE`, `INSERT` and `DROP`.
 
+use arrow::datatypes::Field;
 use datafusion::sql::planner::object_name_to_table_reference;
-use datafusion::sql::sqlparser::keywords::Keyword::*;
+use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
-use super::{Body, Parsed, dotted_name, read_only, whole, word_or_string};
+use super::{Body, Parsed, dotted_name, unknown_statement, whole, word_or_string};
 use crate::catalog::{IfExists, Kind, Source, distinct, parse_column};
 use crate::sql::commands::{Columns, Insert, name_to_create};
 use alula_core::error::{Error, ErrorKind, Result, suggest};
@@ -28,25 +29,35 @@ pub(super) fn create(mut parser: Parser<'_>, sql: &str) -> Result<Parsed> {
     let source = match (kind, modifiers.contains(&EXTERNAL)) {
         (Kind::View, _) => view(parser, sql)?,
         (Kind::Table, true) => whole(parser, external_table)?,
-        (Kind::Table, false) if is_temporary => return session_table(parser, name, if_exists),
-        (Kind::Table, false) => {
-            return Err(ErrorKind::Unsupported.because(
-                "Alula only reads files; write CREATE TEMP TABLE for rows that last as long as the session, or \
-                 CREATE EXTERNAL TABLE … LOCATION for files that exist",
-            ));
-        }
+        (Kind::Table, false) => return table_of_rows(parser, name, if_exists, is_temporary),
     };
     Ok(Parsed::Define { name, source, is_temporary, if_exists })
 }
 
 pub(super) fn insert(mut parser: Parser<'_>) -> Result<Parsed> {
-    parser.expect_keyword(INTO)?;
+    let overwrites = parser.parse_keyword(OVERWRITE);
+    if !parser.parse_keyword(INTO) && !overwrites {
+        parser.expect_keyword(INTO)?;
+    }
+    // A table may itself be called `table`.
+    if matches!(&parser.peek_nth_token_ref(1).token, Token::Word(word) if !starts_query(word.keyword)) {
+        _ = parser.parse_keyword(TABLE);
+    }
     let name = new_name(&mut parser)?;
-    let starts_query = matches!(&parser.peek_nth_token_ref(1).token, Token::Word(word) if matches!(word.keyword, SELECT | WITH | VALUES));
-    let names = if starts_query { Vec::new() } else { names_in_brackets(&mut parser)? };
-    let (columns, if_exists) = (Columns::InOrder(names), IfExists::Append);
-    let insert = Insert { name, declared: None, columns, if_exists, may_create: false, may_shadow: false };
+    let columns = match &parser.peek_nth_token_ref(1).token {
+        Token::Word(word) if word.keyword == NAME && parser.peek_keyword(BY) => {
+            parser.expect_keywords(&[BY, NAME])?;
+            Columns::ByName
+        }
+        Token::Word(word) if starts_query(word.keyword) => Columns::InOrder(Vec::new()),
+        _ => Columns::InOrder(names_in_brackets(&mut parser)?),
+    };
+    let insert = Insert { overwrites, ..Insert::into_table(name, columns) };
     Ok(Parsed::Insert(insert, Some(Body::parse_query(rest(parser))?)))
+}
+
+fn starts_query(word: Keyword) -> bool {
+    matches!(word, SELECT | WITH | VALUES | FROM)
 }
 
 pub(super) fn drop(parser: &mut Parser<'_>) -> Result<Parsed> {
@@ -56,18 +67,21 @@ pub(super) fn drop(parser: &mut Parser<'_>) -> Result<Parsed> {
 }
 
 fn kind(parser: &mut Parser<'_>) -> Result<Kind> {
-    let word = parser.parse_one_of_keywords(&[TABLE, VIEW]).ok_or_else(read_only)?;
+    let word = parser.parse_one_of_keywords(&[TABLE, VIEW]).ok_or_else(unknown_statement)?;
     Ok(if word == VIEW { Kind::View } else { Kind::Table })
 }
 
 /// As it was typed.
-fn new_name(parser: &mut Parser<'_>) -> Result<String> {
+pub(super) fn new_name(parser: &mut Parser<'_>) -> Result<String> {
     let name = object_name_to_table_reference(parser.parse_object_name(false)?, false)?;
     name_to_create(name.catalog(), name.schema(), name.table())
 }
 
 /// What is in brackets with commas between, if brackets come next.
-fn in_brackets<T>(parser: &mut Parser<'_>, item: impl FnMut(&mut Parser<'_>) -> Result<T>) -> Result<Vec<T>> {
+pub(super) fn in_brackets<T>(
+    parser: &mut Parser<'_>,
+    item: impl FnMut(&mut Parser<'_>) -> Result<T>,
+) -> Result<Vec<T>> {
     if !parser.consume_token(&Token::LParen) {
         return Ok(Vec::new());
     }
@@ -76,7 +90,10 @@ fn in_brackets<T>(parser: &mut Parser<'_>, item: impl FnMut(&mut Parser<'_>) -> 
     Ok(items)
 }
 
-fn with_commas<T>(parser: &mut Parser<'_>, mut item: impl FnMut(&mut Parser<'_>) -> Result<T>) -> Result<Vec<T>> {
+pub(super) fn with_commas<T>(
+    parser: &mut Parser<'_>,
+    mut item: impl FnMut(&mut Parser<'_>) -> Result<T>,
+) -> Result<Vec<T>> {
     let mut items = vec![item(parser)?];
     while parser.consume_token(&Token::Comma) && parser.peek_token_ref().token != Token::RParen {
         items.push(item(parser)?);
@@ -84,7 +101,7 @@ fn with_commas<T>(parser: &mut Parser<'_>, mut item: impl FnMut(&mut Parser<'_>)
     Ok(items)
 }
 
-fn names_in_brackets(parser: &mut Parser<'_>) -> Result<Vec<String>> {
+pub(super) fn names_in_brackets(parser: &mut Parser<'_>) -> Result<Vec<String>> {
     in_brackets(parser, |parser| Ok(parser.parse_identifier()?.value))
 }
 
@@ -114,22 +131,42 @@ fn offset(sql: &str, Location { line, column }: Location) -> usize {
     sql[start..].char_indices().nth(column as usize - 1).map_or(sql.len(), |(index, _)| start + index)
 }
 
-fn session_table(mut parser: Parser<'_>, name: String, if_exists: IfExists) -> Result<Parsed> {
-    let fields = in_brackets(&mut parser, |parser| {
-        let (field, _) = parse_column(parser)?;
-        let is_nullable = parser.parse_keyword(NULL) || !parser.parse_keywords(&[NOT, NULL]);
-        if matches!(parser.peek_token_ref().token, Token::Word(_)) {
-            return Err(ErrorKind::Unsupported.because("a column takes no key, default or check; only NOT NULL"));
-        }
-        Ok(field.with_nullable(is_nullable))
-    })?;
+pub(super) fn declared_column(parser: &mut Parser<'_>) -> Result<Field> {
+    let (field, _) = parse_column(parser)?;
+    let is_nullable = parser.parse_keyword(NULL) || !parser.parse_keywords(&[NOT, NULL]);
+    if matches!(parser.peek_token_ref().token, Token::Word(_)) {
+        return Err(ErrorKind::Unsupported.because("a column takes no key, default or check; only NOT NULL"));
+    }
+    Ok(field.with_nullable(is_nullable))
+}
+
+fn table_of_rows(mut parser: Parser<'_>, name: String, if_exists: IfExists, is_temporary: bool) -> Result<Parsed> {
+    let fields = in_brackets(&mut parser, declared_column)?;
     let declared = (!fields.is_empty()).then(|| distinct(fields)).transpose()?;
+    let mut partition_by = Vec::new();
+    if !is_temporary && parser.parse_keyword(USING) && !word_or_string(&mut parser)?.eq_ignore_ascii_case("delta") {
+        return Err(
+            ErrorKind::Unsupported.because("CREATE TABLE makes only Delta tables; COPY … TO writes other files")
+        );
+    }
+    if !is_temporary && parser.parse_one_of_keywords(&[PARTITIONED, PARTITION]).is_some() {
+        parser.expect_keyword(BY)?;
+        partition_by = list(&mut parser, |parser| Ok(parser.parse_identifier()?.value))?;
+    }
     let query = match declared {
         Some(_) if parser.peek_token_ref().token == Token::EOF => None,
         _ => Some(parser.expect_keyword(AS).map_err(Error::from).and_then(|_| Body::parse_query(rest(parser)))?),
     };
-    let columns = Columns::InOrder(Vec::new());
-    Ok(Parsed::Insert(Insert { name, declared, columns, if_exists, may_create: true, may_shadow: true }, query))
+    let insert = Insert {
+        declared,
+        if_exists,
+        may_create: true,
+        may_shadow: is_temporary,
+        is_durable: !is_temporary,
+        partition_by,
+        ..Insert::into_table(name, Columns::InOrder(Vec::new()))
+    };
+    Ok(Parsed::Insert(insert, query))
 }
 
 fn external_table(parser: &mut Parser<'_>) -> Result<Source> {

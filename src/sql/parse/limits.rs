@@ -9,6 +9,8 @@ use alula_core::error::{Error, ErrorKind, Result};
 pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
 /// Levels of brackets and `CASE`.
 pub(super) const MAX_NESTING: usize = 200;
+/// The parser takes several steps for each level of brackets.
+pub(super) const MAX_RECURSION: usize = 4 * MAX_NESTING;
 
 /// The three kinds of chain, each of which grows a tree one level deeper with every link.
 const OPERATORS: usize = 0;

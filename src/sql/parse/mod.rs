@@ -8,15 +8,18 @@
 //! for their options.
 //!
 //! The few other statements are read word by word, so that no clause is accepted and then ignored: `define` reads `CREATE`, `INSERT`
-//! and `DROP`, `control` reads `SET`, `KILL`, transactions and the like, and `show` rewrites `SHOW` as a query. `walk`
-//! takes a visitor through a syntax tree.
+//! and `DROP`, `control` reads `SET`, `KILL`, transactions and the like, and `show` rewrites `SHOW` as a query. `change`,
+//! `copy` and `maintain` read the other statements that write. `walk` takes a visitor through a syntax tree.
 
 mod balance;
 mod body;
 mod budget;
+mod change;
 mod control;
+mod copy;
 mod define;
 mod limits;
+mod maintain;
 pub mod parameters;
 mod show;
 mod table_call;
@@ -24,6 +27,9 @@ mod tables;
 mod text_options;
 mod walk;
 
+use std::time::Duration;
+
+use arrow::datatypes::Field;
 use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -31,6 +37,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 pub use body::Body;
 pub use budget::{check_stack, check_tree_depth, copy_of, take_steps, within_parse_budget};
+pub(super) use change::ChangeStatement;
 pub use limits::MAX_STATEMENT_BYTES;
 pub(super) use table_call::{Argument, CalledTable, READERS, TABLE_HISTORY, TableCall, Wanted};
 pub(super) use walk::walk;
@@ -41,6 +48,7 @@ use crate::catalog::{IfExists, Kind, Source};
 use crate::sql::{SqlDialect, table_reference};
 use alula_core::error::{Error, ErrorKind, Result};
 use alula_core::runtime::checkpoint;
+use alula_core::table::write::CopyOptions;
 
 pub(super) enum Parsed {
     Query(Body),
@@ -62,6 +70,17 @@ pub(super) enum Parsed {
     Transaction(TransactionStep),
     Kill(String),
     Refresh(TableReference),
+    Command(Box<Command>),
+}
+
+/// A statement that only a server which writes files can run.
+pub(super) enum Command {
+    Change(ChangeStatement),
+    Copy { body: Body, url: String, options: CopyOptions },
+    AddColumn { table: TableReference, field: Field, may_exist: bool },
+    Rename { table: TableReference, to: String },
+    Optimize { table: TableReference, body: Body, is_sorted: bool },
+    Vacuum { table: Option<TableReference>, retention: Option<Duration> },
 }
 
 /// Also returns how many parameters the statement has.
@@ -89,7 +108,8 @@ pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
 
     let keyword = if let Token::Word(word) = &tokens[0].token { word.keyword } else { NoKeyword };
     let parser = |tokens| {
-        let mut parser = Parser::new(&SqlDialect).with_tokens_with_locations(tokens);
+        let mut parser =
+            Parser::new(&SqlDialect).with_recursion_limit(limits::MAX_RECURSION).with_tokens_with_locations(tokens);
         parser.advance_token();
         parser
     };
@@ -100,6 +120,14 @@ pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
         CREATE => define::create(parser(tokens), sql),
         INSERT => define::insert(parser(tokens)),
         DROP => whole(parser(tokens), define::drop),
+        UPDATE | DELETE | MERGE | COPY | ALTER | TRUNCATE | OPTIMIZE | VACUUM => {
+            let command = |parser: &mut Parser<'_>| match keyword {
+                UPDATE | DELETE | MERGE => change::parse(keyword, parser).map(Command::Change),
+                COPY => copy::parse(parser),
+                _ => maintain::parse(keyword, parser),
+            };
+            whole(parser(tokens), command).map(|command| Parsed::Command(Box::new(command)))
+        }
         SET | RESET | USE | KILL | REFRESH | BEGIN | START | COMMIT | END | ROLLBACK | ABORT => {
             whole(parser(tokens), |parser| control::parse(keyword, parser))
         }
@@ -113,12 +141,15 @@ pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
 
 /// Parses SQL of our own, such as a macro's body. Its `$names` are those that no statement can write, and it has no positions.
 pub(super) fn parse_own<T>(sql: &str, parse: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>) -> Result<T> {
-    let own = |token| TokenWithSpan::wrap(if let Token::Placeholder(name) = &token { own_name(name) } else { token });
-    let tokens = Tokenizer::new(&SqlDialect, sql).tokenize().map_err(ParserError::from)?;
-    let tokens = respell(tokens.into_iter().map(own).collect())?;
+    let tokens = respell(own_tokens(sql)?)?;
     within_parse_budget(tokens.len(), || {
         whole(Parser::new(&SqlDialect).with_tokens_with_locations(tokens), |parser| Ok(parse(parser)?))
     })
+}
+
+fn own_tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    let own = |token| TokenWithSpan::wrap(if let Token::Placeholder(name) = &token { own_name(name) } else { token });
+    Ok(Tokenizer::new(&SqlDialect, sql).tokenize().map_err(ParserError::from)?.into_iter().map(own).collect())
 }
 
 /// The parser gives no position for the end of its tokens, so we supply an end that has one. It stands there several
@@ -134,10 +165,11 @@ pub fn is_kill(sql: &str) -> bool {
     sql.len() <= 1024 && matches!(parse(sql), Ok((Parsed::Kill(_), _)))
 }
 
-pub(super) fn read_only() -> Error {
+pub(super) fn unknown_statement() -> Error {
     ErrorKind::Unsupported.because(
-        "Alula only reads files. It runs queries, EXPLAIN, DESCRIBE, SHOW, SET, CREATE VIEW, CREATE EXTERNAL TABLE, \
-         CREATE TEMP TABLE, INSERT, DROP, REFRESH TABLE and KILL QUERY",
+        "this statement is not supported here. Alula runs queries, EXPLAIN and DESCRIBE of a query, SHOW, SET, CREATE and \
+         DROP of a TABLE or VIEW, INSERT, UPDATE, DELETE, MERGE, TRUNCATE, ALTER TABLE, COPY … TO, OPTIMIZE, VACUUM, \
+         REFRESH TABLE and KILL QUERY",
     )
 }
 

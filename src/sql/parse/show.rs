@@ -5,7 +5,7 @@ use datafusion::sql::sqlparser::keywords::Keyword::*;
 use datafusion::sql::sqlparser::parser::Parser;
 
 use super::control::option_name;
-use super::{read_only, table_name};
+use super::{table_name, unknown_statement};
 use crate::catalog::CATALOG_NAME;
 use crate::sql::commands::Options;
 use alula_core::error::Result;
@@ -18,7 +18,7 @@ pub(super) fn as_query(parser: &mut Parser<'_>) -> Result<String> {
         Some(COLUMNS) => columns(parser, is_full)?,
         Some(SCHEMAS) => schemas(parser)?,
         Some(FUNCTIONS) => functions(parser)?,
-        Some(CREATE) => return Err(read_only()),
+        Some(CREATE) => return Err(unknown_statement()),
         Some(_) => "SELECT DISTINCT catalog_name FROM information_schema.schemata ORDER BY 1".to_owned(),
         None => settings(parser)?,
     })

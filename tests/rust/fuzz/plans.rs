@@ -63,6 +63,7 @@ pub fn plans() -> Target {
     let sent = std::mem::take(&mut *server.engine.shared.replicas.links.sent_tasks.lock());
     let planner = Planner::new(Arc::clone(&server.engine.catalog), 2);
     let planner = planner.for_query(Requester {
+        transaction: None,
         user: "".into(),
         options: Default::default(),
         temporary: Default::default(),

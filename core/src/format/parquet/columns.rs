@@ -19,6 +19,8 @@ pub enum ColumnSource {
     Stored(usize),
     /// A partition's value, or NULL where the file lacks the column.
     Constant(ScalarValue),
+    /// Each row's position in the file, plus this.
+    Position(i64),
 }
 
 pub struct ColumnMap {
@@ -130,8 +132,13 @@ impl ColumnMap {
     pub fn constant(&self, column: usize) -> Option<&ScalarValue> {
         match &self.sources[column] {
             ColumnSource::Constant(value) => Some(value),
-            ColumnSource::Stored(_) => None,
+            ColumnSource::Stored(_) | ColumnSource::Position(_) => None,
         }
+    }
+
+    /// The value of the file's first row, in a column that counts its rows.
+    pub fn first_position(&self, column: usize) -> Option<i64> {
+        if let ColumnSource::Position(first) = self.sources[column] { Some(first) } else { None }
     }
 
     /// The leaves that store one wanted column.

@@ -54,6 +54,17 @@ impl ListingCache {
         }
     }
 
+    /// Forgets every listing that could hold a file within the `folder`.
+    pub fn forget_overlapping(&self, folder: &Location) {
+        let url = folder.folder_url();
+        for (_, listing) in &self.listings {
+            let listed = listing.location.folder_url();
+            if listed.starts_with(&url) || url.starts_with(&listed) {
+                self.forget(&listing.location);
+            }
+        }
+    }
+
     /// The cache weighs an entry only when it is put in.
     pub(super) fn reweigh(&self, listing: &Arc<Listing>) {
         self.listings.entry(key(&listing.location)).and_compute_with(|known| match known {

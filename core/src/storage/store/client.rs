@@ -8,6 +8,7 @@ use object_store::azure::MicrosoftAzureBuilder;
 use object_store::client::ReqwestConnector;
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
+use object_store::multipart::MultipartStore;
 use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
 
 use super::failure::Failure;
@@ -19,11 +20,19 @@ use crate::storage::location::Bucket;
 #[async_trait]
 pub trait StoreClient: ObjectStore {
     async fn list_page(&self, prefix: &str, options: PaginatedListOptions) -> Result<ListReply, Failure>;
+
+    fn uploads(&self) -> Option<&dyn MultipartStore> {
+        None
+    }
 }
 
 /// The store must have been built with a `Connector`.
 #[async_trait]
-impl<T: ObjectStore + PaginatedListStore> StoreClient for T {
+impl<T: ObjectStore + PaginatedListStore + MultipartStore> StoreClient for T {
+    fn uploads(&self) -> Option<&dyn MultipartStore> {
+        Some(self)
+    }
+
     async fn list_page(&self, prefix: &str, options: PaginatedListOptions) -> Result<ListReply, Failure> {
         let body = ListingBody::default();
         let mut extensions = options.extensions;

@@ -3,7 +3,8 @@
 //! `disk` lists local folders. `remote` makes the requests to a bucket, with the `object_store` client that `client`
 //! builds on our HTTP `transport`, or that `vended` builds with a catalog's credentials. `sender` retries them, `gate`
 //! bounds those in flight, and `failure` says why one failed. `download` fetches one byte range, and `list_reply` parses
-//! the reply to a listing. `service` sends other HTTP requests, such as a catalog's, in the same way.
+//! the reply to a listing. `service` sends other HTTP requests, such as a catalog's, in the same way. `writes` has the
+//! requests that upload in parts and delete.
 
 mod client;
 mod disk;
@@ -17,6 +18,7 @@ mod sender;
 mod service;
 mod transport;
 mod vended;
+mod writes;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -38,6 +40,7 @@ pub use service::Service;
 #[cfg(feature = "testing")]
 pub use transport::Connector;
 pub use vended::{Grant, Vendor};
+pub(super) use writes::ignores_conditions;
 
 use super::location::Bucket;
 use crate::error::{Error, ErrorKind, Result};

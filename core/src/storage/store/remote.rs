@@ -10,7 +10,7 @@ use futures::future::{BoxFuture, FutureExt, Shared};
 use object_store::list::PaginatedListOptions;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, PutMode, PutOptions, UpdateVersion};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::client::StoreClient;
 use super::download::Download;
@@ -25,8 +25,9 @@ use crate::storage::location::Bucket;
 use crate::storage::names::split_folder;
 
 pub struct Remote {
-    client: Shared<BoxFuture<'static, Result<Arc<dyn StoreClient>>>>,
-    sender: Arc<Sender>,
+    pub(super) client: Shared<BoxFuture<'static, Result<Arc<dyn StoreClient>>>>,
+    pub(super) sender: Arc<Sender>,
+    pub(super) honours_conditions: OnceCell<()>,
     /// S3 Express lists in no order, and takes only whole folders as a prefix.
     is_express: bool,
     /// Azure's order depends on the kind of account, which a client cannot see.
@@ -52,7 +53,13 @@ impl Remote {
     ) -> Self {
         let is_express = matches!(bucket, Bucket::S3(name) if client::is_directory_bucket(name));
         let is_azure = matches!(bucket, Bucket::Azure(_));
-        Self { client: client.boxed().shared(), sender: Arc::default(), is_express, is_azure }
+        Self {
+            client: client.boxed().shared(),
+            sender: Arc::default(),
+            honours_conditions: OnceCell::new(),
+            is_express,
+            is_azure,
+        }
     }
 
     /// The same bucket, under the same bound on its requests, for one statement.
@@ -60,7 +67,12 @@ impl Remote {
         &self,
         client: impl Future<Output = Result<Arc<dyn StoreClient>>> + Send + 'static,
     ) -> Self {
-        Self { client: client.boxed().shared(), sender: Arc::clone(&self.sender), ..*self }
+        Self {
+            client: client.boxed().shared(),
+            sender: Arc::clone(&self.sender),
+            honours_conditions: OnceCell::new(),
+            ..*self
+        }
     }
 
     /// Whether a listing is worth starting at an offset. Each reply is checked all the same.
@@ -92,7 +104,7 @@ impl Remote {
         }
     }
 
-    pub(super) async fn find(&self, key: &str, traffic: &Traffic) -> Result<Option<Version>> {
+    pub async fn find(&self, key: &str, traffic: &Traffic) -> Result<Option<Version>> {
         let mut found = self.describe(key, GetOptions { head: true, ..Default::default() }, traffic).await;
         // The reply to a HEAD has no body, which is where a store gives its cause.
         if matches!(found, Err(Failure { status: Some(400 | 401 | 403), .. })) {
@@ -171,7 +183,7 @@ impl Remote {
 }
 
 /// The library asks only for clean paths, and would turn some other keys into those of other objects.
-fn path_of(key: &str) -> Result<Path> {
+pub(super) fn path_of(key: &str) -> Result<Path> {
     match Path::parse(key) {
         Ok(path) if path.as_ref() == key => Ok(path),
         _ => Err(ErrorKind::BadData

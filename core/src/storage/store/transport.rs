@@ -36,8 +36,8 @@ const SHORTEST_SECRET_BYTES: usize = 20;
 /// A header of the settings that is shorter than this is no key to an API.
 const SHORTEST_KEY_BYTES: usize = 8;
 
-/// Counts the pieces of replies that arrive from one bucket. It is an extension of every request to the bucket, so a
-/// request without it is one that the library makes for credentials.
+/// Counts the pieces of replies that arrive from one bucket. It is an extension of nearly every request to the bucket,
+/// so a request without it is one that the library makes for credentials.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Arrivals(Arc<AtomicU64>);
 
@@ -82,7 +82,7 @@ impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let arrivals = request.extensions().get::<Arrivals>().cloned();
         let listing = request.extensions().get::<ListingBody>().cloned();
-        let is_login = arrivals.is_none();
+        let is_login = arrivals.is_none() && !is_upload_or_delete(&request);
         // If EC2 refuses this request for a token, the library may go on without one.
         let may_be_forbidden = is_login && request.method() == Method::PUT;
         let sent = Sent::of(&request);
@@ -118,6 +118,12 @@ impl HttpService for Transport {
         listing.0.get_or_init(|| bytes);
         Ok(HttpResponse::from_parts(head, Bytes::from_static(EMPTY_LISTING.as_bytes()).into()))
     }
+}
+
+/// The library lets these requests carry no extensions.
+fn is_upload_or_delete(request: &HttpRequest) -> bool {
+    let mut names = request.uri().query().unwrap_or_default().split('&').filter_map(|pair| pair.split('=').next());
+    request.method() == Method::DELETE || names.any(|name| ["uploads", "uploadId", "delete", "comp"].contains(&name))
 }
 
 fn wrap(failure: Failure) -> HttpError {

@@ -1,4 +1,4 @@
-//! The actions in a commit or a checkpoint, as far as a reader needs them.
+//! The actions in a commit or a checkpoint, as far as reading a table and removing its files need them.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
@@ -8,8 +8,9 @@ use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, FieldRef};
-use serde::Deserialize;
-use serde_json::Value;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use super::adds::each_add;
 use crate::error::{Error, Result};
@@ -56,16 +57,18 @@ struct Remove {
     deletion_vector: Option<DeletionVector>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct DeletionVector {
     pub storage_type: String,
     pub path_or_inline_dv: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<u64>,
+    pub size_in_bytes: Option<u64>,
     pub cardinality: u64,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Metadata {
     pub format: FileFormat,
@@ -73,25 +76,50 @@ pub(super) struct Metadata {
     #[serde(default)]
     pub partition_columns: Vec<String>,
     #[serde(default)]
-    configuration: Option<HashMap<String, Option<String>>>,
+    pub configuration: Option<HashMap<String, Option<String>>>,
+    /// Such as the table's id, which a writer hands on.
+    #[serde(flatten)]
+    others: Map<String, Value>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub(super) struct FileFormat {
     pub provider: String,
+    options: Option<Map<String, Value>>,
 }
 
 impl Metadata {
     pub fn property(&self, name: &str) -> Option<&str> {
         self.configuration.as_ref()?.get(name)?.as_deref()
     }
+
+    pub fn is_set(&self, name: &str) -> bool {
+        self.property(name).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    pub fn set_property(&mut self, name: &str, value: String) {
+        self.configuration.get_or_insert_default().insert(name.to_owned(), Some(value));
+    }
+
+    /// With the maps that some readers require, even if they are empty.
+    pub fn complete(&self) -> Self {
+        let mut complete = self.clone();
+        complete.configuration.get_or_insert_default();
+        complete.format.options.get_or_insert_default();
+        complete
+    }
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Protocol {
     pub min_reader_version: i64,
+    #[serde(default)]
+    pub min_writer_version: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub reader_features: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writer_features: Option<Vec<String>>,
 }
 
 /// A file that holds some of a checkpoint's adds.
@@ -113,6 +141,28 @@ pub(super) struct AddedFile {
     pub rows: Option<u64>,
     pub deleted_rows: u64,
     pub vector: Option<Arc<Delete>>,
+    /// Present where the log's own words for the path or the vector cannot be told from the above.
+    as_logged: Option<Box<(String, Option<DeletionVector>)>>,
+}
+
+impl AddedFile {
+    /// The fields of the `remove` action for it. Some readers match that with the `add` letter by letter.
+    pub fn removal(&self, time: i64, changes_rows: bool) -> Value {
+        let (path, vector) = self.as_logged.as_deref().map_or((&*self.path, &None), |(path, vector)| (path, vector));
+        let values: BTreeMap<_, _> = self.partition_values.iter().map(|it| (&it.key, &it.value)).collect();
+        let mut removal = json!({
+            "path": path,
+            "deletionTimestamp": time,
+            "dataChange": changes_rows,
+            "extendedFileMetadata": true,
+            "partitionValues": values,
+            "size": self.size,
+        });
+        if vector.is_some() {
+            removal["deletionVector"] = json!(vector);
+        }
+        removal
+    }
 }
 
 /// Those of one file of the log.
@@ -154,24 +204,22 @@ pub(super) fn unescaped(path: &str) -> Result<Cow<'_, str>> {
     text.map_err(|_| damaged(format!("the path '{path}' is not UTF-8")))
 }
 
+pub(super) fn escaped(path: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'=').remove(b'/');
+    utf8_percent_encode(path, ESCAPED).to_string()
+}
+
 pub(super) fn malformed(cause: impl std::fmt::Display) -> Error {
     damaged(format!("not a readable part of a Delta Lake log: {cause}"))
 }
 
 impl Actions {
     pub async fn read(reader: &MetadataReader, file: Arc<DataFile>) -> Result<Self> {
-        let mut actions = Self::default();
         let about_file = |error: Error| error.about(file.url());
         if file.name().ends_with(".json") {
-            let text = file.read_whole().await?;
-            for (count, action) in serde_json::Deserializer::from_slice(&text).into_iter().enumerate() {
-                actions.push(action).map_err(about_file)?;
-                if count % 64 == 0 {
-                    checkpoint::pass().await;
-                }
-            }
-            return Ok(actions);
+            return Self::parse(&file.read_whole().await?).await.map_err(about_file);
         }
+        let mut actions = Self::default();
         let open = reader.open_parquet(Arc::clone(&file)).await?;
         let rows = open.footer.metadata().file_metadata().num_rows().max(0) as u64;
         // A checkpoint's removes are only for cleaning up.
@@ -184,6 +232,18 @@ impl Actions {
         let columns = checkpoint_columns(&open, &kinds)?;
         if !columns.wanted.fields().is_empty() {
             reader.read_parquet(&open, columns, |batch| actions.push_rows(batch).map_err(about_file)).await?;
+        }
+        Ok(actions)
+    }
+
+    /// The text of a commit.
+    pub async fn parse(text: &[u8]) -> Result<Self> {
+        let mut actions = Self::default();
+        for (count, action) in serde_json::Deserializer::from_slice(text).into_iter().enumerate() {
+            actions.push(action)?;
+            if count % 64 == 0 {
+                checkpoint::pass().await;
+            }
         }
         Ok(actions)
     }
@@ -228,7 +288,7 @@ impl Actions {
 }
 
 /// Those for some `kinds` of action. A checkpoint's parsed statistics repeat its JSON.
-fn checkpoint_columns(open: &OpenFile, kinds: &[&str]) -> Result<ColumnMap> {
+pub(super) fn checkpoint_columns(open: &OpenFile, kinds: &[&str]) -> Result<ColumnMap> {
     let column = |field: &FieldRef| {
         let DataType::Struct(parts) = field.data_type() else { return None };
         let parts = parts.iter().filter(|part| !part.name().ends_with("_parsed")).cloned().collect::<Vec<_>>();
@@ -281,6 +341,8 @@ impl Add<'_> {
             rows: count.map(|count| count.num_records),
             deleted_rows: self.deletion_vector.as_ref().map_or(0, |vector| vector.cardinality),
             vector: self.deletion_vector.as_ref().map(DeletionVector::to_delete).transpose()?.map(Arc::new),
+            as_logged: (self.deletion_vector.is_some() || self.path.contains('%'))
+                .then(|| Box::new((self.path.into_owned(), self.deletion_vector))),
         })
     }
 }

@@ -39,11 +39,13 @@ fn vectors(adds: &StructArray) -> Result<Vec<Option<DeletionVector>>> {
     let vectors = vectors.as_struct_opt().ok_or_else(|| malformed("its deletion vectors are no structs"))?;
     let (kinds, paths) = (texts(vectors, "storageType")?, texts(vectors, "pathOrInlineDv")?);
     let (offsets, cardinalities) = (numbers(vectors, "offset")?, numbers(vectors, "cardinality")?);
+    let sizes = numbers(vectors, "sizeInBytes")?;
     let vector = |row| {
         Some(DeletionVector {
             storage_type: text(&kinds, row)?.to_owned(),
             path_or_inline_dv: text(&paths, row)?.to_owned(),
             offset: count(&offsets, row),
+            size_in_bytes: count(&sizes, row),
             cardinality: count(&cardinalities, row)?,
         })
     };

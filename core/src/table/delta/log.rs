@@ -75,6 +75,11 @@ impl Log {
         self.commits.keys().chain(self.checkpoints.keys()).copied().max().unwrap_or_default()
     }
 
+    /// The first version that can be replayed.
+    pub fn earliest(&self) -> i64 {
+        if self.commits.contains_key(&0) { 0 } else { self.checkpoints.keys().next().copied().unwrap_or_default() }
+    }
+
     /// Tells this version from the one with its number in a table that has taken this one's place.
     pub fn identity_of(&self, version: i64) -> Option<&Version> {
         let file = self.commits.get(&version).or_else(|| self.checkpoints.get(&version)?.first());

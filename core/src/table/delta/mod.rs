@@ -3,7 +3,7 @@
 //! `log` lists the commits and checkpoints, and `actions` parses them, with `adds` for the bulk of a checkpoint. `replay`
 //! applies them in order, which gives the state of one version, and leaves the files of a `large_checkpoint` to the
 //! scan. `schema` checks that Alula can read that version, and gives its columns. `files` streams its files, less those
-//! that their `statistics` rule out.
+//! that their `statistics` rule out. `write` makes new versions.
 
 mod actions;
 mod adds;
@@ -13,6 +13,7 @@ mod log;
 mod replay;
 mod schema;
 mod statistics;
+pub mod write;
 
 use std::sync::Arc;
 
@@ -32,10 +33,9 @@ pub(super) async fn open(reader: &Arc<MetadataReader>, as_of: Option<&AsOf>) -> 
         None => latest(reader).await?,
         Some(as_of) => earlier(reader, as_of).await?,
     };
-    Ok(state.map(|state| TableVersion {
-        columns: Arc::clone(&state.columns),
-        files: Arc::new(Files { reader: Arc::clone(reader), state }),
-    }))
+    let Some(state) = state else { return Ok(None) };
+    reader.pin.update(|pin| pin.version = state.version);
+    Ok(Some(TableVersion { columns: Arc::clone(&state.columns), files: Arc::new(Files::of(reader, state)) }))
 }
 
 /// Reads only what the log has gained since the last query.

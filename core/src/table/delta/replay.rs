@@ -24,11 +24,11 @@ const UNREAD_FILE: TableSize = TableSize { rows: 100_000, bytes: 5 << 20 };
 const UNREAD_FILE_BYTES: usize = 1024;
 
 pub(super) struct State {
-    version: i64,
+    pub version: i64,
     /// See `Log::identity_of`.
     identity: Option<Version>,
-    metadata: Metadata,
-    protocol: Protocol,
+    pub metadata: Metadata,
+    pub protocol: Protocol,
     pub columns: Arc<TableColumns>,
     /// For each column, whether its statistics are in its present type.
     pub has_statistics: Vec<bool>,
@@ -50,7 +50,7 @@ impl State {
         let Segment { checkpoint, commits } = log.segment(version)?;
         let mut replay = Replay::default();
         replay.read(reader, [checkpoint, commits].concat()).await?;
-        replay.finish(log, version).await
+        replay.finish(version, log.identity_of(version).cloned()).await
     }
 
     /// Takes two requests, side by side, and no listing. Commits are cleaned up from the oldest on, so while this
@@ -74,22 +74,48 @@ impl State {
     /// The latest version, from this one, which `is_whole`, and the commits since. `None` if those are gone, or the table is another.
     pub async fn caught_up(&self, reader: &Arc<MetadataReader>) -> Result<Option<Self>> {
         let log = Log::since(&reader.folder, self.version).await?;
-        let Some(log) = log.filter(|log| log.identity_of(self.version) == self.identity.as_ref()) else {
+        let Some(log) = log.filter(|log| self.is_in(log)) else {
             return Ok(None);
         };
         let Ok(commits) = log.commits_between(self.version, log.latest()) else { return Ok(None) };
+        let mut replay = self.resume().await;
+        replay.read(reader, commits).await?;
+        replay.finish(log.latest(), log.identity_of(log.latest()).cloned()).await.map(Some)
+    }
+
+    /// Whether the log is of this very table, and still has this version.
+    pub fn is_in(&self, log: &Log) -> bool {
+        log.identity_of(self.version) == self.identity.as_ref()
+    }
+
+    /// What actions that are not committed yet make of a version, whose number it keeps.
+    pub async fn with_actions(base: Option<&Self>, reader: &Arc<MetadataReader>, actions: Actions) -> Result<Self> {
+        let mut replay = Replay::default();
+        if let Some(base) = base {
+            base.read_whole(reader).await?;
+            replay = base.resume().await;
+        }
+        replay.apply(actions).await;
+        replay.finish(base.map_or(-1, |base| base.version), None).await
+    }
+
+    /// It must be whole.
+    async fn resume(&self) -> Replay {
         let (metadata, protocol) = (Some(self.metadata.clone()), Some(self.protocol.clone()));
         let mut replay = Replay { metadata, protocol, ..Replay::default() };
         for page in self.pages_read() {
             checkpoint::pass().await;
             replay.files.extend(page.files.iter().map(|file| (Arc::clone(&file.path), Arc::clone(file))));
         }
-        replay.read(reader, commits).await?;
-        replay.finish(&log, log.latest()).await.map(Some)
+        replay
     }
 
     pub fn has_commit_timestamps(&self) -> bool {
-        self.metadata.property("delta.enableInCommitTimestamps").is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        self.metadata.is_set("delta.enableInCommitTimestamps")
+    }
+
+    pub async fn read_whole(&self, reader: &Arc<MetadataReader>) -> Result<()> {
+        self.large_checkpoint.stream(reader).try_for_each(async |_| Ok(())).await
     }
 
     /// Whether all its files have been read.
@@ -170,7 +196,7 @@ impl Replay {
         self.protocol = actions.protocol.or(self.protocol.take());
     }
 
-    async fn finish(self, log: &Log, version: i64) -> Result<State> {
+    async fn finish(self, version: i64, identity: Option<Version>) -> Result<State> {
         let (metadata, protocol) = self
             .metadata
             .zip(self.protocol)
@@ -182,7 +208,6 @@ impl Replay {
             checkpoint::pass().await;
             pages.push(Arc::new(Page::new(files.by_ref().take(PAGE_FILES).collect())));
         }
-        let identity = log.identity_of(version).cloned();
         Ok(State {
             version,
             identity,

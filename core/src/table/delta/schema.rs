@@ -10,6 +10,8 @@ use crate::format::with_id;
 use crate::table::schema::{decimal_type, map_of};
 use crate::table::versioned::{Role, TableColumns, damaged, unsupported};
 
+pub(super) const MAPPING_MODE: &str = "delta.columnMapping.mode";
+
 /// A table may allow variants and have none. A column of that type is refused by itself.
 const READER_FEATURES: [&str; 11] = [
     "columnMapping",
@@ -61,7 +63,7 @@ pub(super) fn columns(metadata: &Metadata, protocol: &Protocol) -> Result<(Table
         return Err(unsupported(format_args!("files of format '{}'", metadata.format.provider)));
     }
     let may_map = protocol.min_reader_version == 2 || features.iter().any(|feature| feature == "columnMapping");
-    let mapping = match metadata.property("delta.columnMapping.mode").map(str::to_lowercase).as_deref() {
+    let mapping = match metadata.property(MAPPING_MODE).map(str::to_lowercase).as_deref() {
         Some("name") if may_map => Mapping::PhysicalName,
         Some("id") if may_map => Mapping::Id,
         None | Some("none" | "name" | "id") => Mapping::None,
@@ -83,7 +85,7 @@ pub(super) fn columns(metadata: &Metadata, protocol: &Protocol) -> Result<(Table
     Ok((TableColumns::of_fields(logical, stored, false), has_statistics))
 }
 
-fn malformed(cause: impl std::fmt::Display) -> Error {
+pub(super) fn malformed(cause: impl std::fmt::Display) -> Error {
     damaged(format!("its Delta Lake schema is malformed: {cause}"))
 }
 

@@ -21,7 +21,7 @@ const FILE_BYTES: usize = 320;
 /// A guess, for a file without statistics.
 const ROW_BYTES: u64 = 50;
 /// Some writers give a decimal as a float, which is exact only for so many digits.
-const EXACT_DIGITS: u8 = 15;
+pub(super) const EXACT_DIGITS: u8 = 15;
 /// What writers put after a string that they have cut short.
 const TIE_BREAKERS: [char; 3] = ['\u{7f}', '\u{fffd}', char::MAX];
 
@@ -59,7 +59,8 @@ impl FileStatistics for PageStatistics<'_> {
 
     fn bounds(&self, column: usize) -> Option<Bounds> {
         let Self { state, page } = self;
-        if !state.has_statistics[column] || state.columns.is_partition(column) {
+        // A column of row ids comes after the table's own.
+        if state.has_statistics.get(column) != Some(&true) || state.columns.is_partition(column) {
             return None;
         }
         let parse = || parse_bounds(&page.files, state.columns.stored.field(column));

@@ -21,6 +21,9 @@ const PARTITION_KEY: &str = "partition key";
 const IS_PARTITION: &str = "is partition";
 const DEFAULT: &str = "default";
 const OLDER_NAMES: &str = "older names";
+const IS_ROW_ID: &str = "is row id";
+/// The key, among a file's partition values, of the id that its first row has.
+pub const FIRST_ROW_ID: &str = "\0first row id";
 
 pub struct TableColumns {
     /// As SQL sees them.
@@ -82,6 +85,11 @@ impl TableColumns {
         let positions = if columns.is_empty() { Vec::new() } else { locate(&stored, in_file) };
         let source = |column: &usize| {
             let (field, logical) = (&stored[*column], self.schema.field(*column));
+            if field.metadata().contains_key(IS_ROW_ID) {
+                let first = partition_text(field, &open.task).flatten().and_then(|text| text.parse().ok());
+                // A sampled file has none, and gives only estimates.
+                return Ok(ColumnSource::Position(first.unwrap_or(0)));
+            }
             let text = match (partition_text(field, &open.task), positions[*column]) {
                 (text, _) if self.is_partition(*column) => text.flatten(),
                 (_, Some(position)) => return Ok(ColumnSource::Stored(position)),
@@ -96,6 +104,16 @@ impl TableColumns {
         let sources = columns.iter().map(source).collect::<Result<_>>().map_err(about_file)?;
         let identified = columns.iter().map(|column| Arc::clone(&stored[*column])).collect();
         Ok(ColumnMap::new(Arc::clone(&open.footer), Arc::clone(wanted), sources, identified, true))
+    }
+
+    /// The same, and a last column that tells each row from all others.
+    pub fn with_row_ids(&self, name: &str) -> Self {
+        let field = Field::new(name, DataType::Int64, true);
+        let mut stored =
+            Role { partition_key: Some(FIRST_ROW_ID.to_owned()), ..Role::default() }.given_to(field.clone());
+        stored.metadata_mut().insert(IS_ROW_ID.to_owned(), String::new());
+        let extended = |schema: &Schema, last| Arc::new(Schema::new([schema.fields(), &[Arc::new(last)][..]].concat()));
+        Self { schema: extended(&self.schema, field), stored: extended(&self.stored, stored), ..*self }
     }
 
     pub fn map_all(&self, open: &OpenFile) -> Result<ColumnMap> {

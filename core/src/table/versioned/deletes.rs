@@ -88,6 +88,14 @@ fn parse_vector(vector: &[u8]) -> Result<RoaringBitmap> {
     Ok(bitmaps.bitmaps().next().map(|(_, lowest)| lowest.clone()).unwrap_or_default())
 }
 
+/// A delete of the rows at these positions.
+pub fn inline_vector(positions: &RoaringBitmap) -> Result<Delete> {
+    let mut bytes = VECTOR_MAGIC.to_vec();
+    let written = RoaringTreemap::from_bitmaps([(0, positions.clone())]).serialize_into(&mut bytes);
+    written.map_err(|error| Error::internal(error.to_string()))?;
+    Ok(Delete { path: String::new(), size: 0, kind: Some(Kind::InlineVector(bytes.into())) })
+}
+
 fn position(row: impl TryInto<u32>) -> Result<u32> {
     row.try_into().map_err(|_| unsupported("a delete outside the first 2^32 rows of a file"))
 }

@@ -3,11 +3,13 @@
 //! `open` tells the formats apart. A format reads its metadata through a [`MetadataReader`], keeps what it has parsed in
 //! the `cache`, and gives a [`TableVersion`]. `source` makes a snapshot of that. `columns` finds the table's columns in a
 //! file, `prune` rules out files by what the metadata says of them, and `deletes` finds a file's deleted rows.
+//! `pins` knows which versions are being read.
 
 mod cache;
 mod columns;
 mod deletes;
 mod open;
+mod pins;
 mod prune;
 mod source;
 
@@ -17,8 +19,10 @@ use arrow::array::RecordBatch;
 use futures::future::BoxFuture;
 
 pub(super) use cache::MetadataCache;
-pub(super) use columns::{Role, TableColumns, with_older_names};
+pub(super) use columns::{FIRST_ROW_ID, Role, TableColumns, with_older_names};
+pub(super) use deletes::inline_vector;
 pub(super) use open::{history, open};
+pub(super) use pins::Pins;
 pub(super) use prune::{Bounds, FileFilter, FileStatistics, above_prefix};
 pub(super) use source::{from_message, take_snapshot};
 
@@ -66,6 +70,10 @@ pub(super) trait FileIndex: Send + Sync {
         None
     }
 
+    fn delta_version(&self) -> Option<i64> {
+        None
+    }
+
     /// It may be a mere guess until a sample has been taken.
     fn totals(&self) -> TableSize;
 }
@@ -75,12 +83,13 @@ pub(super) struct MetadataReader {
     pub folder: TableFolder,
     pub lake: Arc<Lake>,
     pub parquet: Arc<ParquetReader>,
+    pub pin: pins::Pin,
     /// Present if a catalog gives the credentials for the folder.
     vendor: Option<Arc<TableVendor>>,
 }
 
 impl MetadataReader {
-    fn new(
+    pub fn new(
         FileAccess { lake, allow_list }: &FileAccess,
         root: &Location,
         vendor: Option<Arc<TableVendor>>,
@@ -89,7 +98,7 @@ impl MetadataReader {
     ) -> Result<Arc<Self>> {
         let folder =
             TableFolder::new(&lake.storage, root, allow_list.as_ref(), vendor.clone().map(|it| it as _), traffic)?;
-        Ok(Arc::new(Self { folder, lake: Arc::clone(lake), parquet, vendor }))
+        Ok(Arc::new(Self { pin: lake.pins.add(folder.url()), folder, lake: Arc::clone(lake), parquet, vendor }))
     }
 
     pub async fn open_parquet(&self, file: Arc<DataFile>) -> Result<OpenFile> {

@@ -123,6 +123,10 @@ impl FileSource for VersionedSource {
         self.files.as_ref()?.row_count()
     }
 
+    fn delta_version(&self) -> Option<(String, i64)> {
+        Some((self.reader.folder.url(), self.files.as_ref()?.delta_version()?))
+    }
+
     fn is_partition(&self, column: usize) -> bool {
         self.columns.is_partition(column)
     }

@@ -26,7 +26,7 @@ async function run() {
   setText(byId("summary"), "Running…");
   try {
     const { id, columns, preview, added } = await call("sql", { body: { sql }, signal: running.signal });
-    let outcome = added ? `Added ${rowCount(added)}` : "Done";
+    let outcome = added ? `Changed ${rowCount(added)}` : "Done";
     if (preview) {
       outcome = (preview.has_more ? "The first " : "") + rowCount(preview.rows.length);
       byId("result").append(resultTable(columns, preview.rows));

@@ -1,8 +1,9 @@
 //! One wanted column of a row group, whichever way it is read.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use arrow::array::{ArrayRef, UInt32Array};
+use arrow::array::{ArrayRef, Int64Array, UInt32Array};
 use arrow::compute::take;
 use datafusion::common::ScalarValue;
 use parquet::basic::Encoding;
@@ -11,13 +12,15 @@ use super::flat::FlatColumn;
 use super::general::GeneralColumn;
 use super::pages::{self, Pages, Scratch};
 use super::values::{Picks, Values};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::parquet::columns::ColumnMap;
 use crate::format::parquet::page_cache::CachedPages;
 use crate::format::parquet::row_group::{Loaded, RowGroup, byte_range};
 
 pub enum Column {
     Constant(ScalarValue),
+    /// Counts up from this value in the row group's first row.
+    Position(i64),
     Flat(Box<FlatColumn>),
     /// With the current window.
     General(Box<GeneralColumn>, Option<ArrayRef>),
@@ -48,6 +51,14 @@ impl Column {
         if let Some(value) = columns.constant(column) {
             return Ok(Self::Constant(value.clone()));
         }
+        if let Some(first) = columns.first_position(column) {
+            let before = columns.footer.metadata().row_groups()[..row_group.index].iter().map(|it| it.num_rows());
+            let start = before.fold(0, i64::saturating_add);
+            if u32::try_from(start.saturating_add(row_group.rows() as i64)).is_err() {
+                return Err(ErrorKind::Unsupported.because("rows past the first 2^32 of a file cannot be changed"));
+            }
+            return Ok(Self::Position(first + start));
+        }
         let Some(values) = flat_values(columns, row_group.index, column) else {
             return Ok(Self::Unopened);
         };
@@ -73,7 +84,7 @@ impl Column {
         open: impl Fn() -> Result<GeneralColumn>,
     ) -> Result<usize> {
         match self {
-            Self::Constant(_) => return Ok(usize::MAX),
+            Self::Constant(_) | Self::Position(_) => return Ok(usize::MAX),
             Self::General(column, _) => return Ok(row + column.fill()?),
             Self::Flat(column) => {
                 if let Some(end) = column.seek(row, scratch)? {
@@ -96,6 +107,13 @@ impl Column {
     pub fn read(&mut self, window: &Range<usize>, picks: Picks<'_>, scratch: &mut Scratch) -> Result<ArrayRef> {
         match (self, picks) {
             (Self::Constant(value), _) => Ok(value.to_array_of_size(picks.len())?),
+            (Self::Position(first), picks) => {
+                let first = *first + window.start as i64;
+                Ok(Arc::new(match picks {
+                    Picks::First(count) => Int64Array::from_iter_values(first..first + count as i64),
+                    Picks::These(rows) => Int64Array::from_iter_values(rows.iter().map(|row| first + i64::from(*row))),
+                }))
+            }
             (Self::Flat(column), _) => column.read(window, picks, scratch),
             (Self::General(_, Some(values)), Picks::First(_)) => Ok(values.clone()),
             (Self::General(_, Some(values)), Picks::These(rows)) => {

@@ -1,0 +1,118 @@
+//! Which tables and files may be written, and the life of a table in the warehouse.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Catalog, Edit, Entries, Entry, Freshness, IfExists, Source, TableMaker, UndoLog};
+use alula_core::error::{Error, ErrorKind, Result};
+use alula_core::table::Table;
+use alula_core::table::write::{CopyOptions, CopyTarget, Warehouse};
+
+impl Entry {
+    /// Present for a table in the warehouse.
+    pub fn warehouse_folder(&self) -> Option<&str> {
+        if let Source::Managed { folder } = &self.definition.as_ref()?.source { Some(folder) } else { None }
+    }
+}
+
+fn warehouse_folders(entries: &Entries) -> impl Iterator<Item = &str> {
+    entries.values().filter_map(|entry| entry.warehouse_folder())
+}
+
+impl TableMaker {
+    pub(super) fn warehouse(&self) -> Result<&Warehouse> {
+        self.warehouse.as_ref().ok_or_else(|| ErrorKind::Unsupported.because("the server has no --warehouse"))
+    }
+
+    /// Starts the retention period of the tables that an edit takes out of the catalog. If that fails, as on a full disk,
+    /// they are dropped all the same, and their files stay for good.
+    pub(super) async fn mark_dropped(&self, before: &Entries, after: &Entries) {
+        let (Some(warehouse), kept) = (&self.warehouse, HashSet::<&str>::from_iter(warehouse_folders(after))) else {
+            return;
+        };
+        for folder in Vec::from_iter(warehouse_folders(before).filter(|folder| !kept.contains(folder))) {
+            if let Err(error) = warehouse.mark_unlisted(folder).await {
+                tracing::warn!(reason = ?error.message, "VACUUM will not delete a dropped table's files");
+            }
+        }
+    }
+}
+
+impl Catalog {
+    pub fn has_warehouse(&self) -> bool {
+        self.tables.warehouse.is_some()
+    }
+
+    pub fn takes_writes(&self) -> bool {
+        self.has_warehouse() || self.tables.allow_list.allows_writes()
+    }
+
+    pub fn check_writable(&self, entry: &Entry, table: &Table) -> Result<()> {
+        match table.only_location().filter(|_| entry.warehouse_folder().is_none()) {
+            Some(location) => self.tables.allow_list.check_writable(location),
+            None => Ok(()),
+        }
+    }
+
+    pub fn copy_target(&self, url: &str, options: CopyOptions) -> Result<CopyTarget> {
+        let TableMaker { lake, allow_list, .. } = &*self.tables;
+        if !allow_list.allows_writes() {
+            let cause = "this server only reads files; COPY needs it to be started with --allow-write";
+            return Err(ErrorKind::Unsupported.because(cause));
+        }
+        CopyTarget::new(&lake.storage, &allow_list.admit_for_writing(url)?, options)
+    }
+
+    /// A table with a new folder in the warehouse. It is in no catalog yet.
+    pub fn draft_in_warehouse(&self, name: &str) -> Result<Entry> {
+        super::relation::check_name(name)?;
+        if let Some(configured) = self.configured.get(&name.to_lowercase()) {
+            return Err(super::in_settings(ErrorKind::Exists, configured));
+        }
+        self.draft(name.to_owned(), Source::Managed { folder: Warehouse::new_folder(name) }, false)
+    }
+
+    /// Before a new table's first file is written, so that `VACUUM` finds what a crash leaves.
+    pub async fn start_creation(&self, entry: &Entry) -> Result<()> {
+        self.tables.warehouse()?.mark_unlisted(folder_of(entry)?).await
+    }
+
+    /// After its first commit. Returns false if it gives way to a table that another statement has made meanwhile.
+    pub async fn finish_creation(
+        &self,
+        entry: &Arc<Entry>,
+        if_exists: IfExists,
+        undo: Option<&UndoLog>,
+    ) -> Result<bool> {
+        let (warehouse, folder) = (self.tables.warehouse()?, folder_of(entry)?);
+        if !warehouse.is_marked(folder).await? {
+            return Err(ErrorKind::Changed.because("a VACUUM has deleted the new table's files meanwhile; retry"));
+        }
+        self.edit(&Edit::Put { entry: Arc::clone(entry), if_exists }, undo).await?;
+        let listed = self.find(&entry.name, Freshness::Any).await?;
+        if listed.is_none_or(|listed| listed.definition != entry.definition) {
+            return Ok(if_exists != IfExists::Keep);
+        }
+        // The marker of a listed table means nothing, so it may stay if this fails.
+        _ = warehouse.unmark(folder).await;
+        Ok(true)
+    }
+
+    pub async fn tables_in_warehouse(&self) -> Result<Vec<Arc<Entry>>> {
+        let entries = self.shared.entries(Freshness::Latest).await?;
+        Ok(entries.values().filter(|entry| entry.warehouse_folder().is_some()).cloned().collect())
+    }
+
+    /// Deletes the tables that were dropped before the retention period. Returns how many files they had.
+    pub async fn vacuum_dropped(&self, retention: Duration) -> Result<u64> {
+        let listed = async {
+            Ok(warehouse_folders(&*self.shared.entries(Freshness::Latest).await?).map(str::to_owned).collect())
+        };
+        self.tables.warehouse()?.vacuum(retention, listed).await
+    }
+}
+
+fn folder_of(entry: &Entry) -> Result<&str> {
+    entry.warehouse_folder().ok_or_else(|| Error::internal("a new table is not in the warehouse"))
+}

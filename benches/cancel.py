@@ -2,7 +2,7 @@
 
 Alula is cancelled through ADBC, DuckDB by `interrupt()`, and DataFusion by dropping its stream. The peers run in
 processes of their own. Alula's own clock is shown too: until its last task ended, and until its memory was freed.
-On Delta, Iceberg, CSV and JSON the only peer is the older DuckDB that has the extensions.
+On Delta, Iceberg, CSV and JSON the only peer is the older DuckDB that has the extensions. Writes have no peer.
 """
 
 import asyncio
@@ -11,6 +11,7 @@ import multiprocessing
 import random
 import re
 import statistics
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -23,8 +24,8 @@ from typing import Any
 
 import engines
 import format_shapes
-import lake_peers
 import shapes
+from harness import lake_peers
 from harness.server import Server
 
 GIVE_UP_SECONDS = 3.0
@@ -32,6 +33,10 @@ GIVE_UP_SECONDS = 3.0
 QUIET_SECONDS = 0.05
 # So that a run cannot skip the metadata that an earlier one has read.
 LEAST_CACHE = "--cache-size=16MiB"
+WRITES = {
+    "writing a table": "CREATE OR REPLACE TABLE w AS FROM big",
+    "writing partitions": "CREATE OR REPLACE TABLE w PARTITIONED BY (p) AS SELECT r % 100 AS p, * FROM big",
+}
 
 
 @dataclass
@@ -45,14 +50,15 @@ class Contender:
 
 @contextlib.contextmanager
 def alula(
-    shape: shapes.Shape, tables: engines.Tables, threads: int, program: Path, is_cold: bool = False
+    shape: shapes.Shape, tables: engines.Tables, threads: int, program: Path, is_cold: bool = False, **variables: str
 ) -> Iterator[Contender]:
     flags = [
         f"--threads={threads}",
         *([LEAST_CACHE] if is_cold else []),
         *([f"--memory-limit={shape.memory}"] if shape.memory else []),
     ]
-    with Server(*flags, tables=tables, program=program) as server, server.connect() as link, link.cursor() as cursor:
+    server = Server(*flags, tables=tables, program=program, variables=variables)
+    with server, server.connect() as link, link.cursor() as cursor:
         cursor.execute(f"SET alula.join = '{shape.join}'")
 
         def run() -> object:
@@ -62,6 +68,16 @@ def alula(
             return cursor.execute(shape.sql).fetchall()
 
         yield Contender(server.process.pid, run, cursor.adbc_cancel, server)
+
+
+@contextlib.contextmanager
+def alula_writing(sql: str, threads: int, program: Path) -> Iterator[Contender]:
+    # As a variable, which a binary without writes ignores.
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        alula(shapes.Shape(sql), shapes.files(), threads, program, ALULA_WAREHOUSE=folder) as contender,
+    ):
+        yield contender
 
 
 def serve_duckdb(
@@ -154,6 +170,9 @@ def cases(pattern: str, threads: int) -> Iterator[Case]:
             ours = partial(alula, shapes.Shape(sql), {"t": folder}, threads, is_cold=True)
             duckdb_sql = sql.replace("FROM t", f"FROM {duckdb_scan.format(folder)}")
             yield Case(name, ours, [partial(duckdb_with_extensions, duckdb_sql, threads)])
+    for name, sql in WRITES.items():
+        if re.search(pattern, name):
+            yield Case(name, partial(alula_writing, sql, threads), [])
 
 
 def seconds_until_idle(contender: Contender) -> float:

@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import engines
-import lake_peers
+from harness import lake_peers
 from harness.server import Server, environment, rows_of
 from harness.slow_s3 import BUCKET, SlowS3, slow_s3
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import lake_peers
+from harness import lake_peers
 
 Rows = list[tuple[Any, ...]]
 Query = Callable[[str], Rows]

@@ -14,9 +14,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 import engines
-import lake_peers
 import lakes
-from harness import tpch
+from harness import lake_peers, tpch
 from harness.server import Server, rows_of
 from tpch import comparison, measure, print_row
 

@@ -31,7 +31,12 @@ def digest(files: str, threads: int) -> object:
 
 
 def run_alula(program: Path, tables: engines.Tables, threads: int, folder: Path, sql: str) -> float:
-    flags = [f"--threads={threads}", "--memory-limit=1GiB", f"--allow-write={folder}", f"--warehouse={folder}/warehouse"]
+    flags = [
+        f"--threads={threads}",
+        "--memory-limit=1GiB",
+        f"--allow-write={folder}",
+        f"--warehouse={folder}/warehouse",
+    ]
     with Server(*flags, tables=tables, program=program) as server:
         seconds = timed(lambda: server.rows(sql))
         print(f"  {sql.split()[0]}: at most {server.peak_megabytes():.0f} MB were resident", flush=True)
@@ -78,7 +83,7 @@ def copies(program: Path, lineitem: Path, threads: int, runs: int) -> bool:
     return in_turns(writers, runs, lambda folder: digest(f"{folder}/**/*.parquet", threads) == expected)
 
 
-def merges(program: Path, orders: Path, threads: int, runs: int) -> bool:
+def merges(program: Path, orders: Path, threads: int, runs: int, has_vectors: bool) -> bool:
     """Of the 1%, half change orders from all over the table and half are new."""
     duckdb, zstd = engines.duckdb_connection({"orders": orders}, threads), WriterProperties(compression="ZSTD")
     changes = """SELECT * REPLACE (o_orderkey * CASE hash(o_orderkey) % 200 WHEN 0 THEN 1 ELSE -1 END AS o_orderkey,
@@ -88,7 +93,8 @@ def merges(program: Path, orders: Path, threads: int, runs: int) -> bool:
     with tempfile.TemporaryDirectory() as temporary:
         source, original = Path(temporary) / "changes.parquet", Path(temporary) / "t"
         duckdb.sql(changes).write_parquet(str(source))
-        write_deltalake(original, pq.read_table(orders), writer_properties=zstd)
+        properties = {"delta.enableDeletionVectors": "true"} if has_vectors else None
+        write_deltalake(original, pq.read_table(orders), writer_properties=zstd, configuration=properties)
 
         def alula(folder: Path) -> float:
             sql = f"MERGE INTO t USING s ON {MATCHES} WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
@@ -97,8 +103,7 @@ def merges(program: Path, orders: Path, threads: int, runs: int) -> bool:
 
         def deltalake(folder: Path) -> float:
             def merge() -> object:
-                names = {"source_alias": "s", "target_alias": "t"}
-                merger = DeltaTable(table).merge(pq.read_table(source), MATCHES, writer_properties=zstd, **names)
+                merger = DeltaTable(table).merge(pq.read_table(source), MATCHES, "s", "t", writer_properties=zstd)
                 return merger.when_matched_update_all().when_not_matched_insert_all().execute()
 
             table = shutil.copytree(original, folder / "t")
@@ -108,6 +113,7 @@ def merges(program: Path, orders: Path, threads: int, runs: int) -> bool:
             merged = duckdb.from_arrow(pa.table(DeltaTable(folder / "t").scan()))
             return bool(merged.query("t", "SELECT count(*), sum(hash(t)) FROM t").fetchall() == expected)
 
+        print("a table with deletion vectors" if has_vectors else "a table without")
         return in_turns({"alula MERGE": alula, "deltalake MERGE": deltalake}, runs, is_right)
 
 
@@ -119,7 +125,8 @@ def main() -> None:
     if args.only != "merge":
         are_right.append(copies(args.program, engines.tpch_files(args.scale)["lineitem"], args.threads, args.runs))
     if args.only != "copy":
-        are_right.append(merges(args.program, engines.tpch_files(1)["orders"], args.threads, 2 * args.runs + 1))
+        orders, runs = engines.tpch_files(1)["orders"], 2 * args.runs + 1
+        are_right += [merges(args.program, orders, args.threads, runs, has_vectors) for has_vectors in (True, False)]
     sys.exit(not all(are_right))
 
 

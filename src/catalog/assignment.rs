@@ -1,18 +1,21 @@
 //! Makes a table's rows of batches with other columns and types. A value that does not fit its column is an error.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow::array::{Array, ArrayRef, RecordBatch, make_array, new_null_array};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 
 use alula_core::batch::{BATCH_BYTES, BLOCK_ROWS, cut, slices};
 use alula_core::error::{Error, Result};
 use alula_core::kernels::casts;
 use alula_core::kernels::equality::canonical;
+use alula_core::kernels::nested::{item_of, key_and_value};
 use alula_core::kernels::zones::cast_in_zone;
 use alula_core::runtime::new_batch;
-use alula_core::types::{column_named, row_slot_bytes};
+use alula_core::text::type_name;
+use alula_core::types::{column_named, map_fields, plain_type, row_slot_bytes};
 
 pub struct Assignment {
     /// The table's.
@@ -76,6 +79,19 @@ impl Assignment {
         });
         new_batch(&self.schema, columns.collect::<Result<_>>()?, batch.num_rows())
     }
+
+    /// A cast would take `20260131` for so many days or microseconds since 1970.
+    pub fn refuse_numbers_as_times(&self, given: &Schema) -> Result<()> {
+        let check = |from: &DataType, to: &DataType| match plain_type(from).is_numeric() && to.is_temporal() {
+            true => Err(Error::invalid(format!("it holds a {}, and was given a number", type_name(to)))),
+            false => Ok(from.clone()),
+        };
+        for (field, source) in self.schema.fields().iter().zip(&self.sources) {
+            let checked = source.map(|source| aligned(given.field(source).data_type(), field.data_type(), &check));
+            checked.transpose().map_err(|error| error.about(format_args!("column '{}'", field.name())))?;
+        }
+        Ok(())
+    }
 }
 
 fn convert(column: &ArrayRef, to: &DataType, time_zone: &Arc<str>) -> Result<ArrayRef> {
@@ -84,12 +100,75 @@ fn convert(column: &ArrayRef, to: &DataType, time_zone: &Arc<str>) -> Result<Arr
         return Ok(Arc::clone(column));
     }
     // By way of its digits, a decimal becomes the nearest float.
-    let digits = (from.is_decimal() && to.is_floating()).then(|| cast(column, &DataType::Utf8)).transpose()?;
-    let converted = cast_in_zone(digits.as_ref().unwrap_or(column), to, time_zone)?;
-    // The cast would cut it off.
-    let may_have_fraction = from.is_numeric() && !from.is_integer() && to.is_integer();
-    if may_have_fraction && casts::exact(&converted, from)? != canonical(column)? {
+    let ready = if from.is_decimal() && to.is_floating() {
+        cast(column, &DataType::Utf8)?
+    } else {
+        relabelled(column, &aligned(from, to, &|from, _| Ok(from.clone()))?)?
+    };
+    let converted = cast_in_zone(&ready, to, time_zone)?;
+
+    // The cast would cut a fraction off.
+    let may_have_fraction = |from: &DataType, to: &DataType| from.is_numeric() && !from.is_integer() && to.is_integer();
+    let uncut = aligned(from, to, &|from, to| Ok(if may_have_fraction(from, to) { from } else { to }.clone()))?;
+    if uncut != aligned(from, to, &|_, to| Ok(to.clone()))?
+        && canonical(&casts::exact(&converted, &uncut)?)? != canonical(&cast_in_zone(&ready, &uncut, time_zone)?)?
+    {
         return Err(Error::invalid("it holds integers, and was given a number with a fraction"));
     }
     Ok(converted)
+}
+
+/// The type `from`, with its structs' fields named as those of `to` that they fill. `leaf` gives each innermost type.
+fn aligned(
+    from: &DataType,
+    to: &DataType,
+    leaf: &dyn Fn(&DataType, &DataType) -> Result<DataType>,
+) -> Result<DataType> {
+    let part = |own: &FieldRef, wanted: &FieldRef| {
+        Ok(Field::clone(own).with_data_type(aligned(own.data_type(), wanted.data_type(), leaf)?))
+    };
+    let only_part = match (from, to) {
+        (DataType::Struct(own), DataType::Struct(wanted)) => {
+            let fields = own.iter().zip(filled_fields(own, wanted)?);
+            let fields = fields.map(|(own, wanted)| Ok(part(own, wanted)?.with_name(wanted.name())));
+            return fields.collect::<Result<Fields>>().map(DataType::Struct);
+        }
+        (DataType::Map(entry, _), DataType::Map(wanted, _)) => {
+            let pair = key_and_value(entry).iter().zip(key_and_value(wanted)).map(|(own, wanted)| part(own, wanted));
+            Field::clone(entry).with_data_type(DataType::Struct(pair.collect::<Result<_>>()?))
+        }
+        _ if let Some((item, wanted)) = item_of(from).zip(item_of(to)) => part(item, wanted)?,
+        _ => return leaf(from, to),
+    };
+    Ok(map_fields(from, |_| only_part.clone()))
+}
+
+/// For each of a struct's `own` fields, the one that it fills: by name, or by position if it shares no name, as a row does.
+fn filled_fields<'a>(own: &Fields, wanted: &'a Fields) -> Result<Vec<&'a FieldRef>> {
+    let by_name = Schema::new(wanted.clone());
+    let places: Vec<_> = own.iter().filter_map(|field| column_named(&by_name, field.name()).ok()).collect();
+    if own.len() == wanted.len() && places.is_empty() {
+        return Ok(wanted.iter().collect());
+    }
+    if own.len() == wanted.len() && HashSet::<&usize>::from_iter(&places).len() == own.len() {
+        return Ok(places.into_iter().map(|place| &wanted[place]).collect());
+    }
+    let names = |fields: &Fields| Vec::from_iter(fields.iter().map(|field| field.name().as_str())).join(", ");
+    Err(Error::invalid(format!("it holds a struct of ({}), and was given one of ({})", names(wanted), names(own))))
+}
+
+/// The same values under a type that differs only in its fields' names.
+fn relabelled(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if values.data_type() == to {
+        return Ok(Arc::clone(values));
+    }
+    let (data, mut types) = (values.to_data(), Vec::new());
+    map_fields(to, |field| {
+        types.push(field.data_type().clone());
+        Field::clone(field)
+    });
+    let children = data.child_data().iter().zip(&types);
+    let children = children.map(|(child, to)| Ok(relabelled(&make_array(child.clone()), to)?.to_data()));
+    let children = children.collect::<Result<_>>()?;
+    Ok(make_array(data.into_builder().data_type(to.clone()).child_data(children).build()?))
 }

@@ -80,10 +80,19 @@ impl TransactionLog {
     /// Takes the pending write, to be committed. Fails if an earlier commit has taken it.
     pub fn close(&self) -> Result<Option<Arc<PendingWrite>>> {
         let mut writes = self.writes.lock();
-        if std::mem::replace(&mut writes.is_closed, true) {
-            let cause = "an earlier commit of this transaction was cut off; look at table_history for its outcome";
-            return Err(ErrorKind::Unavailable.because(cause));
-        }
+        writes.check_open()?;
+        writes.is_closed = true;
         Ok(writes.pending.take())
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        self.writes.lock().check_open()
+    }
+}
+
+impl Writes {
+    fn check_open(&self) -> Result<()> {
+        let cause = "an earlier commit of this transaction was cut off; look at table_history for its outcome";
+        if self.is_closed { Err(ErrorKind::Unavailable.because(cause)) } else { Ok(()) }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Catalog, Edit, Entries, Entry, Freshness, IfExists, Source, TableMaker, UndoLog};
+use super::{Catalog, Edit, Entries, Entry, Freshness, IfExists, Kind, Source, TableMaker, UndoLog};
 use alula_core::error::{Error, ErrorKind, Result};
 use alula_core::table::Table;
 use alula_core::table::write::{CopyOptions, CopyTarget, Warehouse};
@@ -61,7 +61,7 @@ impl Catalog {
             let cause = "this server only reads files; COPY needs it to be started with --allow-write";
             return Err(ErrorKind::Unsupported.because(cause));
         }
-        CopyTarget::new(&lake.storage, &allow_list.admit_for_writing(url)?, options)
+        CopyTarget::new(&lake.storage, allow_list, url, options)
     }
 
     /// A table with a new folder in the warehouse. It is in no catalog yet.
@@ -86,13 +86,18 @@ impl Catalog {
         undo: Option<&UndoLog>,
     ) -> Result<bool> {
         let (warehouse, folder) = (self.tables.warehouse()?, folder_of(entry)?);
-        if !warehouse.is_marked(folder).await? {
-            return Err(ErrorKind::Changed.because("a VACUUM has deleted the new table's files meanwhile; retry"));
+        let vacuumed = || ErrorKind::Changed.because("a VACUUM has deleted the new table's files meanwhile; retry");
+        if !warehouse.is_intact(folder).await? {
+            return Err(vacuumed());
         }
         self.edit(&Edit::Put { entry: Arc::clone(entry), if_exists }, undo).await?;
         let listed = self.find(&entry.name, Freshness::Any).await?;
         if listed.is_none_or(|listed| listed.definition != entry.definition) {
             return Ok(if_exists != IfExists::Keep);
+        }
+        if !warehouse.is_intact(folder).await? {
+            self.edit(&Edit::Drop { name: entry.name.clone(), kind: Kind::Table, may_be_absent: true }, undo).await?;
+            return Err(vacuumed());
         }
         // The marker of a listed table means nothing, so it may stay if this fails.
         _ = warehouse.unmark(folder).await;

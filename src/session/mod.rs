@@ -163,9 +163,13 @@ impl Session {
         &self,
         insert: Insert,
         batches: BoxStream<'static, Result<RecordBatch>>,
+        names_transaction: bool,
         deadline: Option<Instant>,
     ) -> Result<u64> {
-        let request = self.request(&format!("-- an upload to \"{}\"", insert.name), deadline);
+        let sql = format!("-- an upload to \"{}\"", insert.name);
+        // ADBC names no transaction here, so an upload is part of the open one either way.
+        let request =
+            if names_transaction { self.request_in_transaction(&sql, deadline) } else { self.request(&sql, deadline) };
         let log = request.transaction.clone();
         let answer = self.sessions.engine.ingest(request, insert, batches).await?;
         if let Some(change) = answer.change {
@@ -190,6 +194,10 @@ impl Session {
         Ok(())
     }
 
+    pub fn server_takes_writes(&self) -> bool {
+        self.sessions.engine.catalog.takes_writes()
+    }
+
     pub fn options(&self) -> Options {
         self.request("", None).options
     }
@@ -211,18 +219,17 @@ impl Session {
         }
         let request = self.request("COMMIT", None);
         // Where nothing is written, all changes have taken effect, so even another server's transaction is committed.
-        if id.is_some_and(|id| !self.has_transaction(|open| open.id == id))
-            && self.sessions.engine.catalog.takes_writes()
-        {
+        if id.is_some_and(|id| !self.has_transaction(|open| open.id == id)) && self.server_takes_writes() {
             let cause = "the transaction was begun on another server, or before a restart; any rows that it wrote there are lost";
             return Err(ErrorKind::NotFound.because(cause));
         }
+        self.end_if_cut_off(id)?;
         let outcome = match request.transaction.as_ref().map(|log| log.close()).transpose().map(Option::flatten) {
             Ok(Some(pending)) => self.sessions.engine.commit(request, PendingWrite::clone(&pending)).await,
             other => other.map(drop),
         };
         // After a failure the driver keeps its id, and goes on with it.
-        if outcome.is_ok() || self.roll_back(None).await.is_err() {
+        if outcome.is_ok() || self.undo(None).await.is_err() {
             self.change(|state| state.end(id.is_some() && outcome.is_ok()));
         }
         outcome
@@ -230,6 +237,19 @@ impl Session {
 
     /// Undoes all that the transaction did, or fails and undoes nothing.
     pub async fn roll_back(&self, id: Option<&[u8]>) -> Result<()> {
+        self.end_if_cut_off(id)?;
+        self.undo(id).await
+    }
+
+    /// A commit whose call has timed out may have landed, so its transaction can be neither committed nor rolled back.
+    fn end_if_cut_off(&self, id: Option<&[u8]>) -> Result<()> {
+        self.change(|state| match state.transaction.as_ref().filter(|open| id.is_none_or(|id| open.id == id)) {
+            Some(open) => open.log.check_open().inspect_err(|_| state.end(id.is_some())),
+            None => Ok(()),
+        })
+    }
+
+    async fn undo(&self, id: Option<&[u8]>) -> Result<()> {
         let nothing_undone = |error: Error| error.about("nothing was rolled back");
         let log = self.change(|state| match (&state.transaction, id) {
             (open, Some(id)) if open.as_ref().is_none_or(|open| open.id != id) => Err(no_such_transaction()),

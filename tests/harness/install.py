@@ -11,7 +11,7 @@ from pathlib import Path
 
 import rattler
 
-from harness import postgres
+from harness import lake_peers, postgres
 
 # Each program, and its package on conda-forge.
 PACKAGES = {
@@ -114,6 +114,7 @@ def main(cache: Path) -> None:
             subprocess.run(["mvn", "--quiet", "--batch-mode", "dependency:copy", *options], cwd=cache, check=True)
     if not (cache / REST_CATALOG_JARS).exists():
         install_with_dependencies(REST_CATALOG, cache / REST_CATALOG_JARS)
+    lake_peers.packages()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Writes Delta and Iceberg tables with Spark, and records what Spark reads in them: python -m harness.spark FOLDER
 
-Each table is in FOLDER/NAME, and its rows at each version are in FOLDER/expected/NAME/VERSION.parquet.
+Each table is in FOLDER/NAME, and its rows at each version are in FOLDER/expected/NAME/VERSION.parquet. With names
+after FOLDER, it writes no table, and only records the Delta tables of those names.
 """
 
 import os
@@ -56,6 +57,11 @@ DELTA = {
         f"INSERT INTO {{t}} {ROWS.format(30, 60)}",
         READ,
         "RESET spark.databricks.delta.checkpoint.partSize",
+    ],
+    "first_vectors": [
+        f"CREATE TABLE {{t}} USING delta TBLPROPERTIES ('delta.enableDeletionVectors' = true) AS {ROWS.format(0, 30)}",
+        "DELETE FROM {t} WHERE id % 7 = 0",
+        READ,
     ],
     "by_name": mapped("name"),
     "by_id": mapped("id"),
@@ -136,9 +142,12 @@ class Writer:
             version = max(int(commit.stem) for commit in (self.folder / name).glob("_delta_log/" + "?" * 20 + ".json"))
         else:
             version = self.load(name).currentSnapshot().snapshotId()
+        self.record_as(name, version, self.spark.table(table))
+
+    def record_as(self, name: str, version: int | str, rows: Any) -> None:
         path = self.folder / "expected" / name / f"{version}.parquet"
         path.parent.mkdir(parents=True, exist_ok=True)
-        pq.write_table(self.spark.table(table).toArrow(), path)
+        pq.write_table(rows.toArrow(), path)
 
     def load(self, name: str) -> Any:
         return self.iceberg.spark.Spark3Util.loadIcebergTable(self.spark._jsparkSession, f"iceberg.{name}")
@@ -193,8 +202,12 @@ class Writer:
         self.run("iceberg.defaults", ["INSERT INTO {t} VALUES (10, NULL, 8, NULL)", READ])
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, names: Sequence[str]) -> None:
     writer = Writer(folder)
+    for name in names:
+        writer.record_as(name, "latest", writer.spark.read.format("delta").load(str(folder / name)))
+    if names:
+        return
     for name, script in DELTA.items():
         writer.run(name, script)
     for name, script in ICEBERG.items():
@@ -204,4 +217,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

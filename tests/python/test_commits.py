@@ -1,10 +1,12 @@
 """What a commit guarantees: among other writers, in a transaction, and through cancels, crashes and lost replies."""
 
 import itertools
+import signal
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import adbc_driver_flightsql.dbapi as flight_sql
 import boto3
@@ -89,6 +91,7 @@ def test_a_table_with_rows_appears_at_the_commit_and_a_second_is_refused(alula, 
         ("INSERT INTO t SELECT max(k) + 1, 0 FROM t", "INSERT INTO t SELECT max(k) + 1, 0 FROM t", "SELECT 1"),
         ("INSERT INTO t VALUES (3, 0)", "CREATE OR REPLACE TABLE t AS SELECT 'a' AS s", "SELECT 1"),
         ("CREATE OR REPLACE TABLE t AS SELECT 'a' AS s", "INSERT INTO t VALUES (3, 0)", "SELECT 1"),
+        ("INSERT OVERWRITE t FROM t", "INSERT INTO t VALUES (3, 0)", "SELECT 1"),
         ("OPTIMIZE t ORDER BY k", "DELETE FROM t WHERE k = 1", "SELECT 1"),
     ],
 )
@@ -98,12 +101,26 @@ def test_a_conflict_fails_and_says_to_retry(alula, session, before, rival, after
     expected = by_alula(alula, "t")
     run(session, after)
     with pytest.raises(FAILURE, match="nothing was changed; retry"):
-        session.connection.commit()
+        # After a `commit()` that fails, the driver refuses every call.
+        run(session, "COMMIT")
     assert (by_alula(alula, "t"), len(data_files(folder_of(alula, "t")))) == (expected, 2)
-    session.connection.rollback()
     run(session, "TRUNCATE t")
     session.connection.commit()
     assert by_alula(alula, "t") == []
+
+
+def test_a_renamed_table_keeps_the_transactions_rows(alula, session):
+    for sql in ["INSERT INTO t VALUES (3, 0)", "ALTER TABLE t RENAME TO u", "DROP TABLE IF EXISTS t", "COMMIT"]:
+        run(session, sql)
+    assert len(by_alula(alula, "u")) == 3
+
+
+def test_a_creation_that_is_overtaken_fails_its_transaction(alula, session):
+    run(session, "CREATE TABLE IF NOT EXISTS u AS SELECT 1 AS n")
+    change(alula, "CREATE TABLE u AS SELECT 2 AS n")
+    with pytest.raises(FAILURE, match="has created table 'u' meanwhile"):
+        session.connection.commit()
+    assert alula.rows("FROM u") == [(2,)]
 
 
 def test_an_append_comes_after_a_change_that_it_has_overtaken(alula, session):
@@ -135,7 +152,7 @@ def test_a_commit_after_a_restart_is_not_acknowledged(tmp_path):
                 return run(cursor, "SELECT 1")
 
         until(is_back)
-        for step in (lambda: run(cursor, "CREATE TABLE u AS SELECT 1 AS n"), connection.commit):
+        for step in (*(partial(run, cursor, sql) for sql in ("CREATE TABLE u (n INT)", "COMMIT")), connection.commit):
             with pytest.raises(FAILURE, match="before a restart"):
                 step()
 
@@ -197,6 +214,7 @@ def run_steps(server):
         try:
             change(server, sql)
         except FAILURE:
+            assert server.stop() == -signal.SIGKILL
             return [rows, after]
         rows = after
     return [rows]
@@ -261,15 +279,50 @@ def test_every_reply_is_lost_once(s3):
     assert any("uploadId" in path for _, path in seen)
 
 
-def test_a_cancel_during_the_commit_waits_for_its_outcome(s3):
+@contextmanager
+def holding_a_write(s3, folder, ending):
+    """A server whose `PUT` of a path with that ending waits, and the events of its arrival and release."""
     has_arrived, may_go_on = threading.Event(), threading.Event()
 
-    def hold_commit(method, path):
-        if method == "PUT" and path.endswith("01.json"):
+    def hold(method, path):
+        if method == "PUT" and path.endswith(ending):
             has_arrived.set()
             may_go_on.wait()
 
-    with faulty_store(s3.variables, hold_commit) as variables, in_bucket(s3, "held", variables) as server:
+    with faulty_store(s3.variables, hold) as variables, in_bucket(s3, folder, variables) as server:
+        try:
+            yield server, has_arrived, may_go_on
+        finally:
+            may_go_on.set()
+
+
+def test_a_creation_survives_another_servers_vacuum(s3):
+    held = holding_a_write(s3, "creation", "alula-catalog.json")
+    with held as (server, has_arrived, may_go_on), in_bucket(s3, "creation") as other, ThreadPoolExecutor() as pool:
+        creation = pool.submit(change, server, "CREATE TABLE t AS SELECT 1 AS n")
+        has_arrived.wait()
+        assert change(other, "VACUUM RETAIN 0 HOURS") == 2
+        may_go_on.set()
+        assert (creation.result(), numbers(server)) == (1, [1])
+
+
+def test_a_commit_that_was_cut_off_cannot_be_rolled_back(s3):
+    with holding_a_write(s3, "cut", "01.json") as (server, has_arrived, may_go_on):
+        change(server, "CREATE TABLE t (n INT)")
+        with server.connect() as connection, connection.cursor() as cursor, ThreadPoolExecutor() as pool:
+            run(cursor, "BEGIN")
+            run(cursor, "INSERT INTO t VALUES (1)")
+            commit = pool.submit(cursor.executemany, "COMMIT", None)
+            has_arrived.wait()
+            with connection.cursor() as second, pytest.raises(FAILURE, match="look at table_history"):
+                run(second, "ROLLBACK")
+            may_go_on.set()
+            commit.result()
+        assert numbers(server) == [1]
+
+
+def test_a_cancel_during_the_commit_waits_for_its_outcome(s3):
+    with holding_a_write(s3, "held", "01.json") as (server, has_arrived, may_go_on):
         change(server, "CREATE TABLE t (n INT)")
         with ThreadPoolExecutor() as pool:
             insert = pool.submit(change, server, "INSERT INTO t VALUES (1)")
@@ -295,7 +348,9 @@ def test_a_cancel_leaves_no_file(tmp_path, statement):
     with warehouse_server(tmp_path, "--memory-limit=128MiB") as server:
         change(server, "CREATE TABLE t AS SELECT 1 AS n")
         before = data_files(tmp_path)
-        cancel_when(server, statement.format(rows=ENDLESS, out=tmp_path / "out"), lambda: data_files(tmp_path) != before)
+        cancel_when(
+            server, statement.format(rows=ENDLESS, out=tmp_path / "out"), lambda: data_files(tmp_path) != before
+        )
         until(lambda: data_files(tmp_path) == before)
         assert numbers(server) == [1]
 
@@ -316,6 +371,8 @@ def test_a_cancel_aborts_its_upload(s3):
 def test_a_disk_that_takes_no_more_is_a_clear_error(tmp_path):
     with warehouse_server(tmp_path, launcher=["prlimit", "--fsize=1000000", binary()]) as server:
         change(server, "CREATE TABLE t (n BIGINT, noise TEXT)")
-        refused(server, f"INSERT INTO t {ENDLESS.replace('sha512', 'md5')} LIMIT 100000", "cannot write .*File too large")
+        refused(
+            server, f"INSERT INTO t {ENDLESS.replace('sha512', 'md5')} LIMIT 100000", "cannot write .*File too large"
+        )
         until(lambda: data_files(folder_of(server, "t")) == [])
         assert (numbers(server), change(server, "INSERT INTO t VALUES (1, '')")) == ([], 1)

@@ -1,7 +1,12 @@
 """`COPY … TO`, as DuckDB and Alula itself read the files afterwards."""
 
+import random
+from decimal import Decimal
+
 import duckdb
+import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
@@ -45,6 +50,9 @@ def test_one_file_keeps_its_rows_and_their_order(alula, out, name, options, read
     assert change(alula, f"COPY ({ROWS} ORDER BY n DESC) TO '{out / name}' {options}") == 30_000
     expected = duckdb.sql(f"{ROWS} ORDER BY n DESC").fetchall()
     assert duckdb.sql(f"FROM {reader.format(out / name)}").fetchall() == expected
+    # Alula reads an empty field as NULL, even in quotes.
+    if "csv" in reader:
+        expected = [(*row[:-1], row[-1] or None) for row in expected]
     assert alula.rows(f"FROM '{out / name}' ORDER BY n DESC") == expected
     assert data_files(out) == [out / name]
 
@@ -89,6 +97,9 @@ def test_refusals(alula, root, out):
     (out / "link").symlink_to(root)
     (out / "parted").mkdir()
     (out / "parted" / "p=1").symlink_to(root)
+    (out / "inside.csv").touch()
+    (root / "links").mkdir()
+    (root / "links" / "inward.csv").symlink_to(out / "inside.csv")
     for target, cause in [
         (f"'{root}/a.csv'", "--allow-write"),
         (f"'{out}/../../a.csv'", "--allow-write"),
@@ -100,6 +111,9 @@ def test_refusals(alula, root, out):
         (f"'{out}/a.csv' (HEADERS)", "did you mean 'header'"),
         (f"'{out}/a.parquet' (DELIMITER ';')", "only for CSV"),
         (f"'{out}/table/' OVERWRITE", "Delta or Iceberg"),
+        (f"'{out}/table/p=1/' OVERWRITE", "Delta or Iceberg"),
+        (f"'{out}/table/a.parquet'", "Delta or Iceberg"),
+        (f"'{root}/links/inward.csv' OVERWRITE", "--allow-write"),
         (f"'{out}/table/_delta_log/a.json'", "Delta or Iceberg"),
     ]:
         refused(alula, f"COPY (SELECT 1 AS p, 2 AS n) TO {target}", cause)
@@ -114,3 +128,47 @@ def test_a_bucket_shows_new_files_at_once(s3):
             change(server, f"COPY (SELECT 'a b' AS p, {n} AS n) TO '{url}/t' (PARTITION_BY p, OVERWRITE)")
             assert server.rows(f"SELECT p, n FROM '{url}/t'") == [("a b", n)]
         refused(server, f"COPY (SELECT 1) TO '{url}-other/a.csv'", "--allow-write")
+
+
+def random_column(rng, rows):
+    """Long runs of NULLs and of one value, and dictionaries of every width up to those that are too large."""
+    letters = ["a", "b", "\0", "é", "\ud7ff", "\U0010ffff"]
+    kind, draw = rng.choice(
+        [
+            (pa.int8(), lambda: rng.randint(-128, 127)),
+            (pa.int32(), lambda: rng.randint(-(2**31), 2**31 - 1)),
+            (pa.int64(), lambda: rng.randint(-(2**63), 2**63 - 1)),
+            (pa.date32(), lambda: rng.randint(-(10**5), 10**5)),
+            (pa.timestamp("us"), lambda: rng.randint(-(10**15), 10**15)),
+            (pa.decimal128(9, 2), lambda: Decimal(rng.randint(-(10**8), 10**8)) / 100),
+            (pa.decimal128(18, 0), lambda: Decimal(rng.randint(-(10**17), 10**17))),
+            *[(pa.string(), lambda: "".join(rng.choices(letters, k=rng.choice([0, 1, 3, 6, 12, 40]))))] * 3,
+        ]
+    )
+    pool = [draw() for _ in range(rng.choice([1, 2, 3, 9, 256, 257, 5000, 40_000]))]
+    pool += [None] * rng.choice([0, len(pool)])
+    values = []
+    while len(values) < rows:
+        count = rng.choice([1, 700, 30_000])
+        values += rng.choice([rng.choices(pool, k=count), rng.choices(pool, k=count), [rng.choice(pool)] * count])
+    column = pa.array(values[:rows], kind)
+    return column.sort() if rng.random() < 0.3 else column
+
+
+@pytest.mark.parametrize("rows", [1, 9, 70_000])
+def test_random_columns_keep_their_values_and_bounds(tmp_path, rows):
+    rng, file = random.Random(rows), tmp_path / "out" / "a.parquet"
+    table = pa.table({f"c{number}": random_column(rng, rows) for number in range(30)})
+    with warehouse_server(tmp_path) as server, server.connect() as connection, connection.cursor() as cursor:
+        numbered = table.append_column("n", pa.array(range(rows)))
+        cursor.adbc_ingest("t", numbered.to_reader(5000), temporary=True)
+        cursor.execute(f"COPY (SELECT * EXCLUDE (n) FROM t ORDER BY n) TO '{file}'")
+        for written in (pq.read_table(file), duckdb.sql(f"FROM '{file}'").to_arrow_table(), pl.read_parquet(file)):
+            assert pa.table(written).cast(table.schema) == table
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            # Each is found only if its row group's and its page's bounds hold it.
+            for value in filter(lambda it: it.is_valid, [pc.min(column), pc.max(column), column[rows // 2]]):
+                found = server.rows(f"SELECT count(*) FROM '{file}' WHERE {name} = ?", [value.as_py()])
+                assert found == [(pc.sum(pc.equal(column, value)).as_py(),)], name
+            summary = server.rows(f"SELECT min({name}), max({name}), count({name}) FROM '{file}'")
+            assert summary == [tuple(part(column).as_py() for part in (pc.min, pc.max, pc.count))], name

@@ -1,5 +1,6 @@
-"""Delta and Iceberg tables that Spark writes, compared with its own reading."""
+"""Delta and Iceberg tables that Spark writes, compared with its own reading, and Spark's reading of Alula's writes."""
 
+import shutil
 import subprocess
 import sys
 
@@ -8,10 +9,11 @@ import pytest
 
 from conftest import on_workers
 from folders import Folder
-from harness import spark
+from harness import lake_peers, spark
 from harness.cluster import cluster
 from harness.server import rows_of
 from table_formats import check_queries, counter, files_of
+from writing import EVERY_TYPE, PARTITION_KEYS, by_deltalake, change, location, refused, warehouse_server
 
 TABLES = [*spark.DELTA, *spark.ICEBERG, "equal", "defaults"]
 WITH_DELETED_ROWS = ["vectors", "positions", "puffin"]
@@ -110,3 +112,44 @@ def test_from_a_bucket_on_workers(s3, lake):
         for name in TABLES:
             rows = on_workers(processes, f"SELECT * FROM t_{name}")
             assert sorted(rows, key=lambda row: repr(row[:3])) == in_order(latest(lake, name)), name
+
+
+def test_spark_and_duckdb_read_what_alula_writes(lake, tmp_path):
+    out = tmp_path / "out"
+    external = {
+        name: shutil.copytree(lake / name, out / name) for name in ("first_vectors", "by_name", "by_id", "parts")
+    }
+    with warehouse_server(tmp_path, tables=external) as server:
+        with server.connect() as connection, connection.cursor() as cursor:
+            cursor.adbc_ingest("plain", EVERY_TYPE)
+        change(server, f"CREATE TABLE parted PARTITIONED BY ({', '.join(PARTITION_KEYS)}) AS FROM plain")
+        for name in ("plain", "parted"):
+            # So many that the last version is read from a checkpoint.
+            change(server, *[f"UPDATE {name} SET tiny = tiny + 1 WHERE flag"] * 11, f"ALTER TABLE {name} ADD n INT")
+            shutil.copytree(location(server, name), out / name)
+        for name in external:
+            before = server.rows(f"SELECT id FROM {name}")
+            change(server, f"DELETE FROM {name} WHERE id = 1", f"UPDATE {name} SET name = 'ours' WHERE id = 2")
+            change(server, f"ALTER TABLE {name} ADD seen TIMESTAMP")
+            if name != "first_vectors":
+                change(server, f"OPTIMIZE {name}")
+            change(server, *[f"INSERT INTO {name} (id, seen) VALUES (-1, '2026-01-31')"] * 10)
+            change(server, f"VACUUM {name} RETAIN 0 HOURS")
+            assert sorted(server.rows(f"SELECT id FROM {name}")) == [(-1,)] * 10 + sorted(set(before) - {(1,)})
+        expected = {name: server.table(f"FROM {name}") for name in ["plain", "parted", *external]}
+    subprocess.run([sys.executable, "-m", "harness.spark", out, *expected], cwd=tmp_path, check=True)
+    with lake_peers.duckdb_on_delta({name: out / name for name in expected}, threads=2) as duckdb:
+        for name, ours in expected.items():
+            rows = sorted(rows_of(ours), key=repr)
+            assert by_deltalake(out / name) == rows, name
+            # DuckDB reads a renamed partition column as NULL, also before Alula has written to the table.
+            for theirs in (latest(out, name), duckdb(f"SELECT COLUMNS(lambda c: c <> 'region') FROM {name}")):
+                same = ours.select(theirs.column_names)
+                assert len(same.columns) >= len(ours.columns) - ("region" in ours.column_names)
+                assert sorted(rows_of(theirs.cast(same.schema)), key=repr) == sorted(rows_of(same), key=repr), name
+
+
+@pytest.mark.parametrize(("name", "cause"), [("vectors", "'inCommitTimestamp'"), ("puffin", "Iceberg.*read-only")])
+def test_what_alula_cannot_write_is_named(lake, tmp_path, name, cause):
+    with warehouse_server(tmp_path, f"--allow-write={lake}", tables={"t": lake / name}) as server:
+        refused(server, "DELETE FROM t WHERE id = 1", cause)

@@ -3,8 +3,7 @@
 import json
 import random
 import shutil
-from datetime import UTC, date, datetime
-from decimal import Decimal
+from datetime import date, datetime
 
 import duckdb
 import pyarrow as pa
@@ -17,7 +16,9 @@ from harness.cluster import cluster, until_idle
 from harness.server import Server
 from team import PASSWORDS, team_server
 from writing import (
+    EVERY_TYPE,
     FAILURE,
+    PARTITION_KEYS,
     by_alula,
     by_deltalake,
     change,
@@ -48,7 +49,7 @@ def test_each_statement_and_its_count(alula):
     assert change(alula, "DELETE FROM t AS x WHERE x.v IS NULL") == 1
     assert change(alula, "DELETE FROM t WHERE k > 100") == 0
     assert change(alula, "ALTER TABLE t ADD COLUMN seen TIMESTAMP", "ALTER TABLE t ADD IF NOT EXISTS seen INT") == 0
-    merge = """MERGE INTO t USING (VALUES (1, 'x'), (5, 'y')) s(k, v) ON t.k = s.k
+    merge = """MERGE INTO t USING (VALUES (1, 'x', NULL), (5, 'y', NULL)) s(k, v, seen) ON t.k = s.k
         WHEN MATCHED THEN UPDATE SET seen = '2026-01-31 10:00' WHEN NOT MATCHED THEN INSERT *
         WHEN NOT MATCHED BY SOURCE AND t.k = 4 THEN DELETE"""
     assert change(alula, merge) == 3
@@ -84,6 +85,11 @@ def test_each_statement_and_its_count(alula):
         ("UPDATE t SET n = 1, n = 2", "given twice"),
         ("UPDATE t SET n = 1 / (k - 2)", "zero"),
         ("UPDATE t SET n = 1 RETURNING k", "RETURNING"),
+        ("UPDATE t SET n = COLUMNS('^[kn]$')", "must be one column"),
+        ("UPDATE t SET n = unnest({'a': 7, 'b': 8})", "must be one column"),
+        ("UPDATE t SET n.a = 1", "no field of 'n'"),
+        ("INSERT OVERWRITE t PARTITION (n = 1) VALUES (1)", "PARTITION is not supported"),
+        ("MERGE INTO t USING (SELECT 3 AS k, 3 AS m) s USING (k) WHEN NOT MATCHED THEN INSERT *", "no column 'n'"),
         ("DELETE FROM t WHERE nothing", "nothing"),
         ("MERGE INTO t USING (VALUES (1), (1)) s(k) ON t.k = s.k WHEN MATCHED THEN DELETE", "more than one row"),
         ("MERGE INTO t USING t s ON t.k = s.k + 1 WHEN NOT MATCHED THEN INSERT VALUES (1)", "2 columns are to be"),
@@ -107,28 +113,41 @@ def test_a_refusal_changes_nothing(alula, sql, cause):
     assert len(data_files(folder_of(alula, "t"))) == 1
 
 
+@pytest.mark.parametrize(
+    ("column", "values", "expected"),
+    [
+        ("TEXT", "('007'), (1), (2.50), (DEFAULT)", ["007", "1", "2.50", None]),
+        ("TIMESTAMP", "('2026-01-31'), (TIMESTAMP '9999-12-31')", [datetime(2026, 1, 31), datetime(9999, 12, 31)]),
+        ("STRUCT<a INT, b INT>", """({"B": 1, "A": 2.0})""", [{"a": 2, "b": 1}]),
+        ("STRUCT<a INT, b INT>[]", """([{"B": 1, "A": 2}, NULL]), (NULL)""", [None, [{"a": 2, "b": 1}, None]]),
+        ("STRUCT<a INT, b INT>", "((1, 2))", [{"a": 1, "b": 2}]),
+        ("STRUCT<a INT, b INT>", "({'c': 1, 'a': 2})", r"struct of \(a, b\), and was given one of \(c, a\)"),
+        ("STRUCT<a INT, b INT>", "({'a': 1, 'b': 2, 'c': 3})", r"given one of \(a, b, c\)"),
+        ("STRUCT<a INT[]>", "({'a': [1.9]})", "a fraction"),
+        ("DATE", "(2026-01-31)", "holds a DATE, and was given a number"),
+        ("TIMESTAMP[]", "([1700000000])", "was given a number"),
+    ],
+)
+def test_a_value_fits_its_column_or_is_refused(alula, column, values, expected):
+    change(alula, f"CREATE TABLE t (v {column})")
+    if isinstance(expected, str):
+        return refused(alula, f"INSERT INTO t VALUES {values}", expected)
+    change(alula, f"INSERT INTO t VALUES {values}")
+    assert by_alula(alula, "t") == [(value,) for value in expected]
+
+
+def test_extreme_values_and_names(alula):
+    last = "repeat(chr(1114111), 40)"
+    change(alula, "CREATE TABLE t (k INT, until TIMESTAMP, s TEXT)")
+    source = f"(SELECT 1 AS k, '9999-12-31' AS until, {last} AS s) u"
+    change(alula, f"MERGE INTO t USING {source} ON t.k = u.k WHEN NOT MATCHED THEN INSERT VALUES (k, until, s)")
+    assert change(alula, f"UPDATE t SET k = 2 WHERE until = '9999-12-31' AND s = {last}") == 1
+    change(alula, 'ALTER TABLE t ADD "$row_id" BIGINT')
+    refused(alula, "DELETE FROM t WHERE k = 2", "has a column named")
+
+
 def test_types_and_partitions_come_back(alula):
-    moment = datetime(1969, 12, 31, 23, 59, 59, 123456)
-    keys = {
-        "text": ["a/../b", "50% é=:?#", None],
-        "day": [date(1, 1, 1), date(9999, 12, 31), None],
-        "at": pa.array([moment, datetime(2026, 1, 1), None], pa.timestamp("us")),
-        "instant": pa.array([moment.replace(tzinfo=UTC), None, None], pa.timestamp("us", "UTC")),
-        "flag": [True, False, None],
-        "cents": pa.array([Decimal("-0.05"), Decimal("12.00"), None], pa.decimal128(9, 2)),
-    }
-    others = {
-        "tiny": pa.array([-128, 0, None], pa.int8()),
-        "unsigned": pa.array([2**32 - 1, 0, None], pa.uint32()),
-        "real": pa.array([1.5, float("inf"), None], pa.float32()),
-        "long text": pa.array(["é" * 100, "", None], pa.large_string()),
-        "coded": pa.array(["x", "x", None]).dictionary_encode(),
-        "bytes": [b"\0\xff", b"", None],
-        "wide": pa.array([Decimal("9" * 30), None, Decimal(-1)], pa.decimal128(38, 0)),
-        "items": [[{"a": 1, "b": ["x", None]}], [], None],
-        "attributes": pa.array([[("k", 1), ("l", None)], [], None], pa.map_(pa.string(), pa.int64())),
-    }
-    rows = pa.table(keys | others)
+    rows, keys = EVERY_TYPE, PARTITION_KEYS
     with alula.connect() as connection, connection.cursor() as cursor:
         assert cursor.adbc_ingest("plain", rows) == 3
     change(alula, f"CREATE TABLE parted PARTITIONED BY ({', '.join(keys)}) AS FROM plain")
@@ -136,8 +155,8 @@ def test_types_and_partitions_come_back(alula):
     for name in ("plain", "parted"):
         assert change(alula, f"UPDATE {name} SET tiny = tiny WHERE flag") == 1
         assert alula.rows(f"FROM {name} ORDER BY tiny") == expected
-        theirs = pa.table(DeltaTable(location(alula, name)).scan()).select(rows.column_names).sort_by("tiny")
-        assert [tuple(row.values()) for row in theirs.to_pylist()] == expected
+        theirs = pa.table(DeltaTable(location(alula, name)).scan()).select(rows.column_names).to_pylist()
+        assert sorted(theirs, key=lambda row: (row["tiny"] is None, row["tiny"])) == rows.to_pylist()
         for key, values in rows.select(list(keys)).to_pydict().items():
             assert alula.rows(f'SELECT tiny FROM {name} WHERE "{key}" = ?', values[:1]) == [(-128,)], key
     assert all(file.is_relative_to(folder_of(alula, "parted")) for file in data_files(location(alula, "parted")))
@@ -181,7 +200,9 @@ def test_uploads_in_all_four_modes(tmp_path):
         cursor.adbc_ingest("v", pa.table({"s": ["a"]}), mode="replace")
         cursor.adbc_ingest("own", batches(1), temporary=True)
     with warehouse_server(tmp_path) as server:
-        assert server.rows("SELECT (SELECT count(*) FROM t), (SELECT count(*) FROM u), s FROM v") == [(32_000, 2000, "a")]
+        assert server.rows("SELECT (SELECT count(*) FROM t), (SELECT count(*) FROM u), s FROM v") == [
+            (32_000, 2000, "a")
+        ]
         assert (len(versions(server, "t")), len(data_files(folder_of(server, "t")))) == (2, 2)
         refused(server, "FROM own", "no table")
 
@@ -240,10 +261,15 @@ def random_statement(rng):
     )
 
 
-@pytest.mark.parametrize(("seed", "layout"), [(1, ""), (2, "PARTITIONED BY (p)")])
-def test_random_statements_beside_duckdb(alula, seed, layout):
+@pytest.mark.parametrize(("seed", "layout"), [(1, ""), (2, "PARTITIONED BY (p)"), (3, "vectors"), (4, "vectors")])
+def test_random_statements_beside_duckdb(alula, tmp_path, seed, layout):
     rng, create = random.Random(seed), "CREATE TABLE t (k BIGINT, p INT, n BIGINT, s TEXT)"
-    change(alula, f"{create} {layout}")
+    if layout == "vectors":
+        empty = pa.schema({"k": pa.int64(), "p": pa.int32(), "n": pa.int64(), "s": pa.string()})
+        DeltaTable.create(tmp_path / "out", empty, configuration={"delta.enableDeletionVectors": "true"})
+        change(alula, f"CREATE EXTERNAL TABLE t LOCATION '{tmp_path}/out'")
+    else:
+        change(alula, f"{create} {layout}")
     with duckdb.connect() as oracle, alula.connect() as connection, connection.cursor() as cursor:
         oracle.execute(create)
         for _ in range(25):
@@ -257,6 +283,8 @@ def test_random_statements_beside_duckdb(alula, seed, layout):
                 assert sorted(run(cursor, "FROM t"), key=repr) == expected, sql
     check(alula, "t", expected)
     assert len(list(folder_of(alula, "t").glob("_delta_log/*.checkpoint.parquet"))) >= 2
+    log = "".join(commit.read_text() for commit in folder_of(alula, "t").glob("_delta_log/*.json"))
+    assert ('"deletionVector"' in log) == (layout == "vectors")
 
 
 def test_a_checkpoint_has_all_that_the_log_had(tmp_path):
@@ -279,7 +307,11 @@ def test_optimize_and_vacuum(alula, tmp_path):
     change(alula, "CREATE TABLE t (p INT, n INT) PARTITIONED BY (p)", "CREATE TABLE gone AS SELECT 1 AS n")
     change(alula, *(f"INSERT INTO t VALUES (0, {n}), ({n}, {n})" for n in (3, 1, 2)))
     folder, gone, expected = folder_of(alula, "t"), folder_of(alula, "gone"), by_alula(alula, "t")
-    assert (change(alula, "OPTIMIZE t"), change(alula, "OPTIMIZE t"), change(alula, "OPTIMIZE t ORDER BY n")) == (3, 0, 4)
+    assert (change(alula, "OPTIMIZE t"), change(alula, "OPTIMIZE t"), change(alula, "OPTIMIZE t ORDER BY n")) == (
+        3,
+        0,
+        4,
+    )
     (tmp_path / "outside").mkdir()
     (folder / "link").symlink_to(tmp_path / "outside")
     write_deltalake(folder / "inner", pa.table({"n": [1]}))
@@ -368,13 +400,13 @@ def test_the_catalog_grows_to_format_2_only_for_a_table_and_the_warehouse_can_mo
 
 
 def test_workers_read_what_a_transaction_has_written(tmp_path):
-    with cluster("--threads=2", f"--warehouse={tmp_path}", workers=2, worker_flags=[f"--allow={tmp_path}"]) as running:
-        with running.server.connect() as connection, connection.cursor() as cursor:
-            for sql in ["SET alula.distribute = 'always'", "BEGIN", "CREATE TABLE t AS FROM range(1000)"]:
-                run(cursor, sql)
-            run(cursor, "INSERT INTO t SELECT value + 1000 FROM t")
-            run(cursor, "DELETE FROM t WHERE value % 2 = 0")
-            assert run(cursor, "SELECT sum(value) FROM t") == [(1000**2,)]
+    processes = cluster("--threads=2", f"--warehouse={tmp_path}", workers=2, worker_flags=[f"--allow={tmp_path}"])
+    with processes as running, running.server.connect() as connection, connection.cursor() as cursor:
+        for sql in ["SET alula.distribute = 'always'", "BEGIN", "CREATE TABLE t AS FROM range(1000)"]:
+            run(cursor, sql)
+        run(cursor, "INSERT INTO t SELECT value + 1000 FROM t")
+        run(cursor, "DELETE FROM t WHERE value % 2 = 0")
+        assert run(cursor, "SELECT sum(value) FROM t") == [(1000**2,)]
 
 
 @pytest.mark.parametrize("store", ["s3", "azure"])

@@ -1,6 +1,8 @@
 """What the tests of writes share."""
 
 import time
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +13,27 @@ from deltalake import DeltaTable
 from harness.server import Server, rows_of
 
 FAILURE = (Error, OSError, pa.ArrowException)
+MOMENT = datetime(1969, 12, 31, 23, 59, 59, 123456)
+PARTITION_KEYS = {
+    "text": ["a/../b", "50% é=:?#", None],
+    "day": [date(1, 1, 1), date(9999, 12, 31), None],
+    "at": pa.array([MOMENT, datetime(2026, 1, 1), None], pa.timestamp("us")),
+    "instant": pa.array([MOMENT.replace(tzinfo=UTC), None, None], pa.timestamp("us", "UTC")),
+    "flag": [True, False, None],
+    "cents": pa.array([Decimal("-0.05"), Decimal("12.00"), None], pa.decimal128(9, 2)),
+}
+OTHER_COLUMNS = {
+    "tiny": pa.array([-128, 0, None], pa.int8()),
+    "unsigned": pa.array([2**32 - 1, 0, None], pa.uint32()),
+    "real": pa.array([1.5, float("inf"), None], pa.float32()),
+    "long text": pa.array(["é" * 100, "", None], pa.large_string()),
+    "coded": pa.array(["x", "x", None]).dictionary_encode(),
+    "bytes": [b"\0\xff", b"", None],
+    "wide": pa.array([Decimal("9" * 30), None, Decimal(-1)], pa.decimal128(38, 0)),
+    "items": [[{"a": 1, "b": ["x", None]}], [], None],
+    "attributes": pa.array([[("k", 1), ("l", None)], [], None], pa.map_(pa.string(), pa.int64())),
+}
+EVERY_TYPE = pa.table(PARTITION_KEYS | OTHER_COLUMNS)
 
 
 def warehouse_server(folder, *flags, **options):
@@ -44,7 +67,9 @@ def data_files(folder):
 
 
 def versions(server, name):
-    return [operation for (operation,) in server.rows(f"SELECT operation FROM table_history('{name}') ORDER BY version")]
+    return [
+        operation for (operation,) in server.rows(f"SELECT operation FROM table_history('{name}') ORDER BY version")
+    ]
 
 
 def by_deltalake(url, **options):

@@ -37,7 +37,7 @@ pub fn parts_cast<'a>(from: &'a DataType, to: &'a DataType) -> Vec<(&'a DataType
     fields.into_iter().map(|(from, to)| (from.data_type(), to.data_type())).collect()
 }
 
-fn key_and_value(entry: &FieldRef) -> &[FieldRef] {
+pub fn key_and_value(entry: &FieldRef) -> &[FieldRef] {
     if let DataType::Struct(fields) = entry.data_type() { fields } else { &[] }
 }
 

@@ -101,7 +101,8 @@ impl Handler {
                 let (query, outcome) = Self::submit(call, statement).await?;
                 let (columns, changed_rows) = match outcome {
                     Outcome::Rows(columns) => (Some(columns), -1),
-                    Outcome::Done(rows) => (None, rows as i64),
+                    Outcome::Done(rows) if call.session.server_takes_writes() => (None, rows as i64),
+                    Outcome::Done(_) => (None, -1),
                 };
                 let ticket = QueryTicket { query_id: query.id.clone(), has_rows: columns.is_some() };
                 let info = flight_info(&call.wire.schema_or_empty(columns), call.wire, ticket.to_ticket())?;

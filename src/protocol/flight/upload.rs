@@ -157,8 +157,7 @@ fn check_claims(batch: &arrow::ipc::RecordBatch<'_>, body: &[u8], held_bytes: u6
 
 /// Fills a table, and returns the number of rows.
 pub(super) async fn ingest(command: CommandStatementIngest, mut upload: Upload, call: &Call) -> Result<u64> {
-    // ADBC names no transaction here, so an upload is part of the open one either way.
-    call.session.names_transaction(command.transaction_id.as_deref())?;
+    let names_transaction = call.session.names_transaction(command.transaction_id.as_deref())?;
     let insert = insert_of(command)?;
     let (sender, messages) = mpsc::channel::<Result<Option<FlightData>>>(1);
     let forward = async {
@@ -181,7 +180,7 @@ pub(super) async fn ingest(command: CommandStatementIngest, mut upload: Upload, 
         },
     );
     tokio::select! {
-        rows = call.session.ingest(insert, batches.boxed(), call.deadline) => rows,
+        rows = call.session.ingest(insert, batches.boxed(), names_transaction, call.deadline) => rows,
         never = forward => never,
     }
 }

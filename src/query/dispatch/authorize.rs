@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use super::Dispatcher;
-use crate::sql::BoundStatement;
+use crate::sql::{BoundStatement, SessionChange, TransactionStep};
 use alula_core::error::{ErrorKind, Result};
 
 /// A dispatcher whose statement has passed `authorize`, which is the only way to get one.
@@ -22,7 +22,13 @@ impl Dispatcher {
             let cause = "only an administrator writes tables and files; a TEMP table or a temporary upload is your own";
             return Err(ErrorKind::Denied.because(cause));
         }
-        if matches!(statement, BoundStatement::Write(_)) && self.request.has_lost_transaction {
+        let needs_transaction = match statement {
+            BoundStatement::ChangeSession(SessionChange::Transaction(TransactionStep::Commit)) => {
+                self.planner.catalog.takes_writes()
+            }
+            other => matches!(other, BoundStatement::Write(_)),
+        };
+        if needs_transaction && self.request.has_lost_transaction {
             let cause = "the transaction was begun on another server, or before a restart; connect again to write";
             return Err(ErrorKind::NotFound.because(cause));
         }

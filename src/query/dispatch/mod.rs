@@ -33,7 +33,7 @@ use tracing::Span;
 use super::lifecycle::{Query, State};
 use super::observe::SystemTables;
 use super::{Answer, Outcome, Request, Shared};
-use crate::catalog::{Edit, Freshness, Kind, PendingWrite};
+use crate::catalog::{Edit, Freshness, Kind};
 use crate::sql::{BoundStatement, QueryPlan, QueryPlanner, SessionChange};
 use alula_core::error::{ErrorKind, Result};
 use alula_core::messages::KillOrder;
@@ -117,11 +117,16 @@ impl Authorized<'_> {
 
     async fn edit_shared(&self, edit: &Edit) -> Result<()> {
         let (transaction, catalog) = (self.request.transaction.as_deref(), &self.planner.catalog);
-        let is_dropped = |pending: &&Arc<PendingWrite>| matches!(edit, Edit::Drop { name, kind: Kind::Table, .. } if name.to_lowercase() == pending.entry.name.to_lowercase());
-        let dropped = self.planner.pending.as_ref().filter(is_dropped);
-        // No catalog has a table that the transaction has created, unless that replaces one.
-        let is_created = dropped.is_some_and(|pending| pending.creation.is_some());
-        let is_unlisted = is_created && catalog.find(edit.name(), Freshness::Latest).await?.is_none();
+        let (mut dropped, mut is_unlisted) = (None, false);
+        if let (Edit::Drop { name, kind: Kind::Table, .. }, Some(pending)) = (edit, &self.planner.pending) {
+            let listed = catalog.find(name, Freshness::Latest).await?;
+            // By its folder, since it may have been renamed. An external table keeps its rows when it loses its name.
+            let folder = listed.as_ref().and_then(|listed| listed.warehouse_folder());
+            let is_created = pending.creation.is_some() && name.to_lowercase() == pending.entry.name.to_lowercase();
+            dropped = (is_created || folder.is_some() && folder == pending.entry.warehouse_folder()).then_some(pending);
+            // No catalog has a table that the transaction has created, unless that replaces one.
+            is_unlisted = is_created && listed.is_none();
+        }
         if !is_unlisted {
             catalog.edit(edit, transaction.map(|transaction| &transaction.undo)).await?;
         }

@@ -254,7 +254,7 @@ fn ignoring_case(like: Like) -> Expr {
 }
 
 /// `TIMESTAMP '9999-12-31'` is a common way to say never. Whoever writes nanoseconds gets them, or an error.
-fn needs_microseconds(text: &str) -> bool {
+pub(super) fn needs_microseconds(text: &str) -> bool {
     let year = text.split_once('-').and_then(|(year, _)| year.parse().ok());
     let digits = text.split_once('.').map_or(0, |(_, part)| part.bytes().take_while(u8::is_ascii_digit).count());
     year.is_some_and(|year| !NANOSECOND_YEARS.contains(&year)) && digits <= 6

@@ -85,9 +85,10 @@ impl Binder<'_> {
                 self.set_operation(left, *op, *set_quantifier, bound).locate(&**right)
             }
             SetExpr::Table(_) => Err(unsupported("TABLE name", "write FROM name")),
-            SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_) => {
-                Err(unsupported("a change within a query", "a query only reads"))
-            }
+            SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_) => Err(unsupported(
+                "a change within a query",
+                "a query only reads; put a WITH into the change's own query",
+            )),
         }
     }
 

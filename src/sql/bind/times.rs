@@ -7,6 +7,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, cast};
 use super::Binder;
 use super::coerce::Bound;
 use super::error::Result;
+use super::expr::needs_microseconds;
 use super::floats::type_of;
 use crate::algebra::expr::{compared_operands, for_each_part};
 use alula_core::kernels::intervals::{DAY, WHOLE_STEPS, nanoseconds_in, step_of};
@@ -25,7 +26,8 @@ fn is_time(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Time32(_) | DataType::Time64(_))
 }
 
-/// A date becomes a timestamp like the one that it meets, and a time of day that meets text gets the finest unit.
+/// A date becomes a timestamp like the one that it meets, and so does a text that nanoseconds do not reach. A time of day
+/// that meets text gets the finest unit.
 fn align(operands: Vec<&mut Expr>) {
     let types: Vec<_> = operands.iter().map(|operand| type_of(operand)).collect();
     let timestamp = types.iter().find(|data_type| matches!(data_type, DataType::Timestamp(..)));
@@ -33,6 +35,11 @@ fn align(operands: Vec<&mut Expr>) {
     for (operand, data_type) in operands.into_iter().zip(&types) {
         let wanted = match data_type {
             DataType::Date32 | DataType::Date64 => timestamp.cloned(),
+            _ if let Some(DataType::Timestamp(TimeUnit::Microsecond, _)) = timestamp
+                && operand.as_literal().and_then(|value| value.try_as_str()?).is_some_and(needs_microseconds) =>
+            {
+                timestamp.cloned()
+            }
             time => (has_text && is_time(time)).then_some(DataType::Time64(TimeUnit::Nanosecond)),
         };
         if let Some(wanted) = wanted.filter(|wanted| wanted != data_type) {

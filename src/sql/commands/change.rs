@@ -1,5 +1,6 @@
 //! What `UPDATE`, `DELETE` and `MERGE` do with the rows that their query finds.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
@@ -14,7 +15,7 @@ pub const TARGET: &str = "$target";
 /// Its query gives, in this order:
 /// - the id of the target's row, or NULL if a `MERGE` has found none;
 /// - the number of the clause that applies, or NULL if none does;
-/// - the values of all clauses;
+/// - the values of all clauses, and a column that marks their end;
 /// - if any clause updates, the target's columns and its row id again;
 /// - if any clause takes all of the source's columns, those.
 pub struct RowChange {
@@ -40,13 +41,14 @@ pub enum NewValues {
     For(Vec<String>),
     /// So many, for all of the table's columns.
     InOrder(usize),
-    /// Each column of the source, for the table's column of its name.
+    /// For each of the table's columns, the source's of that name.
     OfSource,
 }
 
 impl RowChange {
     pub const ID_COLUMN: usize = 0;
     pub const CLAUSE_COLUMN: usize = 1;
+    pub const END_OF_VALUES: &str = "$end";
     const FIRST_VALUE: usize = 2;
 
     /// For each clause, the columns that its values are for.
@@ -71,20 +73,25 @@ impl RowChange {
         time_zone: &Arc<str>,
     ) -> Result<Vec<Option<Assignment>>> {
         let assigned = self.assigned_columns(table)?;
-        let first_old = Self::FIRST_VALUE + assigned.iter().map(Vec::len).sum::<usize>();
+        let end = Self::FIRST_VALUE + assigned.iter().map(Vec::len).sum::<usize>();
+        if found.fields().get(end).is_none_or(|field| field.name() != Self::END_OF_VALUES) {
+            return Err(Error::invalid("a new value must be one column; COLUMNS and unnest of a struct give several"));
+        }
+        let first_old = end + 1;
         let updates = self.clauses.iter().any(|clause| clause.action == Action::Update);
         let first_of_source = if updates { first_old + table.fields().len() + 1 } else { first_old };
         // The source may have further columns, such as one that says what to do.
         let of_source = found.fields().iter().map(|field| field.name()).enumerate().skip(first_of_source);
         let of_source = of_source.filter(|(_, name)| column_named(table, name).is_ok());
+        let given = HashSet::<String>::from_iter(of_source.clone().map(|(_, name)| name.to_lowercase()));
+        let lacking =
+            table.fields().iter().map(|field| field.name()).find(|name| !given.contains(&name.to_lowercase()));
 
         let (mut assignments, mut first_value) = (Vec::new(), Self::FIRST_VALUE);
         for (clause, names) in self.clauses.iter().zip(&assigned) {
             let assignment = match clause.values {
-                NewValues::OfSource if of_source.clone().next().is_none() => {
-                    return Err(Error::invalid(
-                        "no column of the source has the name of one of the table's; list them",
-                    ));
+                NewValues::OfSource if let Some(name) = lacking => {
+                    return Err(Error::invalid(format!("the source has no column '{name}'; list the columns to fill")));
                 }
                 NewValues::OfSource => Assignment::new(table, of_source.clone(), Arc::clone(time_zone))?,
                 _ => Assignment::new(table, (first_value..).zip(names), Arc::clone(time_zone))?,

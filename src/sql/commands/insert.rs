@@ -48,6 +48,17 @@ impl Insert {
         }
     }
 
+    /// Of the columns that a row's values go to, if the table is a durable one.
+    fn types_filled(&self, target: &InsertTarget) -> Result<Vec<DataType>> {
+        let (InsertTarget::Delta { target, .. }, Columns::InOrder(names)) = (target, &self.columns) else {
+            return Ok(Vec::new());
+        };
+        let table = target.draft.columns()?;
+        let named = names.iter().map(|name| column_named(&table, name)).collect::<Result<Vec<_>>>()?;
+        let columns = if names.is_empty() { Vec::from_iter(0..table.fields().len()) } else { named };
+        Ok(columns.into_iter().map(|column| table.field(column).data_type().clone()).collect())
+    }
+
     /// How rows with the `source` columns fill a table's.
     pub fn assignment(&self, table: &SchemaRef, source: &Schema, time_zone: Arc<str>) -> Result<Assignment> {
         let names_of = |schema: &Schema| schema.fields().iter().map(|field| field.name().clone()).collect();
@@ -103,7 +114,12 @@ impl QueryPlanner {
             {
                 InsertSource::Parameters(indices)
             }
-            Some(body) => InsertSource::Query(self.bind_query(body, values).await?),
+            Some(mut body) => {
+                if !insert.may_create {
+                    body.fit_values(&insert.types_filled(&target)?);
+                }
+                InsertSource::Query(self.bind_query(body, values).await?)
+            }
         };
         statement_of(insert, target, source)
     }

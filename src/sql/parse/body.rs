@@ -1,9 +1,10 @@
 //! A statement that gives rows, with all that must be known of it before its tables are opened.
 
+use arrow::datatypes::DataType;
 use datafusion::common::format::ExplainStatementOptions;
 use datafusion::logical_expr::ExplainFormat;
 use datafusion::sql::parser::{DFParserBuilder, Statement};
-use datafusion::sql::sqlparser::ast::{self, Query, SetExpr};
+use datafusion::sql::sqlparser::ast::{self, Expr, Query, SetExpr, TimezoneInfo};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -63,6 +64,33 @@ impl Body {
     /// All rows of the table that a statement rewrites.
     pub(in crate::sql) fn of_target() -> Result<Self> {
         Self::parse_query(super::own_tokens(&format!("SELECT * FROM {}", crate::sql::commands::TARGET))?)
+    }
+
+    /// Readies a plain `VALUES` for columns of these types, as far as they are known. Otherwise its rows would first be
+    /// given a common type, in which `('007'), (1)` loses its zeros, and `TIMESTAMP '9999-12-31'` may not fit.
+    pub fn fit_values(&mut self, columns: &[DataType]) {
+        let SetExpr::Values(values) = self.query.body.as_mut() else { return };
+        for (column, value) in values.rows.iter_mut().flat_map(|row| row.content.iter_mut().enumerate()) {
+            // No column has another default.
+            if matches!(value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+            {
+                *value = Expr::value(ast::Value::Null);
+            }
+            let is_time = match &*value {
+                Expr::Value(value) => matches!(value.value, ast::Value::SingleQuotedString(_)),
+                other => matches!(other, Expr::TypedString(_)),
+            };
+            let data_type = match columns.get(column) {
+                Some(text) if text.is_string() && parameter(value).is_none() => ast::DataType::Text,
+                Some(DataType::Timestamp(_, zone)) if is_time => {
+                    let zone = if zone.is_some() { TimezoneInfo::WithTimeZone } else { TimezoneInfo::None };
+                    ast::DataType::Timestamp(Some(6), zone)
+                }
+                _ => continue,
+            };
+            let expr = Box::new(std::mem::replace(value, Expr::value(ast::Value::Null)));
+            *value = Expr::Cast { kind: ast::CastKind::Cast, expr, data_type, array: false, format: None };
+        }
     }
 
     /// If this is `VALUES (?, ?, …)` with one row and nothing but parameters: their positions.

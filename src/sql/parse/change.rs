@@ -11,7 +11,7 @@
 //! The query is put together of the statement's own tokens, so that its errors point into the statement.
 
 use datafusion::common::TableReference;
-use datafusion::sql::sqlparser::ast::TableFactor;
+use datafusion::sql::sqlparser::ast::{Expr, TableFactor, Value};
 use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
 use datafusion::sql::sqlparser::parser::{IsOptional, Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -48,6 +48,8 @@ enum Match {
 #[derive(Default)]
 struct Parts {
     alias: Tokens,
+    /// Of a `MERGE`. Empty if it has none.
+    source_name: Tokens,
     clauses: Vec<Clause>,
     /// Each with the number of its clause.
     values: Vec<(usize, Tokens)>,
@@ -143,14 +145,18 @@ pub(super) fn all_rows(parser: &mut Parser<'_>) -> Result<(Body, bool)> {
 }
 
 impl Parts {
-    fn value(&mut self, parser: &mut Parser<'_>) -> Result<()> {
+    fn value(&mut self, parser: &mut Parser<'_>, action: Action) -> Result<()> {
         // No column has another default.
-        let (index, tokens) = match parser.parse_keyword(DEFAULT) {
-            true => (None, own_tokens("NULL")?),
-            false => with_tokens(parser, |parser| Ok(parameter(&parser.parse_expr()?)))?,
+        let (value, mut tokens) = match parser.parse_keyword(DEFAULT) {
+            true => (Expr::value(Value::Null), own_tokens("NULL")?),
+            false => with_tokens(parser, Parser::parse_expr)?,
         };
+        // A row that is inserted has no match in the target.
+        if action == Action::Insert && matches!(value, Expr::Identifier(_)) && !self.source_name.is_empty() {
+            tokens = fill_in("?.?", &[&self.source_name, &tokens])?;
+        }
         self.values.push((self.clauses.len(), tokens));
-        self.parameters.push(index);
+        self.parameters.push(parameter(&value));
         Ok(())
     }
 
@@ -164,8 +170,13 @@ impl Parts {
             if is_of_table && parser.consume_token(&Token::Period) {
                 name = parser.parse_identifier()?.value;
             }
+            if parser.peek_token_ref().token == Token::Period {
+                return Err(
+                    ErrorKind::Unsupported.because(format!("SET takes a whole column, and no field of '{name}'"))
+                );
+            }
             parser.expect_token(&Token::Eq)?;
-            self.value(parser).map(|()| name)
+            self.value(parser, Action::Update).map(|()| name)
         };
         with_commas(parser, assignment).map(NewValues::For)
     }
@@ -179,6 +190,7 @@ impl Parts {
                 if source.is_some() { format!("CASE WHEN $clause = {clause} THEN ? END") } else { "?".into() };
             list.extend(fill_in(&format!(", {guarded} AS $value_{position}"), &[value])?);
         }
+        list.extend(own_tokens(&format!(", 0 AS {}", RowChange::END_OF_VALUES))?);
         if self.clauses.iter().any(|clause| clause.action == Action::Update) {
             list.extend(fill_in(", ?.*", &[&self.alias])?);
         }
@@ -201,6 +213,7 @@ impl Parts {
     fn merge(&mut self, parser: &mut Parser<'_>) -> Result<Tokens> {
         parser.expect_keyword(USING)?;
         let (factor, source) = with_tokens(parser, Parser::parse_table_factor)?;
+        self.source_name = name_of(&factor);
         let (_, condition) = with_tokens(parser, |parser| match parser.expect_one_of_keywords(&[ON, USING])? {
             ON => parser.parse_expr().map(drop),
             _ => parser.parse_parenthesized_column_list(IsOptional::Mandatory, false).map(drop),
@@ -228,7 +241,7 @@ impl Parts {
             (false, true) => "? CROSS JOIN (SELECT true AS $in_source) AS $mark RIGHT JOIN",
             (true, true) => "? CROSS JOIN (SELECT true AS $in_source) AS $mark FULL JOIN",
         };
-        let select = self.select(&clause_number, Some(&name_of(&factor)))?;
+        let select = self.select(&clause_number, Some(&self.source_name))?;
         fill_in(&format!("? FROM {join} {TARGET} AS ? ?"), &[&select, &source, &self.alias, &condition])
     }
 
@@ -263,7 +276,7 @@ impl Parts {
     fn inserted(&mut self, parser: &mut Parser<'_>) -> Result<NewValues> {
         let names = names_in_brackets(parser)?;
         parser.expect_keyword(VALUES)?;
-        let count = in_brackets(parser, |parser| self.value(parser))?.len();
+        let count = in_brackets(parser, |parser| self.value(parser, Action::Insert))?.len();
         match names.len() {
             0 => Ok(NewValues::InOrder(count)),
             wanted if wanted == count => Ok(NewValues::For(names)),

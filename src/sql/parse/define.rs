@@ -44,6 +44,11 @@ pub(super) fn insert(mut parser: Parser<'_>) -> Result<Parsed> {
         _ = parser.parse_keyword(TABLE);
     }
     let name = new_name(&mut parser)?;
+    if parser.peek_keyword(PARTITION) {
+        return Err(
+            ErrorKind::Unsupported.because("PARTITION is not supported; give the partition columns in the rows")
+        );
+    }
     let columns = match &parser.peek_nth_token_ref(1).token {
         Token::Word(word) if word.keyword == NAME && parser.peek_keyword(BY) => {
             parser.expect_keywords(&[BY, NAME])?;

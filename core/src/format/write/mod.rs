@@ -7,7 +7,6 @@ mod text;
 
 use std::sync::Arc;
 
-use ::parquet::arrow::arrow_writer::ArrowColumnChunk;
 use ::parquet::file::metadata::ParquetMetaData;
 use ::parquet::file::writer::SerializedFileWriter;
 use arrow::array::RecordBatch;
@@ -33,7 +32,7 @@ pub enum FileEncoding {
 }
 
 pub enum EncodedChunk {
-    RowGroup(Vec<ArrowColumnChunk>),
+    RowGroup(Vec<parquet::EncodedColumn>),
     Lines(Vec<u8>),
 }
 

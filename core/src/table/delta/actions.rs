@@ -146,22 +146,15 @@ pub(super) struct AddedFile {
 }
 
 impl AddedFile {
-    /// The fields of the `remove` action for it. Some readers match that with the `add` letter by letter.
-    pub fn removal(&self, time: i64, changes_rows: bool) -> Value {
+    /// The fields that its `add` and `remove` actions share. Some readers match the two letter by letter.
+    pub fn as_action(&self) -> Value {
         let (path, vector) = self.as_logged.as_deref().map_or((&*self.path, &None), |(path, vector)| (path, vector));
         let values: BTreeMap<_, _> = self.partition_values.iter().map(|it| (&it.key, &it.value)).collect();
-        let mut removal = json!({
-            "path": path,
-            "deletionTimestamp": time,
-            "dataChange": changes_rows,
-            "extendedFileMetadata": true,
-            "partitionValues": values,
-            "size": self.size,
-        });
+        let mut action = json!({ "path": path, "partitionValues": values, "size": self.size });
         if vector.is_some() {
-            removal["deletionVector"] = json!(vector);
+            action["deletionVector"] = json!(vector);
         }
-        removal
+        action
     }
 }
 

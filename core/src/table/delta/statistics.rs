@@ -97,7 +97,10 @@ fn parse_bounds(files: &[Arc<AddedFile>], field: &Field) -> Option<Bounds> {
         null_counts.push(null_count.get(&name).and_then(|count| count.get().parse::<u64>().ok()));
     }
     if field.data_type().is_string() {
-        maxes.iter_mut().flatten().for_each(|max| *max = above_prefix(max.trim_end_matches(TIE_BREAKERS)));
+        maxes
+            .iter_mut()
+            .flatten()
+            .for_each(|max| *max = above_prefix(max.trim_end_matches(TIE_BREAKERS)).max(above_prefix(max)));
     }
     let (mins, maxes) = (typed(mins, field.data_type(), -1)?, typed(maxes, field.data_type(), 1)?);
     Some(Bounds { mins, maxes, null_counts: null_counts.into() })

@@ -88,12 +88,23 @@ fn parse_vector(vector: &[u8]) -> Result<RoaringBitmap> {
     Ok(bitmaps.bitmaps().next().map(|(_, lowest)| lowest.clone()).unwrap_or_default())
 }
 
-/// A delete of the rows at these positions.
-pub fn inline_vector(positions: &RoaringBitmap) -> Result<Delete> {
+/// Of a deletion vector.
+pub async fn positions_of(reader: &Arc<MetadataReader>, vector: &Delete) -> Result<RoaringBitmap> {
+    match load_one(reader, vector).await? {
+        Loaded::Positions(positions) => Ok(positions),
+        Loaded::Keys(..) => Err(Error::internal("an equality delete has no positions")),
+    }
+}
+
+pub fn vector_bytes(positions: &RoaringBitmap) -> Result<Vec<u8>> {
     let mut bytes = VECTOR_MAGIC.to_vec();
     let written = RoaringTreemap::from_bitmaps([(0, positions.clone())]).serialize_into(&mut bytes);
-    written.map_err(|error| Error::internal(error.to_string()))?;
-    Ok(Delete { path: String::new(), size: 0, kind: Some(Kind::InlineVector(bytes.into())) })
+    written.map(|()| bytes).map_err(|error| Error::internal(error.to_string()))
+}
+
+/// A delete of the rows at these positions.
+pub fn inline_vector(positions: &RoaringBitmap) -> Result<Delete> {
+    Ok(Delete { path: String::new(), size: 0, kind: Some(Kind::InlineVector(vector_bytes(positions)?.into())) })
 }
 
 fn position(row: impl TryInto<u32>) -> Result<u32> {

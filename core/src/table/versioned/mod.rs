@@ -20,7 +20,7 @@ use futures::future::BoxFuture;
 
 pub(super) use cache::MetadataCache;
 pub(super) use columns::{FIRST_ROW_ID, Role, TableColumns, with_older_names};
-pub(super) use deletes::inline_vector;
+pub(super) use deletes::{inline_vector, positions_of, vector_bytes};
 pub(super) use open::{history, open};
 pub(super) use pins::Pins;
 pub(super) use prune::{Bounds, FileFilter, FileStatistics, above_prefix};

@@ -1,15 +1,19 @@
 //! Where `COPY … TO` writes: one file, or a folder of them.
 
+use std::iter::successors;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, IntervalUnit, Schema, SchemaRef, TimeUnit};
+use futures::future::try_join_all;
 
 use super::{FileLayout, Naming, WriterId, partition_columns, stored_columns};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::write::{Codec, CsvStyle, FileEncoding, ParquetEncoding, TextEncoding};
 use crate::storage::write::{Destination, IfPresent, Staging};
-use crate::storage::{FileKind, Location, Storage, refuse_table_formats};
+use crate::storage::{AllowList, FileKind, Location, Storage, refuse_table_formats};
 use crate::types::{has_part, map_fields, plain_type};
+
+const LOG_FOLDERS: [&str; 2] = ["_delta_log", "metadata"];
 
 /// What is left out follows from the URL's extension.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +29,8 @@ pub struct CopyOptions {
 
 pub struct CopyTarget {
     destination: Destination,
+    /// Where a Delta or Iceberg table that the destination is part of would have its metadata.
+    logs_above: Vec<Destination>,
     /// Absent for a folder.
     file_name: Option<String>,
     options: CopyOptions,
@@ -35,7 +41,8 @@ pub struct CopyTarget {
 }
 
 impl CopyTarget {
-    pub fn new(storage: &Arc<Storage>, location: &Location, mut options: CopyOptions) -> Result<Self> {
+    pub fn new(storage: &Arc<Storage>, allow_list: &AllowList, url: &str, mut options: CopyOptions) -> Result<Self> {
+        let location = allow_list.admit_for_writing(url)?;
         let lower_case = location.root.to_lowercase();
         let is_folder = location.is_folder || !options.partition_by.is_empty();
         let has_extension = !is_folder && lower_case.rsplit('/').next().is_some_and(|name| name.contains('.'));
@@ -66,8 +73,14 @@ impl CopyTarget {
         }
         refuse_table_formats(&format!("{}/", location.root)).map_err(|_| within_a_table())?;
         let (folder, file_name) = if is_folder { (location.clone(), None) } else { location.split_off_name() };
+        // The file may be a link that leads into the roots from outside.
+        allow_list.check_writable(&folder)?;
+        let parent = |folder: &Location| (!folder.root.is_empty()).then(|| folder.split_off_name().0);
+        let above = successors(Some(folder.clone()), parent).take_while(|it| allow_list.check_writable(it).is_ok());
+        let logs = above.flat_map(|folder| LOG_FOLDERS.map(|name| folder.child(name)));
         Ok(Self {
             destination: Destination::new(storage, &folder),
+            logs_above: logs.map(|log| Ok(Destination::new(storage, &log?))).collect::<Result<_>>()?,
             file_name,
             options,
             format,
@@ -82,6 +95,7 @@ impl CopyTarget {
         let schema = Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?));
         let partition_columns = partition_columns(&schema, &self.options.partition_by)?;
         let in_files = Arc::new(schema.project(&stored_columns(&schema, &partition_columns))?);
+        try_join_all(self.logs_above.iter().map(refuse_log)).await?;
         let naming = match self.file_name.clone() {
             Some(name) if self.options.overwrites => Naming::OneFile(name, IfPresent::Replace),
             Some(name) if self.destination.has(&name).await? => return Err(self.destination.in_the_way(&name)),
@@ -188,6 +202,12 @@ fn without_views(field: &Field) -> Field {
         DataType::BinaryView => DataType::Binary,
         other => map_fields(other, |inner| without_views(inner)),
     })
+}
+
+async fn refuse_log(folder: &Destination) -> Result<()> {
+    // What cannot be listed, such as a file of that name, is no log.
+    let files = folder.list().await.unwrap_or_default();
+    files.iter().try_for_each(|file| refuse_table_formats(&folder.url_of(&file.name))).map_err(|_| within_a_table())
 }
 
 fn within_a_table() -> Error {

@@ -19,6 +19,7 @@ pub use copy::{CopyOptions, CopyTarget};
 pub use partitions::{PartitionValues, partition_columns};
 pub use warehouse::Warehouse;
 
+use crate::error::{Error, Result};
 use crate::format::write::FileEncoding;
 use crate::storage::write::{Destination, IfPresent};
 
@@ -50,6 +51,10 @@ pub enum Naming {
     Numbered(Arc<WriterId>, String),
 }
 
+/// The rest of a UUID's digits number a writer's files of deletion vectors.
+const ID_DIGITS: usize = 24;
+const VECTOR_FILE: &str = "deletion_vector_";
+
 /// Tells the files of one statement or transaction from all others.
 #[derive(Debug)]
 pub struct WriterId {
@@ -59,7 +64,7 @@ pub struct WriterId {
 
 impl WriterId {
     pub(super) fn new() -> Arc<Self> {
-        Arc::new(Self { id: Uuid::new_v4().simple().to_string(), files: AtomicUsize::new(0) })
+        Arc::new(Self { id: Uuid::new_v4().simple().to_string()[..ID_DIGITS].to_owned(), files: AtomicUsize::new(0) })
     }
 
     pub(super) fn as_str(&self) -> &str {
@@ -70,11 +75,20 @@ impl WriterId {
         format!("part-{}-{:05}.{extension}", self.id, self.files.fetch_add(1, Relaxed))
     }
 
-    /// The id in a path that `next_name` has made, also while its file is hidden.
-    pub(super) fn of_file(path: &str) -> Option<&str> {
+    /// Delta Lake names such a file by a UUID.
+    pub(super) fn next_vector_file(&self) -> Result<(Uuid, String)> {
+        let id = Uuid::try_parse(&format!("{}{:08x}", self.id, self.files.fetch_add(1, Relaxed)));
+        id.map(|id| (id, format!("{VECTOR_FILE}{id}.bin"))).map_err(|error| Error::internal(error.to_string()))
+    }
+
+    /// The id in a name that a writer has made, also while its file is hidden.
+    pub(super) fn of_file(path: &str) -> Option<String> {
         let name = path.rsplit('/').next()?.trim_start_matches('.');
-        let (id, _) = name.strip_prefix("part-")?.split_once('-')?;
-        (id.len() == uuid::fmt::Simple::LENGTH).then_some(id)
+        let id = match name.strip_prefix(VECTOR_FILE) {
+            Some(uuid) => uuid.chars().filter(|digit| *digit != '-').take(ID_DIGITS).collect(),
+            None => name.strip_prefix("part-")?.split_once('-')?.0.to_owned(),
+        };
+        (id.len() == ID_DIGITS).then_some(id)
     }
 }
 

@@ -2,6 +2,9 @@
 //!
 //! A table's folder has a marker while the catalog does not list it: before its creation is complete, and after it is
 //! dropped. Only a folder with a marker is ever deleted, so a server with the wrong catalog deletes no table.
+//!
+//! One server may finish a creation while another's `VACUUM` takes its folder. So `VACUUM` first leaves a claim there and
+//! then reads the catalog, and a creation first changes the catalog and then looks for a claim. One sees the other.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -16,6 +19,7 @@ use crate::table::Lake;
 
 const MARKER: &str = "_unlisted";
 const MARKER_TEXT: &[u8] = b"No catalog lists this table. VACUUM deletes its folder after the retention period.\n";
+const CLAIM: &str = "_vacuuming";
 const MOST_NAME_LETTERS: usize = 64;
 
 #[derive(Debug)]
@@ -47,8 +51,10 @@ impl Warehouse {
         self.destination.put(&marker_in(folder), Bytes::from_static(MARKER_TEXT), IfPresent::Replace).await.map(drop)
     }
 
-    pub async fn is_marked(&self, folder: &str) -> Result<bool> {
-        self.destination.has(&marker_in(folder)).await
+    /// Whether no `VACUUM` has taken the folder of a new table.
+    pub async fn is_intact(&self, folder: &str) -> Result<bool> {
+        // In this order, since the claim is the last to go.
+        Ok(!self.destination.has(&claim_in(folder)).await? && self.destination.has(&marker_in(folder)).await?)
     }
 
     pub async fn unmark(&self, folder: &str) -> Result<()> {
@@ -71,24 +77,28 @@ impl Warehouse {
                 doomed.insert(folder, Vec::new());
             }
         }
-        // Only now, so that a table whose creation has just ended is in it.
-        let listed = listed.await?;
+        for folder in doomed.keys() {
+            self.destination.put(&claim_in(folder), Bytes::new(), IfPresent::Replace).await?;
+        }
+        let (listed, claims) = (listed.await?, Vec::from_iter(doomed.keys().map(|folder| claim_in(folder))));
         doomed.retain(|folder, _| !listed.contains(*folder));
         for file in &files {
-            if let Some((folder, name)) = file.name.split_once('/').filter(|(_, name)| *name != MARKER) {
+            if let Some((folder, name)) = file.name.split_once('/').filter(|(_, name)| ![MARKER, CLAIM].contains(name))
+            {
                 doomed.get_mut(folder).into_iter().for_each(|names| names.push(format!("{folder}/{name}")));
             }
         }
         for (folder, names) in &doomed {
-            // Another server may still be creating a table that has no log. It fails when it finds its marker gone.
-            if !names.iter().any(|name| name.contains("/_delta_log/")) {
-                self.unmark(folder).await?;
-            }
             self.destination.remove(names).await?;
             self.unmark(folder).await?;
         }
+        self.destination.remove(&claims).await?;
         Ok(doomed.values().map(|names| names.len() as u64).sum())
     }
+}
+
+fn claim_in(folder: &str) -> String {
+    format!("{folder}/{CLAIM}")
 }
 
 fn marker_in(folder: &str) -> String {

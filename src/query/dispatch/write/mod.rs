@@ -120,7 +120,13 @@ impl Authorized<'_> {
     }
 
     async fn commit_transaction(self, mut target: PendingWrite) -> Result<Written> {
-        let outcome = self.commit(&mut target, 0).await;
+        let outcome = match self.commit(&mut target, 0).await {
+            Ok((_, None)) if target.creation.is_some() => Err(ErrorKind::Changed.because(format!(
+                "another statement has created table '{}' meanwhile, so nothing was changed; retry",
+                target.entry.name
+            ))),
+            outcome => outcome,
+        };
         if outcome.is_err() && !self.query.staging.may_be_named() {
             // What this leaves, `VACUUM` finds.
             _ = target.draft.discard().await;

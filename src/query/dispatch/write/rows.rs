@@ -92,7 +92,7 @@ impl Authorized<'_> {
         let mut sink = ChangeSink::new(TableSink::in_order(self, target.draft.layout()?)?, change, &plan.schema)?;
         self.admit(&plan, &mut sink).await?.execute_once(plan).await?;
         let ChangeSink { new_rows, removed, count, .. } = sink;
-        let survivors = target.draft.remove_rows(removed).await.map_err(about_table)?;
+        let survivors = target.draft.remove_rows(removed, &self.query.staging).await.map_err(about_table)?;
         self.rewrite(&mut target.draft, survivors, None, new_rows).await.map(|()| count)
     }
 

@@ -39,6 +39,7 @@ impl TableSink {
     }
 
     async fn write(&mut self, batch: &RecordBatch, assignment: &Assignment) -> Result<()> {
+        assignment.refuse_numbers_as_times(batch.schema_ref())?;
         for piece in assignment.pieces(batch) {
             checkpoint::pass().await;
             self.writer.push(assignment.apply(&piece)?).await?;

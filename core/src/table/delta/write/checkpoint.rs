@@ -14,6 +14,7 @@ use crate::format::write::{Codec, FileEncoding, ParquetEncoding};
 use crate::runtime::checkpoint::pass;
 use crate::storage::write::{IfPresent, NewFile, Staging};
 use crate::table::delta::actions::malformed;
+use crate::table::delta::actions::unescaped;
 use crate::table::delta::log::{FOLDER, Log, Segment};
 use crate::table::schema::map_of;
 
@@ -58,8 +59,10 @@ fn reconcile(actions: &mut Reconciled, kind: &str, mut fields: Value, expiry: i6
     let key = match kind {
         "add" | "remove" => {
             fields["dataChange"] = false.into();
-            let vector = &fields["deletionVector"];
-            ("file", format!("{} {} {}", fields["path"], vector["pathOrInlineDv"], vector["offset"]))
+            let (path, vector) = (fields["path"].as_str().unwrap_or_default(), &fields["deletionVector"]);
+            // Writers differ in what they escape.
+            let path = unescaped(path).unwrap_or(path.into());
+            ("file", format!("{path} {} {}", vector["pathOrInlineDv"], vector["offset"]))
         }
         "txn" => ("app", fields["appId"].to_string()),
         "domainMetadata" => ("domain", fields["domain"].to_string()),

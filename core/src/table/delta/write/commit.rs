@@ -57,11 +57,15 @@ impl Draft {
         }
         for file in &self.removed {
             checkpoint::pass().await;
-            write(json!({ "remove": file.removal(now(), changes_rows) }));
+            let mut remove = file.as_action();
+            remove["deletionTimestamp"] = now().into();
+            remove["extendedFileMetadata"] = true.into();
+            remove["dataChange"] = changes_rows.into();
+            write(json!({ "remove": remove }));
         }
-        for add in self.added.values() {
+        for add in Vec::from_iter(self.added.values().map(|add| &**add).chain(self.marked.values().map(|it| &it.add))) {
             checkpoint::pass().await;
-            let mut add = Value::clone(add);
+            let mut add = add.clone();
             add["dataChange"] = changes_rows.into();
             write(json!({ "add": add }));
         }
@@ -80,7 +84,7 @@ impl Draft {
     /// `info` has further fields for the commit's first line.
     pub(super) async fn commit_with(&self, mut info: Value, staging: &Staging) -> Result<i64> {
         let Origin { reader, destination, writer, .. } = &*self.origin;
-        let is_blind = self.read_version.is_none() && self.removed.is_empty() && !self.is_replacement;
+        let is_blind = self.read_version.is_none() && self.removed.is_empty() && !self.excludes_appends;
         info["timestamp"] = now().into();
         info["operation"] = self.operation.into();
         info["operationParameters"] = json!({});
@@ -173,8 +177,8 @@ impl Draft {
 
     fn check(&self, rival: &Rival, version: i64) -> Result<()> {
         let is_after_base = version > self.base_version();
-        // An append that has read nothing can be taken to come after the draft, unless the draft has its rows already.
-        let can_come_after = rival.info["isBlindAppend"] == true && is_after_base && !self.is_replacement;
+        // An append that has read nothing can be taken to come after the draft, unless the draft may have its rows.
+        let can_come_after = rival.info["isBlindAppend"] == true && is_after_base && !self.excludes_appends;
         let mut vacuumed = rival.info[VACUUMED_WRITERS].as_array().into_iter().flatten();
         if is_after_base && rival.changes_metadata {
             Err(conflict("another statement has changed the table's definition"))

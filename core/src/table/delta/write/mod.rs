@@ -1,7 +1,8 @@
 //! Changes Delta tables. A [`Draft`] is a version of a table with the changes that one statement or transaction has made
 //! to it. It can be read like any version, and its `commit` makes it the next one.
 //!
-//! Files are never changed: to change some `rows`, their files are removed and the other rows written anew. `schema` turns
+//! Files are never changed: to change some `rows`, their files are removed and the other rows written anew, unless the table
+//! asks for deletion `vectors`. `schema` turns
 //! columns into Delta's, `protocol` says which tables and changes Alula can honour, and `statistics` sums up each new
 //! file. `checkpoint` sums up the log, and `vacuum` deletes the files that no version needs any more. `raw_log` reads
 //! actions with all their fields, which a reader does not keep.
@@ -14,8 +15,9 @@ mod rows;
 mod schema;
 mod statistics;
 mod vacuum;
+mod vectors;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
@@ -54,11 +56,13 @@ pub struct Draft {
     metadata: Metadata,
     protocol: Protocol,
     changes_metadata: bool,
-    /// The table gets other columns, which no other writer's rows can be taken to have.
-    is_replacement: bool,
+    /// Another writer's append cannot be taken to come after it: it replaces all rows, or may have read that append.
+    excludes_appends: bool,
     /// The `add` actions, by their files' names.
     added: BTreeMap<String, Arc<Value>>,
     removed: Vec<Arc<AddedFile>>,
+    /// Those of the removed files that come back with a deletion vector, by their names.
+    marked: BTreeMap<Arc<str>, Arc<vectors::Marked>>,
     /// Files that the draft has added and removed again.
     superseded: Vec<String>,
     /// The earliest version whose rows have had a say in the changes.
@@ -99,9 +103,10 @@ impl Draft {
             metadata,
             protocol,
             changes_metadata: false,
-            is_replacement: false,
+            excludes_appends: false,
             added: BTreeMap::new(),
             removed: Vec::new(),
+            marked: BTreeMap::new(),
             superseded: Vec::new(),
             read_version: None,
             operation: "",
@@ -129,6 +134,7 @@ impl Draft {
 
     /// The changes depend on the rows of this `version`, or if none is given, on those that the draft started from.
     pub fn note_read(&mut self, version: Option<i64>) {
+        self.excludes_appends |= version.is_some_and(|version| version > self.base_version());
         let version = version.unwrap_or(i64::MAX).min(self.base_version());
         self.read_version = Some(self.read_version.map_or(version, |earlier| earlier.min(version)));
     }
@@ -149,7 +155,7 @@ impl Draft {
             self.clear().await?;
         }
         schema::replace_columns(&mut self.metadata, source, partition_by)?;
-        self.is_replacement = true;
+        self.excludes_appends = true;
         self.note_new_metadata();
         Ok(())
     }
@@ -203,13 +209,20 @@ impl Draft {
     }
 
     fn remove(&mut self, files: Vec<Arc<AddedFile>>) {
+        let vector_files = self.vector_files();
         for file in files {
             match self.added.remove_entry(&*file.path) {
                 Some((name, _)) => self.superseded.push(name),
+                None if self.marked.remove(&file.path).is_some() => {}
                 None => self.removed.push(file),
             }
         }
+        self.superseded.extend(&vector_files - &self.vector_files());
         self.state = Arc::default();
+    }
+
+    fn vector_files(&self) -> BTreeSet<String> {
+        self.marked.values().map(|marked| marked.vector_file.clone()).collect()
     }
 
     /// Deletes the files that this very statement has written and replaced, as a batch of updates does many times.
@@ -219,7 +232,8 @@ impl Draft {
 
     /// Deletes the files of a draft that will never be committed.
     pub async fn discard(&self) -> Result<()> {
-        self.origin.destination.remove(&Vec::from_iter(self.added.keys().chain(&self.superseded).cloned())).await
+        let names = self.added.keys().chain(&self.superseded).cloned().chain(self.vector_files());
+        self.origin.destination.remove(&Vec::from_iter(names)).await
     }
 
     /// The table as it would be after the commit.

@@ -8,11 +8,13 @@ use roaring::RoaringBitmap;
 use super::{Draft, protocol};
 use crate::error::{Error, Result};
 use crate::runtime::checkpoint;
+use crate::storage::write::Staging;
 use crate::table::delta::actions::AddedFile;
 use crate::table::delta::files::{Files, Selection};
 use crate::table::delta::replay::State;
 use crate::table::write::TARGET_FILE_BYTES;
 use crate::table::{SchemaNeeds, Snapshot};
+use crate::types::column_named;
 
 pub const ROW_ID: &str = "$row_id";
 
@@ -40,25 +42,30 @@ impl Draft {
     /// The table with a last column of row ids, which hold until the draft is next changed.
     pub async fn snapshot_with_row_ids(&self) -> Result<Snapshot> {
         let state = self.whole_state().await?;
+        if column_named(&state.columns.schema, ROW_ID).is_ok() {
+            return Err(Error::invalid(format!("its rows cannot be changed while it has a column named '{ROW_ID}'")));
+        }
         let columns = Arc::new(state.columns.with_row_ids(ROW_ID));
         let files = Files { selection: Selection::Numbered, ..Files::of(&self.origin.reader, state) };
         self.snapshot_of(columns, files, SchemaNeeds { has_other_tables: true, ..SchemaNeeds::default() }).await
     }
 
-    /// Removes the files that have any of the rows. Returns their other rows, which must be written again.
-    pub async fn remove_rows(&mut self, mut rows: ChangedRows) -> Result<Option<Snapshot>> {
+    /// Marks the rows as deleted, or else removes their files. Returns those files' other rows, to be written again.
+    pub async fn remove_rows(&mut self, mut rows: ChangedRows, staging: &Arc<Staging>) -> Result<Option<Snapshot>> {
         self.note_read(None);
         if rows.0.is_empty() {
             return Ok(None);
         }
         protocol::check_removal(&self.metadata)?;
         let state = self.whole_state().await?;
-        let (mut touched, mut survivors) = (Vec::new(), HashMap::new());
+        let (mut touched, mut marked, mut survivors) = (Vec::new(), Vec::new(), HashMap::new());
         for (number, file) in (0..).zip(files_of(&state)) {
             let Some(positions) = rows.0.remove(&number) else { continue };
             checkpoint::pass().await;
             touched.push(Arc::clone(file));
-            if live_rows(file) != Some(positions.len()) {
+            if self.marks_rows(file, positions.len()) {
+                marked.push((Arc::clone(file), positions));
+            } else if live_rows(file) != Some(positions.len()) {
                 survivors.insert(Arc::clone(&file.path), positions);
             }
         }
@@ -66,6 +73,7 @@ impl Draft {
             return Err(Error::internal("a changed row is in no file"));
         }
         self.remove(touched);
+        self.mark(marked, staging).await?;
         self.selected(state, survivors).await
     }
 
@@ -73,6 +81,7 @@ impl Draft {
     pub async fn clear(&mut self) -> Result<Option<u64>> {
         protocol::check_removal(&self.metadata)?;
         self.note_read(None);
+        self.excludes_appends = true;
         let files: Vec<_> = files_of(&*self.whole_state().await?).cloned().collect();
         let rows = files.iter().map(|file| live_rows(file)).sum();
         self.remove(files);

@@ -147,9 +147,10 @@ impl Translator {
             | Decimal64(digits, scale)
             | Decimal128(digits, scale)
             | Decimal256(digits, scale)
-                if *digits <= DECIMAL128_MAX_PRECISION && *scale >= 0 =>
+                if let digits = digits.saturating_add(scale.min(&0).unsigned_abs())
+                    && digits <= DECIMAL128_MAX_PRECISION =>
             {
-                json!(format!("decimal({digits},{scale})"))
+                json!(format!("decimal({digits},{})", scale.max(&0)))
             }
             Struct(fields) if !fields.is_empty() => {
                 struct_of(fields.iter().map(|field| self.field(field, true, depth + 1)).collect::<Result<_>>()?)?

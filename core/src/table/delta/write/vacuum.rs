@@ -92,7 +92,7 @@ impl Draft {
         }
         self.add_files_of(&log, first + 1..=log.latest(), &mut needed).await?;
         let is_being_written = |name: &str| {
-            WriterId::of_file(name).is_some_and(|id| uses.iter().any(|it| it.writer.as_deref() == Some(id)))
+            WriterId::of_file(name).is_some_and(|id| uses.iter().any(|it| it.writer.as_deref() == Some(&id)))
         };
         let is_doomed =
             |file: &&StoredFile| file.modified <= cutoff && !needed.has(&file.name) && !is_being_written(&file.name);

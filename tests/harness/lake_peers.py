@@ -1,4 +1,4 @@
-"""What the peers need to read buckets, Delta and Iceberg. It includes an older DuckDB than the other benchmarks use, so
+"""What the peers need to read buckets, Delta and Iceberg. It includes an older DuckDB than is used elsewhere, so
 it is installed in a folder of its own, and only other processes import it."""
 
 import importlib
@@ -27,7 +27,7 @@ PACKAGES = [
 
 def packages() -> Path:
     """The folder, which is filled on first use."""
-    folder = Path(os.environ["BENCH_DATA"]) / f"peers-{zlib.crc32(str(PACKAGES).encode()):08x}"
+    folder = Path(os.environ["CACHE"]) / f"peers-{zlib.crc32(str(PACKAGES).encode()):08x}"
     if not folder.exists():
         install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", f"--target={folder}"]
         subprocess.run([*install, *PACKAGES], check=True)

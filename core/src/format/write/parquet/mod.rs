@@ -1,4 +1,12 @@
-//! Encodes row groups with the `parquet` crate, with statistics and page indexes.
+//! Encodes row groups, with statistics and page indexes.
+//!
+//! Under zstd, `flat` encodes the common columns: it puts their `values` and `runs` of ids into `pages`. The `parquet` crate
+//! encodes the others, and writes the footer.
+
+mod flat;
+mod pages;
+mod runs;
+mod values;
 
 use std::sync::Arc;
 
@@ -11,11 +19,12 @@ use parquet::basic::{Compression, GzipLevel, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::TypePtr;
+use parquet::schema::types::SchemaDescriptor;
 
 use super::Codec;
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::checkpoint;
+use pages::FlatChunk;
 
 /// A column with more distinct values than fit in this is written plain, which is then both quicker and smaller.
 const DICTIONARY_BYTES: usize = 128 << 10;
@@ -24,9 +33,15 @@ const VALUES_AT_ONCE: usize = 8192;
 pub struct ParquetEncoding {
     /// Of the batches.
     schema: SchemaRef,
-    stored: TypePtr,
+    stored: SchemaDescriptor,
+    codec: Codec,
     properties: WriterPropertiesPtr,
     columns: ArrowRowGroupWriterFactory,
+}
+
+pub enum EncodedColumn {
+    Flat(FlatChunk),
+    Other(ArrowColumnChunk),
 }
 
 pub(super) fn unwritable(error: ParquetError) -> Error {
@@ -54,22 +69,30 @@ impl ParquetEncoding {
         }
         // Lists and maps then have the inner names that the format specifies.
         let stored = ArrowSchemaConverter::new().with_coerce_types(true).convert(stored).map_err(unwritable)?;
-        let (stored, properties) = (stored.root_schema_ptr(), Arc::new(properties));
-        let file = SerializedFileWriter::new(Vec::new(), Arc::clone(&stored), Arc::clone(&properties));
+        let properties = Arc::new(properties);
+        let file = SerializedFileWriter::new(Vec::new(), stored.root_schema_ptr(), Arc::clone(&properties));
         let columns = ArrowRowGroupWriterFactory::new(&file.map_err(unwritable)?, Arc::clone(&schema));
-        Ok(Self { schema, stored, properties, columns })
+        Ok(Self { schema, stored, codec, properties, columns })
     }
 
     pub(super) fn start_file(&self) -> Result<SerializedFileWriter<Vec<u8>>> {
-        SerializedFileWriter::new(Vec::new(), Arc::clone(&self.stored), Arc::clone(&self.properties))
+        SerializedFileWriter::new(Vec::new(), self.stored.root_schema_ptr(), Arc::clone(&self.properties))
             .map_err(unwritable)
     }
 
     /// One column after another, so that only its dictionary and page are in the CPU's cache.
-    pub(super) async fn encode(&self, batches: &[RecordBatch]) -> Result<Vec<ArrowColumnChunk>> {
+    pub(super) async fn encode(&self, batches: &[RecordBatch]) -> Result<Vec<EncodedColumn>> {
         let mut unused = self.columns.create_column_writers(0).map_err(unwritable)?.into_iter();
         let mut chunks = Vec::new();
         for (column, field) in self.schema.fields().iter().enumerate() {
+            let arrays = batches.iter().map(|batch| Arc::clone(batch.column(column))).collect();
+            if self.codec == Codec::Zstd
+                && let Some(chunk) = flat::encode(arrays, self.stored.column(chunks.len())).await?
+            {
+                chunks.push(EncodedColumn::Flat(chunk));
+                unused.next();
+                continue;
+            }
             let mut writers = Vec::new();
             for batch in batches {
                 checkpoint::pass().await;
@@ -80,16 +103,20 @@ impl ParquetEncoding {
                 }
             }
             for writer in writers {
-                chunks.push(writer.close().map_err(unwritable)?);
+                chunks.push(EncodedColumn::Other(writer.close().map_err(unwritable)?));
             }
         }
         Ok(chunks)
     }
 }
 
-pub(super) fn append(file: &mut SerializedFileWriter<Vec<u8>>, columns: Vec<ArrowColumnChunk>) -> Result<Bytes> {
+pub(super) fn append(file: &mut SerializedFileWriter<Vec<u8>>, columns: Vec<EncodedColumn>) -> Result<Bytes> {
     let mut row_group = file.next_row_group().map_err(unwritable)?;
-    columns.into_iter().try_for_each(|column| column.append_to_row_group(&mut row_group)).map_err(unwritable)?;
+    let append = |column| match column {
+        EncodedColumn::Flat(FlatChunk { bytes, summary }) => row_group.append_column(&bytes, summary),
+        EncodedColumn::Other(chunk) => chunk.append_to_row_group(&mut row_group),
+    };
+    columns.into_iter().try_for_each(append).map_err(unwritable)?;
     row_group.close().map_err(unwritable)?;
     // The writer counts its own offsets, so its bytes may be taken as they come.
     Ok(std::mem::take(file.inner_mut()).into())

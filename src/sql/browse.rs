@@ -132,7 +132,10 @@ impl QueryPlanner {
             tables.push(Listed { entry: Some(entry), ..listed });
         }
         tables.extend(self.system.table_names().iter().map(|name| built_in(SYSTEM_SCHEMA, name)));
-        tables.push(built_in(SYSTEM_SCHEMA, super::information_schema::SYSTEM_TABLES));
+        // On any other server, `SHOW TABLES` has the rows that were released.
+        if self.catalog.takes_writes() {
+            tables.push(built_in(SYSTEM_SCHEMA, super::information_schema::SYSTEM_TABLES));
+        }
         Ok(tables)
     }
 

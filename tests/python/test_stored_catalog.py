@@ -119,7 +119,7 @@ def test_format_1_is_read_and_written(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [('{"format": 2, "more": 1}', "it has format 2"), ('{"format": 1, "defin', "damaged"), ("", "damaged")],
+    [('{"format": 3, "more": 1}', "it has format 3"), ('{"format": 1, "defin', "damaged"), ("", "damaged")],
 )
 def test_a_file_that_cannot_be_understood_is_left_alone(tmp_path, text, message):
     file = tmp_path / "alula-catalog.json"

@@ -175,8 +175,8 @@ pub enum JoinKind {
     Mark(Id),
 }
 
-/// Gives each left row the right row that has its keys and the nearest time. It is no kind of [`Join`], since a filter on
-/// its right side changes which row that is.
+/// Gives each left row the right row that has its keys and the nearest time. It is no kind of [`Join`], since a filter
+/// on its right side changes which row that is.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct AsofJoin {
     pub left: Box<Rel>,

@@ -143,7 +143,8 @@ fn aligned(
     Ok(map_fields(from, |_| only_part.clone()))
 }
 
-/// For each of a struct's `own` fields, the one that it fills: by name, or by position if it shares no name, as a row does.
+/// For each of a struct's `own` fields, the one that it fills: by name, or by position if it shares no name, as a row
+/// does.
 fn filled_fields<'a>(own: &Fields, wanted: &'a Fields) -> Result<Vec<&'a FieldRef>> {
     let by_name = Schema::new(wanted.clone());
     let places: Vec<_> = own.iter().filter_map(|field| column_named(&by_name, field.name()).ok()).collect();

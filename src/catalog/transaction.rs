@@ -1,5 +1,5 @@
-//! What a transaction has done so far. Its definitions have taken effect, and can be undone. Its rows have not: they are
-//! a draft of one table, which only its own statements see until it commits.
+//! What a transaction has done so far. Its definitions have taken effect, and can be undone. Its rows have not: they
+//! are a draft of one table, which only its own statements see until it commits.
 
 use std::collections::HashMap;
 use std::sync::Arc;

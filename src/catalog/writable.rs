@@ -25,8 +25,8 @@ impl TableMaker {
         self.warehouse.as_ref().ok_or_else(|| ErrorKind::Unsupported.because("the server has no --warehouse"))
     }
 
-    /// Starts the retention period of the tables that an edit takes out of the catalog. If that fails, as on a full disk,
-    /// they are dropped all the same, and their files stay for good.
+    /// Starts the retention period of the tables that an edit takes out of the catalog. If that fails, as on a full
+    /// disk, they are dropped all the same, and their files stay for good.
     pub(super) async fn mark_dropped(&self, before: &Entries, after: &Entries) {
         let (Some(warehouse), kept) = (&self.warehouse, HashSet::<&str>::from_iter(warehouse_folders(after))) else {
             return;

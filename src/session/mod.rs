@@ -220,7 +220,7 @@ impl Session {
         let request = self.request("COMMIT", None);
         // Where nothing is written, all changes have taken effect, so even another server's transaction is committed.
         if id.is_some_and(|id| !self.has_transaction(|open| open.id == id)) && self.server_takes_writes() {
-            let cause = "the transaction was begun on another server, or before a restart; any rows that it wrote there are lost";
+            let cause = "the transaction was begun on another server, or before a restart; its rows there are lost";
             return Err(ErrorKind::NotFound.because(cause));
         }
         self.end_if_cut_off(id)?;

@@ -58,6 +58,8 @@ def test_each_statement_and_its_count(alula):
     change(alula, 'ALTER TABLE "The ../ other" RENAME TO u')
     check(alula, "u", [(1, "a", datetime(2026, 1, 31, 10)), (2, "B2", None), (5, "y", None)])
     assert alula.rows("SELECT count(*) FROM u FOR VERSION AS OF 2") == [(4,)]
+    same = "MERGE INTO u USING (SELECT 'spare', seen, v, k FROM u) s USING (k) WHEN MATCHED THEN UPDATE SET *"
+    assert change(alula, same) == 3
     assert change(alula, "INSERT OVERWRITE u SELECT k * 10, v, NULL FROM u WHERE k > 1") == 2
     check(alula, "u", [(20, "B2", None), (50, "y", None)])
     assert change(alula, "CREATE OR REPLACE TABLE u PARTITIONED BY (v) AS SELECT v, k + 1 AS n FROM u") == 2
@@ -123,6 +125,7 @@ def test_a_refusal_changes_nothing(alula, sql, cause):
         ("STRUCT<a INT, b INT>", "((1, 2))", [{"a": 1, "b": 2}]),
         ("STRUCT<a INT, b INT>", "({'c': 1, 'a': 2})", r"struct of \(a, b\), and was given one of \(c, a\)"),
         ("STRUCT<a INT, b INT>", "({'a': 1, 'b': 2, 'c': 3})", r"given one of \(a, b, c\)"),
+        ("STRUCT<a INT[]>", "({'a': [1.0]})", [{"a": [1]}]),
         ("STRUCT<a INT[]>", "({'a': [1.9]})", "a fraction"),
         ("DATE", "(2026-01-31)", "holds a DATE, and was given a number"),
         ("TIMESTAMP[]", "([1700000000])", "was given a number"),
@@ -142,6 +145,7 @@ def test_extreme_values_and_names(alula):
     source = f"(SELECT 1 AS k, '9999-12-31' AS until, {last} AS s) u"
     change(alula, f"MERGE INTO t USING {source} ON t.k = u.k WHEN NOT MATCHED THEN INSERT VALUES (k, until, s)")
     assert change(alula, f"UPDATE t SET k = 2 WHERE until = '9999-12-31' AND s = {last}") == 1
+    assert alula.rows("SELECT k FROM t WHERE until BETWEEN '2000-01-01' AND '9999-12-31'") == [(2,)]
     change(alula, 'ALTER TABLE t ADD "$row_id" BIGINT')
     refused(alula, "DELETE FROM t WHERE k = 2", "has a column named")
 

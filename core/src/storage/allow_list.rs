@@ -1,5 +1,5 @@
-//! The roots within which a statement may name files: those of `--allow` and `--allow-write`, and the configured tables'
-//! own. It may write only within those of `--allow-write`.
+//! The roots within which a statement may name files: those of `--allow` and `--allow-write`, and the configured
+//! tables' own. It may write only within those of `--allow-write`.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -26,20 +26,19 @@ fn is_time(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Time32(_) | DataType::Time64(_))
 }
 
-/// A date becomes a timestamp like the one that it meets, and so does a text that nanoseconds do not reach. A time of day
-/// that meets text gets the finest unit.
+/// A date becomes a timestamp like the one that it meets, and so do texts if one is beyond nanoseconds' years. A time of
+/// day that meets text gets the finest unit.
 fn align(operands: Vec<&mut Expr>) {
     let types: Vec<_> = operands.iter().map(|operand| type_of(operand)).collect();
     let timestamp = types.iter().find(|data_type| matches!(data_type, DataType::Timestamp(..)));
     let has_text = types.iter().any(DataType::is_string);
+    let mut texts = operands.iter().filter_map(|operand| operand.as_literal()?.try_as_str()?);
+    let stays_in_microseconds =
+        matches!(timestamp, Some(DataType::Timestamp(TimeUnit::Microsecond, _))) && texts.any(needs_microseconds);
     for (operand, data_type) in operands.into_iter().zip(&types) {
         let wanted = match data_type {
             DataType::Date32 | DataType::Date64 => timestamp.cloned(),
-            _ if let Some(DataType::Timestamp(TimeUnit::Microsecond, _)) = timestamp
-                && operand.as_literal().and_then(|value| value.try_as_str()?).is_some_and(needs_microseconds) =>
-            {
-                timestamp.cloned()
-            }
+            text if text.is_string() && stays_in_microseconds => timestamp.cloned(),
             time => (has_text && is_time(time)).then_some(DataType::Time64(TimeUnit::Nanosecond)),
         };
         if let Some(wanted) = wanted.filter(|wanted| wanted != data_type) {

@@ -16,7 +16,7 @@ pub const TARGET: &str = "$target";
 /// - the id of the target's row, or NULL if a `MERGE` has found none;
 /// - the number of the clause that applies, or NULL if none does;
 /// - the values of all clauses, and a column that marks their end;
-/// - if any clause updates, the target's columns and its row id again;
+/// - if any clause keeps old values, the target's columns and its row id again;
 /// - if any clause takes all of the source's columns, those.
 pub struct RowChange {
     pub operation: &'static str,
@@ -26,6 +26,12 @@ pub struct RowChange {
 pub struct Clause {
     pub action: Action,
     pub values: NewValues,
+}
+
+impl Clause {
+    pub fn keeps_old_values(&self) -> bool {
+        self.action == Action::Update && !matches!(self.values, NewValues::OfSource)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -78,8 +84,8 @@ impl RowChange {
             return Err(Error::invalid("a new value must be one column; COLUMNS and unnest of a struct give several"));
         }
         let first_old = end + 1;
-        let updates = self.clauses.iter().any(|clause| clause.action == Action::Update);
-        let first_of_source = if updates { first_old + table.fields().len() + 1 } else { first_old };
+        let has_old = self.clauses.iter().any(Clause::keeps_old_values);
+        let first_of_source = if has_old { first_old + table.fields().len() + 1 } else { first_old };
         // The source may have further columns, such as one that says what to do.
         let of_source = found.fields().iter().map(|field| field.name()).enumerate().skip(first_of_source);
         let of_source = of_source.filter(|(_, name)| column_named(table, name).is_ok());

@@ -4,7 +4,8 @@
 //! MERGE INTO t USING s ON t.k = s.k WHEN MATCHED THEN UPDATE SET v = s.v WHEN NOT MATCHED THEN INSERT VALUES (s.k, 0)
 //! -- becomes
 //! SELECT t.$row_id, CASE WHEN t.$row_id IS NOT NULL THEN 0 WHEN t.$row_id IS NULL THEN 1 END AS $clause,
-//!        CASE WHEN $clause = 0 THEN s.v END, CASE WHEN $clause = 1 THEN s.k END, CASE WHEN $clause = 1 THEN 0 END, t.*
+//!        CASE WHEN $clause = 0 THEN s.v END, CASE WHEN $clause = 1 THEN s.k END, CASE WHEN $clause = 1 THEN 0 END,
+//!        0 AS $end, t.*
 //! FROM s LEFT JOIN $target AS t ON t.k = s.k
 //! ```
 //!
@@ -191,7 +192,7 @@ impl Parts {
             list.extend(fill_in(&format!(", {guarded} AS $value_{position}"), &[value])?);
         }
         list.extend(own_tokens(&format!(", 0 AS {}", RowChange::END_OF_VALUES))?);
-        if self.clauses.iter().any(|clause| clause.action == Action::Update) {
+        if self.clauses.iter().any(Clause::keeps_old_values) {
             list.extend(fill_in(", ?.*", &[&self.alias])?);
         }
         if self.clauses.iter().any(|clause| matches!(clause.values, NewValues::OfSource)) {

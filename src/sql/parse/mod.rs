@@ -8,8 +8,8 @@
 //! for their options.
 //!
 //! The few other statements are read word by word, so that no clause is accepted and then ignored: `define` reads `CREATE`, `INSERT`
-//! and `DROP`, `control` reads `SET`, `KILL`, transactions and the like, and `show` rewrites `SHOW` as a query. `change`,
-//! `copy` and `maintain` read the other statements that write. `walk` takes a visitor through a syntax tree.
+//! and `DROP`, `control` reads `SET`, `KILL`, transactions and the like, and `show` rewrites `SHOW` as a query.
+//! `change`, `copy` and `maintain` read the other statements that write. `walk` takes a visitor through a syntax tree.
 
 mod balance;
 mod body;

@@ -22,7 +22,8 @@ use crate::exec::spill::Room;
 use crate::runtime::{BatchSource, checkpoint, new_batch};
 use crate::table::write::{FileLayout, PartitionValues, stored_columns};
 
-const MOST_CHUNK_ROWS: usize = 1 << 20;
+/// Larger row groups are hardly smaller on disk, and leave threads idle while the last is encoded.
+const MOST_CHUNK_ROWS: usize = 1 << 17;
 /// A chunk may have so many of a spilling operator's steps, and has one even if the memory is short.
 const CHUNK_STEPS: usize = 6;
 

@@ -67,7 +67,8 @@ impl Destination {
         move |error| error.about(format_args!("cannot write {url}"))
     }
 
-    /// Writes a small file durably. Returns false if another was kept, or if that was ours from a try whose reply was lost.
+    /// Writes a small file durably. Returns false if another was kept, or if that was ours from a try whose reply was
+    /// lost.
     pub async fn put(&self, name: &str, bytes: Bytes, if_present: IfPresent) -> Result<bool> {
         let (own, own_name) = (self.clone(), name.to_owned());
         let put = match self.store.clone() {

@@ -1,7 +1,7 @@
 //! Which files a statement's rows go into. `exec::write` then writes them.
 //!
-//! A [`FileLayout`] comes from a Delta table, or from the target of a `copy`. `partitions` turns a row's values into the
-//! folder that it belongs in. The `warehouse` has the folders of the tables that SQL creates.
+//! A [`FileLayout`] comes from a Delta table, or from the target of a `copy`. `partitions` turns a row's values into
+//! the folder that it belongs in. The `warehouse` has the folders of the tables that SQL creates.
 
 mod copy;
 mod partitions;

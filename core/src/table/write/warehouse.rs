@@ -3,8 +3,8 @@
 //! A table's folder has a marker while the catalog does not list it: before its creation is complete, and after it is
 //! dropped. Only a folder with a marker is ever deleted, so a server with the wrong catalog deletes no table.
 //!
-//! One server may finish a creation while another's `VACUUM` takes its folder. So `VACUUM` first leaves a claim there and
-//! then reads the catalog, and a creation first changes the catalog and then looks for a claim. One sees the other.
+//! One server may finish a creation while another's `VACUUM` takes its folder. So `VACUUM` first leaves a claim there
+//! and then reads the catalog, and a creation first changes the catalog and then looks for a claim. One sees the other.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -61,8 +61,8 @@ impl Warehouse {
         self.destination.remove(&[marker_in(folder)]).await
     }
 
-    /// Deletes the folders that were marked before the retention period, unless they are `listed` or in use. Returns how
-    /// many files they had.
+    /// Deletes the folders that were marked before the retention period, unless they are `listed` or in use. Returns
+    /// how many files they had.
     pub async fn vacuum(
         &self,
         retention: Duration,

@@ -1,8 +1,8 @@
 //! Carries out the statements that write files, and commits them.
 //!
-//! A statement first writes new files, which nothing names yet, and so can be stopped like a query. `rows` does that for
-//! each kind of change to a table, through a `sink`. The commit here then makes them count. In a transaction it only hands
-//! them to that, whose own commit comes later.
+//! A statement first writes new files, which nothing names yet, and so can be stopped like a query. `rows` does that
+//! for each kind of change to a table, through a `sink`. The commit here then makes them count. In a transaction it
+//! only hands them to that, whose own commit comes later.
 
 mod rows;
 mod sink;

@@ -127,8 +127,16 @@ impl FlatColumn {
 }
 
 fn range_of<V: Copy + Ord>(values: &[V]) -> Option<(V, V)> {
-    let first = *values.first()?;
-    Some(values.iter().fold((first, first), |(min, max), value| (min.min(*value), max.max(*value))))
+    let (mut min, mut max) = (*values.first()?, *values.first()?);
+    for value in values {
+        if *value < min {
+            min = *value;
+        }
+        if *value > max {
+            max = *value;
+        }
+    }
+    Some((min, max))
 }
 
 struct DictionaryBuilder<V> {

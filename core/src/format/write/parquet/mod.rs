@@ -1,7 +1,7 @@
 //! Encodes row groups, with statistics and page indexes.
 //!
-//! Under zstd, `flat` encodes the common columns: it puts their `values` and `runs` of ids into `pages`. The `parquet` crate
-//! encodes the others, and writes the footer.
+//! Under zstd, `flat` encodes the common columns: it puts their `values` and `runs` of ids into `pages`. The `parquet`
+//! crate encodes the others, and writes the footer.
 
 mod flat;
 mod pages;
@@ -49,8 +49,8 @@ pub(super) fn unwritable(error: ParquetError) -> Error {
 }
 
 impl ParquetEncoding {
-    /// The `stored` schema has the shape of the batches' own, and the names and ids that the files are to have. Where it
-    /// `is_embedded`, Arrow's readers also get the zones and units that Parquet's types lack.
+    /// The `stored` schema has the shape of the batches' own, and the names and ids that the files are to have. Where
+    /// it `is_embedded`, Arrow's readers also get the zones and units that Parquet's types lack.
     pub fn new(schema: SchemaRef, stored: &Schema, codec: Codec, is_embedded: bool) -> Result<Self> {
         let compression = match codec {
             Codec::None => Compression::UNCOMPRESSED,

@@ -1,11 +1,10 @@
-//! Changes Delta tables. A [`Draft`] is a version of a table with the changes that one statement or transaction has made
-//! to it. It can be read like any version, and its `commit` makes it the next one.
+//! Changes Delta tables. A [`Draft`] is a version of a table with the changes that one statement or transaction has
+//! made to it. It can be read like any version, and its `commit` makes it the next one.
 //!
-//! Files are never changed: to change some `rows`, their files are removed and the other rows written anew, unless the table
-//! asks for deletion `vectors`. `schema` turns
-//! columns into Delta's, `protocol` says which tables and changes Alula can honour, and `statistics` sums up each new
-//! file. `checkpoint` sums up the log, and `vacuum` deletes the files that no version needs any more. `raw_log` reads
-//! actions with all their fields, which a reader does not keep.
+//! Files are never changed: to change some `rows`, their files are removed and the other rows written anew, unless the
+//! table asks for deletion `vectors`. `schema` turns columns into Delta's, `protocol` says which tables and changes
+//! Alula can honour, and `statistics` sums up each new file. `checkpoint` sums up the log, and `vacuum` deletes the
+//! files that no version needs any more. `raw_log` reads actions with all their fields, which a reader does not keep.
 
 mod checkpoint;
 mod commit;

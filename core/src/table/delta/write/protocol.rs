@@ -19,6 +19,7 @@ const LISTING_WRITER: i64 = 7;
 const TIMESTAMP_NTZ: &str = "timestampNtz";
 
 /// A table may list these beside the legacy ones. What a feature asks only where it is in use is checked apart.
+/// The reader has a list of its own, since a feature that can be read may ask more of a writer.
 const LISTED_FEATURES: [&str; 11] = [
     "deletionVectors",
     "domainMetadata",

@@ -88,7 +88,8 @@ impl Draft {
         Ok(rows)
     }
 
-    /// Removes the files that are worth compacting, or else `all`. Returns how many, and their rows to be written again.
+    /// Removes the files that are worth compacting, or else `all`. Returns how many, and their rows to be written
+    /// again.
     pub async fn remove_small_files(&mut self, all: bool) -> Result<(u64, Option<Snapshot>)> {
         let state = self.whole_state().await?;
         let mut by_partition = BTreeMap::<Vec<_>, Vec<_>>::new();

@@ -145,7 +145,8 @@ def test_extreme_values_and_names(alula):
     source = f"(SELECT 1 AS k, '9999-12-31' AS until, {last} AS s) u"
     change(alula, f"MERGE INTO t USING {source} ON t.k = u.k WHEN NOT MATCHED THEN INSERT VALUES (k, until, s)")
     assert change(alula, f"UPDATE t SET k = 2 WHERE until = '9999-12-31' AND s = {last}") == 1
-    assert alula.rows("SELECT k FROM t WHERE until BETWEEN '2000-01-01' AND '9999-12-31'") == [(2,)]
+    for condition in ["BETWEEN '2000-01-01' AND '9999-12-31'", "IN ('2000-01-01', '9999-12-31')"]:
+        assert alula.rows(f"SELECT k FROM t WHERE until {condition}") == [(2,)]
     change(alula, 'ALTER TABLE t ADD "$row_id" BIGINT')
     refused(alula, "DELETE FROM t WHERE k = 2", "has a column named")
 

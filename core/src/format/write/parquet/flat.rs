@@ -98,7 +98,7 @@ impl FlatColumn {
         }
         let dictionary = dictionary.finish();
         if let Some(SortedDictionary { entries, .. }) = &dictionary {
-            entries.iter().for_each(|entry| entry.write_plain(&mut body));
+            V::write_plain(entries, &mut body);
             sink.write_dictionary(&body, entries.len())?;
         }
         for page in &self.pages {
@@ -117,7 +117,7 @@ impl FlatColumn {
             } else {
                 values.clear();
                 dense.iter().for_each(|array| read(array, &mut values));
-                values.iter().for_each(|value| value.write_plain(&mut body));
+                V::write_plain(&values, &mut body);
                 range_of(&values)
             };
             sink.write_rows(&body, rows, rows - count, range)?;

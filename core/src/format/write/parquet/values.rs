@@ -13,7 +13,7 @@ const BOUND_BYTES: usize = 64;
 pub(super) trait Value: Copy + Ord + Hash + Send + Sync {
     fn plain_size(self) -> usize;
 
-    fn write_plain(self, page: &mut Vec<u8>);
+    fn write_plain(values: &[Self], page: &mut Vec<u8>);
 
     /// For a page index: the lower and the upper bound of a `range` of values.
     fn bounds(range: (Self, Self)) -> (Vec<u8>, Vec<u8>);
@@ -28,8 +28,8 @@ macro_rules! integer_value {
                 size_of::<Self>()
             }
 
-            fn write_plain(self, page: &mut Vec<u8>) {
-                page.extend_from_slice(&self.to_le_bytes());
+            fn write_plain(values: &[Self], page: &mut Vec<u8>) {
+                page.extend(values.iter().flat_map(|value| value.to_le_bytes()));
             }
 
             fn bounds((min, max): (Self, Self)) -> (Vec<u8>, Vec<u8>) {
@@ -52,24 +52,27 @@ integer_value!(i64, Int64);
 #[derive(Clone, Copy)]
 pub(super) struct ViewedText<'a> {
     view: &'a u128,
-    text: &'a str,
+    text: &'a [u8],
 }
 
 impl<'a> ViewedText<'a> {
     pub fn all_of(texts: &'a StringViewArray) -> impl Iterator<Item = Self> {
-        texts.views().iter().enumerate().map(|(row, view)| Self { view, text: texts.value(row) })
+        texts.views().iter().zip(texts.bytes_iter()).map(|(view, text)| Self { view, text })
     }
 
+    #[inline]
     fn is_inline(self) -> bool {
         self.text.len() <= MAX_INLINE_VIEW_LEN as usize
     }
 
+    #[inline]
     fn prefix(self) -> u32 {
         ((self.view >> u32::BITS) as u32).swap_bytes()
     }
 }
 
 impl PartialEq for ViewedText<'_> {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         if self.is_inline() { self.view == other.view } else { self.text == other.text }
     }
@@ -78,18 +81,21 @@ impl PartialEq for ViewedText<'_> {
 impl Eq for ViewedText<'_> {}
 
 impl Hash for ViewedText<'_> {
+    #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        if self.is_inline() { hasher.write_u128(*self.view) } else { hasher.write(self.text.as_bytes()) }
+        if self.is_inline() { hasher.write_u128(*self.view) } else { hasher.write(self.text) }
     }
 }
 
 impl Ord for ViewedText<'_> {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         self.prefix().cmp(&other.prefix()).then_with(|| self.text.cmp(other.text))
     }
 }
 
 impl PartialOrd for ViewedText<'_> {
+    #[inline]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
@@ -100,13 +106,16 @@ impl Value for ViewedText<'_> {
         size_of::<u32>() + self.text.len()
     }
 
-    fn write_plain(self, page: &mut Vec<u8>) {
-        page.extend_from_slice(&(self.text.len() as u32).to_le_bytes());
-        page.extend_from_slice(self.text.as_bytes());
+    fn write_plain(values: &[Self], page: &mut Vec<u8>) {
+        for value in values {
+            page.extend_from_slice(&(value.text.len() as u32).to_le_bytes());
+            page.extend_from_slice(value.text);
+        }
     }
 
     fn bounds((min, max): (Self, Self)) -> (Vec<u8>, Vec<u8>) {
-        (start_of(min.text).into(), upper_bound(max.text).into())
+        let [min, max] = [min.text, max.text].map(String::from_utf8_lossy);
+        (start_of(&min).into(), upper_bound(&max).into())
     }
 
     fn statistics(range: Option<(Self, Self)>, nulls: u64) -> Statistics {

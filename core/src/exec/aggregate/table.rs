@@ -14,7 +14,7 @@ use super::correlation::Correlations;
 use super::keys::GroupKeys;
 use super::{collect, quantile};
 use crate::error::Result;
-use crate::exec::spill::{Room, Scatter, Split};
+use crate::exec::spill::{Room, Scatter, Scattering};
 use crate::exec::{evaluate, new_batch};
 use crate::runtime::checkpoint;
 
@@ -73,7 +73,7 @@ impl AggregateSpec {
 
     /// Splits states by their keys.
     pub fn scatter(&self, room: &Room, count: usize, depth: u64) -> Scatter {
-        Scatter::new(room, Split::ByHashOf((0..self.key_schema.fields().len()).collect()), count, depth)
+        Scatter::new(room, Scattering::ByHashOf((0..self.key_schema.fields().len()).collect()), count, depth)
     }
 
     pub fn inputs(&self, batch: &RecordBatch) -> Result<Vec<Input>> {

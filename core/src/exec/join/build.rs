@@ -20,7 +20,7 @@ use super::{Algorithm, hash, nested_loop, range};
 use crate::batch::{BLOCK_ROWS, Coalescer, compact};
 use crate::error::{ErrorKind, Result};
 use crate::exec::each_partition;
-use crate::exec::spill::{HashBucket, Room, Scatter, Split};
+use crate::exec::spill::{HashBucket, Room, Scatter, Scattering};
 use crate::scan::KeyFilter;
 
 /// What one execution of a join works with.
@@ -90,7 +90,7 @@ impl Builder {
     }
 
     pub fn scatter(&self, side: &Side, count: usize, depth: u64) -> Scatter {
-        Scatter::new(&self.room, Split::ByHashOf(side.keys.columns.clone()), count, depth)
+        Scatter::new(&self.room, Scattering::ByHashOf(side.keys.columns.clone()), count, depth)
     }
 
     /// Unless it `may_refuse`, the index takes its memory without asking.

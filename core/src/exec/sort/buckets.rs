@@ -29,7 +29,7 @@ use super::{Goal, Sorter};
 use crate::batch::BLOCK_ROWS;
 use crate::error::Result;
 use crate::exec::each_partition;
-use crate::exec::spill::{HashBucket, Room, Scatter, Split};
+use crate::exec::spill::{HashBucket, Room, Scatter, Scattering};
 use crate::runtime::{BatchSource, PerExecution};
 use crate::tree::Plan;
 
@@ -63,7 +63,8 @@ impl BucketSortExec {
 
     async fn split(self, context: Arc<TaskContext>, room: Room) -> Result<Arc<Mutex<Vec<HashBucket>>>> {
         let parts = each_partition(&self.input, &context, |mut batches| {
-            let mut scatter = Scatter::new(&room, Split::ByHashOf(self.keys.clone()), room.fan_out().div_ceil(2), 1);
+            let mut scatter =
+                Scatter::new(&room, Scattering::ByHashOf(self.keys.clone()), room.fan_out().div_ceil(2), 1);
             async move {
                 while let Some(batch) = batches.try_next().await? {
                     scatter.push(&batch).await?;

@@ -14,7 +14,7 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 
 pub use bucket::{HashBucket, Piece};
 pub use folder::{Appender, SpillFolder, SpillSpace};
-pub use scatter::{Scatter, Split};
+pub use scatter::{Scatter, Scattering};
 
 const MOST_BUCKETS: usize = 256;
 /// A smaller piece costs more to write and read than its bytes do.

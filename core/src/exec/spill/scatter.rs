@@ -22,7 +22,7 @@ const WINDOW_ROWS: usize = 64 << 10;
 const HASH_ROWS: usize = 8 << 10;
 
 /// What decides a row's bucket.
-pub enum Split {
+pub enum Scattering {
     ByHashOf(Vec<usize>),
     /// A `UInt32` column.
     ByNumberIn(usize),
@@ -30,7 +30,7 @@ pub enum Split {
 
 pub struct Scatter {
     room: Room,
-    split: Split,
+    split: Scattering,
     buckets: Vec<HashBucket>,
     window_rows: usize,
     waiting: Vec<RecordBatch>,
@@ -42,7 +42,7 @@ pub struct Scatter {
 
 impl Scatter {
     /// Splits into `count` buckets, with a hash of its own for each `depth`.
-    pub fn new(room: &Room, split: Split, count: usize, depth: u64) -> Self {
+    pub fn new(room: &Room, split: Scattering, count: usize, depth: u64) -> Self {
         Self {
             room: room.clone(),
             split,
@@ -58,7 +58,7 @@ impl Scatter {
 
     /// Keeps all rows in one bucket.
     pub fn unsplit(room: &Room) -> Self {
-        Self::new(room, Split::ByHashOf(Vec::new()), 1, 0)
+        Self::new(room, Scattering::ByHashOf(Vec::new()), 1, 0)
     }
 
     pub async fn push(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -134,8 +134,8 @@ impl Scatter {
 
     async fn bucket_numbers(&mut self, window: &[RecordBatch], rows: usize) -> Result<Vec<u64>> {
         let keys = match &self.split {
-            Split::ByHashOf(keys) => keys,
-            Split::ByNumberIn(column) => {
+            Scattering::ByHashOf(keys) => keys,
+            Scattering::ByNumberIn(column) => {
                 let numbers = window.iter().flat_map(|it| it.column(*column).as_primitive::<UInt32Type>().values());
                 return Ok(numbers.map(|number| u64::from(*number)).collect());
             }

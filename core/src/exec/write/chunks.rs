@@ -83,7 +83,7 @@ enum Input {
     ByPartition(Box<Sorter>),
 }
 
-pub struct Chunk {
+pub struct RowChunk {
     pub partition: PartitionValues,
     /// With only the columns that the files have.
     pub batches: Vec<RecordBatch>,
@@ -109,10 +109,11 @@ impl Chunker {
         Ok(Self { input, layout: Arc::clone(layout), stored, room: room.clone(), pending: VecDeque::new() })
     }
 
-    pub async fn next(&mut self) -> Result<Option<Chunk>> {
+    pub async fn next(&mut self) -> Result<Option<RowChunk>> {
         self.fill().await?;
         let Some((partition, _)) = self.pending.front() else { return Ok(None) };
-        let mut chunk = Chunk { partition: Arc::clone(partition), batches: Vec::new(), memory: self.room.spillable() };
+        let mut chunk =
+            RowChunk { partition: Arc::clone(partition), batches: Vec::new(), memory: self.room.spillable() };
         let mut rows = 0;
         while let Some((_, batch)) = self.pending.pop_front_if(|(partition, _)| *partition == chunk.partition) {
             let bytes = batch_bytes(&batch);

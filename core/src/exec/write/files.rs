@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::execution::memory_pool::MemoryReservation;
 use tokio::sync::mpsc;
 
-use super::chunks::{Chunk, Chunker};
+use super::chunks::{Chunker, RowChunk};
 use crate::error::{ErrorKind, Result};
 use crate::format::write::{EncodedChunk, FileAssembler};
 use crate::runtime::{self, Task};
@@ -53,7 +53,7 @@ async fn start_encodings(
 ) -> Result<()> {
     // The next chunk is gathered only when there is room for it.
     while let Ok(slot) = sender.reserve().await
-        && let Some(Chunk { partition, batches, memory }) = chunks.next().await?
+        && let Some(RowChunk { partition, batches, memory }) = chunks.next().await?
     {
         let encoding = Arc::clone(&layout.encoding).encode(batches);
         slot.send(runtime::spawn(async move { Ok(Encoded { partition, chunk: encoding.await?, _memory: memory }) }));

@@ -20,7 +20,7 @@ use crate::batch::{BLOCK_ROWS, compact, cut, slices};
 use crate::error::{Error, Result};
 use crate::exec::each_partition;
 use crate::exec::sort::{Goal, Sorter};
-use crate::exec::spill::{Appender, HashBucket, Piece, Room, Scatter, Split};
+use crate::exec::spill::{Appender, HashBucket, Piece, Room, Scatter, Scattering};
 use crate::runtime::{BatchSource, checkpoint, new_batch};
 use crate::tree::Plan;
 
@@ -134,7 +134,7 @@ async fn scatter_left_side(
     room: Room,
 ) -> Result<Vec<HashBucket>> {
     let (schema, starts) = (with_segment_numbers(&layout.left), Vec::from_iter(&boundaries.first_rows));
-    let mut scatter = Scatter::new(&room, Split::ByNumberIn(layout.left.fields().len()), starts.len(), 1);
+    let mut scatter = Scatter::new(&room, Scattering::ByNumberIn(layout.left.fields().len()), starts.len(), 1);
     while let Some(batch) = batches.try_next().await? {
         checkpoint::pass().await;
         let operands = boundaries.encoder.convert_columns(layout.left_operands(&batch))?;

@@ -118,6 +118,8 @@ def start(folder: Path) -> Any:
         "spark.sql.catalog.iceberg": "org.apache.iceberg.spark.SparkCatalog",
         "spark.sql.catalog.iceberg.type": "hadoop",
         "spark.sql.catalog.iceberg.cache-enabled": "false",
+        # It keeps a file's equality deletes in the types that the columns had, so they miss after a widening.
+        "spark.sql.iceberg.executor-cache.enabled": "false",
         "spark.sql.catalog.iceberg.warehouse": str(folder),
     }
     return SparkSession.builder.master("local[2]").config(map=dict(settings)).getOrCreate()

@@ -35,7 +35,7 @@ pub use temporary::Temporary;
 pub use transaction::{PendingWrite, Reads, TransactionLog};
 pub use types::{DEFAULT_TIME_ZONE, arrow_type};
 
-use alula_core::config::{Config, Format, TableConfig, TableOptions, Url};
+use alula_core::config::{Config, Format, TableConfig, TableOptions};
 use alula_core::error::{Error, ErrorKind, Result};
 use alula_core::storage::{AllowList, Document, Location};
 use alula_core::table::write::Warehouse;
@@ -101,12 +101,8 @@ impl Catalog {
         };
         let locations = config.tables.iter().map(locate).collect::<Result<Vec<_>>>()?;
         let allow_list = Arc::new(AllowList::new(config, locations.concat())?);
-        let warehouse = |Url { text, base }: &Url| match Location::parse(text, base)? {
-            root if root.is_glob() => Err(Error::invalid(format!("'{text}' is a glob; name a folder"))),
-            root => Ok(Warehouse::new(lake, root)),
-        };
-        let warehouse =
-            config.warehouse.as_ref().map(warehouse).transpose().map_err(|error| error.about("--warehouse"))?;
+        let root = config.warehouse.as_ref().map(Location::parse_root).transpose();
+        let warehouse = root.map_err(|error| error.about("--warehouse"))?.map(|root| Warehouse::new(lake, root));
         let tables = Arc::new(TableMaker { lake: Arc::clone(lake), allow_list, warehouse });
         let mut configured = Entries::new();
         for (TableConfig { name, options, .. }, locations) in config.tables.iter().zip(locations) {

@@ -24,12 +24,8 @@ pub struct AllowList {
 
 impl AllowList {
     pub fn new(config: &Config, tables: Vec<Location>) -> Result<Self> {
-        let parse = |Url { text, base }: &Url| match Location::parse(text, base)? {
-            root if root.glob.is_some() => Err(Error::invalid(format!("'{text}' is a glob; name a folder"))),
-            root => Ok(root),
-        };
         let roots = |urls: &[Url], flag: &str| {
-            urls.iter().map(parse).collect::<Result<Vec<_>>>().map_err(|error| error.about(flag))
+            urls.iter().map(Location::parse_root).collect::<Result<Vec<_>>>().map_err(|error| error.about(flag))
         };
         let writable = roots(&config.allow_write, "--allow-write")?;
         Ok(Self {

@@ -8,6 +8,7 @@ use object_store::path::Path;
 
 use super::AllowList;
 use super::glob::{GLOB_CHARACTERS, Glob};
+use crate::config::Url;
 use crate::error::{Error, Result, suggest};
 
 /// Which store a path is in.
@@ -136,6 +137,14 @@ impl Location {
         let above = Self::exactly(self.bucket.clone(), root.trim_end_matches('/'), self.allow_list.clone());
         self.allow_list.as_ref().map_or(Ok(()), |allow_list| allow_list.check(&above))?;
         Ok(above)
+    }
+
+    /// For a setting that names a folder or a bucket.
+    pub fn parse_root(Url { text, base }: &Url) -> Result<Self> {
+        match Self::parse(text, base)? {
+            root if root.is_glob() => Err(Error::invalid(format!("'{text}' is a glob; name a folder"))),
+            root => Ok(root),
+        }
     }
 
     /// A folder directly within this one.

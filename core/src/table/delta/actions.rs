@@ -146,6 +146,10 @@ pub(super) struct AddedFile {
 }
 
 impl AddedFile {
+    pub fn live_rows(&self) -> Option<u64> {
+        self.rows?.checked_sub(self.deleted_rows)
+    }
+
     /// The fields that its `add` and `remove` actions share. Some readers match the two letter by letter.
     pub fn as_action(&self) -> Value {
         let (path, vector) = self.as_logged.as_deref().map_or((&*self.path, &None), |(path, vector)| (path, vector));

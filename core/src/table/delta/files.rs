@@ -42,7 +42,7 @@ impl Files {
             file: self.reader.folder.file(&added.path, added.size, added.modification_time)?,
             split: Split::WHOLE,
             partition_values: Arc::clone(&added.partition_values),
-            live_rows: added.rows.and_then(|rows| rows.checked_sub(added.deleted_rows)),
+            live_rows: added.live_rows(),
             deletes: added.vector.iter().cloned().collect(),
         })
     }

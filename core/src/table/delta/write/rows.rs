@@ -34,10 +34,6 @@ fn files_of(state: &State) -> impl Iterator<Item = &Arc<AddedFile>> {
     state.pages_read().flat_map(|page| &page.files)
 }
 
-fn live_rows(file: &AddedFile) -> Option<u64> {
-    file.rows?.checked_sub(file.deleted_rows)
-}
-
 impl Draft {
     /// The table with a last column of row ids, which hold until the draft is next changed.
     pub async fn snapshot_with_row_ids(&self) -> Result<Snapshot> {
@@ -65,7 +61,7 @@ impl Draft {
             touched.push(Arc::clone(file));
             if self.marks_rows(file, positions.len()) {
                 marked.push((Arc::clone(file), positions));
-            } else if live_rows(file) != Some(positions.len()) {
+            } else if file.live_rows() != Some(positions.len()) {
                 survivors.insert(Arc::clone(&file.path), positions);
             }
         }
@@ -83,7 +79,7 @@ impl Draft {
         self.note_read(None);
         self.excludes_appends = true;
         let files: Vec<_> = files_of(&*self.whole_state().await?).cloned().collect();
-        let rows = files.iter().map(|file| live_rows(file)).sum();
+        let rows = files.iter().map(|file| file.live_rows()).sum();
         self.remove(files);
         Ok(rows)
     }

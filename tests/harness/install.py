@@ -25,7 +25,7 @@ PACKAGES = {
     "rclone": "rclone",
 }
 # These need the system's own packages. Each is named as its program is.
-DEBIAN_PACKAGES = ["chromium", "podman", "runc"]
+DEBIAN_PACKAGES = ["chromium", "firefox-esr", "podman", "runc"]
 POSTGRESQL = "postgresql 17.*"
 AZURITE = "azurite@3.35.0"
 JDBC_VERSION = "18.3.0"

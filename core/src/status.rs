@@ -36,6 +36,7 @@ impl From<ErrorKind> for StatusCode {
             ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
             ErrorKind::Denied => StatusCode::FORBIDDEN,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Exists | ErrorKind::Changed => StatusCode::CONFLICT,
             ErrorKind::Exhausted => StatusCode::TOO_MANY_REQUESTS,
             ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
@@ -46,6 +47,6 @@ impl From<ErrorKind> for StatusCode {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        (StatusCode::from(self.kind), self.message).into_response()
+        (StatusCode::from(self.kind), self.message + "\n").into_response()
     }
 }

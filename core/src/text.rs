@@ -1,8 +1,9 @@
 //! Text as people save it, and as it is shown back to them.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, FieldRef};
 
 use crate::error::{Error, Result};
+use crate::types::plain_type;
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark, and drops the mark.
 pub fn decode(bytes: Vec<u8>) -> Result<String> {
@@ -108,6 +109,31 @@ pub fn type_name(data_type: &DataType) -> String {
         RunEndEncoded(_, values) => return type_name(values.data_type()),
     };
     name.to_owned()
+}
+
+/// `type_name`, with the fields of structs and the keys and values of maps.
+pub fn full_type_name(data_type: &DataType) -> String {
+    use DataType::*;
+    let of = |field: &FieldRef| full_type_name(field.data_type());
+    match plain_type(data_type) {
+        Struct(fields) => {
+            let fields = fields.iter().map(|field| format!("{} {}", identifier(field.name()), of(field)));
+            format!("STRUCT({})", Vec::from_iter(fields).join(", "))
+        }
+        Map(entries, _) => match entries.data_type() {
+            Struct(pair) => format!("MAP({})", Vec::from_iter(pair.iter().map(of)).join(", ")),
+            _ => type_name(data_type),
+        },
+        List(item) | LargeList(item) | FixedSizeList(item, _) => format!("{}[]", of(&item)),
+        other => type_name(&other),
+    }
+}
+
+/// A name, in double quotes unless it is a plain word in lower case.
+pub fn identifier(name: &str) -> String {
+    let is_plain = name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|letter| matches!(letter, 'a'..='z' | '0'..='9' | '_'));
+    if is_plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
 }
 
 /// With every character escaped that has a meaning in a URL.

@@ -16,6 +16,8 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
 use uuid::Uuid;
 
 use crate::query::Caller;
@@ -28,6 +30,11 @@ use users::{User, Users, refused};
 
 const ANONYMOUS: &str = "anonymous";
 const SHOWN_AGENT_BYTES: usize = 200;
+const MAX_REVOKED: u64 = 1_000_000;
+/// The cache takes no lifetime of many centuries.
+const LONGEST_REVOCATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+/// A call that was under way at the log-out may still renew the token.
+const RENEWAL_SLACK: Duration = Duration::from_secs(60);
 /// Some drivers leave the padding out.
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
@@ -71,11 +78,20 @@ pub struct Identity {
 pub struct Authenticator {
     users: Users,
     token_lifetime: Duration,
+    /// Sessions whose user has logged out, for as long as a token of theirs may be valid.
+    revoked: Cache<Uuid, ()>,
 }
 
 impl Authenticator {
     pub fn new(config: &Config) -> Self {
-        Self { users: Users::new(config), token_lifetime: config.token_lifetime }
+        let revoked = Cache::builder().max_capacity(MAX_REVOKED).eviction_policy(EvictionPolicy::lru());
+        let revoked = revoked.time_to_live(config.token_lifetime.min(LONGEST_REVOCATION) + RENEWAL_SLACK).build();
+        Self { users: Users::new(config), token_lifetime: config.token_lifetime, revoked }
+    }
+
+    /// This server takes no token of the session any more.
+    pub fn revoke(&self, session: Uuid) {
+        self.revoked.insert(session, ());
     }
 
     pub fn needs_login(&self) -> bool {
@@ -103,10 +119,12 @@ impl Authenticator {
         let key = user.signing_key().await?;
         // JDBC sends its first token for ever, and keeps the renewed one only in its cookie.
         let own = tokens.into_iter().filter_map(Claim::of).filter(|claim| claim.is_signed_with(key));
-        let newest = own.max_by_key(|claim| claim.time_left);
+        let (revoked, own): (Vec<_>, Vec<_>) = own.partition(|claim| self.revoked.contains_key(&claim.session));
+        let newest = own.into_iter().max_by_key(|claim| claim.time_left);
         let time_left = newest.as_ref().and_then(|claim| claim.time_left);
         if is_by_signed_token && time_left.is_none() {
-            return Err(refused("the token has expired; log in again"));
+            let cause = if revoked.is_empty() { "the token has expired" } else { "this session has logged out" };
+            return Err(refused(&format!("{cause}; log in again")));
         }
         let resumed = newest.map(|claim| claim.session).filter(|_| !given.starts_session);
         let session = resumed.unwrap_or_else(Uuid::new_v4);

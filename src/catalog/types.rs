@@ -62,10 +62,15 @@ fn unchecked_type(sql_type: &ast::DataType, time_zone: &Arc<str>) -> Result<Data
             DataType::new_fixed_size_list(unchecked_type(item, time_zone)?, length, true)
         }
         Struct(fields, _) => DataType::Struct(struct_fields(fields, time_zone)?),
+        Map(keys, values, ..) => {
+            let keys = Field::new("key", unchecked_type(keys, time_zone)?, false);
+            let values = Field::new("value", unchecked_type(values, time_zone)?, true);
+            Field::new_map("", "entries", keys, values, false, true).data_type().clone()
+        }
         other => {
             return Err(ErrorKind::Unsupported.because(format!(
                 "the type {other} is not supported; use BOOLEAN, BIGINT, DOUBLE, DECIMAL, VARCHAR, BYTEA, DATE, TIME, \
-                 TIMESTAMP, INTERVAL, a list such as INT[], or a STRUCT"
+                 TIMESTAMP, INTERVAL, a list such as INT[], a STRUCT or a MAP"
             )));
         }
     })

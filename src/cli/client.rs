@@ -1,21 +1,28 @@
 //! The Flight SQL client behind `alula sql`.
 
-use arrow::datatypes::SchemaRef;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
 use arrow_flight::decode::FlightRecordBatchStream;
 use arrow_flight::error::FlightError;
 use arrow_flight::flight_service_client::FlightServiceClient;
 use arrow_flight::sql::{CommandStatementQuery, ProstMessageExt};
 use arrow_flight::{Action, FlightDescriptor};
 use futures::TryStreamExt;
+use hyper_util::rt::TokioIo;
 use prost::Message;
+use tokio::net::TcpStream;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
-use tonic::{Request, Status};
+use tonic::{Code, Request, Status};
 
 use crate::protocol::flight::QueryProgress;
+use crate::protocol::http::FLIGHT_PORT_HEADER;
 use alula_core::error::{Error, ErrorKind, Result};
 
-const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Login {
@@ -32,6 +39,8 @@ pub struct ResultRows {
 
 pub struct Client {
     flight: FlightServiceClient<Channel>,
+    /// As `HOST:PORT`, until a call has been answered there.
+    untried_address: Option<String>,
     /// At first the credentials. Then a token that also names the session, so that `SET` lasts.
     authorization: Option<AsciiMetadataValue>,
 }
@@ -54,22 +63,50 @@ impl Client {
             let unusable = |error| Error::invalid(format!("cannot use {url}: {}", root_cause(&error)));
             endpoint = endpoint.tls_config(tls).map_err(unusable)?;
         }
-        let channel = endpoint.connect().await.map_err(|error| {
-            let cause = root_cause(&error);
-            ErrorKind::Unavailable.because(format!("cannot connect to {url}: {cause}; is `alula serve` running there?"))
-        })?;
-        Ok(Self::over(channel, authorization))
+        let address = address.trim_end_matches('/');
+        match endpoint.connect().await {
+            Ok(channel) => Ok(Self { untried_address: Some(address.to_owned()), ..Self::over(channel, authorization) }),
+            Err(error) => Err(wrong_port(address).await.unwrap_or_else(|| {
+                let cause = root_cause(&error);
+                let question = match is_encrypted {
+                    true => "is `alula serve` running there, with TLS?",
+                    false => "is `alula serve` running there?",
+                };
+                ErrorKind::Unavailable.because(format!("cannot connect to {url}: {cause}; {question}"))
+            })),
+        }
     }
 
     pub fn over(channel: Channel, authorization: Option<AsciiMetadataValue>) -> Self {
-        Self { flight: FlightServiceClient::new(channel).max_decoding_message_size(usize::MAX), authorization }
+        let flight = FlightServiceClient::new(channel).max_decoding_message_size(usize::MAX);
+        Self { flight, untried_address: None, authorization }
     }
 
     /// Returns the result, unless the statement only has an effect.
     pub async fn execute(&mut self, sql: &str) -> Result<Option<ResultRows>> {
         let command = CommandStatementQuery { query: sql.to_owned(), transaction_id: None };
+        self.fetch(command).await
+    }
+
+    /// The whole result of a command that is about the catalog.
+    pub async fn collect(&mut self, command: impl ProstMessageExt) -> Result<Vec<RecordBatch>> {
+        let Some(result) = self.fetch(command).await? else { return Ok(Vec::new()) };
+        result.batches.try_collect().await.map_err(broken_result)
+    }
+
+    pub async fn columns(&mut self, sql: &str) -> Result<SchemaRef> {
+        let command = CommandStatementQuery { query: sql.to_owned(), transaction_id: None };
         let request = self.request(FlightDescriptor::new_cmd(command.as_any().encode_to_vec()));
-        let response = self.flight.get_flight_info(request).await.map_err(refusal)?;
+        Ok(Schema::try_from(self.flight.get_schema(request).await.map_err(refusal)?.get_ref())?.into())
+    }
+
+    async fn fetch(&mut self, command: impl ProstMessageExt) -> Result<Option<ResultRows>> {
+        let request = self.request(FlightDescriptor::new_cmd(command.as_any().encode_to_vec()));
+        let response = match self.flight.get_flight_info(request).await {
+            Ok(response) => response,
+            Err(status) => return Err(self.first_refusal(status).await),
+        };
+        self.untried_address = None;
         if let Some(token) = response.metadata().get("authorization") {
             self.authorization = Some(token.clone());
         }
@@ -86,6 +123,18 @@ impl Client {
         Ok(Some(ResultRows { query_id, schema: schema.into(), batches }))
     }
 
+    /// Where no call has been answered yet, one that fails below gRPC means that the URL is wrong.
+    async fn first_refusal(&self, status: Status) -> Error {
+        let is_of_transport = std::error::Error::source(&status).is_some() || status.code() == Code::Unknown;
+        let Some(address) = self.untried_address.as_ref().filter(|_| is_of_transport) else { return refusal(status) };
+        wrong_port(address).await.unwrap_or_else(|| {
+            let cause = root_cause(&status);
+            ErrorKind::Unavailable.because(format!(
+                "{address} does not answer as a Flight SQL server ({cause}); check the port, and whether it needs grpc+tls://"
+            ))
+        })
+    }
+
     pub async fn progress(&mut self, query_id: &str) -> Option<QueryProgress> {
         let request = self.request(Action::new("GetProgress", query_id.to_owned()));
         let result = self.flight.do_action(request).await.ok()?.into_inner().message().await.ok()??;
@@ -99,6 +148,22 @@ impl Client {
         }
         request
     }
+}
+
+/// The advice for an address that is the HTTP port of a server, whose health check names the other port.
+async fn wrong_port(address: &str) -> Option<Error> {
+    let ask = async {
+        let socket = TokioIo::new(TcpStream::connect(address).await.ok()?);
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(socket).await.ok()?;
+        let request = hyper::Request::get("/healthz").header("host", address).header("connection", "close");
+        let (response, _) = tokio::join!(sender.send_request(request.body(String::new()).ok()?), connection);
+        response.ok()?.headers().get(FLIGHT_PORT_HEADER).cloned()
+    };
+    let header = tokio::time::timeout(PROBE_TIMEOUT, ask).await.ok()??;
+    let ((scheme, port), (host, _)) = (header.to_str().ok()?.split_once(':')?, address.rsplit_once(':')?);
+    Some(Error::invalid(format!(
+        "{address} is the port of the web page (--http); Flight SQL is on port {port}, so use --url {scheme}://{host}:{port}"
+    )))
 }
 
 fn root_cause(error: &dyn std::error::Error) -> String {

@@ -5,7 +5,7 @@
 //!
 //! `sql` runs `alula sql`, which talks to a server through `client` with the credentials from `login`, or to the
 //! engine that `local` starts. `shell` is its interactive mode, `script` splits text into statements, `output` writes
-//! results, and `progress` draws the progress bar.
+//! results, `table` draws them for people, and `progress` draws the progress bar.
 
 pub mod client;
 mod demo;
@@ -17,6 +17,7 @@ mod script;
 mod serve;
 mod shell;
 mod sql;
+mod table;
 mod telemetry;
 
 use std::process::ExitCode;

@@ -9,15 +9,11 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use arrow::json::writer::JsonArray;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use arrow::util::pretty::pretty_format_batches_with_schema;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-use alula_core::text::printable;
-
-/// A table's columns are as wide as their widest value, so this many rows are held and drawn together.
-const TABLE_PAGE_ROWS: usize = 10_000;
+use super::table::{TablePrinter, TableStyle};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Out = BufWriter<StandardOutput>;
@@ -57,17 +53,17 @@ pub enum OutputFormat {
 }
 
 pub enum Printer {
-    Table { schema: SchemaRef, page: Vec<RecordBatch>, rows: usize, has_drawn: bool },
+    Table(TablePrinter),
     Csv { writer: Box<arrow::csv::Writer<Out>>, schema: SchemaRef, verbatim: bool },
     Json(Box<arrow::json::Writer<Out, JsonArray>>),
     Parquet(Box<ArrowWriter<Out>>),
 }
 
 impl Printer {
-    pub fn start(format: OutputFormat, verbatim: bool, schema: SchemaRef) -> Result<Self> {
+    pub fn start(format: OutputFormat, verbatim: bool, style: TableStyle, schema: SchemaRef) -> Result<Self> {
         let out = BufWriter::new(StandardOutput);
         Ok(match format {
-            OutputFormat::Table => Self::Table { schema, page: Vec::new(), rows: 0, has_drawn: false },
+            OutputFormat::Table => Self::Table(TablePrinter::new(&schema, style)),
             OutputFormat::Csv => Self::Csv { writer: Box::new(arrow::csv::Writer::new(out)), schema, verbatim },
             OutputFormat::Json => {
                 Self::Json(Box::new(arrow::json::WriterBuilder::new().with_explicit_nulls(true).build(out)))
@@ -81,16 +77,9 @@ impl Printer {
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         match self {
-            Self::Table { schema, page, rows, has_drawn } => {
-                page.push(batch.clone());
-                *rows += batch.num_rows();
-                if *rows >= TABLE_PAGE_ROWS {
-                    draw(schema, &std::mem::take(page))?;
-                    (*rows, *has_drawn) = (0, true);
-                }
-            }
+            Self::Table(table) => table.write(batch)?,
             Self::Csv { writer, verbatim, .. } => {
-                writer.write(&as_text(batch, "", if *verbatim { |text| text.into() } else { inert })?)?;
+                writer.write(&as_text(batch, if *verbatim { |text| text.into() } else { inert })?)?;
             }
             Self::Json(writer) => writer.write(batch)?,
             Self::Parquet(writer) => writer.write(batch)?,
@@ -98,14 +87,14 @@ impl Printer {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    /// Returns how many rows a table shows. The other formats have all.
+    pub fn finish(mut self) -> Result<Option<usize>> {
         if let Self::Csv { schema, .. } = &self {
             // Gives an empty result its header.
             self.write(&RecordBatch::new_empty(Arc::clone(schema)))?;
         }
         let mut out = match self {
-            Self::Table { rows: 0, has_drawn: true, .. } => return Ok(()),
-            Self::Table { schema, page, .. } => return draw(&schema, &page),
+            Self::Table(table) => return Ok(Some(table.finish()?)),
             Self::Csv { writer, .. } => writer.into_inner(),
             Self::Json(mut writer) => {
                 writer.finish()?;
@@ -114,16 +103,9 @@ impl Printer {
             }
             Self::Parquet(writer) => writer.into_inner()?,
         };
-        Ok(out.flush()?)
+        out.flush()?;
+        Ok(None)
     }
-}
-
-fn draw(schema: &SchemaRef, page: &[RecordBatch]) -> Result<()> {
-    let shown = |batch| as_text(batch, "NULL", |text| printable(text).into());
-    let empty = RecordBatch::new_empty(Arc::clone(schema));
-    let header = shown(&empty)?.schema();
-    let page = page.iter().map(shown).collect::<Result<Vec<_>>>()?;
-    Ok(writeln!(StandardOutput, "{}", pretty_format_batches_with_schema(header, &page)?)?)
 }
 
 /// A spreadsheet runs a cell that starts like a formula, unless an apostrophe marks it as text.
@@ -133,8 +115,8 @@ fn inert(text: &str) -> Cow<'_, str> {
 }
 
 /// Formats every value, and passes names and users' text through `guard`.
-fn as_text(batch: &RecordBatch, null: &str, guard: fn(&str) -> Cow<'_, str>) -> Result<RecordBatch> {
-    let options = FormatOptions::new().with_null(null);
+fn as_text(batch: &RecordBatch, guard: fn(&str) -> Cow<'_, str>) -> Result<RecordBatch> {
+    let options = FormatOptions::new();
     let format = |column: &ArrayRef| -> Result<ArrayRef> {
         let formatter = ArrayFormatter::try_new(column, &options)?;
         let may_hold_text = !column.data_type().is_primitive();

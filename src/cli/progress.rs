@@ -28,7 +28,8 @@ impl Bar {
             && let Some(now) = client.progress(query_id).await
         {
             let done = ((now.progress * WIDTH as f64) as usize).min(WIDTH);
-            let status = if now.is_queued { "queued".to_owned() } else { format!("{:3.0}%", 100.0 * now.progress) };
+            let status =
+                if now.is_queued { "queued".to_owned() } else { format!("{:3.0}%", (100.0 * now.progress).floor()) };
             let (bar, seconds) = ("█".repeat(done) + &"░".repeat(WIDTH - done), began.elapsed().as_secs_f64());
             eprint!("{ERASE_LINE}{bar} {status}  {seconds:.1} s");
             self.is_drawn.set(true);

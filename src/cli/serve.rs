@@ -12,7 +12,9 @@ use super::telemetry::Telemetry;
 use crate::server::{Listeners, Server, Shutdown};
 use alula_core::config::{Config, Given, SETTINGS, Setting};
 use alula_core::error::Result;
+use alula_core::storage::Location;
 use alula_core::table::Lake;
+use alula_core::text::printable;
 
 const SIGXFSZ: std::ffi::c_int = 25;
 
@@ -102,6 +104,7 @@ pub fn run<const IS_WORKER: bool>(flags: ServeFlags<IS_WORKER>) -> Result<()> {
 async fn serve(mut config: Config, shutdown: Shutdown) -> Result<()> {
     // Every mistake in the settings is reported before the demo's files take their time.
     let listeners = Listeners::bind(&config).await?;
+    warn_of_missing_paths(&config);
     let demo = config.demo.map(Demo::new).transpose()?;
     config.tables.extend(demo.iter().flat_map(Demo::tables));
     config.warehouse = config.warehouse.or(demo.as_ref().map(Demo::warehouse));
@@ -137,4 +140,17 @@ async fn serve(mut config: Config, shutdown: Shutdown) -> Result<()> {
     // A closed standard output is no reason not to serve.
     let _ = std::io::stdout().write_all(banner.as_bytes());
     server.run(listeners, shutdown).await
+}
+
+/// It is no error, since the files may come later.
+fn warn_of_missing_paths(config: &Config) {
+    let missing = |text: &str, base| Location::parse(text, base).ok()?.missing_locally();
+    for table in &config.tables {
+        for problem in table.paths.iter().filter_map(|path| missing(path, &table.base)) {
+            tracing::warn!("table '{}': {}", printable(&table.name), printable(&problem));
+        }
+    }
+    for problem in config.allow.iter().filter_map(|root| missing(&root.text, &root.base)) {
+        tracing::warn!("--allow: {}", printable(&problem));
+    }
 }

@@ -8,6 +8,7 @@ use tokio::runtime::Runtime;
 use super::client::{Client, ResultRows};
 use super::output::{OutputFormat, Printer, StandardOutput};
 use super::progress::Bar;
+use super::table::TableStyle;
 use super::{Doing, interrupted, local, login, script, shell};
 use alula_core::error::{Error, Result};
 
@@ -45,7 +46,7 @@ pub fn run(flags: &SqlFlags) -> Result<()> {
     let mut connection = Connection { client, runtime, flags, has_written: false };
     let text = match &flags.sql {
         Some(sql) => sql.clone(),
-        None if stdin().is_terminal() => return shell::run(&mut connection),
+        None if stdin().is_terminal() => return shell::run(connection),
         None => {
             let mut bytes = Vec::new();
             stdin().read_to_end(&mut bytes).doing("read standard input")?;
@@ -54,7 +55,7 @@ pub fn run(flags: &SqlFlags) -> Result<()> {
     };
     let statements = script::split(&text);
     for statement in &statements {
-        match connection.execute(statement.sql) {
+        match connection.execute(statement.sql, TableStyle::default()) {
             Err(_) if StandardOutput::has_lost_reader() => break,
             Err(error) if error != interrupted() && (statements.len() > 1 || statement.line > 1) => {
                 return Err(error.about(format_args!("in the statement that starts on line {}", statement.line)));
@@ -67,6 +68,12 @@ pub fn run(flags: &SqlFlags) -> Result<()> {
 
 const WRITING: &str = "write the result";
 
+/// How many rows a result has.
+pub struct RowCounts {
+    pub all: usize,
+    pub shown: usize,
+}
+
 pub struct Connection<'a> {
     client: Client,
     runtime: Runtime,
@@ -75,8 +82,8 @@ pub struct Connection<'a> {
 }
 
 impl Connection<'_> {
-    /// Runs one statement and writes its result. Returns the number of rows, if it has a result. Ctrl-C cancels it.
-    pub fn execute(&mut self, sql: &str) -> Result<Option<usize>> {
+    /// Runs one statement and writes its result. Returns the counts of rows, if it has a result.
+    pub fn execute(&mut self, sql: &str, style: TableStyle) -> Result<Option<RowCounts>> {
         let Self { client, runtime, flags, has_written } = self;
         let work = async {
             let Some(ResultRows { query_id, schema, mut batches }) = client.execute(sql).await? else {
@@ -85,7 +92,7 @@ impl Connection<'_> {
             if std::mem::replace(has_written, true) && flags.format == OutputFormat::Parquet {
                 return Err(Error::invalid("a Parquet file holds one result, and this is a second"));
             }
-            let mut output = Printer::start(flags.format, flags.verbatim, schema).doing(WRITING)?;
+            let mut output = Printer::start(flags.format, flags.verbatim, style, schema).doing(WRITING)?;
             let (bar, shares_terminal) = (Bar::default(), stdout().is_terminal());
             let write = async {
                 let mut rows = 0;
@@ -105,15 +112,25 @@ impl Connection<'_> {
                 never = bar.follow(client, &query_id) => match never {},
             };
             bar.erase();
-            output.finish().doing(WRITING)?;
-            Ok(Some(rows))
+            let shown = output.finish().doing(WRITING)?;
+            Ok(Some(RowCounts { all: rows, shown: shown.unwrap_or(rows) }))
         };
-        runtime.block_on(async {
-            tokio::select! {
-                biased;
-                _ = tokio::signal::ctrl_c() => Err(interrupted()),
-                outcome = work => outcome,
-            }
-        })
+        until_interrupted(runtime, work)
     }
+
+    /// Asks the server something whose answer is not written out.
+    pub fn ask<T>(&mut self, question: impl AsyncFnOnce(&mut Client) -> Result<T>) -> Result<T> {
+        until_interrupted(&self.runtime, question(&mut self.client))
+    }
+}
+
+/// Ctrl-C drops the work, which cancels its query.
+fn until_interrupted<T>(runtime: &Runtime, work: impl Future<Output = Result<T>>) -> Result<T> {
+    runtime.block_on(async {
+        tokio::select! {
+            biased;
+            _ = tokio::signal::ctrl_c() => Err(interrupted()),
+            outcome = work => outcome,
+        }
+    })
 }

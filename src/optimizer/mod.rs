@@ -22,7 +22,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use crate::algebra::BoundQuery;
 use alula_core::error::Result;
 use alula_core::exec::SharedExec;
-pub use cost::Estimator;
+pub use cost::{Estimator, rows_of_source};
 pub use logical::{MOST_NESTED_CASES_AND_CASTS, simplified_constant};
 pub use settings::{Distributor, RuleOptions, Settings};
 

@@ -67,8 +67,8 @@ pub(super) struct AdmissionState {
 
 pub struct Query {
     pub id: String,
-    pub(super) sql: String,
-    pub(super) session: Arc<str>,
+    pub sql: String,
+    pub session: Arc<str>,
     pub(super) caller: Arc<Caller>,
     pub(super) started_at: SystemTime,
     pub(super) began: Instant,

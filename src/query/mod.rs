@@ -29,4 +29,4 @@ pub use lifecycle::{Attachment, Query, State};
 pub use observe::{Histogram, Report, Totals};
 pub use parameters::Parameters;
 pub use registry::Registry;
-pub use request::{Answer, Outcome, Request, ResultSink};
+pub use request::{Answer, Outcome, Request, ResultSink, send_to_client};

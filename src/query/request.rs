@@ -1,16 +1,18 @@
 //! What the engine is asked, and what it answers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
+use tokio::sync::mpsc::{self, error::SendTimeoutError};
 use tokio::time::Instant;
 
 use super::{Caller, Parameters};
 use crate::catalog::{Temporary, TransactionLog};
 use crate::sql::{Options, SessionChange};
-use alula_core::error::Result;
+use alula_core::error::{ErrorKind, Result};
 
 /// A statement, with what its session hands down.
 pub struct Request {
@@ -56,4 +58,24 @@ impl Answer {
 pub trait ResultSink: Send {
     async fn start(&mut self, schema: SchemaRef) -> Result<()>;
     async fn send(&mut self, batch: RecordBatch) -> Result<()>;
+
+    /// How many rows it has kept, once it wants no more. The query then finishes with those.
+    fn rows_if_full(&self) -> Option<u64> {
+        None
+    }
+
+    /// Follows the last row of a result that a client has fetched. It must not wait for the client.
+    async fn finish_result(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Hands part of a result to the task that serves a client. One that takes nothing for too long loses its query.
+pub async fn send_to_client<T>(client: &mpsc::Sender<T>, part: T, idle_timeout: Duration) -> Result<()> {
+    let reason = match client.send_timeout(part, idle_timeout).await {
+        Ok(()) => return Ok(()),
+        Err(SendTimeoutError::Timeout(_)) => "its client read nothing within --idle-timeout",
+        Err(SendTimeoutError::Closed(_)) => "the client went away",
+    };
+    Err(ErrorKind::Cancelled.because(format!("the query was cancelled: {reason}")))
 }

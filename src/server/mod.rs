@@ -150,7 +150,13 @@ impl Server {
             );
         let http = http::serve(
             HttpListener::new(listeners.http, tls.as_ref().map(|tls| tls.http.clone())),
-            crate::protocol::http::routes(Arc::clone(engine), authenticator, sessions, config),
+            crate::protocol::http::routes(
+                Arc::clone(engine),
+                authenticator,
+                sessions,
+                config,
+                listeners.flight_address.port(),
+            ),
         );
         let wind_down = async {
             shutdown.drain.cancelled().await;

@@ -56,7 +56,7 @@ impl Sessions {
         let Identity { caller, session, new_token, signer } = identity;
         let key: Arc<str> = format!("{}:{session}", caller.user).into();
         self.states.get(&key).inspect(|state| state.lock().last_used = Instant::now());
-        Session { sessions: Arc::clone(self), key, caller, new_token, signer }
+        Session { sessions: Arc::clone(self), id: session, key, caller, new_token, signer }
     }
 }
 
@@ -80,6 +80,7 @@ async fn sweep(engine: Arc<Engine>, states: States, timeout: Duration) -> Result
 #[derive(Clone)]
 pub struct Session {
     sessions: Arc<Sessions>,
+    pub id: Uuid,
     key: Arc<str>,
     pub caller: Arc<Caller>,
     /// For the client to send from now on.
@@ -192,6 +193,10 @@ impl Session {
             SessionChange::Transaction(TransactionStep::Rollback) => self.roll_back(None).await?,
         }
         Ok(())
+    }
+
+    pub fn has_sent(&self, query: &Query) -> bool {
+        query.session == self.key
     }
 
     pub fn server_takes_writes(&self) -> bool {

@@ -29,6 +29,7 @@ pub use commands::{
     Action, Change, Columns, Insert, InsertSource, Options, RowChange, TableChange, Write, name_to_create,
 };
 pub use dialect::{SqlDialect, normalized, parameter_index, table_reference};
+pub use macros::{FunctionSummary, function_summaries};
 #[cfg(test)]
 pub use macros::{MacroKind, ParameterType, all_macros, reference_page};
 pub use parse::{Body, MAX_STATEMENT_BYTES, check_tree_depth, is_kill};

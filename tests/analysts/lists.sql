@@ -85,3 +85,8 @@ SELECT id, struct_pack(a := id, b := tags), struct_extract(address, 'city'), map
 SELECT ARRAY(SELECT DISTINCT k FROM orders WHERE k > 0 ORDER BY k DESC), ARRAY(SELECT id FROM orders WHERE id < 0);
 
 SELECT id, ARRAY(SELECT s.id FROM sales s WHERE s.n = o.id ORDER BY s.id) FROM orders o;
+
+SELECT id, attrs[tags[1]], attrs['a'::VARCHAR], attrs[NULL::VARCHAR] FROM orders;
+
+SELECT map([[1, 2], [3]], ['x', 'y'])[[3]], map([1::TINYINT], [5])[1], map([1::TINYINT], [5])[2],
+    map(['a'::VARCHAR], [1])['a'], map([{'k': 1}], [2])[{'k': 1}], map([DATE '2026-01-01'], [3])[DATE '2026-01-01'];

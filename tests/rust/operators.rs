@@ -151,11 +151,10 @@ impl Execution {
         self.scope.spawn(async move { Ok(collect(plan, Arc::new(task)).await?) })
     }
 
-    /// Waits for a stopped scope, and returns its tasks, bytes and spill files.
-    pub async fn leftovers(&self) -> [usize; 3] {
+    /// Waits for a stopped scope, and checks that it keeps no memory and no spill file.
+    pub async fn assert_released(&self) {
         self.scope.idle().await;
-        self.scope.released().await;
-        [self.scope.live_tasks(), self.memory.reserved(), self.spills.open_files()]
+        super::server::until_released(|| [self.memory.reserved(), self.spills.open_files()]).await;
     }
 }
 

@@ -117,3 +117,13 @@ pub async fn error_of(mut stream: Streaming<FlightData>) -> Status {
         }
     }
 }
+
+/// Waits until a stopped query holds nothing. Tokio drops the output of a task that has just ended a moment after the
+/// task has left its scope, so one look could come too early. A leak stays, and fails.
+pub async fn until_released<const N: usize>(held: impl Fn() -> [usize; N]) {
+    let began = std::time::Instant::now();
+    while held() != [0; N] {
+        assert!(began.elapsed().as_secs() < 60, "the query still holds {:?}", held());
+        tokio::task::yield_now().await;
+    }
+}

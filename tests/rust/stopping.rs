@@ -73,7 +73,7 @@ impl Trial {
             () = self.execution.scope.token().cancelled() => {}
             outcome = &mut task => assert!(outcome.is_err() && self.execution.scope.stop_reason().is_some(), "{outcome:?}"),
         }
-        assert_eq!(self.execution.leftovers().await, [0, 0, 0], "tasks, bytes and spill files");
+        self.execution.assert_released().await;
         self.rows_after_stop.load(SeqCst)
     }
 }
@@ -189,6 +189,6 @@ async fn a_costly_function_stops_within_its_batch() {
     let _task =
         execution.start(&context, plan_sql(&context, "SELECT slow(lpad('', value % 2 + 999)) FROM range(8192)").await);
     execution.scope.token().cancelled().await;
-    assert_eq!(execution.leftovers().await, [0, 0, 0]);
+    execution.assert_released().await;
     assert!((1..100).contains(&rows.load(SeqCst)), "{rows:?}");
 }

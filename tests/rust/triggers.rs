@@ -14,7 +14,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tonic::transport::Channel;
 use tonic::{Code, Request, Status, Streaming};
 
-use super::server::{TestServer, descriptor, error_of, rows};
+use super::server::{TestServer, descriptor, error_of, rows, until_released};
 use crate::query::{Query, State};
 
 /// Gives no row, ever.
@@ -33,8 +33,7 @@ async fn assert_stopped(query: &Query, reason: &str) {
     let error = query.ended().await.unwrap_err();
     assert!(error.message.contains(reason), "{error}");
     assert_eq!((query.state(), query.scope.live_tasks()), (State::Cancelled, 0));
-    query.scope.released().await;
-    assert_eq!((query.memory.reserved(), query.spills.open_files()), (0, 0));
+    until_released(|| [query.memory.reserved(), query.spills.open_files()]).await;
 }
 
 async fn assert_told(stream: Streaming<FlightData>, code: Code, reason: &str) {

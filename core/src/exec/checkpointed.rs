@@ -1,11 +1,12 @@
 //! Puts a checkpoint before and after each batch of any operator, and measures the stretches between them. It also cuts
-//! each batch to what the next operator can take, in bytes and in time.
+//! each batch to what the next operator can take, in bytes and in time, and counts the rows that have been taken.
 
 use std::any::Any;
 use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 
 use arrow::array::RecordBatch;
@@ -50,6 +51,15 @@ impl Consumer {
     }
 }
 
+/// How far an operator's output has come, over all its partitions.
+#[derive(Debug, Default)]
+pub struct Output {
+    pub made_rows: AtomicUsize,
+    /// Those that the next operator has finished with, which it shows by asking for more.
+    pub used_rows: AtomicUsize,
+    pub ended_partitions: AtomicUsize,
+}
+
 /// Stands in the plan for the operator that it wraps: the same name, children and type. So it must be added last.
 #[derive(Clone, Debug)]
 pub struct CheckpointedExec {
@@ -57,6 +67,7 @@ pub struct CheckpointedExec {
     properties: Arc<PlanProperties>,
     consumer: Arc<Consumer>,
     stretches: Arc<Stretch>,
+    output: Arc<Output>,
     metrics: ExecutionPlanMetricsSet,
     /// Only for `EXPLAIN ANALYZE`.
     estimated_rows: Option<usize>,
@@ -75,8 +86,12 @@ impl CheckpointedExec {
             return Ok(Arc::new(Self { consumer, ..wrapped.clone() }));
         }
         let inner = Self::without_coalescing(inner)?;
-        let (stretches, metrics) = Default::default();
-        Ok(Arc::new(Self { inner, properties, consumer, stretches, metrics, estimated_rows }))
+        let (stretches, output, metrics) = Default::default();
+        Ok(Arc::new(Self { inner, properties, consumer, stretches, output, metrics, estimated_rows }))
+    }
+
+    pub fn output_of(plan: &Arc<dyn ExecutionPlan>) -> Option<&Output> {
+        Some(&Self::of(plan)?.output)
     }
 
     /// `downcast_ref` would see through it.
@@ -98,7 +113,7 @@ impl CheckpointedExec {
     }
 
     fn rewrap(&self, inner: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
-        Arc::new(Self { inner, metrics: ExecutionPlanMetricsSet::new(), ..self.clone() })
+        Arc::new(Self { inner, output: Arc::default(), metrics: ExecutionPlanMetricsSet::new(), ..self.clone() })
     }
 }
 
@@ -172,6 +187,9 @@ impl ExecutionPlan for CheckpointedExec {
         Ok(Box::pin(Checkpointed {
             inner: bounded::execute(&self.inner, partition, context, &self.metrics)?,
             stretches: Arc::clone(&self.stretches),
+            output: Arc::clone(&self.output),
+            rows_in_use: 0,
+            has_ended: false,
             rest: VecDeque::new(),
             consumer: Arc::clone(&self.consumer),
             consumer_stretch: Arc::default(),
@@ -186,6 +204,10 @@ impl ExecutionPlan for CheckpointedExec {
 struct Checkpointed {
     inner: SendableRecordBatchStream,
     stretches: Arc<Stretch>,
+    output: Arc<Output>,
+    /// Handed on, and not yet counted as used.
+    rows_in_use: usize,
+    has_ended: bool,
     /// What is left of a batch that is being handed on in slices.
     rest: VecDeque<RecordBatch>,
     consumer: Arc<Consumer>,
@@ -202,6 +224,7 @@ struct Checkpointed {
 impl Checkpointed {
     fn receive(&mut self, batch: RecordBatch) -> Result<()> {
         self.most_rows.get_or_insert_with(|| self.consumer.footprint.most_rows());
+        self.output.made_rows.fetch_add(batch.num_rows(), Relaxed);
         let slices = cut(batch, BATCH_BYTES);
         let lone_rows = slices.iter().filter(|slice| slice.num_rows() == 1);
         if let Some(bytes) = lone_rows.map(batch_bytes).find(|bytes| *bytes > self.most_row_bytes) {
@@ -224,6 +247,7 @@ impl Checkpointed {
             batch = batch.slice(0, rows);
         }
         self.last_rows = batch.num_rows();
+        self.rows_in_use = batch.num_rows();
         checkpoint::time_next_stretch(&self.consumer_stretch);
         Some(batch)
     }
@@ -234,6 +258,10 @@ impl Stream for Checkpointed {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         ready!(checkpoint::poll_pass(cx));
+        if self.rows_in_use > 0 {
+            let rows = std::mem::take(&mut self.rows_in_use);
+            self.output.used_rows.fetch_add(rows, Relaxed);
+        }
         if self.rest.is_empty() {
             let next = {
                 let _operator = checkpoint::attribute_to(&self.stretches);
@@ -243,7 +271,12 @@ impl Stream for Checkpointed {
             if checkpoint::check().is_err() {
                 return Poll::Pending;
             }
-            let Some(batch) = next else { return Poll::Ready(None) };
+            let Some(batch) = next else {
+                if !std::mem::replace(&mut self.has_ended, true) {
+                    self.output.ended_partitions.fetch_add(1, Relaxed);
+                }
+                return Poll::Ready(None);
+            };
             self.receive(batch?)?;
             ready!(checkpoint::poll_pass(cx));
         }

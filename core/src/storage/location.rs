@@ -9,7 +9,9 @@ use object_store::path::Path;
 use super::AllowList;
 use super::glob::{GLOB_CHARACTERS, Glob};
 use crate::config::Url;
-use crate::error::{Error, Result, suggest};
+use crate::error::{Error, Result, nearest_within, suggest};
+
+const MOST_COMPARED_NAMES: usize = 1000;
 
 /// Which store a path is in.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -75,6 +77,20 @@ impl Location {
             return Err(Error::invalid(format!("'{text}' does not start with a bucket's name")));
         }
         Self::within(bucket, "", key).map_err(|error| error.about(text))
+    }
+
+    /// What is wrong if it is on this machine, and its file or folder is not there. It names a near one.
+    pub fn missing_locally(&self) -> Option<String> {
+        let path = std::path::PathBuf::from(self.bucket.url_of(&self.root));
+        if self.bucket != Bucket::Local || path.try_exists().unwrap_or(true) {
+            return None;
+        }
+        let absent = path.ancestors().take_while(|above| !above.exists()).last()?;
+        let siblings = std::fs::read_dir(absent.parent()?).into_iter().flatten().flatten().take(MOST_COMPARED_NAMES);
+        let siblings: Vec<_> = siblings.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let meant = nearest_within(&absent.file_name()?.to_string_lossy(), siblings.iter().map(String::as_str), 0.75);
+        let hint = meant.map(|name| format!("; did you mean '{name}'?")).unwrap_or_default();
+        Some(format!("{} does not exist{hint}", path.display()))
     }
 
     fn local(text: &str, base: &std::path::Path) -> Result<Self> {

@@ -171,7 +171,7 @@ fn from_inputs(plan: &Plan, inputs: &[Arc<Estimate>]) -> Estimate {
     }
 }
 
-fn rows_of_source(plan: &Plan) -> Option<f64> {
+pub fn rows_of_source(plan: &Plan) -> Option<f64> {
     if let Some(lazy) = plan.downcast_ref::<LazyMemoryExec>() {
         let generator = lazy.generators().first()?.read();
         let series = generator.as_any().downcast_ref::<GenericSeriesState<i64>>()?;

@@ -24,7 +24,7 @@ pub(super) fn schema_bytes(schema: &Schema, wire: Wire) -> Result<Bytes> {
     Ok(if wire == Wire::OldJdbc { with_empty_zones(&bytes, PREFIX_BYTES) } else { bytes })
 }
 
-pub(super) fn schema_message(schema: &Schema, wire: Wire) -> FlightData {
+pub fn schema_message(schema: &Schema, wire: Wire) -> FlightData {
     let mut message = FlightData::from(SchemaAsIpc::new(schema, &IpcWriteOptions::default()));
     if wire == Wire::OldJdbc {
         message.data_header = with_empty_zones(&message.data_header, 0);
@@ -58,7 +58,7 @@ pub(super) fn batch_message(batch: &RecordBatch, context: &mut IpcWriteContext) 
 }
 
 /// One batch's messages, each made when it is asked for. Rows are halved until they fit, however unequal they are.
-pub(super) struct Messages {
+pub struct Messages {
     schema: SchemaRef,
     /// The next rows are last.
     pending: Vec<RecordBatch>,

@@ -32,7 +32,9 @@ use crate::auth::Authenticator;
 use crate::query::Engine;
 use crate::session::Sessions;
 use alula_core::error::{Error, Result};
+pub(super) use encode::{Messages, schema_message};
 pub use proto::QueryProgress;
+pub(super) use wire::{Wire, convert};
 
 /// `tonic`'s default of 4 MiB would refuse most uploads.
 const MAX_REQUEST_BYTES: usize = 64 << 20;

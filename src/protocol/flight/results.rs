@@ -17,8 +17,8 @@ use tonic::Status;
 use super::call::Call;
 use super::encode::{Messages, batch_message, schema_message};
 use super::wire::Wire;
-use crate::query::{Attachment, Engine, Query, ResultSink};
-use alula_core::error::{ErrorKind, Result};
+use crate::query::{Attachment, Engine, Query, ResultSink, send_to_client};
+use alula_core::error::Result;
 use alula_core::runtime::checkpoint;
 
 /// All that a query may run ahead of its client, beyond what HTTP/2 has in flight.
@@ -52,10 +52,7 @@ struct ChannelSink {
 
 impl ChannelSink {
     async fn put(&self, message: Message) -> Result<()> {
-        let cancelled = |why| ErrorKind::Cancelled.because(format!("the query was cancelled: {why}"));
-        let sent = timeout(self.idle_timeout, self.sender.send(message)).await;
-        sent.map_err(|_| cancelled("its client read nothing within --idle-timeout"))?
-            .map_err(|_| cancelled("the client went away"))
+        send_to_client(&self.sender, message, self.idle_timeout).await
     }
 }
 

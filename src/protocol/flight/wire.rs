@@ -16,7 +16,7 @@ use alula_core::runtime::new_batch;
 
 /// Which client the types are for. JDBC misreads some that other drivers read well.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Wire {
+pub enum Wire {
     #[default]
     Arrow,
     Jdbc,
@@ -104,7 +104,7 @@ impl Wire {
     }
 }
 
-pub(super) fn convert(batch: &RecordBatch, wire: &SchemaRef) -> Result<RecordBatch> {
+pub fn convert(batch: &RecordBatch, wire: &SchemaRef) -> Result<RecordBatch> {
     let exact = CastOptions { safe: false, ..CastOptions::default() };
     let convert = |(column, field): (&ArrayRef, &FieldRef)| {
         if column.data_type() == field.data_type() {

@@ -1,6 +1,6 @@
-//! What the page asks about queries and tables. These routes are the page's own, and may change with it.
+//! What the page asks about queries, tables and functions. These routes are the page's own, and may change with it.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
@@ -12,18 +12,22 @@ use crate::catalog::CATALOG_NAME;
 use crate::cluster::Member;
 use crate::query::Query;
 use crate::session::Session;
-use crate::sql::{Level, Listed, TableType};
+use crate::sql::{FunctionSummary, Level, Listed, TableType, function_summaries};
 use alula_core::error::{ErrorKind, Result};
 use alula_core::text::abridge;
 
 const LISTED_LIVE: usize = 300;
 const LISTED_ENDED: usize = 50;
 const LISTED_SQL_BYTES: usize = 300;
+/// What stands for the SQL of the page's own look-ups, which it does not list.
+const TABLES_LOOKUP: &str = "-- the page's tables";
+const COLUMNS_LOOKUP: &str = "-- a table's columns";
 
 pub(super) async fn overview(State(site): State<Arc<Site>>, Extension(session): Extension<Session>) -> Json<Value> {
     let Site { engine, authenticator, config, .. } = &*site;
     let workers = engine.shared.workers.all().await;
-    let queries = engine.registry().queries_for(&session.caller);
+    let mut queries = engine.registry().queries_for(&session.caller);
+    queries.retain(|query| ![TABLES_LOOKUP, COLUMNS_LOOKUP].contains(&query.sql.as_str()));
     let (mut ended, mut live): (Vec<_>, Vec<_>) = queries.iter().partition(|query| query.state().is_final());
     ended.sort_by_cached_key(|query| query.last_moment());
     if live.len() > LISTED_LIVE {
@@ -38,7 +42,9 @@ pub(super) async fn overview(State(site): State<Arc<Site>>, Extension(session): 
     let listed = |query: &Arc<Query>| {
         let report = query.report();
         let sql = abridge(report.sql, LISTED_SQL_BYTES);
-        json!(crate::query::Report { sql: &sql, reason: None, ..report })
+        let mut listed = json!(crate::query::Report { sql: &sql, reason: None, ..report });
+        listed["is_from_here"] = session.has_sent(query).into();
+        listed
     };
     Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
@@ -76,6 +82,19 @@ pub(super) async fn cancel(
     Ok(Json(json!(query.state().name())))
 }
 
+pub(super) async fn log_out(State(site): State<Arc<Site>>, Extension(session): Extension<Session>) -> Json<Value> {
+    if site.authenticator.needs_login() {
+        site.authenticator.revoke(session.id);
+    }
+    session.close().await;
+    Json(json!({}))
+}
+
+pub(super) async fn functions() -> Json<&'static [FunctionSummary]> {
+    static ALL: LazyLock<Vec<FunctionSummary>> = LazyLock::new(function_summaries);
+    Json(&ALL)
+}
+
 #[derive(Deserialize, Serialize)]
 pub(super) struct TableName {
     #[serde(default = "own_catalog")]
@@ -101,7 +120,7 @@ pub(super) async fn tables(
         };
         json!({ "catalog": table.catalog, "schema": table.schema, "name": table.name, "kind": kind })
     };
-    let request = session.request("-- the page's tables", None);
+    let request = session.request(TABLES_LOOKUP, None);
     let tables = site.engine.browse(request, Level::Table, |_, all| Ok(all), false).await?;
     Ok(Json(tables.into_iter().map(describe).collect()))
 }
@@ -119,7 +138,7 @@ pub(super) async fn columns(
         });
         Ok(all)
     };
-    let request = session.request("-- a table's columns", None);
+    let request = session.request(COLUMNS_LOOKUP, None);
     let mut found = site.engine.browse(request, Level::Table, choose, true).await?;
     let columns = found.pop().and_then(|(_, columns)| columns);
     let columns = columns.unwrap_or_else(|| Err(ErrorKind::NotFound.because("the table is gone")))?;

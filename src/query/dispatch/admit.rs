@@ -23,7 +23,7 @@ const STALL: Duration = Duration::from_millis(500);
 /// A query that holds a slot, with the sink for its rows. Only `admit` makes one.
 pub(super) struct Admitted<'a> {
     pub dispatcher: Authorized<'a>,
-    sink: &'a mut dyn ResultSink,
+    pub sink: &'a mut dyn ResultSink,
     /// Whether the statement is over with the query's last row. An `INSERT` is not.
     pub ends_query: bool,
 }

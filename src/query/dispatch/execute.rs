@@ -46,9 +46,10 @@ impl Admitted<'_> {
         Ok(())
     }
 
-    /// For a plan that holds only for the snapshots that it was bound with. It runs on this server.
+    /// For a plan that holds only for the snapshots that it was bound with. It runs on this server, and the statement
+    /// may have more.
     pub async fn execute_once(mut self, plan: Box<QueryPlan>) -> Result<()> {
-        let mut running = self.start(plan, None).await?;
+        let mut running = self.start(plan, None, false).await?;
         let outcome = self.deliver(&mut running).instrument(info_span!("execute")).await;
         self.dispatcher.query.scope.discard(running);
         outcome
@@ -70,7 +71,7 @@ impl Admitted<'_> {
         loop {
             let planning = (&dispatcher.planner, &request.options);
             let attempt = Attempt::begin(&dispatcher.shared.workers, planning, (&query.id, &request.caller.user)).await;
-            let mut running = self.start(plan, attempt.clone()).await?;
+            let mut running = self.start(plan, attempt.clone(), is_last_run).await?;
             let outcome = self.deliver(&mut running).instrument(info_span!("execute")).await;
 
             let has_lost_worker = attempt.is_some_and(|attempt| attempt.has_lost_worker());
@@ -85,8 +86,10 @@ impl Admitted<'_> {
                 query.scope.discard(running);
                 continue;
             }
+            let is_over = self.ends_query && is_last_run;
+            let outcome = if is_over && outcome.is_ok() { self.sink.finish_result().await } else { outcome };
             // The verdict comes first, or tasks that lose their reader could fail before it.
-            if (self.ends_query && is_last_run) || outcome.is_err() {
+            if is_over || outcome.is_err() {
                 query.end(outcome.clone());
             }
             query.scope.discard(running);
@@ -103,20 +106,24 @@ impl Admitted<'_> {
     }
 
     /// With an `attempt`, the plan may be spread over workers.
-    async fn start(&mut self, plan: Box<QueryPlan>, attempt: Option<Arc<Attempt>>) -> Result<Running> {
+    async fn start(&mut self, plan: Box<QueryPlan>, attempt: Option<Arc<Attempt>>, is_last: bool) -> Result<Running> {
         let dispatcher = self.dispatcher;
         let optimizing = dispatcher.planner.optimize(plan, attempt.map(|attempt| attempt as _));
         let plan = dispatcher.with_planning_memory(optimizing).instrument(info_span!("optimize")).await?;
         dispatcher.take_workspace(dispatcher.shared.workspace.units_for(&plan)).await;
         let context = dispatcher.with_resources(dispatcher.planner.task_context())?;
         let batches = execute_stream(Arc::clone(&plan), context)?;
-        Ok(Running { batches, _plan: dispatcher.query.watch(plan) })
+        Ok(Running { batches, _plan: dispatcher.query.watch(plan, is_last) })
     }
 
     async fn deliver(&mut self, running: &mut Running) -> Result<()> {
         while let Some(batch) = running.batches.try_next().await? {
             self.dispatcher.query.rows.fetch_add(batch.num_rows() as u64, Relaxed);
             self.send(batch).await?;
+            if let Some(rows) = self.sink.rows_if_full() {
+                self.dispatcher.query.rows.store(rows, Relaxed);
+                break;
+            }
             checkpoint::pass().await;
         }
         Ok(())

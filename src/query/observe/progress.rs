@@ -1,12 +1,12 @@
 //! What a query's plan shows of it: how far it has come, what it has read, and each operator's rows and time.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::MetricsSet;
 use serde::Serialize;
 
+use super::completion::fraction_done;
 use crate::cluster::Dispatch;
 use crate::query::lifecycle::{Query, State};
 use alula_core::error::Result;
@@ -14,14 +14,14 @@ use alula_core::exec::{caption, walk};
 use alula_core::scan::ScanExec;
 use alula_core::tree::Plan;
 
-/// Sorts and joins may have much left to do when the last row has been read.
-const MOST_BY_READING: f64 = 0.99;
 const SHOWN_OPERATORS: usize = 500;
 
 #[derive(Default)]
 pub struct Progress {
     /// A statement has a plan for each run. The newest is last.
     running: Vec<Weak<dyn ExecutionPlan>>,
+    /// The plan after which nothing more runs, while it does.
+    last: Option<Weak<dyn ExecutionPlan>>,
     highest: f64,
     /// Of the plans that are gone.
     read: ReadCounts,
@@ -55,29 +55,35 @@ pub struct Watched {
 
 impl Drop for Watched {
     fn drop(&mut self) {
-        let (operators, fraction) = (operators_of(&self.plan), fraction_read(&self.plan));
+        let operators = operators_of(&self.plan);
         let progress = &mut *self.query.progress.lock();
         progress.running.retain(|plan| !std::ptr::addr_eq(plan.as_ptr(), Arc::as_ptr(&self.plan)));
         progress.read.add(&self.plan);
-        (progress.operators, progress.highest) = (operators, progress.highest.max(fraction));
+        progress.operators = operators;
+        if progress.last.take_if(|last| std::ptr::addr_eq(last.as_ptr(), Arc::as_ptr(&self.plan))).is_some() {
+            progress.highest = progress.highest.max(fraction_done(&self.plan));
+        }
     }
 }
 
 impl Query {
-    pub fn watch(self: &Arc<Self>, plan: Plan) -> Watched {
-        self.progress.lock().running.push(Arc::downgrade(&plan));
+    /// Only a plan that `is_last` counts as progress, since nothing tells how long the later ones will take.
+    pub fn watch(self: &Arc<Self>, plan: Plan, is_last: bool) -> Watched {
+        let progress = &mut *self.progress.lock();
+        progress.running.push(Arc::downgrade(&plan));
+        progress.last = is_last.then(|| Arc::downgrade(&plan));
         Watched { query: Arc::clone(self), plan }
     }
 
-    /// From 0 to 1. It never falls, and stays 0 for a query that reads no files.
+    /// From 0 to 1. It never falls.
     pub fn progress(&self) -> f64 {
         if self.state() == State::Finished {
             return 1.0;
         }
         // Under the lock `Watched` is alive, so no plan is freed here.
         let progress = &mut *self.progress.lock();
-        if let Some(plan) = progress.running.last().and_then(Weak::upgrade) {
-            progress.highest = progress.highest.max(fraction_read(&plan));
+        if let Some(plan) = progress.last.as_ref().and_then(Weak::upgrade) {
+            progress.highest = progress.highest.max(fraction_done(&plan));
         }
         progress.highest
     }
@@ -125,18 +131,6 @@ impl ReadCounts {
             self.bytes_read += sum(&metrics, "bytes_read");
         }
     }
-}
-
-fn fraction_read(plan: &Plan) -> f64 {
-    let mut distinct = HashMap::new();
-    for scan in scans(plan) {
-        // Of the copies of a shared subplan, only one runs.
-        let (done, all) = scan.progress();
-        let same = distinct.entry(scan.source()).or_insert((0.0, all));
-        same.0 = done.max(same.0);
-    }
-    let (done, all) = distinct.into_values().fold((0.0, 0.0), |sum, scan| (sum.0 + scan.0, sum.1 + scan.1));
-    done / f64::max(all, 1.0) * MOST_BY_READING
 }
 
 fn operators_of(plan: &Plan) -> Vec<OperatorReport> {

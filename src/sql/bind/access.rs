@@ -1,6 +1,7 @@
 //! Parts of nested values: `s.f`, `s['f']`, `list[1]`, `list[1:2]` and `map[key]`.
 
 use arrow::datatypes::DataType;
+use datafusion::functions::core::get_field;
 use datafusion::functions_aggregate::nth_value::nth_value_udaf;
 use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{self, AccessExpr, Ident, Subscript, Value};
@@ -70,7 +71,8 @@ impl Binder<'_> {
                 })?;
                 found.to_string()
             }
-            DataType::Map(..) | DataType::Null => normalized(name),
+            DataType::Map(..) => return self.map_value(value, Bound::literal(normalized(name))),
+            DataType::Null => normalized(name),
             other => {
                 let message = format!("{} has no field '{}'; only a struct or map has", type_name(other), name.value);
                 return Err(invalid(message).at(name.span));
@@ -79,9 +81,17 @@ impl Binder<'_> {
         self.call_named("get_field", vec![value, Bound::literal(spelled)])
     }
 
+    /// DataFusion's `get_field` takes only a constant key of the map's very type, and panics on a nested one.
+    fn map_value(&mut self, map: Bound, key: Bound) -> Result<Bound> {
+        let written = get_field().call(vec![map.written.clone(), key.written.clone()]);
+        Ok(self.call_macro("map_extract_value", vec![map, key])?.written_as(written))
+    }
+
     fn element(&mut self, value: Bound, index: &ast::Expr) -> Result<Bound> {
         let index = self.expr(index)?;
-        let function = if matches!(value.data_type(), DataType::Map(..)) { "get_field" } else { "array_element" };
+        if matches!(value.data_type(), DataType::Map(..)) {
+            return self.map_value(value, index);
+        }
         // A column `array_agg(x)[n]` is named `nth_value(x,n)`.
         let written = match &value.written {
             Expr::AggregateFunction(call) if call.func.name() == "array_agg" => {
@@ -92,7 +102,7 @@ impl Binder<'_> {
             }
             _ => None,
         };
-        let element = self.call_named(function, vec![value, index])?;
+        let element = self.call_named("array_element", vec![value, index])?;
         Ok(match written {
             Some(written) => element.written_as(written),
             None => element,

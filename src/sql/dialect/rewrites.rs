@@ -116,6 +116,7 @@ fn rewrite(mut trees: Vec<Tree>, place: Place) -> Result<Vec<Tree>> {
             Some("STRUCT") if done.last().is_some_and(|it| it.is(&Token::DoubleColon) || it.is_any("AS")) => {
                 struct_type(rest, make)
             }
+            Some("STRUCT") if rest.get(1).and_then(Tree::inner).is_some_and(declares_field) => struct_type(rest, make),
             Some("EXCLUDE") => exclusion(&mut done, rest, make),
             Some("USING" | "TABLESAMPLE") => sample(&mut done, rest, make)?,
             Some("PIVOT" | "UNPIVOT") => pivots::respell(rest, done.is_empty() || starts_query(&done), make),
@@ -147,6 +148,14 @@ fn lacks_select(done: &[Tree], rest: &[Tree]) -> bool {
 
 fn select_all(make: Maker) -> Vec<Tree> {
     [make.words("SELECT"), vec![make.token(Token::Mul)]].concat()
+}
+
+/// Whether the trees start with a name and a type, as no expression does.
+fn declares_field(trees: &[Tree]) -> bool {
+    const AFTER_OPERAND: &str = "AS AND OR XOR NOT IS ISNULL NOTNULL IN BETWEEN LIKE ILIKE SIMILAR RLIKE REGEXP AT COLLATE DIV";
+    let [name, kind, ..] = trees else { return false };
+    let are_words = name.word().is_some() && kind.word().is_some();
+    are_words && !name.is_any("NOT CASE INTERVAL SELECT DISTINCT") && !kind.is_any(AFTER_OPERAND)
 }
 
 /// The type `STRUCT(a INT)`, which the parser knows as `STRUCT<a INT>`.

@@ -42,4 +42,4 @@ BINDER struct_pack(fields…)
 struct_extract(value, name text) = get_field(value, name)
 -- Whether a map has a key, and the value for a key.
 map_contains(entries map, key) = array_has(map_keys(entries), key)
-map_extract_value(entries map, key) = entries[key]
+map_extract_value(entries map, key) = map_values(entries)[array_position(map_keys(entries), key)::BIGINT]

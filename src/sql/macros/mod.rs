@@ -26,7 +26,7 @@ pub use lacking::advice_on;
 pub use parameter::{Parameter, ParameterType};
 #[cfg(test)]
 pub use reference::reference_page;
-pub use reference::stand_ins;
+pub use reference::{FunctionSummary, function_summaries, stand_ins};
 
 use super::parse::parse_own;
 use alula_core::error::Result;

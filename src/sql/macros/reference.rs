@@ -1,6 +1,6 @@
-//! Lists the macros: for `SHOW FUNCTIONS`, and with the built-in functions for `docs/functions.md`.
+//! Lists the macros: for `SHOW FUNCTIONS`, and with the built-in functions for the page and `docs/functions.md`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -53,11 +53,34 @@ impl ScalarUDFImpl for StandIn {
     }
 }
 
+#[derive(serde::Serialize)]
+pub struct FunctionSummary {
+    name: String,
+    usage: String,
+    description: String,
+}
+
+/// Every function that a statement can call, by name.
+pub fn function_summaries() -> Vec<FunctionSummary> {
+    let (registry, macros) = (crate::sql::function_registry(), Vec::from_iter(stand_ins()));
+    let scalars = registry.scalar_functions().iter().map(|(name, it)| (name.as_str(), it.documentation()));
+    let aggregates = registry.aggregate_functions().iter().map(|(name, it)| (name.as_str(), it.documentation()));
+    let windows = registry.window_functions().iter().map(|(name, it)| (name.as_str(), it.documentation()));
+    let tables = registry.table_functions().keys().map(|name| (name.as_str(), None));
+    let macros = macros.iter().map(|it| (it.name(), it.documentation()));
+    // A macro comes last, and so stands for a built-in function of its name.
+    let all: BTreeMap<_, _> = tables.chain(scalars).chain(aggregates).chain(windows).chain(macros).collect();
+    let summary = |(name, documentation): (&str, Option<&Documentation>)| FunctionSummary {
+        name: name.to_owned(),
+        usage: documentation.map(|it| it.syntax_example.clone()).unwrap_or_default(),
+        description: documentation.and_then(|it| it.description.lines().next()).unwrap_or_default().to_owned(),
+    };
+    all.into_iter().filter(|(name, _)| !name.starts_with('$')).map(summary).collect()
+}
+
 /// The text of `docs/functions.md`.
 #[cfg(test)]
 pub fn reference_page() -> String {
-    use std::collections::BTreeMap;
-
     let mut page =
         "# Functions\n\nThis page is generated from the registry. `SHOW FUNCTIONS LIKE 'json%'` lists the same. \
         [Differences](differences.md) says\nwhere a result is not DuckDB's or PostgreSQL's.\n"

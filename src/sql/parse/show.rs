@@ -10,10 +10,15 @@ use crate::catalog::CATALOG_NAME;
 use crate::sql::commands::Options;
 use alula_core::error::Result;
 
+const OWN_FIRST: &str = "table_schema = 'information_schema', table_catalog = 'alula' AND table_schema = 'system', \
+    table_catalog <> 'alula', table_catalog, table_schema, table_name";
+
 pub(super) fn as_query(parser: &mut Parser<'_>) -> Result<String> {
     let is_full = parser.parse_one_of_keywords(&[FULL, EXTENDED]).is_some();
     Ok(match parser.parse_one_of_keywords(&[TABLES, VIEWS, COLUMNS, SCHEMAS, DATABASES, CATALOGS, FUNCTIONS, CREATE]) {
-        Some(TABLES) => format!("SELECT * FROM information_schema.tables WHERE {}", tables_wanted(parser)?),
+        Some(TABLES) => {
+            format!("SELECT * FROM information_schema.tables WHERE {} ORDER BY {OWN_FIRST}", tables_wanted(parser)?)
+        }
         Some(VIEWS) => format!("SELECT * FROM information_schema.views WHERE {}", tables_wanted(parser)?),
         Some(COLUMNS) => columns(parser, is_full)?,
         Some(SCHEMAS) => schemas(parser)?,

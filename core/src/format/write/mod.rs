@@ -1,7 +1,10 @@
 //! Turns batches into files. A file is a sequence of chunks, each of which any thread encodes by itself.
 //!
-//! A chunk of `parquet` is a row group. A chunk of `text` is some lines of CSV or JSON.
+//! A chunk of `parquet` is a row group. A chunk of `text` is some lines of CSV or of `json`. `display` gives the
+//! text of a value.
 
+mod display;
+mod json;
 mod parquet;
 mod text;
 
@@ -12,7 +15,8 @@ use ::parquet::file::writer::SerializedFileWriter;
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 
-pub use parquet::ParquetEncoding;
+pub use display::ValueTexts;
+pub use parquet::{ParquetEncoding, parquet_column};
 pub use text::{CsvStyle, TextEncoding};
 
 use crate::error::{Error, Result};

@@ -4,14 +4,12 @@ use std::io::Write;
 
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
-use arrow::json::WriterBuilder;
-use arrow::json::writer::LineDelimited;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 
-use super::Codec;
+use super::{Codec, ValueTexts, json};
 use crate::batch::slices;
 use crate::error::{Error, Result};
 use crate::runtime::checkpoint;
+use crate::types::plain_type;
 
 /// So many values are written between two checkpoints.
 const STEP_VALUES: usize = 8192;
@@ -56,12 +54,7 @@ impl TextEncoding {
                 let rows = batch.slice(rows.start, rows.len());
                 match self.csv {
                     Some(style) => style.write_rows(&rows, &mut lines)?,
-                    None => {
-                        WriterBuilder::new()
-                            .with_explicit_nulls(true)
-                            .build::<_, LineDelimited>(&mut lines)
-                            .write(&rows)?;
-                    }
+                    None => json::write_rows(&rows, &mut lines)?,
                 }
             }
             chunk.append(&mut self.compressed(lines)?);
@@ -85,21 +78,16 @@ impl TextEncoding {
 impl CsvStyle {
     /// Arrow's own writer gives an empty text and a NULL alike, and takes no lists or structs.
     fn write_rows(self, rows: &RecordBatch, lines: &mut Vec<u8>) -> Result<()> {
-        let options = FormatOptions::new().with_null("NULL").with_display_error(false);
         let mut columns = Vec::new();
         for values in rows.columns() {
-            columns.push((
-                ArrayFormatter::try_new(values, &options)?,
-                values.logical_nulls(),
-                values.data_type().is_string(),
-            ));
+            columns.push((ValueTexts::new(values)?, plain_type(values.data_type()).is_string()));
         }
         let mut cell = String::new();
         for row in 0..rows.num_rows() {
-            for (column, (formatter, nulls, is_text)) in columns.iter().enumerate() {
-                if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+            for (column, (texts, is_text)) in columns.iter().enumerate() {
+                if !texts.is_null(row) {
                     cell.clear();
-                    formatter.value(row).write(&mut cell)?;
+                    texts.append(row, &mut cell)?;
                     self.write_cell(&cell, *is_text, lines);
                 }
                 lines.push(if column + 1 == columns.len() { b'\n' } else { self.delimiter });

@@ -38,11 +38,6 @@ impl ScanExec {
         self.limit.is_none().then(|| format!("{identity:?}"))
     }
 
-    /// Tells which table and columns it reads, and is quicker to find than its `identity`.
-    pub fn source(&self) -> (usize, &[usize]) {
-        (Arc::as_ptr(&self.snapshot).addr(), &self.output.columns)
-    }
-
     /// About how many of its rows it has decoded or ruled out so far, and how many there are.
     pub fn progress(&self) -> (f64, f64) {
         let (rows, metrics) =

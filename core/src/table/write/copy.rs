@@ -3,15 +3,15 @@
 use std::iter::successors;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, IntervalUnit, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use futures::future::try_join_all;
 
 use super::{FileLayout, Naming, WriterId, partition_columns, stored_columns};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::write::{Codec, CsvStyle, FileEncoding, ParquetEncoding, TextEncoding};
+use crate::format::write::{Codec, CsvStyle, FileEncoding, ParquetEncoding, TextEncoding, parquet_column};
 use crate::storage::write::{Destination, IfPresent, Staging};
 use crate::storage::{AllowList, FileKind, Location, Storage, refuse_table_formats};
-use crate::types::{has_part, map_fields, plain_type};
+use crate::types::plain_type;
 
 const LOG_FOLDERS: [&str; 2] = ["_delta_log", "metadata"];
 
@@ -68,7 +68,8 @@ impl CopyTarget {
         if format != FileKind::Csv && has_csv_options {
             return Err(Error::invalid("DELIMITER, HEADER and ESCAPE_FORMULAS are only for CSV"));
         }
-        if lower_case.contains(".tsv") {
+        let last_name = lower_case.rsplit('/').next().unwrap_or_default();
+        if format == FileKind::Csv && last_name.split('.').skip(1).any(|extension| extension == "tsv") {
             options.delimiter.get_or_insert(b'\t');
         }
         refuse_table_formats(&format!("{}/", location.root)).map_err(|_| within_a_table())?;
@@ -150,20 +151,10 @@ impl CopyTarget {
     }
 
     fn column_for(&self, field: &Field) -> Result<Field> {
-        let data_type = plain_type(field.data_type());
-        if self.format != FileKind::Parquet {
-            return Ok(Field::new(field.name(), data_type, true));
+        match self.format {
+            FileKind::Parquet => parquet_column(field),
+            _ => Ok(Field::new(field.name(), plain_type(field.data_type()), true)),
         }
-        let is_lacking = |part: &DataType| match part {
-            DataType::Interval(IntervalUnit::MonthDayNano) | DataType::Union(..) => true,
-            other => matches!(other, DataType::Struct(fields) if fields.is_empty()),
-        };
-        if has_part(&data_type, is_lacking) {
-            let (name, kind) = (field.name(), crate::text::type_name(&data_type));
-            let cause = format!("column '{name}' is a {kind}, which Parquet cannot hold; cast it to text or a number");
-            return Err(ErrorKind::Unsupported.because(cause));
-        }
-        Ok(Field::new(field.name(), parquet_type(&data_type), field.is_nullable()))
     }
 
     fn encoding(&self, schema: SchemaRef) -> Result<FileEncoding> {
@@ -176,32 +167,10 @@ impl CopyTarget {
         let csv = match self.format {
             FileKind::Csv => Some(style),
             FileKind::Json => None,
-            FileKind::Parquet => {
-                let stored = Schema::new(Vec::from_iter(schema.fields().iter().map(|field| without_views(field))));
-                return ParquetEncoding::new(schema, &stored, self.codec, true).map(FileEncoding::Parquet);
-            }
+            FileKind::Parquet => return ParquetEncoding::standalone(schema, self.codec).map(FileEncoding::Parquet),
         };
         Ok(FileEncoding::Text(TextEncoding { schema, csv, codec: self.codec }))
     }
-}
-
-/// Parquet has no unit of seconds, and counts dates in days.
-fn parquet_type(data_type: &DataType) -> DataType {
-    match data_type {
-        DataType::Timestamp(TimeUnit::Second, zone) => DataType::Timestamp(TimeUnit::Millisecond, zone.clone()),
-        DataType::Time32(_) => DataType::Time32(TimeUnit::Millisecond),
-        DataType::Date64 => DataType::Date32,
-        other => map_fields(other, |field| Field::clone(field).with_data_type(parquet_type(field.data_type()))),
-    }
-}
-
-/// Many readers of a file's Arrow schema know no views.
-fn without_views(field: &Field) -> Field {
-    field.clone().with_data_type(match field.data_type() {
-        DataType::Utf8View => DataType::Utf8,
-        DataType::BinaryView => DataType::Binary,
-        other => map_fields(other, |inner| without_views(inner)),
-    })
 }
 
 async fn refuse_log(folder: &Destination) -> Result<()> {

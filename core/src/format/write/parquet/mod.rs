@@ -1,11 +1,12 @@
 //! Encodes row groups, with statistics and page indexes.
 //!
 //! Under zstd, `flat` encodes the common columns: it puts their `values` and `runs` of ids into `pages`. The `parquet`
-//! crate encodes the others, and writes the footer.
+//! crate encodes the others, and writes the footer. `types` says which types a file can have.
 
 mod flat;
 mod pages;
 mod runs;
+mod types;
 mod values;
 
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use super::Codec;
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::checkpoint;
 use pages::FlatChunk;
+pub use types::parquet_column;
 
 /// A column with more distinct values than fit in this is written plain, which is then both quicker and smaller.
 const DICTIONARY_BYTES: usize = 128 << 10;
@@ -73,6 +75,12 @@ impl ParquetEncoding {
         let file = SerializedFileWriter::new(Vec::new(), stored.root_schema_ptr(), Arc::clone(&properties));
         let columns = ArrowRowGroupWriterFactory::new(&file.map_err(unwritable)?, Arc::clone(&schema));
         Ok(Self { schema, stored, codec, properties, columns })
+    }
+
+    /// For a file that belongs to no table. Each of its fields comes from `parquet_column`.
+    pub fn standalone(schema: SchemaRef, codec: Codec) -> Result<Self> {
+        let stored = Schema::new(Vec::from_iter(schema.fields().iter().map(|field| types::without_views(field))));
+        Self::new(schema, &stored, codec, true)
     }
 
     pub(super) fn start_file(&self) -> Result<SerializedFileWriter<Vec<u8>>> {

@@ -172,3 +172,9 @@ def test_random_columns_keep_their_values_and_bounds(tmp_path, rows):
                 assert found == [(pc.sum(pc.equal(column, value)).as_py(),)], name
             summary = server.rows(f"SELECT min({name}), max({name}), count({name}) FROM '{file}'")
             assert summary == [tuple(part(column).as_py() for part in (pc.min, pc.max, pc.count))], name
+
+
+def test_only_the_files_own_extension_chooses_tabs(alula, out):
+    for name, text in [("old.tsv/a.csv", "a,b\n1,2\n"), ("a.tsvx.csv", "a,b\n1,2\n"), ("a.tsv", "a\tb\n1\t2\n")]:
+        change(alula, f"COPY (SELECT 1 AS a, 2 AS b) TO '{out / name}'")
+        assert (out / name).read_text() == text

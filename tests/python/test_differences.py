@@ -22,6 +22,8 @@ DIFFERENCES = {
     "regexp_escape('50%')": ["50%", "50\\%", None],
     f"(SELECT mode() WITHIN GROUP (ORDER BY x) FROM {TIES})": ["1", "1", "1"],
     f"(SELECT mode(x) FROM {TIES})": ["1", "2", None],
+    "element_at(map(['a'], [1]), 'b') = []": ["false", "true", None],
+    "16777217::FLOAT(53)::BIGINT": ["16777216", "16777217", "16777217"],
     "list_reduce([]::INT[], (a, b) -> a + b) IS NULL": ["true", None, None],
 }
 

@@ -1,94 +1,199 @@
-// The box that runs SQL, and the tables beside it.
+// The SQL editor. It is a real textarea, so undo, input methods, screen readers and phones work as they do anywhere.
 
-import { byId, call, element, setText, time } from "./base.js";
-import { openDetail, rowCount } from "./queries.js";
+import { byId } from "./dom.js";
+import { Highlighter } from "./highlight.js";
+import { splitStatements, statementAt, tokenize } from "./lexer.js";
 
-const LISTED_TABLES = 500;
-const box = byId("sql");
-let [running, lastId, tables] = [null, null, []];
+/** @typedef {import("./lexer.js").Statement} Statement */
 
-function resultTable(columns, rows) {
-  const cell = (tag, column, ...content) => element(column.is_number ? `${tag}.number` : tag, ...content);
-  const head = columns.map((column) => cell("th", column, column.name, element("small.quiet", column.type)));
-  const value = (text, index) => cell("td", columns[index], text ?? element("i.quiet", "NULL"));
-  const body = rows.map((row) => element("tr", ...row.map(value)));
-  return element("table", element("thead", element("tr", ...head)), element("tbody", ...body));
+/** @type {HTMLTextAreaElement} */
+export const textarea = byId("sql");
+const scroller = byId("editor");
+const highlighter = new Highlighter(byId("highlighted"));
+
+let errorSpan = null;
+
+function draw() {
+  highlighter.draw(textarea.value, errorSpan);
+  markCurrentStatement();
 }
 
-async function run() {
-  const sql = box.value.slice(box.selectionStart, box.selectionEnd).trim() || box.value;
-  if (running || !sql.trim()) return;
-  const began = performance.now();
-  running = new AbortController();
-  [byId("run").disabled, byId("stop").hidden, byId("show-plan").hidden] = [true, false, true];
-  byId("result").replaceChildren();
-  setText(byId("sql-error"), "");
-  setText(byId("summary"), "Running…");
-  try {
-    const { id, columns, preview, added } = await call("sql", { body: { sql }, signal: running.signal });
-    let outcome = added ? `Changed ${rowCount(added)}` : "Done";
-    if (preview) {
-      outcome = (preview.has_more ? "The first " : "") + rowCount(preview.rows.length);
-      byId("result").append(resultTable(columns, preview.rows));
-      [lastId, byId("show-plan").hidden] = [id, false];
-    } else {
-      loadTables();
-    }
-    setText(byId("summary"), `${outcome} in ${time(performance.now() - began)}`);
-  } catch (error) {
-    setText(byId("summary"), running.signal.aborted ? "Stopped" : "");
-    setText(byId("sql-error"), running.signal.aborted ? "" : error.message);
+/** Shows what Run would run, where there is a choice. */
+function markCurrentStatement() {
+  const { value, selectionStart, selectionEnd } = textarea;
+  const statements = splitStatements(value);
+  const hasChoice = statements.length > 1 && selectionStart === selectionEnd;
+  highlighter.markLines(hasChoice ? statementAt(statements, selectionStart, value) : null);
+}
+
+function reveal(offset) {
+  const margin = 8;
+  const caret = highlighter.rectangleAt(offset);
+  const frame = scroller.getBoundingClientRect();
+  scroller.scrollTop += Math.max(0, caret.bottom + margin - frame.bottom) - Math.max(0, frame.top + margin - caret.top);
+}
+
+function revealCursor() {
+  reveal(textarea.selectionDirection === "backward" ? textarea.selectionStart : textarea.selectionEnd);
+}
+
+/** @type {(offset: number) => DOMRect} */
+export const rectangleAt = (offset) => highlighter.rectangleAt(offset);
+
+/**
+ * Sets the text that the editor starts with. This cannot be undone; `replace` can.
+ * @type {(text: string) => void}
+ */
+export function load(text) {
+  textarea.value = text;
+  errorSpan = null;
+  draw();
+}
+
+/**
+ * Changes the text as typing would, so that Ctrl+Z takes it back.
+ * @type {(start: number, end: number, text: string) => void}
+ */
+export function replace(start, end, text) {
+  textarea.focus();
+  textarea.setSelectionRange(start, end);
+  // It is deprecated, but nothing else joins the browser's undo history.
+  if (document.execCommand("insertText", false, text)) return;
+  textarea.setRangeText(text, start, end, "end");
+  textarea.dispatchEvent(new Event("input"));
+}
+
+/**
+ * Puts a name at the cursor, apart from a word before it.
+ * @type {(name: string) => void}
+ */
+export function insertName(name) {
+  const { value, selectionStart, selectionEnd } = textarea;
+  const needsBlank = /[^\s(.]/.test(value[selectionStart - 1] ?? "");
+  replace(selectionStart, selectionEnd, needsBlank ? ` ${name}` : name);
+}
+
+/**
+ * Adds SQL below the text, as a statement of its own.
+ * @type {(sql: string) => void}
+ */
+export function appendStatement(sql) {
+  const { value } = textarea;
+  const last = splitStatements(value).at(-1);
+  const tokens = tokenize(value);
+  const isOpen = last && !tokens.some((token) => token.start >= last.end && token.text === ";");
+  const endsInComment = tokens.findLast((token) => token.kind !== "blank")?.kind === "comment";
+  const semicolon = endsInComment ? "\n;" : ";";
+  const kept = value.trimEnd();
+  replace(kept.length, value.length, (isOpen ? semicolon : "") + (kept ? "\n\n" : "") + sql);
+}
+
+/** @type {() => Statement[]} */
+export const allStatements = () => splitStatements(textarea.value);
+
+/**
+ * The statements of the selection, or else the one under the cursor.
+ * @type {() => Statement[]}
+ */
+export function chosenStatements() {
+  const { value, selectionStart, selectionEnd } = textarea;
+  const selected = value.slice(selectionStart, selectionEnd);
+  if (selected.trim()) {
+    const shift = ({ sql, start, end }) => ({ sql, start: start + selectionStart, end: end + selectionStart });
+    return splitStatements(selected).map(shift);
   }
-  [running, byId("run").disabled, byId("stop").hidden] = [null, false, true];
-  document.dispatchEvent(new Event("queries-changed"));
+  const current = statementAt(allStatements(), selectionStart, value);
+  return current ? [current] : [];
 }
 
-function tableEntry({ catalog, schema, name, kind }) {
-  const quoted = (part) => `"${part.replaceAll('"', '""')}"`;
-  const parts = catalog === "alula" ? [schema, name] : [catalog, schema, name];
-  const label = parts.length === 2 && schema === "public" ? name : parts.join(".");
-  const columns = element("div.columns");
-  const entry = element("details", element("summary", label, element("small.quiet", kind === "table" ? "" : kind)), columns);
-  const sample = element("button", "Preview");
-  sample.addEventListener("click", () => {
-    box.value = `SELECT * FROM ${parts.map(quoted).join(".")} LIMIT 100`;
-    run();
-  });
-  // Only this lists the table's files.
-  entry.addEventListener("toggle", async () => {
-    if (!entry.open) return;
-    columns.replaceChildren(element("span.quiet", "Opening…"));
-    try {
-      const found = await call("columns", { body: { catalog, schema, name } });
-      const line = (column) => element("div", element("span", column.name), element("small.quiet", column.type));
-      columns.replaceChildren(...found.map(line), sample);
-    } catch (error) {
-      columns.replaceChildren(element("p.error", error.message));
-    }
-  });
-  return entry;
+/** The server counts lines and columns from 1, and columns in code points. */
+function offsetOf(sql, line, column) {
+  const lines = sql.split("\n");
+  if (line < 1 || line > lines.length) return null;
+  const lineStart = lines.slice(0, line - 1).reduce((sum, text) => sum + text.length + 1, 0);
+  return lineStart + [...lines[line - 1]].slice(0, Math.max(column - 1, 0)).join("").length;
 }
 
-function showTables() {
-  const wanted = byId("table-filter").value.toLowerCase();
-  const matching = tables.filter(({ name }) => name.toLowerCase().includes(wanted));
-  const more = matching.length > LISTED_TABLES ? `and ${matching.length - LISTED_TABLES} more` : "";
-  byId("tables").replaceChildren(...matching.slice(0, LISTED_TABLES).map(tableEntry), element("p.quiet", more));
+function describePosition(offset) {
+  const lines = textarea.value.slice(0, offset).split("\n");
+  return `Line: ${lines.length}, Column: ${[...lines.at(-1)].length + 1}`;
 }
 
-export async function loadTables() {
-  try {
-    tables = (await call("tables")).filter(({ schema }) => schema !== "information_schema");
-    showTables();
-  } catch (error) {
-    byId("tables").replaceChildren(element("p.error", error.message));
+/**
+ * Underlines the token that an error points at, unless the statement was edited while it ran.
+ * @param {Statement} statement
+ * @param {string} message
+ * @returns {{message: string, isMarked: boolean}} the message, with its position as the editor's margin counts it
+ */
+export function markError({ sql, start, end }, message) {
+  const position = [...message.matchAll(/Line: (\d+), Column: (\d+)/g)].at(-1);
+  const offset = position ? offsetOf(sql, Number(position[1]), Number(position[2])) : null;
+  if (offset === null || textarea.value.slice(start, end) !== sql) return { message, isMarked: false };
+  const tokens = tokenize(sql).filter(({ kind }) => kind !== "blank");
+  const token = tokens.find((candidate) => candidate.end > offset) ?? tokens.at(-1);
+  errorSpan = { start: start + token.start, end: start + token.end };
+  draw();
+  reveal(errorSpan.start);
+  const before = message.slice(0, position.index);
+  const after = message.slice(position.index + position[0].length);
+  return { message: before + describePosition(start + offset) + after, isMarked: true };
+}
+
+/** @type {() => void} */
+export function clearError() {
+  errorSpan = null;
+  draw();
+}
+
+/** @type {() => void} */
+export function goToError() {
+  textarea.focus();
+  if (!errorSpan) return;
+  textarea.setSelectionRange(errorSpan.start, errorSpan.start);
+  reveal(errorSpan.start);
+}
+
+const startOfLine = (offset) => textarea.value.slice(0, offset).lastIndexOf("\n") + 1;
+
+function breakLineWithIndent(event) {
+  const { value, selectionStart, selectionEnd } = textarea;
+  const [indent] = value.slice(startOfLine(selectionStart), selectionStart).match(/^[ \t]*/);
+  if (!indent) return;
+  event.preventDefault();
+  replace(selectionStart, selectionEnd, `\n${indent}`);
+}
+
+function toggleComment() {
+  const { value, selectionStart, selectionEnd } = textarea;
+  const start = startOfLine(selectionStart);
+  const lineBreak = value.indexOf("\n", Math.max(selectionStart, selectionEnd - 1));
+  const end = lineBreak < 0 ? value.length : lineBreak;
+  const lines = value.slice(start, end).split("\n");
+  const isCommented = lines.every((line) => /^\s*(--|$)/.test(line));
+  const toggle = (line) => (isCommented ? line.replace(/-- ?/, "") : line.replace(/\S/, "-- $&"));
+  const text = lines.map(toggle).join("\n");
+  replace(start, end, text);
+  if (selectionStart < selectionEnd) textarea.setSelectionRange(start, start + text.length);
+}
+
+textarea.addEventListener("input", () => {
+  clearError();
+  revealCursor();
+});
+
+// The textarea is as high as its copy, and only the frame around both may scroll.
+textarea.addEventListener("scroll", () => textarea.scrollTo(0, 0));
+document.addEventListener("selectionchange", () => document.activeElement === textarea && markCurrentStatement());
+
+// This listens above the textarea, so that the list of completions sees a key first.
+scroller.addEventListener("keydown", (event) => {
+  if (event.defaultPrevented || event.isComposing) return;
+  const isCommand = event.ctrlKey || event.metaKey;
+  // Firefox does not follow the cursor for every key.
+  if (/^(Arrow|Page|Home|End)/.test(event.key)) requestAnimationFrame(revealCursor);
+  if (event.key === "Enter" && !isCommand) breakLineWithIndent(event);
+  if (event.key === "/" && isCommand) {
+    event.preventDefault();
+    toggleComment();
   }
-}
-
-byId("run").addEventListener("click", run);
-byId("stop").addEventListener("click", () => running?.abort());
-byId("show-plan").addEventListener("click", () => openDetail(lastId));
-byId("table-filter").addEventListener("input", showTables);
-box.addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) run();
 });

@@ -90,3 +90,10 @@ SELECT id, attrs[tags[1]], attrs['a'::VARCHAR], attrs[NULL::VARCHAR] FROM orders
 
 SELECT map([[1, 2], [3]], ['x', 'y'])[[3]], map([1::TINYINT], [5])[1], map([1::TINYINT], [5])[2],
     map(['a'::VARCHAR], [1])['a'], map([{'k': 1}], [2])[{'k': 1}], map([DATE '2026-01-01'], [3])[DATE '2026-01-01'];
+
+SELECT id, nums[array_position(nums, nums[-1])], substr('abcdef', array_length(nums)), left('abcdef', array_length(nums))
+FROM orders;
+
+SELECT list_position([{'a': 1}, NULL, {'a': NULL}, {'a': 2}], item) FROM (VALUES ({'a': 2}), ({'a': 3}), (NULL)) t(item);
+
+SELECT id, count(*) OVER (ORDER BY id::DOUBLE RANGE BETWEEN 1.5e0 PRECEDING AND 1e0 FOLLOWING) FROM orders;

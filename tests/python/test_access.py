@@ -21,6 +21,8 @@ ROUTES = [
     ("/api/tables", None),
     ("/api/columns", {"schema": "public", "name": "nation"}),
     ("/api/sql", {"sql": "SELECT 1"}),
+    ("/api/downloads", {"sql": "SELECT 1", "format": "csv"}),
+    ("/api/functions", None),
     ("/api/queries/{id}", None),
     ("/api/queries/{id}/cancel", {}),
 ]

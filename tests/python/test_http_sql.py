@@ -24,8 +24,8 @@ READERS = {
     ARROW: lambda body: pa.ipc.open_stream(body).read_all().to_pylist(),
     PARQUET: lambda body: pq.read_table(io.BytesIO(body)).to_pylist(),
 }
-# The rows before the bad one are more than any buffer between the query and the client holds.
-FAILS_LATE = "SELECT md5(value::TEXT) AS a, 1 / (value - 900000) AS b FROM range(1000000)"
+# The rows before the bad one fill more than a row group.
+FAILS_LATE = "SELECT md5(value::TEXT) AS a, 1 / (value - 300000) AS b FROM range(400000)"
 
 
 @dataclass

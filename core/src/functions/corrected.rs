@@ -31,6 +31,7 @@ pub(super) fn corrected(builtin: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
         // It subtracts one from the start.
         "array_position" => |builtin, call| lists::find_item(builtin, clamped(call, 2, i64::MIN + 1..=i64::MAX)),
         "array_positions" | "array_replace" | "array_replace_all" | "array_replace_n" => lists::find_item,
+        "array_remove" | "array_remove_all" | "array_remove_n" => lists::find_item,
         // It adds the stride to an index of 32 bits.
         "array_slice" => |builtin, call| with_clamped(builtin, call, 3, -(1 << 30)..=1 << 30),
         "array_sort" => long_lists::array_sort,

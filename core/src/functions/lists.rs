@@ -88,14 +88,16 @@ pub(super) fn map(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<Colum
 }
 
 /// `array_position`, `array_replace` and their kin. Among lists, DataFusion looks for an empty one when it is asked
-/// for a NULL. So it is given each of them as bytes.
+/// for a NULL, and it cannot compare structs or maps. So it is given each of them as bytes.
 pub(super) fn find_item(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let item_type = call.args[1].data_type();
     let seeks_null_list = item_type.is_list() && call.args[1].to_array(1)?.null_count() > 0;
-    if !seeks_null_list || !call.args[0].data_type().is_list() {
+    let is_incomparable = matches!(item_type, DataType::Struct(_) | DataType::Map(..));
+    if !(seeks_null_list || is_incomparable) || !call.args[0].data_type().is_list() {
         return Ok(builtin.invoke_with_args(call)?);
     }
     let replaces = builtin.name().starts_with("array_replace");
+    let gives_items = replaces || builtin.name().starts_with("array_remove");
     let as_bytes = |items: &ArrayRef| ordinals(&cast(items, &item_type)?, &DataType::LargeBinary);
     on_arrays(&call.args, |arguments| {
         let mut encoded = arguments.to_vec();
@@ -103,7 +105,7 @@ pub(super) fn find_item(builtin: &ScalarUDF, call: ScalarFunctionArgs) -> Result
         for item in &mut encoded[1..2 + usize::from(replaces)] {
             *item = as_bytes(item)?;
         }
-        if !replaces {
+        if !gives_items {
             return invoke_on(builtin, &call, encoded, call.return_type());
         }
         let lists_of_bytes = encoded[0].data_type().clone();

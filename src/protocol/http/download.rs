@@ -15,8 +15,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::Site;
 use super::encode::{ResultEncoder, ResultFormat};
-use super::{Site, results};
+use super::results::Delivery;
 use crate::query::{Caller, Outcome};
 use crate::session::Session;
 use alula_core::error::{Error, ErrorKind, Result};
@@ -94,6 +95,7 @@ pub(super) async fn fetch(State(site): State<Arc<Site>>, Path(ticket): Path<Stri
     let gone = || ErrorKind::NotFound.because("the link was used or has expired; save the result again");
     let Download { query_id, caller, columns, kind } = found.ok_or_else(gone)?;
     let encoder = ResultEncoder::new(kind.format(), &columns)?;
-    let response = results::respond(&site.engine, &query_id, &caller, encoder).await?;
+    // A browser shows a slow or failed download as such only if it has begun. Otherwise it opens the error as a page.
+    let response = Delivery::start(&site.engine, &query_id, &caller, encoder)?.respond_at_once();
     Ok(([(CONTENT_DISPOSITION, kind.disposition())], response).into_response())
 }

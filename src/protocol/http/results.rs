@@ -1,7 +1,6 @@
 //! Streams a query's result as the body of a response. Dropping the body cancels the query.
 //!
-//! The status waits for the first bytes, so an early error has a status of its own. A later one ends the body with
-//! bytes that no reader takes, and then breaks the connection.
+//! An error after the status has gone out ends the body with bytes that no reader takes, and then breaks the connection.
 
 use std::time::Duration;
 
@@ -24,20 +23,6 @@ const BUFFERED_PARTS: usize = 2;
 /// The HTTP library drops what it has not yet written when a body fails.
 const FLUSH_PAUSE: Duration = Duration::from_millis(50);
 
-/// Runs a submitted query.
-pub(super) async fn respond(engine: &Engine, id: &str, caller: &Caller, encoder: ResultEncoder) -> Result<Response> {
-    let format = encoder.format;
-    let (sender, parts) = mpsc::channel(BUFFERED_PARTS + 1);
-    let last_place = sender.clone().try_reserve_owned().map_err(|error| Error::internal(error.to_string()))?;
-    let sink = BodySink { sender, open: Some((encoder, last_place)), idle_timeout: engine.shared.idle_timeout };
-    let mut delivery = Delivery { call: engine.fetch(id, caller, Box::new(sink), None)?, parts };
-    let first = delivery.next().await?;
-    let rest =
-        stream::try_unfold(delivery, |mut delivery| async { Ok(delivery.next().await?.map(|part| (part, delivery))) });
-    let body = stream::iter(first.map(Ok)).chain(rest.flat_map(move |part| with_broken_end(part, format)));
-    Ok(([(CONTENT_TYPE, format.content_type())], Body::from_stream(body)).into_response())
-}
-
 fn with_broken_end(part: Result<Bytes>, format: ResultFormat) -> stream::BoxStream<'static, Result<Bytes>> {
     let Err(error) = part else { return stream::iter([part]).boxed() };
     let end = format.broken_end(&error);
@@ -48,13 +33,41 @@ fn with_broken_end(part: Result<Bytes>, format: ResultFormat) -> stream::BoxStre
     stream::iter([Ok(end)]).chain(stream::once(fail)).boxed()
 }
 
-struct Delivery {
+pub(super) struct Delivery {
     /// Dropped before the channel, so that the query ends with the reason that this gives.
     call: Attachment,
     parts: mpsc::Receiver<Bytes>,
+    format: ResultFormat,
 }
 
 impl Delivery {
+    /// Runs a submitted query.
+    pub fn start(engine: &Engine, query_id: &str, caller: &Caller, encoder: ResultEncoder) -> Result<Self> {
+        let format = encoder.format;
+        let (sender, parts) = mpsc::channel(BUFFERED_PARTS + 1);
+        let last_place = sender.clone().try_reserve_owned().map_err(|error| Error::internal(error.to_string()))?;
+        let sink = BodySink { sender, open: Some((encoder, last_place)), idle_timeout: engine.shared.idle_timeout };
+        Ok(Self { call: engine.fetch(query_id, caller, Box::new(sink), None)?, parts, format })
+    }
+
+    /// Waits for the first bytes, so that an early error has a status of its own.
+    pub async fn respond_when_ready(mut self) -> Result<Response> {
+        let first = self.next().await?;
+        Ok(self.respond_with(first))
+    }
+
+    pub fn respond_at_once(self) -> Response {
+        self.respond_with(None)
+    }
+
+    fn respond_with(self, first: Option<Bytes>) -> Response {
+        let format = self.format;
+        let rest =
+            stream::try_unfold(self, |mut delivery| async { Ok(delivery.next().await?.map(|part| (part, delivery))) });
+        let body = stream::iter(first.map(Ok)).chain(rest.flat_map(move |part| with_broken_end(part, format)));
+        ([(CONTENT_TYPE, format.content_type())], Body::from_stream(body)).into_response()
+    }
+
     /// `None` only if the query has finished.
     async fn next(&mut self) -> Result<Option<Bytes>> {
         let query = &self.call.query;

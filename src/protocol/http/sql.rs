@@ -11,8 +11,9 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use mime::Mime;
 
+use super::Site;
 use super::encode::{ResultEncoder, ResultFormat};
-use super::{Site, results};
+use super::results::Delivery;
 use crate::query::Outcome;
 use crate::session::Session;
 use alula_core::error::{Error, Result};
@@ -38,13 +39,14 @@ pub(super) async fn run(
     }
     let (query, outcome) = session.submit(session.request(&sql, None)).await?;
     let response = match outcome {
-        Outcome::Rows(columns) => match ResultEncoder::new(format, &columns) {
-            Ok(encoder) => results::respond(&site.engine, &query.id, &session.caller, encoder).await,
-            Err(error) => {
-                query.cancel(&error.message);
-                Err(error)
-            }
-        },
+        Outcome::Rows(columns) => {
+            let deliver = async {
+                // Otherwise the query would wait for a reader.
+                let encoder = ResultEncoder::new(format, &columns).inspect_err(|error| query.cancel(&error.message))?;
+                Delivery::start(&site.engine, &query.id, &session.caller, encoder)?.respond_when_ready().await
+            };
+            deliver.await
+        }
         Outcome::Done(rows) => row_count(rows, format).await,
     };
     Ok(([(QUERY_ID, query.id.clone())], response).into_response())

@@ -40,7 +40,7 @@ const MOST_FIRST_COPIED_PARTS: usize = 100_000;
 const MAX_TYPE_NAME_BRACKETS: usize = 1000;
 
 /// What we do to a node before DataFusion coerces it.
-const STEPS: [fn(&mut Expr); 8] = [
+const STEPS: [fn(&mut Expr); 9] = [
     floats::prefer_floats,
     times::align_times,
     decimals::widen_compared_decimals,
@@ -49,6 +49,7 @@ const STEPS: [fn(&mut Expr); 8] = [
     layouts::align_layouts,
     layouts::decode_aggregated_dictionaries,
     escape_with_backslashes,
+    sign_counts,
 ];
 
 pub(super) static NO_COLUMNS: LazyLock<DFSchema> = LazyLock::new(DFSchema::empty);
@@ -345,6 +346,22 @@ fn escape_with_backslashes(expr: &mut Expr) {
         Some(text) => lit(with_backslashes(text, escape)),
         None => WITH_BACKSLASHES.call([pattern, lit(escape.to_string())]),
     };
+}
+
+/// DataFusion gives lengths and positions unsigned, and many of its functions take only signed ones.
+fn sign_counts(expr: &mut Expr) {
+    let Expr::ScalarFunction(call) = expr else { return };
+    let is_unsigned = |argument: &Expr| floats::type_of(argument) == DataType::UInt64;
+    if !call.args.iter().any(is_unsigned) || takes_these_types(call) {
+        return;
+    }
+    let mut signed = call.clone();
+    for argument in signed.args.iter_mut().filter(|argument| is_unsigned(argument)) {
+        *argument = Expr::Cast(Cast::new(Box::new(std::mem::take(argument)), DataType::Int64));
+    }
+    if takes_these_types(&signed) {
+        *call = signed;
+    }
 }
 
 /// Text that is compared with a UUID is read as one, and a UUID that is cast to text is spelled out.

@@ -139,7 +139,8 @@ fn lacks_select(done: &[Tree], rest: &[Tree]) -> bool {
         [.., operator] if operator.is_any(SET_OPERATORS) => true,
         [.., operator, all] if operator.is_any(SET_OPERATORS) && all.is_any("ALL") => true,
         [first, ..] => {
-            first.is_any("WITH EXPLAIN CREATE DESCRIBE INSERT") && !done.iter().any(|it| it.is_any("SELECT FROM"))
+            first.is_any("WITH EXPLAIN CREATE DESCRIBE INSERT")
+                && !done.iter().any(|it| it.is_any("SELECT FROM DELETE UPDATE"))
         }
     };
     let next_clause = || rest[1..].iter().find(|it| it.is_any("SELECT FROM WHERE GROUP HAVING WINDOW QUALIFY"));
@@ -152,7 +153,8 @@ fn select_all(make: Maker) -> Vec<Tree> {
 
 /// Whether the trees start with a name and a type, as no expression does.
 fn declares_field(trees: &[Tree]) -> bool {
-    const AFTER_OPERAND: &str = "AS AND OR XOR NOT IS ISNULL NOTNULL IN BETWEEN LIKE ILIKE SIMILAR RLIKE REGEXP AT COLLATE DIV";
+    const AFTER_OPERAND: &str =
+        "AS AND OR XOR NOT IS ISNULL NOTNULL IN BETWEEN LIKE ILIKE SIMILAR RLIKE REGEXP AT COLLATE DIV";
     let [name, kind, ..] = trees else { return false };
     let are_words = name.word().is_some() && kind.word().is_some();
     are_words && !name.is_any("NOT CASE INTERVAL SELECT DISTINCT") && !kind.is_any(AFTER_OPERAND)

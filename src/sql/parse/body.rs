@@ -5,6 +5,7 @@ use datafusion::common::format::ExplainStatementOptions;
 use datafusion::logical_expr::ExplainFormat;
 use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast::{self, Expr, Query, SetExpr, TimezoneInfo};
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -147,9 +148,15 @@ fn checked(options: ExplainStatementOptions) -> Result<ExplainStatementOptions> 
 /// In SQL `0.1` is exact and `1e-1` is a float, so the second is spelled as a cast.
 fn exponents_as_floats(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut rewritten = Vec::with_capacity(tokens.len());
-    for TokenWithSpan { token, span } in tokens {
+    let mut tokens = tokens.into_iter();
+    while let Some(TokenWithSpan { token, span }) = tokens.next() {
+        // A frame's offset takes the type of its key, and may be no cast.
+        let bounds_frame = || {
+            let next = tokens.as_slice().iter().map(|it| &it.token).find(|it| !matches!(it, Token::Whitespace(_)));
+            matches!(next, Some(Token::Word(word)) if matches!(word.keyword, Keyword::PRECEDING | Keyword::FOLLOWING))
+        };
         match token {
-            Token::Number(digits, _) if digits.contains(['e', 'E']) => {
+            Token::Number(digits, _) if digits.contains(['e', 'E']) && !bounds_frame() => {
                 let cast = [Token::SingleQuotedString(digits), Token::DoubleColon, Token::make_keyword("DOUBLE")];
                 rewritten.extend(cast.map(|token| TokenWithSpan { token, span }));
             }

@@ -93,7 +93,7 @@ def test_the_plan_names_the_operators_that_took_the_time(workbench):
     plan = page.locator("#plan-panel")
     expect(plan.locator(".operator", has_text="table=region")).to_contain_text("1 row")
     expect(plan.locator(".facts div", has_text="Progress")).to_contain_text("100%")
-    expect(plan.locator(".hotspot").first).to_contain_text(re.compile(r"^\d+% \w+"))
+    expect(plan.locator(".hotspot").first).to_contain_text(re.compile(r"\d+% of the time"))
     shares = plan.locator(".operator").evaluate_all(
         "(all) => all.map((it) => [Number(it.style.getPropertyValue('--share')), it.dataset.rank])"
     )

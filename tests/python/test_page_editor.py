@@ -224,6 +224,7 @@ def test_no_secret_is_stored(page):
             "SELECT 'http://ann:hunter2@127.0.0.1/t'",
             "SELECT 'http://127.0.0.1/t?sig=hunter2'",
             "SELECT 'still typing http://ann:hunter2",
+            "-- later\n-- CREATE SECRET s (\n-- SECRET 'hunter2')\nSELECT 1",
             "-- SET token = 'hunter2'\nSELECT 1",
         ]:
             run_sql(page, f"SELECT 'harmless';\n{sql}")

@@ -53,9 +53,9 @@ function updateOperator(made, { detail, text, rows, time_ms, spilled_bytes, shar
   made.dataset.rank = rank ?? "";
 }
 
-function updateHotspot(made, { name, detail, share, time_ms, rank }) {
-  setText(made.querySelector("b"), `${percent(share)} ${name}`);
-  setText(made.querySelector(".time"), duration(time_ms));
+function updateHotspot(made, { name, detail, share, rank }) {
+  setText(made.querySelector("b"), name);
+  setText(made.querySelector(".time"), `${percent(share)} of the time`);
   setText(made.querySelector(".about"), detail);
   made.style.setProperty("--share", share);
   made.dataset.rank = rank;

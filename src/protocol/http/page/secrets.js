@@ -11,7 +11,7 @@ const SIGNED_URL = /:\/\/[^\s']*(?:sig|signature|token|password)=/i;
 const PLACEHOLDER = "/* A statement with a secret was not kept. */";
 
 function hasSecretOption(code) {
-  const takesOptions = /^\s*(?:set|create\s+(?:\w+\s+){0,3}secret)\b/i.test(code);
+  const takesOptions = /^\s*set\b|\bcreate\s+(?:\w+\s+){0,3}secret\b/i.test(code);
   const optionsClause = code.search(/\boptions\s*\(/i);
   if (!takesOptions && optionsClause < 0) return false;
   const options = takesOptions ? code : code.slice(optionsClause);

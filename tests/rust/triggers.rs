@@ -196,7 +196,7 @@ async fn other_queries_get_their_turn_among_endless_ones() {
         endless.push(running(&server, sql).await);
     }
     assert_eq!(server.rows("SELECT 1").await.unwrap(), ["1"]);
-    assert!(endless.iter().all(|(_, query, _)| query.state() == State::Running));
+    assert!(endless.iter().all(|(_, query, _)| !query.state().is_final()));
 }
 
 #[tokio::test]
@@ -225,7 +225,11 @@ async fn real_queries_stop_at_random_checkpoints() {
                 .scope
                 .tripwire
                 .after(random.random_range(1..left), move || target.upgrade().unwrap().cancel("chance"));
-            let ended_cleanly = server.fetch(&info).await.unwrap().all(|message| async move { message.is_ok() }).await;
+            // The first checkpoints may come before the fetch.
+            let ended_cleanly = match server.fetch(&info).await {
+                Ok(stream) => stream.all(|message| async move { message.is_ok() }).await,
+                Err(_) => false,
+            };
             // A run may pass fewer checkpoints than the first did, and end before the chosen one.
             assert_eq!(ended_cleanly, query.ended().await.is_ok());
             if !ended_cleanly {

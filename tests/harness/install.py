@@ -11,7 +11,7 @@ from pathlib import Path
 
 import rattler
 
-from harness import lake_peers, postgres
+from harness import lake_peers, postgres, superset
 
 # Each program, and its package on conda-forge.
 PACKAGES = {
@@ -115,6 +115,7 @@ def main(cache: Path) -> None:
     if not (cache / REST_CATALOG_JARS).exists():
         install_with_dependencies(REST_CATALOG, cache / REST_CATALOG_JARS)
     lake_peers.packages()
+    superset.python()
 
 
 if __name__ == "__main__":

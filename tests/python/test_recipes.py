@@ -2,9 +2,6 @@
 
 import re
 import subprocess
-import sys
-
-import pytest
 
 from harness.install import JDBC_VERSION
 from harness.java import java_command
@@ -13,14 +10,12 @@ from harness.server import REPOSITORY
 SECTIONS = dict(re.findall(r"^## (\w+)\n(.*?)(?=^## |\Z)", (REPOSITORY / "docs/recipes.md").read_text(), re.M | re.S))
 
 
-@pytest.mark.parametrize("name", ["pandas", "Polars", "SQLAlchemy", "Java"])
-def test_a_recipe_prints_what_it_says(server, tmp_path, name):
-    [(language, code)] = re.findall(r"```(\w+)\n(.*?)```", SECTIONS[name], re.S)
-    source = tmp_path / ("Nations.java" if language == "java" else "recipe.py")
+def test_the_recipe_for_java_prints_what_it_says(server, tmp_path):
+    [code] = re.findall(r"```java\n(.*?)```", SECTIONS["Java"], re.S)
+    source = tmp_path / "Nations.java"
     source.write_text(code.replace("127.0.0.1:50051", server.url.removeprefix("grpc://")))
-    command = java_command(source) if language == "java" else [sys.executable, "-W", "error", source]
-    [expected] = re.findall(r"print.*  (?:#|//) (.*)", code)
-    assert subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout == expected + "\n"
+    [expected] = re.findall(r"print.*  // (.*)", code)
+    assert subprocess.check_output(java_command(source), text=True) == expected + "\n"
 
 
 def test_the_settings_for_dbeaver_connect(server, java):

@@ -313,7 +313,7 @@ class Compiler(DuckDBCompiler):  # type: ignore[misc]
     def visit_SQLQueryResult(self, op: ops.SQLQueryResult, *, query: str, schema: Any, source: Any) -> Sql:
         """The user's query is passed on as text. Only a semicolon at its end is taken off."""
         tokens = Alula().tokenize(query)
-        while tokens[-1].token_type == sqlglot.TokenType.SEMICOLON:
+        while tokens and tokens[-1].token_type == sqlglot.TokenType.SEMICOLON:
             query = query[: tokens.pop().start]
         # The line ends, in case the query ends in a comment.
         written = exp.Subquery(this=exp.Var(this=f"{query}\n"))

@@ -3,7 +3,6 @@
 use arrow::datatypes::{DataType, FieldRef};
 
 use crate::error::{Error, Result};
-use crate::types::plain_type;
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark, and drops the mark.
 pub fn decode(bytes: Vec<u8>) -> Result<String> {
@@ -115,7 +114,7 @@ pub fn type_name(data_type: &DataType) -> String {
 pub fn full_type_name(data_type: &DataType) -> String {
     use DataType::*;
     let of = |field: &FieldRef| full_type_name(field.data_type());
-    match plain_type(data_type) {
+    match data_type {
         Struct(fields) => {
             let fields = fields.iter().map(|field| format!("{} {}", identifier(field.name()), of(field)));
             format!("STRUCT({})", Vec::from_iter(fields).join(", "))
@@ -124,8 +123,11 @@ pub fn full_type_name(data_type: &DataType) -> String {
             Struct(pair) => format!("MAP({})", Vec::from_iter(pair.iter().map(of)).join(", ")),
             _ => type_name(data_type),
         },
-        List(item) | LargeList(item) | FixedSizeList(item, _) => format!("{}[]", of(&item)),
-        other => type_name(&other),
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) => {
+            format!("{}[]", of(item))
+        }
+        Dictionary(_, values) => full_type_name(values),
+        other => type_name(other),
     }
 }
 

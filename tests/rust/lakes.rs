@@ -121,7 +121,12 @@ async fn listing_and_pruning_match_a_naive_walk() {
             let sql =
                 |from: &str| format!("SELECT {}", select[round % 2].replace("{}", &format!("{from} WHERE {filter}")));
             let about = format!("seed {seed}, {quirk:?}, {urls}: {}", sql("t"));
-            assert_eq!(server.rows(&sql("t")).await, Ok(server.rows(&sql(&naive)).await.unwrap()), "{about}");
+            let mut answer = server.rows(&sql("t")).await;
+            // Inference stops after a time, so a stall may leave it with too narrow a type for a partition.
+            if answer.as_ref().is_err_and(|error| error.message.contains("run the query again")) {
+                answer = server.rows(&sql("t")).await;
+            }
+            assert_eq!(answer, Ok(server.rows(&sql(&naive)).await.unwrap()), "{about}");
             if random.random_bool(0.5) {
                 server.rows("REFRESH TABLE t").await.unwrap();
             }

@@ -160,15 +160,21 @@ async fn queries_share_a_load_that_outlives_the_one_that_started_it() {
         let (info, first) = server.submit("SELECT count(*) FROM t").await;
         let stream = server.fetch(&info).await.unwrap();
         server.store.until(|traffic| traffic.held > 0).await;
-        // A scan's own tasks are up long before a whole other query has passed through the pool.
-        let settle = async || server.rows("SELECT sum(value) FROM range(3000000)").await.unwrap();
+        // A query that passes no checkpoint while a whole other one runs has come to wait for the store.
+        let settle = async |query: &crate::query::Query| loop {
+            let passed = query.scope.tripwire.passed();
+            server.rows("SELECT sum(value) FROM range(3000000)").await.unwrap();
+            if query.scope.tripwire.passed() == passed {
+                break;
+            }
+        };
         // Or the first could still ask for pages of its own, which the second has not joined.
-        settle().await;
+        settle(&first).await;
 
         let (info, second) = server.submit("SELECT count(*) FROM t").await;
         let answer = server.fetch(&info).await.unwrap();
         let made = |traffic: &super::store::Traffic| traffic.requests.iter().filter(|r| r.starts_with(held)).count();
-        settle().await;
+        settle(&second).await;
         let mut before = 0;
         server.store.set(|traffic| before = made(traffic));
         first.cancel("the test");

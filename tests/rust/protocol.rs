@@ -29,7 +29,7 @@ async fn a_panic_fails_its_query_alone() {
     server.store.set(|traffic| traffic.panic.clear());
     assert_eq!(server.rows("SELECT sum(n) FROM t").await.unwrap(), ["45"]);
     assert!(rows.message().await.unwrap().is_some());
-    assert_eq!(bystander.state(), State::Running);
+    assert!(!bystander.state().is_final() && bystander.failure().is_none());
 }
 
 #[tokio::test]

@@ -67,14 +67,23 @@ impl Trial {
 
     /// Returns the rows that were counted after the stop.
     async fn run(&self, plan: Arc<dyn ExecutionPlan>) -> usize {
-        let mut task = self.execution.start(&self.context, plan);
+        self.run_counting_spills(plan).await.0
+    }
+
+    /// Also returns how often the plan has spilled.
+    async fn run_counting_spills(&self, plan: Arc<dyn ExecutionPlan>) -> (usize, usize) {
+        let mut task = self.execution.start(&self.context, Arc::clone(&plan));
         tokio::select! {
             biased;
             () = self.execution.scope.token().cancelled() => {}
             outcome = &mut task => assert!(outcome.is_err() && self.execution.scope.stop_reason().is_some(), "{outcome:?}"),
         }
+        self.execution.scope.idle().await;
+        let spill_count = spills(&plan);
+        // A plan keeps the rows that wait for a partition that has not started.
+        drop(plan);
         self.execution.assert_released().await;
-        self.rows_after_stop.load(SeqCst)
+        (self.rows_after_stop.load(SeqCst), spill_count)
     }
 }
 
@@ -153,8 +162,8 @@ async fn joins_and_aggregates_stop_while_spilling_and_afterwards() {
     {
         let trial = Trial::new(&cpu, ours(Algorithm::Hash), 100_000, STOP_AFTER_ROWS);
         let plan = trial.join(JoinType::Full, has_key, left, left_rows).await;
-        assert!(trial.run(Arc::clone(&plan)).await <= MOST_ROWS_AFTER_STOP);
-        assert!(spills(&plan) > 0);
+        let (late_rows, spill_count) = trial.run_counting_spills(plan).await;
+        assert!(late_rows <= MOST_ROWS_AFTER_STOP && spill_count > 0, "{late_rows} rows, {spill_count} spills");
     }
     for sql in [
         format!("SELECT DISTINCT tick(value) FROM generate_series(1, {ENDLESS})"),
@@ -162,8 +171,8 @@ async fn joins_and_aggregates_stop_while_spilling_and_afterwards() {
     ] {
         let trial = Trial::new(&cpu, ours(Algorithm::Hash), 500_000, 2 * STOP_AFTER_ROWS);
         let plan = plan_sql(&trial.context, &sql).await;
-        assert!(trial.run(Arc::clone(&plan)).await <= MOST_ROWS_AFTER_STOP);
-        assert!(spills(&plan) > 0, "{sql}");
+        let (late_rows, spill_count) = trial.run_counting_spills(plan).await;
+        assert!(late_rows <= MOST_ROWS_AFTER_STOP && spill_count > 0, "{late_rows} rows, {spill_count} spills");
     }
 }
 

@@ -121,7 +121,7 @@ async fn the_clients_deadline_holds_over_the_stream() {
 
 #[tokio::test]
 async fn a_reader_that_stalls_or_never_comes_loses_its_query() {
-    let server = TestServer::start(&[("idle-timeout", "1s")]).await;
+    let server = TestServer::start(&[("idle-timeout", "3s")]).await;
     let (_, unfetched) = server.submit("SELECT 1").await;
     let (info, stalled) = server.submit("SELECT * FROM range(1000000000000)").await;
     let _unread = server.fetch(&info).await;

@@ -53,7 +53,7 @@ impl Consumer {
 
 /// How far an operator's output has come, over all its partitions.
 #[derive(Debug, Default)]
-pub struct Output {
+pub struct OutputCounts {
     pub made_rows: AtomicUsize,
     /// Those that the next operator has finished with, which it shows by asking for more.
     pub used_rows: AtomicUsize,
@@ -67,7 +67,7 @@ pub struct CheckpointedExec {
     properties: Arc<PlanProperties>,
     consumer: Arc<Consumer>,
     stretches: Arc<Stretch>,
-    output: Arc<Output>,
+    output: Arc<OutputCounts>,
     metrics: ExecutionPlanMetricsSet,
     /// Only for `EXPLAIN ANALYZE`.
     estimated_rows: Option<usize>,
@@ -90,7 +90,7 @@ impl CheckpointedExec {
         Ok(Arc::new(Self { inner, properties, consumer, stretches, output, metrics, estimated_rows }))
     }
 
-    pub fn output_of(plan: &Arc<dyn ExecutionPlan>) -> Option<&Output> {
+    pub fn output_of(plan: &Arc<dyn ExecutionPlan>) -> Option<&OutputCounts> {
         Some(&Self::of(plan)?.output)
     }
 
@@ -204,7 +204,7 @@ impl ExecutionPlan for CheckpointedExec {
 struct Checkpointed {
     inner: SendableRecordBatchStream,
     stretches: Arc<Stretch>,
-    output: Arc<Output>,
+    output: Arc<OutputCounts>,
     /// Handed on, and not yet counted as used.
     rows_in_use: usize,
     has_ended: bool,

@@ -52,7 +52,8 @@ impl Lookups for NoLookups {
 pub fn plans() -> Target {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let server = runtime.block_on(async {
-        let server = TestServer::with_workers(&FLAGS).await;
+        let untimed = Vec::from_iter(FLAGS.into_iter().filter(|(name, _)| *name != "query-timeout"));
+        let server = TestServer::with_workers(&untimed).await;
         server.store.put_parquet("t/a.parquet", &random_rows(&mut StdRng::seed_from_u64(0), 0..40), 10).await;
         let mut session = Session::new(&server.flight().await);
         for sql in STATEMENTS {
@@ -60,7 +61,14 @@ pub fn plans() -> Target {
         }
         server
     });
-    let sent = std::mem::take(&mut *server.engine.shared.replicas.links.sent_tasks.lock());
+    let mut sent = std::mem::take(&mut *server.engine.shared.replicas.links.sent_tasks.lock());
+    // So that a seed does the same damage in each run.
+    for bytes in &mut sent {
+        let mut task = messages::Task::decode(&bytes[..]).unwrap();
+        task.plan_id = vec![1; task.plan_id.len()].into();
+        *bytes = task.encode_to_vec().into();
+    }
+    sent.sort();
     let planner = Planner::new(Arc::clone(&server.engine.catalog), 2);
     let planner = planner.for_query(Requester {
         transaction: None,

@@ -147,6 +147,12 @@ def test_a_download_that_breaks_off_fails_and_says_why(page):
         expect(page.locator("#downloads")).to_contain_text(re.compile("was not saved whole: .*late"))
         assert download.failure()
 
+        # This fails before its first row group.
+        run_sql(page, "SELECT CAST(CASE WHEN value < 90000 THEN '1' ELSE 'early' END AS INT) FROM range(100000)")
+        download = save_result(page, "Parquet")
+        expect(page.locator("#downloads")).to_contain_text(re.compile("was not saved whole: .*early"))
+        assert download.failure()
+
         run_sql(page, "SELECT value FROM range(1000000000000)")
         download = save_result(page, "CSV")
         expect(page.locator("#downloads")).to_contain_text(re.compile(r"Saving as CSV: [1-9][\d,]* rows"))

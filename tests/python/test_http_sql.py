@@ -84,7 +84,8 @@ def test_each_format_has_the_rows_of_flight_sql(server, kind):
 
 def test_types_survive(server):
     sql = """SELECT 1.50 AS d, DATE '2026-01-31' AS day, TIMESTAMPTZ '2026-01-31 10:00:00Z' AS at, ['a', NULL] AS l,
-        {'x': [1]} AS s, MAP {1: 'one'} AS m, 'a'::BYTEA AS b, NULL AS n, arrow_cast('v', 'Dictionary(Int8, Utf8)') AS v"""
+        {'x': [1]} AS s, MAP {1: 'one'} AS m, 'a'::BYTEA AS b, NULL AS n,
+        arrow_cast('v', 'Dictionary(Int8, Utf8)') AS v"""
     expected = server.table(sql)
     assert pa.ipc.open_stream(post(server, sql, accept=ARROW).body).read_all() == expected
     assert rows(server, sql, PARQUET) == expected.to_pylist()
@@ -102,7 +103,7 @@ def test_csv_keeps_text_as_text(server):
     sql = """SELECT '=1+1' AS "@a", -5 AS n, '' AS empty, NULL AS nothing, ['a, b', 'it''s', NULL, 'NULL'] AS l,
         arrow_cast('+1', 'Dictionary(Int8, Utf8)') AS d"""
     assert post(server, sql, accept=CSV).body.decode().splitlines() == [
-        "\"'@a\",n,empty,nothing,l,d",
+        '"\'@a",n,empty,nothing,l,d',
         "\"'=1+1\",-5,\"\",,\"['a, b', 'it''s', NULL, 'NULL']\",\"'+1\"",
     ]
     assert post(server, "SELECT '=1+1' AS a", accept="text/csv; verbatim=true").body == b"a\n=1+1\n"
@@ -231,7 +232,9 @@ def test_only_programs_and_its_own_page_may_call_it(server):
 
 
 def page_call(server, path, body, token):
-    return post(server, json.dumps(body), path=path, authorization=token, x_alula_page="1", content_type="application/json")
+    return post(
+        server, json.dumps(body), path=path, authorization=token, x_alula_page="1", content_type="application/json"
+    )
 
 
 def test_logging_out_ends_the_token_everywhere_on_the_server(team):

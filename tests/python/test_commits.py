@@ -355,9 +355,45 @@ def test_a_cancel_leaves_no_file(tmp_path, statement):
         assert numbers(server) == [1]
 
 
-def test_a_cancel_aborts_its_upload(s3):
+def client_of(s3):
     keys = {"aws_access_key_id": USER, "aws_secret_access_key": PASSWORD, "region_name": "us-east-1"}
-    client, key = boto3.client("s3", endpoint_url=s3.variables["AWS_ENDPOINT_URL"], **keys), "cancel/out/a.csv"
+    return boto3.client("s3", endpoint_url=s3.variables["AWS_ENDPOINT_URL"], **keys)
+
+
+@pytest.mark.parametrize(
+    ("folder", "statement", "held"),
+    [
+        ("late-part", f"COPY ({ENDLESS}) TO '{{out}}/a.csv'", "partNumber=1&"),
+        ("late-file", "INSERT INTO t VALUES (1)", ".parquet"),
+    ],
+)
+def test_a_request_in_flight_lands_before_the_clean_up_of_a_cancel(s3, folder, statement, held):
+    has_arrived, may_go_on, is_undone = threading.Event(), threading.Event(), threading.Event()
+    too_early = []
+
+    def hold(method, path):
+        if method == "PUT" and held in path:
+            has_arrived.set()
+            may_go_on.wait()
+        elif has_arrived.is_set() and (method == "DELETE" or "?delete" in path):
+            too_early.append(not may_go_on.is_set())
+            is_undone.set()
+
+    with faulty_store(s3.variables, hold) as variables, in_bucket(s3, folder, variables) as server:
+        change(server, "CREATE TABLE t (n INT)")
+        try:
+            cancel_when(server, statement.format(out=f"{s3.root}/{folder}/out"), has_arrived.is_set)
+            until(lambda: server.rows("SELECT count(*) FROM system.queries WHERE state = 'cancelled'") == [(1,)])
+            assert numbers(server) == []
+        finally:
+            may_go_on.set()
+        is_undone.wait()
+        assert too_early == [False]
+        until(lambda: ".parquet" not in str(client_of(s3).list_objects_v2(Bucket=BUCKET, Prefix=folder)))
+
+
+def test_a_cancel_aborts_its_upload(s3):
+    client, key = client_of(s3), "cancel/out/a.csv"
 
     def uploads():
         return client.list_multipart_uploads(Bucket=BUCKET, Prefix=key).get("Uploads")

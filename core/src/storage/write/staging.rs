@@ -5,12 +5,19 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared, join_all};
 use parking_lot::Mutex;
 
 use super::Destination;
 use super::upload::Object;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::{Task, spawn_io};
+
+/// How long a clean-up waits for the replies to requests that were under way.
+const LONGEST_WAIT_FOR_REPLIES: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Stage {
@@ -33,6 +40,7 @@ struct Staged {
     destination: Option<Destination>,
     files: HashSet<String>,
     uploads: Vec<Arc<Object>>,
+    requests: Vec<Shared<BoxFuture<'static, ()>>>,
 }
 
 impl Staging {
@@ -48,6 +56,22 @@ impl Staging {
 
     pub(super) fn forget_upload(&self, object: &Arc<Object>) {
         self.0.lock().uploads.retain(|other| !Arc::ptr_eq(other, object));
+    }
+
+    /// Sends a request that stores a file or a part of one. A store may carry out a request that was cut off, even after
+    /// the one that should undo it. So if the statement stops meanwhile, its clean-up first awaits the reply.
+    pub(super) fn send<T: Send + 'static>(&self, request: impl Future<Output = Result<T>> + Send + 'static) -> Task<T> {
+        let (sender, reply) = tokio::sync::oneshot::channel();
+        let request = request.map(|outcome| _ = sender.send(outcome)).boxed().shared();
+        {
+            let requests = &mut self.0.lock().requests;
+            requests.retain(|earlier| earlier.peek().is_none());
+            requests.push(request.clone());
+        }
+        spawn_io(async move {
+            request.await;
+            reply.await.map_err(|_| Error::internal("a request has ended without a reply"))?
+        })
     }
 
     /// Takes those of the names that this statement has written, which are then the caller's to remove.
@@ -90,12 +114,14 @@ impl Staging {
 
     /// Aborts the uploads that are open, and removes the files that nothing names. No writer may still be running.
     pub async fn clean_up(&self) -> Result<()> {
+        let requests = std::mem::take(&mut self.0.lock().requests);
+        _ = tokio::time::timeout(LONGEST_WAIT_FOR_REPLIES, join_all(requests)).await;
         let (uploads, files, destination) = {
             let staged = &mut *self.0.lock();
             let files = staged.files.iter().filter(|_| !staged.may_be_named).cloned();
             (std::mem::take(&mut staged.uploads), Vec::from_iter(files), staged.destination.clone())
         };
-        let aborted = futures::future::join_all(uploads.iter().map(|upload| upload.abort())).await;
+        let aborted = join_all(uploads.iter().map(|upload| upload.abort())).await;
         if let Some(destination) = destination {
             destination.remove(&files).await?;
             self.0.lock().files.clear();

@@ -11,7 +11,7 @@ use object_store::multipart::PartId;
 
 use super::{Destination, IfPresent, Staging};
 use crate::error::{ErrorKind, Result};
-use crate::runtime::{Task, spawn_io};
+use crate::runtime::Task;
 use crate::storage::Fetched;
 use crate::storage::store::{Remote, Traffic};
 
@@ -87,7 +87,7 @@ impl PartedUpload {
         }
         self.wait_for_all_but(PARTS_IN_FLIGHT - 1).await?;
         let part = std::mem::take(&mut self.unsent).freeze();
-        self.sending.push_back(spawn_io(async move {
+        self.sending.push_back(self.staging.send(async move {
             let Object { remote, key, traffic, id } = &*object;
             remote.put_part(key, &id.clone().await?, index, part, traffic).await
         }));
@@ -112,7 +112,7 @@ impl PartedUpload {
 
     /// Returns false if another object was kept.
     pub async fn publish(self, size: u64, if_present: IfPresent) -> Result<bool> {
-        let Self { object, staging, unsent, sent, .. } = self;
+        let (object, staging, unsent, sent) = (self.object, Arc::clone(&self.staging), self.unsent, self.sent);
         let publish = async move {
             let (Object { remote, key, traffic, id }, whole) = (&*object, unsent.freeze());
             if sent.is_empty() {
@@ -130,6 +130,6 @@ impl PartedUpload {
             staging.forget_upload(&object);
             Ok(true)
         };
-        spawn_io(publish).await
+        self.staging.send(publish).await
     }
 }

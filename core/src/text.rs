@@ -42,7 +42,7 @@ pub fn printable(text: &str) -> String {
 /// and all that follow an option that is named like a secret. Alula refuses both, but they were sent.
 pub fn without_secrets(sql: &str) -> String {
     const SECRETS: [&str; 7] = ["secret", "password", "token", "access_key", "account_key", "sas_key", "credential"];
-    let lower = sql.to_ascii_lowercase();
+    let lower = sql.to_ascii_lowercase().replace('\r', "\n");
     let start = without_leading_comments(&lower);
     let names_secret = start.starts_with("create") && start.split_whitespace().take(5).any(|word| word == "secret");
     let options = (start.starts_with("set") || names_secret).then_some(0);

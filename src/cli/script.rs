@@ -3,6 +3,8 @@
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
 
+use crate::sql::end_comments;
+
 #[derive(Debug, PartialEq)]
 pub struct ScriptStatement<'a> {
     pub sql: &'a str,
@@ -13,10 +15,11 @@ pub struct ScriptStatement<'a> {
 }
 
 pub fn split(script: &str) -> Vec<ScriptStatement<'_>> {
+    let text = &*end_comments(script);
     let mut tokens = Vec::new();
     // After an unclosed quote, the rest is one unfinished statement.
-    let failure = Tokenizer::new(&GenericDialect, script).tokenize_with_location_into_buf(&mut tokens).err();
-    let mut cursor = Cursor { text: script, offset: 0, location: Location::new(1, 1) };
+    let failure = Tokenizer::new(&GenericDialect, text).tokenize_with_location_into_buf(&mut tokens).err();
+    let mut cursor = Cursor { text, offset: 0, location: Location::new(1, 1) };
     let mut statements = Vec::new();
     let mut start = None;
     for token in &tokens {

@@ -32,7 +32,7 @@ pub use dialect::{SqlDialect, normalized, parameter_index, table_reference};
 pub use macros::{FunctionSummary, function_summaries};
 #[cfg(test)]
 pub use macros::{MacroKind, ParameterType, all_macros, reference_page};
-pub use parse::{Body, MAX_STATEMENT_BYTES, check_tree_depth, is_kill};
+pub use parse::{Body, MAX_STATEMENT_BYTES, check_tree_depth, end_comments, is_kill};
 pub use planner::{Lookups, Planner, QueryPlanner, Requester};
 pub use prepare::Description;
 pub use query_plan::QueryPlan;

@@ -130,6 +130,19 @@ def test_a_statement_as_editors_save_it(server, encoding):
     assert rows(server, "-- a note\r\nSELECT 'é' AS a;\r\n".encode(encoding)) == [{"a": "é"}]
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n"])
+def test_every_line_end_closes_a_comment_and_stays_in_a_string(server, end):
+    lines = [
+        "-- it's é",
+        "SELECT '--",
+        "' AS a /* --",
+        "*/, n -- b",
+        "FROM (VALUES (1), (2)) t(n) -- '",
+        "WHERE n = 2 --",
+    ]
+    assert rows(server, end.join(lines).encode()) == [{"a": f"--{end}", "n": 2}]
+
+
 @pytest.mark.parametrize(
     ("sql", "status", "message"),
     [

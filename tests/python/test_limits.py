@@ -91,6 +91,7 @@ def test_a_reason_keeps_no_huge_value_and_no_secret():
             "SELECT CAST(repeat('x', 1000000) AS INT)",
             "SELECT * FROM 'https://example.com/a.parquet?X-Amz-Signature=hush'",
             "-- first\n/* then */ SET s3_secret_access_key = 'hush'",
+            "-- first\rSET s3_secret_access_key = 'hush'",
             "CREATE OR REPLACE SECRET s (TYPE s3, SECRET 'hush')",
         ]:
             with pytest.raises(FAILURE):

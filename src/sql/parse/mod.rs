@@ -1,7 +1,7 @@
 //! Parses text into one statement.
 //!
-//! `limits` first refuses text that is too long or too deep, and `parameters` numbers each `?`. The parser then runs
-//! within a `budget` of steps and stack.
+//! `limits` first refuses text that is too long or too deep, `comments` finds where a comment ends, and `parameters`
+//! numbers each `?`. The parser then runs within a `budget` of steps and stack.
 //!
 //! `body` parses a query with the library's parser. `balance` regroups its long chains of `AND`, `OR` and `UNION`, and
 //! `tables` finds the tables that it names, with `table_call` for those that are more than a name, and `text_options`
@@ -15,6 +15,7 @@ mod balance;
 mod body;
 mod budget;
 mod change;
+mod comments;
 mod control;
 mod copy;
 mod define;
@@ -38,6 +39,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 pub use body::Body;
 pub use budget::{check_stack, check_tree_depth, copy_of, take_steps, within_parse_budget};
 pub(super) use change::ChangeStatement;
+pub use comments::end_comments;
 pub use limits::MAX_STATEMENT_BYTES;
 pub(super) use table_call::{Argument, CalledTable, READERS, TABLE_HISTORY, TableCall, Wanted};
 pub(super) use walk::walk;
@@ -87,7 +89,7 @@ pub(super) enum Command {
 pub(super) fn parse(sql: &str) -> Result<(Parsed, usize)> {
     use Keyword::*;
     limits::check_size(sql)?;
-    let sql = sql.trim_start_matches('\u{feff}');
+    let sql = &*end_comments(sql.trim_start_matches('\u{feff}'));
     let tokens = Tokenizer::new(&SqlDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
     let mut tokens = bracket_nested_joins(tokens);
     checkpoint::check()?;

@@ -97,7 +97,7 @@ pub fn run<const IS_WORKER: bool>(flags: ServeFlags<IS_WORKER>) -> Result<()> {
         }
     });
     drop(telemetry);
-    runtime.shutdown_background();
+    alula_core::runtime::stop_in_background(runtime);
     outcome
 }
 

@@ -27,7 +27,7 @@ mod tripwire;
 pub use execution::{BatchSource, PerExecution, new_batch};
 pub use memory::MemoryAccount;
 pub use pace::{Pace, pause_at_random};
-pub use pools::{CpuPool, Pools, io_runtime};
+pub use pools::{CpuPool, Pools, io_runtime, stop_in_background};
 pub use scan_budget::{Holding, ScanBudget};
 pub use scope::Scope;
 pub use task::{Task, spawn, spawn_blocking, spawn_io, spawn_request};

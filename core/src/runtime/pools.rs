@@ -19,6 +19,12 @@ pub fn io_runtime() -> io::Result<Runtime> {
     Builder::new_multi_thread().worker_threads((cores / 4).clamp(1, 8)).thread_name("alula-io").enable_all().build()
 }
 
+/// Tokio's `shutdown_background` detaches threads just as they exit, and glibc's `pthread_detach` may then read a stack
+/// that is already unmapped. So another thread joins them, and is itself never detached.
+pub fn stop_in_background(runtime: Runtime) {
+    std::mem::forget(std::thread::Builder::new().name("alula-stop".into()).spawn(move || drop(runtime)));
+}
+
 /// Makes the kernel prefer the I/O threads, and a client on the same machine, to the calling thread. Otherwise each step
 /// of a small request waits for the end of a busy thread's time slice.
 fn lower_priority() {
@@ -89,7 +95,7 @@ impl Drop for CpuPool {
     fn drop(&mut self) {
         // A plain drop blocks, which Tokio forbids on the I/O runtime.
         if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
+            stop_in_background(runtime);
         }
     }
 }
